@@ -1,0 +1,99 @@
+"""Exposes the libraries of a conda prefix under their upstream Bazel labels."""
+
+def _stub_impl(ctx):
+    for path, text in ctx.attr.files.items():
+        ctx.file(path, text, executable = False)
+
+_stub = repository_rule(_stub_impl, attrs = {"files": attr.string_dict()})
+
+_TARGET = """
+cc_library(name = {name}, deps = ["//:headers"], linkopts = {linkopts}, visibility = ["//visibility:public"])
+"""
+
+def _prefix(ctx):
+    if ctx.attr.environment and not ctx.getenv("KBT_CROSS"):
+        ctx.watch(ctx.attr.environment)
+        result = ctx.execute([Label("//tools:provision"), ctx.attr.environment])
+        if result.return_code:
+            fail(result.stderr)
+        return result.stdout.strip()
+    return ctx.getenv("KBT_PREFIX") or fail("KBT_PREFIX is not set: run tools/bazel instead of bazel")
+
+def _conda_impl(ctx):
+    prefix = _prefix(ctx)
+    lib = prefix + "/lib"
+    present = sorted([f.basename for f in ctx.path(lib).readdir()])
+    for name in ctx.attr.include:
+        ctx.symlink(prefix + "/include/" + name, "include/" + name)
+    builds = {"": """
+cc_library(name = "headers", textual_hdrs = glob(["include/**"]), includes = ["include"], visibility = ["//:__subpackages__"])
+"""}
+    for label, patterns in ctx.attr.targets.items():
+        package, name = label.split(":")
+        files = []
+        for pattern in patterns:
+            # conda-forge has no static Abseil for aarch64.
+            head, star, tail = (pattern.replace("*.a", "*.so") if ctx.getenv("KBT_CROSS") else pattern).partition("*")
+            found = [f for f in present if (f.startswith(head) and f.endswith(tail) if star else f == head)]
+            if not found:
+                fail("no %s in %s" % (pattern, lib))
+            files += [lib + "/" + f for f in found]
+
+        # One word, so that Bazel cannot reorder it. --as-needed drops the unused libraries.
+        linkopts = ["-Wl,--push-state,--as-needed,--start-group,%s,--end-group,--pop-state" % ",".join(files)] if files else []
+        if [f for f in files if f.endswith(".so")]:
+            linkopts.append("-Wl,-rpath," + lib)
+        builds[package] = builds.get(package, "") + _TARGET.format(name = repr(name), linkopts = linkopts)
+    for package, text in builds.items():
+        ctx.file((package or ".") + "/BUILD.bazel", text, executable = False)
+
+conda_repository = repository_rule(_conda_impl, attrs = {
+    "environment": attr.label(doc = "A prefix of its own, installed on first use."),
+    "include": attr.string_list(doc = "Files or folders under PREFIX/include."),
+    "targets": attr.string_list_dict(doc = "'package:name' to files under PREFIX/lib; one * allowed."),
+})
+
+# Add only labels that exist upstream: a made-up one would work here and break online.
+_ABSL = [
+    "container:flat_hash_map",
+    "status:status",
+    "status:statusor",
+    "strings:str_format",
+    "strings:strings",
+]
+
+def offline_repositories():
+    """Declares every external repository of the offline build."""
+
+    # Bazel 7 loads these while it resolves toolchains, even for pure C++.
+    cc_rules = ["cc_binary", "cc_library", "cc_test", "cc_toolchain", "cc_toolchain_suite"]
+    cc_files = {"cc/%s.bzl" % r: "%s = native.%s\n" % (r, r) for r in cc_rules}
+    _stub(name = "rules_cc", files = cc_files | {"cc/BUILD": "", "cc/defs.bzl": "".join(cc_files.values())})
+    _stub(name = "bazel_skylib", files = {"BUILD": "", "bzl_library.bzl": "def bzl_library(**_):\n    pass\n"})
+    _stub(name = "rules_python", files = {"python/BUILD": "", "python/defs.bzl": "py_binary = native.py_binary\npy_test = native.py_test\n"})
+
+    conda_repository(
+        name = "abseil-cpp",
+        environment = "//tools:env/abseil.yml",
+        include = ["absl"],
+        targets = {"absl/" + t: ["libabsl_*.a"] for t in _ABSL},
+    )
+    conda_repository(name = "googletest", include = ["gtest", "gmock"], targets = {
+        ":gtest": ["libgmock.so", "libgtest.so"],
+        ":gtest_main": ["libgmock_main.so", "libgmock.so", "libgtest.so"],
+    })
+    conda_repository(name = "google_benchmark", include = ["benchmark"], targets = {
+        ":benchmark": ["libbenchmark.so"],
+    })
+    conda_repository(name = "highway", include = ["hwy"], targets = {
+        ":hwy": ["libhwy.so"],
+    })
+    conda_repository(name = "nlohmann_json", include = ["nlohmann"], targets = {":json": []})
+    conda_repository(name = "cli11", include = ["CLI"], targets = {":cli11": []})
+    conda_repository(name = "liblbfgs", include = ["lbfgs.h"], targets = {":lbfgs": ["liblbfgs.a"]})
+    conda_repository(
+        name = "llama_cpp",
+        environment = "//tools:env/llama.yml",
+        include = ["llama.h", "ggml.h", "ggml-alloc.h", "ggml-backend.h", "ggml-cpu.h", "ggml-opt.h", "gguf.h"],
+        targets = {":llama": ["libllama.so", "libggml.so", "libggml-base.so"]},
+    )
