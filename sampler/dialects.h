@@ -1,0 +1,63 @@
+// Options as JSON: kbt's own, or another engine's request, read so as to give that engine's
+// distribution. docs/dialects.md lists what each one reads. Bazel target //sampler:dialects.
+
+#ifndef KBT_SAMPLER_DIALECTS_H_
+#define KBT_SAMPLER_DIALECTS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "sampler/options.h"
+
+namespace kbt {
+
+enum class Dialect : uint8_t { kKbt, kOpenAi, kTransformers, kLlamaCpp, kVllm };
+
+// "kbt", "openai", "transformers", "llama.cpp" or "vllm".
+absl::StatusOr<Dialect> DialectNamed(std::string_view name);
+
+// Resolves the text in a request: DRY breakers, a bias keyed by text, bad words.
+struct Vocabulary {
+  std::vector<std::string> texts = {};  // The bytes that each id stands for.
+  std::vector<Token> end_of_generation = {};
+  // Adds no special tokens. Without it, a text must be exactly one token's.
+  std::function<std::vector<Token>(std::string_view)> tokenize = {};
+};
+
+inline constexpr size_t kMaxJsonBytes = size_t{64} << 20;
+
+// Reads a JSON object into valid options. A null value is the default.
+//
+// In kbt's dialect the keys are the fields of Options, and any other is an error. In the others,
+// keys that do not concern sampling pass, and a sampling key that kbt cannot honour is an error.
+// A grammar is the caller's to compile, and to pass as a mask.
+absl::StatusOr<Options> ReadOptions(std::string_view json, Dialect dialect = Dialect::kKbt,
+                                    const Vocabulary* vocabulary = nullptr);
+
+// The fields that differ from their defaults, in kbt's dialect. ReadOptions gives back equal
+// options, in this release and every later one.
+std::string ToJson(const Options& options);
+
+// For building flags and help.
+struct OptionInfo {
+  std::string_view name;
+  std::string_view form;  // What SetOption takes: "NUMBER", "BOOL", "ID,ID,...".
+  std::string range;      // Empty if there is none to state.
+  std::string default_value;
+  std::string_view help;
+};
+std::vector<OptionInfo> DescribeOptions();
+
+// Sets one field from text as typed in a flag: "0.8", "1,2,3", "5=-1,7=-inf", or its JSON.
+// Fields depend on each other, so ranges are left to Validate.
+absl::Status SetOption(Options& options, std::string_view name, std::string_view text);
+
+}  // namespace kbt
+
+#endif  // KBT_SAMPLER_DIALECTS_H_

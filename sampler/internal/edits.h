@@ -1,0 +1,55 @@
+// Bans, biases and penalties: what the options and the history do to a row before it is narrowed.
+
+#ifndef KBT_SAMPLER_INTERNAL_EDITS_H_
+#define KBT_SAMPLER_INTERNAL_EDITS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "sampler/internal/history.h"
+#include "sampler/internal/repeats.h"
+#include "sampler/internal/row.h"
+#include "sampler/options.h"
+
+namespace kbt::internal {
+
+// Holds what can be prepared ahead of a step. Always give it the options it was made with.
+class Editor {
+ public:
+  Editor() = default;
+  Editor(const Options& options, const History& history);
+
+  // Call after the history grows to `size`, or before it shrinks to that.
+  void MoveTo(const History& history, size_t size);
+
+  // allowed_token_ids, for the scan.
+  Mask allowed() const { return allowed_ ? Mask(*allowed_) : std::nullopt; }
+
+  void Apply(const Options& options, const History& history, RepeatFinder& finder, Row& row) const;
+
+ private:
+  // Neighbouring penalties with the same scope share one tally and one pass.
+  struct Penalties {
+    Tally tally;
+    float repetition = 1;
+    float frequency = 0;
+    float presence = 0;
+  };
+
+  void ApplyDry(const Options& options, const History& history, RepeatFinder& finder,
+                Row& row) const;
+  std::span<const std::vector<Token>> BreakersFrom(Token first) const;
+  size_t TokensSinceBreaker(std::span<const Token> text, size_t enough) const;
+
+  std::optional<std::vector<uint32_t>> allowed_;
+  std::vector<Penalties> penalties_;
+  std::vector<std::vector<Token>> breakers_;  // Sorted.
+  size_t longest_breaker_ = 0;
+};
+
+}  // namespace kbt::internal
+
+#endif  // KBT_SAMPLER_INTERNAL_EDITS_H_

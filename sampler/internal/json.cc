@@ -1,0 +1,35 @@
+#include "sampler/internal/json.h"
+
+#include "sampler/internal/status.h"
+
+namespace kbt::internal {
+namespace {
+
+std::string Shorten(std::string_view text, size_t limit) {
+  return absl::StrCat(text.substr(0, limit), text.size() > limit ? "..." : "");
+}
+
+}  // namespace
+
+absl::StatusOr<Json> ParseJson(std::string_view text) {
+  try {
+    return Json::parse(text);
+  } catch (const Json::exception& error) {
+    const std::string_view message = error.what();  // "[json.exception.kind.number] cause"
+    return Refuse("not valid JSON: ", Shorten(message.substr(message.find(' ') + 1), 200));
+  }
+}
+
+absl::StatusOr<Json> ParseObject(std::string_view text) {
+  absl::StatusOr<Json> json = ParseJson(text);
+  if (json.ok() && !json->is_object())
+    return Refuse("expected a JSON object; got ", Describe(*json));
+  return json;
+}
+
+std::string Describe(const Json& value) {
+  if (value.is_structured()) return value.is_array() ? "a list" : "an object";
+  return Shorten(value.dump(-1, ' ', false, Json::error_handler_t::replace), 60);
+}
+
+}  // namespace kbt::internal

@@ -1,0 +1,25 @@
+// nlohmann_json, with a status in place of its exceptions.
+
+#ifndef KBT_SAMPLER_INTERNAL_JSON_H_
+#define KBT_SAMPLER_INTERNAL_JSON_H_
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "nlohmann/json.hpp"
+
+namespace kbt::internal {
+
+using Json = nlohmann::json;
+
+// Parsing does not recurse, so any depth is safe. Copying and dumping do: use Describe.
+absl::StatusOr<Json> ParseJson(std::string_view text);
+absl::StatusOr<Json> ParseObject(std::string_view text);
+
+// A value, briefly, for an error message.
+std::string Describe(const Json& value);
+
+}  // namespace kbt::internal
+
+#endif  // KBT_SAMPLER_INTERNAL_JSON_H_

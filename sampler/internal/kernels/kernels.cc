@@ -1,0 +1,87 @@
+#include "sampler/internal/kernels/kernels.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <map>
+#include <numbers>
+#include <type_traits>
+#include <vector>
+
+#include "sampler/internal/kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "sampler/internal/kernels/kernels.cc"
+#include "hwy/foreach_target.h"  // Includes this file again for each target.
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kbt::internal::HWY_NAMESPACE {
+namespace {
+namespace hn = hwy::HWY_NAMESPACE;
+
+#include "sampler/internal/kernels/block-inl.h"
+#include "sampler/internal/kernels/mass-inl.h"
+#include "sampler/internal/kernels/race-inl.h"
+#include "sampler/internal/kernels/scan-inl.h"
+#include "sampler/internal/kernels/select-inl.h"
+
+constexpr Kernels kKernels = {
+    .name = nullptr,
+    .scan = Scan,
+    .block_top = BlockTop,
+    .best = Best,
+    .gather = Gather,
+    .spread = Spread,
+    .weigh = Weigh,
+    .exponentiate = Exponentiate,
+    .weigh_roughly = WeighRoughly,
+    .select_by_rank = SelectByRank,
+    .select_by_weight = SelectByWeight,
+    .race = Race,
+    .find_last = FindLast,
+};
+
+}  // namespace
+}  // namespace kbt::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace kbt::internal {
+namespace {
+
+std::vector<Kernels> FindKernels() {
+  std::map<int64_t, Kernels> by_target;  // A lower number is a better target.
+#define KBT_ADD(TARGET, NAMESPACE) \
+  if (RunsHere(TARGET)) by_target[TARGET] = NAMESPACE::kKernels;
+  HWY_VISIT_TARGETS(KBT_ADD)
+#undef KBT_ADD
+  std::vector<Kernels> all;
+  for (auto [target, kernels] : by_target) {
+    kernels.name = TargetName(target);
+    all.push_back(kernels);
+  }
+  return all;
+}
+
+std::atomic<const Kernels*>& Active() {
+  static std::atomic<const Kernels*> active = &SupportedKernels().front();
+  return active;
+}
+
+}  // namespace
+
+std::span<const Kernels> SupportedKernels() {
+  static const auto* const all = new std::vector<Kernels>(FindKernels());  // Outlives every thread.
+  return *all;
+}
+
+const Kernels& ActiveKernels() { return *Active().load(); }
+
+void SetActiveKernels(const Kernels& kernels) { Active().store(&kernels); }
+
+}  // namespace kbt::internal
+#endif  // HWY_ONCE

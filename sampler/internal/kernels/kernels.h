@@ -1,0 +1,115 @@
+// The row primitives, once for each instruction set. All Highway code lies behind this table.
+
+#ifndef KBT_SAMPLER_INTERNAL_KERNELS_KERNELS_H_
+#define KBT_SAMPLER_INTERNAL_KERNELS_KERNELS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "sampler/internal/clocks.h"
+#include "sampler/internal/rank.h"
+#include "sampler/logits.h"
+
+namespace kbt::internal {
+
+constexpr size_t DivideUp(size_t count, size_t unit) { return (count + unit - 1) / unit; }
+constexpr size_t RoundUp(size_t count, size_t unit) { return DivideUp(count, unit) * unit; }
+
+// Kernels work in whole vectors, so every scratch array needs this many spare elements.
+inline constexpr size_t kSpare = kBlock;
+
+// A row as the kernels see it. Bitmaps hold a bit for each position.
+struct RowView {
+  const void* data = nullptr;
+  DType type = DType::kFloat32;
+  size_t size = 0;
+  const uint32_t* alive = nullptr;   // If set, the other positions are dead.
+  const uint32_t* edited = nullptr;  // If set, these positions read from `edits`.
+  const float* edits = nullptr;
+  const Token* ids = nullptr;  // If set, the rising id of each position; else the position itself.
+  float* tops = nullptr;  // The highest logit of each block, then kDead up to a multiple of 64.
+
+  size_t blocks() const { return DivideUp(size, kBlock); }
+};
+
+// Sums of 1, x and x^2: plain, or each term times a weight.
+struct PowerSums {
+  double zeroth = 0;
+  double first = 0;
+  double second = 0;
+};
+
+// Sums of weights, each within kRoughError of the truth, relatively.
+struct RoughMass {
+  double opened = 0;       // Of the tokens in the blocks that were opened.
+  double before_mark = 0;  // Of those among them that rank before the mark.
+  double lower_tops = 0;   // Of the tops of the blocks below those.
+};
+inline constexpr double kRoughError = 3e-4;
+
+// Float32 holds 1 / T, and a gap that overflows weighs nothing, only between these.
+inline constexpr double kRoughColdest = 1e-30;
+inline constexpr double kRoughHottest = 1e30;
+
+// Going down from the highest key, the key at which the running weight reaches a target.
+struct Selection {
+  double key;
+  double weight_before;  // Of the keys above it.
+};
+
+// Where a kernel takes a Range as `window`, its first entry is the best token of the row.
+struct Kernels {
+  const char* name;
+
+  // Fills row.tops, ignoring edits. False if a live logit is NaN or +inf; tops are then unusable.
+  bool (*scan)(const RowView& row);
+
+  // The top of one block with its edits, or NaN if the block has one.
+  float (*block_top)(const RowView& row, size_t block);
+
+  // The first rank of a row without `ids`. Its logit is kDead if no token is alive.
+  Entry (*best)(const RowView& row);
+
+  // Copies out the tokens of any range, by rising id, and returns their number. Once it has
+  // `enough`, it may skip ties with range.last. Tops need only be upper bounds.
+  size_t (*gather)(const RowView& row, Range range, size_t enough, float* logits, Token* ids);
+
+  // x is logit - center.
+  PowerSums (*spread)(const RowView& row, Range window, double center);
+
+  // x is the level. The first token is left out, so that a small Z - 1 keeps its digits.
+  PowerSums (*weigh)(const RowView& row, Range window, double temperature);
+
+  // Writes the weight of every position, and returns their sum.
+  double (*exponentiate)(const RowView& row, float top, double temperature, double* weights);
+
+  // Opens the blocks whose top is at least `from` and under `below`.
+  RoughMass (*weigh_roughly)(const RowView& row, Range window, double temperature, Entry mark,
+                             float from, float below);
+
+  // With every weight 1, so the target is a rank from 1. `work` holds `count` floats.
+  Selection (*select_by_rank)(const float* keys, size_t count, size_t rank, float* work);
+
+  // Overwrites both arrays.
+  Selection (*select_by_weight)(double* keys, double* weights, size_t count, double target);
+
+  // The winner among the tokens of any range, in a row without `ids`. range.first is a token.
+  // Tops need only be upper bounds. `work` holds a float for each block.
+  Entry (*race)(const RowView& row, Range range, double temperature, const Clocks& clocks,
+                float* work);
+
+  // The length of the longest prefix of `text` that ends in `token`; 0 if there is none.
+  size_t (*find_last)(std::span<const Token> text, Token token);
+};
+
+// Those that this CPU can run, best first.
+std::span<const Kernels> SupportedKernels();
+
+// At first, the best.
+const Kernels& ActiveKernels();
+void SetActiveKernels(const Kernels& kernels);
+
+}  // namespace kbt::internal
+
+#endif  // KBT_SAMPLER_INTERNAL_KERNELS_KERNELS_H_

@@ -1,0 +1,187 @@
+// The one pass over the whole row, which finds each block's top and notices NaN.
+
+// Folds the 256 logits of a block into one vector, whose highest lane ToLogits turns into the top.
+template <DType kType>
+class Folder;
+
+template <>
+class Folder<DType::kFloat32> {
+ public:
+  using Lane = float;
+
+  HWY_INLINE Folder() : nan_(hn::MaskFalse(df)) {}
+
+  template <bool kMasked>
+  HWY_INLINE VF Fold(const float* logits, const uint32_t* alive) {
+    const auto load = [&](size_t i) HWY_ATTR {
+      const VF v = hn::LoadU(df, logits + i);
+      if constexpr (kMasked) return hn::IfThenElse(MaskAt(df, alive, i), v, hn::Set(df, kDead));
+      return v;
+    };
+    VF even = hn::Set(df, kDead);
+    VF odd = even;
+    auto nan = hn::MaskFalse(df);
+    HWY_UNROLL(16)
+    for (size_t i = 0; i < kBlock; i += 2 * kLanes) {
+      const VF a = load(i);
+      const VF b = load(i + kLanes);
+      even = i == 0 ? a : hn::Max(even, a);
+      odd = i == 0 ? b : hn::Max(odd, b);
+      nan = hn::Or(nan, hn::IsEitherNaN(a, b));
+    }
+    nan_ = hn::Or(nan_, nan);
+    return hn::Max(even, odd);
+  }
+
+  HWY_INLINE static VF FoldOfTheDead() { return hn::Set(df, kDead); }
+  HWY_INLINE static VF ToLogits(VF tops) { return tops; }
+  HWY_INLINE bool SawNaN() const { return !hn::AllFalse(df, nan_); }
+
+ private:
+  hn::Mask<DF> nan_;
+};
+
+// 16-bit floats are compared as integers. The signed maximum is the top if any value is positive,
+// and the signed minimum is if none is. NaN of either sign is an extreme of the signed or the
+// unsigned order.
+template <DType kType>
+class Folder {
+  using D16 = hn::Repartition<int16_t, DF>;
+  using V16 = hn::Vec<D16>;
+  static constexpr D16 d16 = {};
+  static constexpr hn::RebindToUnsigned<D16> du16 = {};
+  static constexpr uint16_t kInfinity = kType == DType::kFloat16 ? 0x7C00 : 0x7F80;
+  static constexpr uint16_t kMinusInfinity = kInfinity | 0x8000;
+
+ public:
+  using Lane = int16_t;
+
+  HWY_INLINE Folder() : high_(hn::Zero(d16)), unsigned_high_(hn::Zero(du16)) {}
+
+  template <bool kMasked>
+  HWY_INLINE VF Fold(const int16_t* logits, const uint32_t* alive) {
+    const auto load = [&](size_t i) HWY_ATTR {
+      const V16 v = hn::LoadU(d16, logits + i);
+      const V16 dead = hn::Set(d16, static_cast<int16_t>(kMinusInfinity));
+      return kMasked ? hn::IfThenElse(MaskAt(d16, alive, i), v, dead) : v;
+    };
+    V16 high = load(0);
+    V16 low = high;
+    auto unsigned_high = hn::BitCast(du16, high);
+    HWY_UNROLL(16)
+    for (size_t i = 2 * kLanes; i < kBlock; i += 2 * kLanes) {
+      const V16 v = load(i);
+      high = hn::Max(high, v);
+      low = hn::Min(low, v);
+      unsigned_high = hn::Max(unsigned_high, hn::BitCast(du16, v));
+    }
+    high_ = hn::Max(high_, high);
+    unsigned_high_ = hn::Max(unsigned_high_, unsigned_high);
+
+    // As the high half of a float32, either format keeps its order.
+    const auto pairs = hn::BitCast(di, hn::IfNegativeThenElse(high, low, high));
+    return hn::Max(hn::BitCast(df, hn::ShiftLeft<16>(pairs)),
+                   hn::BitCast(df, hn::And(pairs, hn::Set(di, ~0xFFFF))));
+  }
+
+  HWY_INLINE static VF FoldOfTheDead() {
+    return hn::Set(df, std::bit_cast<float>(uint32_t{kMinusInfinity} << 16));
+  }
+
+  HWY_INLINE static VF ToLogits(VF tops) {
+    if constexpr (kType == DType::kBFloat16) return tops;
+    const auto bits = hn::ShiftRight<16>(hn::BitCast(hn::RebindToUnsigned<DF>(), tops));
+    return FromFloat16(hn::TruncateTo(D16Narrow(), bits));
+  }
+
+  HWY_INLINE bool SawNaN() const {
+    return hn::ReduceMax(d16, high_) > kInfinity ||
+           hn::ReduceMax(du16, unsigned_high_) > kMinusInfinity;
+  }
+
+ private:
+  V16 high_;
+  hn::Vec<decltype(du16)> unsigned_high_;
+};
+
+// Lane i of the result is the maximum of vector i. Reducing a vector on its own takes as many
+// shuffles as this takes for every two.
+HWY_INLINE VF MaxOfEach(Block& vectors) {
+  float* v = vectors.logits;
+  HWY_UNROLL(4)
+  for (size_t count = kLanes / 2; count > 0; count /= 2) {
+    HWY_UNROLL(8)
+    for (size_t i = 0; i < count; ++i) {
+      const VF low = hn::Load(df, v + 2 * i * kLanes);
+      const VF high = hn::Load(df, v + (2 * i + 1) * kLanes);
+      hn::Store(hn::Max(hn::ConcatEven(df, high, low), hn::ConcatOdd(df, high, low)), df,
+                v + i * kLanes);
+    }
+  }
+  return hn::Load(df, v);
+}
+
+// Fills the tops of the whole blocks, and returns whether it saw NaN.
+template <DType kType, bool kMasked>
+bool ScanWholeBlocks(const RowView& row) {
+  Folder<kType> folder;
+  const auto* logits = static_cast<const typename Folder<kType>::Lane*>(row.data);
+  const size_t blocks = row.size / kBlock;
+  for (size_t first = 0; first < blocks; first += kLanes) {
+    Block folded;
+    for (size_t i = 0; i < kLanes; ++i) {
+      const size_t block = first + i;
+      const uint32_t* alive =
+          kMasked && block < blocks ? row.alive + block * kWordsPerBlock : nullptr;
+      const VF v = block < blocks && (!kMasked || AnyBit(alive))
+                       ? folder.template Fold<kMasked>(logits + block * kBlock, alive)
+                       : Folder<kType>::FoldOfTheDead();
+      hn::Store(v, df, folded.logits + i * kLanes);
+    }
+    hn::StoreU(Folder<kType>::ToLogits(MaxOfEach(folded)), df, row.tops + first);
+  }
+  return folder.SawNaN();
+}
+
+template <DType kType>
+bool ScanWholeBlocks(const RowView& row) {
+  return row.alive ? ScanWholeBlocks<kType, true>(row) : ScanWholeBlocks<kType, false>(row);
+}
+
+float BlockTop(const RowView& row, size_t index) {
+  Block block;
+  Folder<DType::kFloat32> folder;
+  const float top = hn::ReduceMax(df, folder.Fold<false>(Open(row, index, block), nullptr));
+  return folder.SawNaN() ? NAN : top;
+}
+
+bool Scan(const RowView& row) {
+  const size_t whole = row.size / kBlock;
+  std::fill(row.tops + whole, row.tops + RoundUp(row.blocks(), 64), kDead);
+  bool nan = row.type == DType::kFloat32   ? ScanWholeBlocks<DType::kFloat32>(row)
+             : row.type == DType::kFloat16 ? ScanWholeBlocks<DType::kFloat16>(row)
+                                           : ScanWholeBlocks<DType::kBFloat16>(row);
+  if (whole < row.blocks()) {
+    row.tops[whole] = BlockTop(row, whole);
+    nan |= std::isnan(row.tops[whole]);
+  }
+  return !nan && Highest(row.tops, row.blocks()) < INFINITY;
+}
+
+Entry Best(const RowView& row) {
+  const float top = Highest(row.tops, row.blocks());
+  if (top == kDead) return {kDead, 0};
+  Block block;
+  const size_t index = FirstReaching(row.tops, top);
+  return {top, static_cast<Token>(index * kBlock + FirstReaching(Open(row, index, block), top))};
+}
+
+size_t FindLast(std::span<const Token> text, Token token) {
+  size_t end = text.size();
+  for (; end >= kLanes; end -= kLanes) {
+    const auto found = hn::Eq(hn::LoadU(di, &text[end - kLanes]), hn::Set(di, token));
+    if (!hn::AllFalse(di, found)) return end - kLanes + hn::FindKnownLastTrue(di, found) + 1;
+  }
+  while (end > 0 && text[end - 1] != token) --end;
+  return end;
+}

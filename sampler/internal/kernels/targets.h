@@ -1,0 +1,40 @@
+// Which Highway targets kbt compiles, and which of them this CPU runs. Include it before Highway.
+//
+// Highway's own dispatch keeps global state in a shared library, which a host that also uses
+// Highway would share with us. So kbt uses only the headers, and asks the CPU itself.
+
+#ifndef KBT_SAMPLER_INTERNAL_KERNELS_TARGETS_H_
+#define KBT_SAMPLER_INTERNAL_KERNELS_TARGETS_H_
+
+#include <cstdint>
+
+#define HWY_IS_DEBUG_BUILD 0  // Its assertions live in the shared library.
+#define HWY_BROKEN_EMU128 0   // The portable fallback must have vectors: four lanes or more.
+#define HWY_DISABLED_TARGETS                                                         \
+  (HWY_SSSE3 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_NEON | \
+   HWY_NEON_BF16 | HWY_ALL_SVE | HWY_RVV)
+
+#include "hwy/targets.h"
+
+namespace kbt::internal {
+
+inline bool RunsHere(int64_t target) {
+#if HWY_ARCH_X86_64
+  __builtin_cpu_init();
+  if (__builtin_cpu_supports("aes") && __builtin_cpu_supports("pclmul")) {
+    if (target == HWY_AVX3) return __builtin_cpu_supports("x86-64-v4");
+    if (target == HWY_AVX2) return __builtin_cpu_supports("x86-64-v3");
+    if (target == HWY_SSE4) return __builtin_cpu_supports("x86-64-v2");
+  }
+#endif
+  return target == HWY_STATIC_TARGET;
+}
+
+inline const char* TargetName(int64_t target) {
+  if (target == HWY_AVX3) return "AVX512";
+  return target == HWY_NEON_WITHOUT_AES ? "NEON" : hwy::TargetName(target);
+}
+
+}  // namespace kbt::internal
+
+#endif  // KBT_SAMPLER_INTERNAL_KERNELS_TARGETS_H_

@@ -1,0 +1,115 @@
+#include "sampler/internal/step.h"
+
+#include <cmath>
+
+#include "sampler/internal/option_table.h"
+#include "sampler/internal/stages.h"
+#include "sampler/internal/status.h"
+
+namespace kbt::internal {
+
+Step::Step(const Sequence& sequence, Logits logits)
+    : sequence_(sequence),
+      logits_(logits),
+      clocks_(sequence.seed, sequence.options.sequence, sequence.history.digest()),
+      space_(Workspace::OfThisThread()),
+      window_(space_.window),
+      raced_row_(&space_.row) {}
+
+absl::Status Step::Edit(Mask mask) {
+  const Options& options = sequence_.options;
+  if (options.mirostat == 1 && logits_.ids() && options.vocab_size == 0) {
+    return Refuse("mirostat 1 on a short list needs vocab_size");
+  }
+  KBT_RETURN_IF_ERROR(
+      space_.row.Load(logits_, options.vocab_size, mask, sequence_.editor.allowed()));
+  KBT_RETURN_IF_ERROR(CheckIdsFit());
+  sequence_.editor.Apply(options, sequence_.history, space_.repeats, space_.row);
+  KBT_RETURN_IF_ERROR(space_.row.Finish());
+  window_.Open(space_.row);
+  return absl::OkStatus();
+}
+
+// Without a vocab_size, only the row tells how large the vocabulary is.
+absl::Status Step::CheckIdsFit() const {
+  const size_t vocab_size = space_.row.vocab_size();
+  if (sequence_.highest_option_id >= static_cast<Token>(vocab_size)) {
+    return CheckIds(sequence_.options, vocab_size);
+  }
+  if (sequence_.history.ceiling() < static_cast<Token>(vocab_size)) return absl::OkStatus();
+  KBT_RETURN_IF_ERROR(CheckEachId(sequence_.history.prompt(), vocab_size, "the prompt"));
+  return CheckEachId(sequence_.history.output(), vocab_size, "the output");
+}
+
+absl::Status Step::Narrow() {
+  const StageInputs inputs = {sequence_.options, sequence_.feedback, clocks_,
+                              space_.row.vocab_size()};
+  for (const Stage stage : sequence_.stages) internal::Narrow(stage, inputs, window_);
+  temperature_ = window_.temperature();
+  return sequence_.options.adaptive_target ? RewriteForAdaptiveP() : absl::OkStatus();
+}
+
+// Adaptive-p does not keep the ranking, so no range of the row can stand for its result.
+absl::Status Step::RewriteForAdaptiveP() {
+  before_rewrite_ = Normalise();
+  const double aim = sequence_.feedback.Aim(sequence_.options);
+  const auto [kept_ids, kept_logits] = window_.All();
+  float* logits = space_.list_logits.Fit(space_.row.view().size);
+  for (size_t i = 0; i < kept_ids.size(); ++i) {
+    logits[i] = AdaptiveLogit(Weight(before_rewrite_.Logprob(kept_logits[i])), aim);
+  }
+  raced_row_ = &space_.second_row;
+  return space_.OpenPlain(Logits::ShortList(kept_ids, std::span(logits, kept_ids.size())));
+}
+
+Step::Normaliser Step::Normalise() {
+  return {window_.top().logit, window_.divisor(), window_.Weigh().log_z};
+}
+
+Distribution Step::Kept() {
+  const Normaliser normaliser = Normalise();
+  Distribution kept;
+  for (const Entry entry : window_.Head(kMaxVocabSize)) {
+    kept.ids.push_back(entry.id);
+    kept.probabilities.push_back(Weight(normaliser.Logprob(entry.logit)));
+  }
+  return kept;
+}
+
+Draw Step::Race() {
+  const Options& options = sequence_.options;
+  const Token token = window_.Race(clocks_).id;
+  if (options.mirostat == 0 && !options.adaptive_target) return {token, sequence_.feedback};
+  const Normaliser normaliser = options.adaptive_target ? before_rewrite_ : Normalise();
+  return {token, sequence_.feedback.After(options, normaliser.Logprob(space_.row.At(token)))};
+}
+
+absl::Status Step::Report(Token drawn, const LogprobRequest& request, Logprobs& logprobs) {
+  KBT_RETURN_IF_ERROR(CheckEachId(request.ids, space_.row.vocab_size(), "the logprob request"));
+  const Row* row = &space_.row;
+  if (request.scale == Scale::kFinal) {
+    row = raced_row_;
+  } else if (request.scale == Scale::kRaw && row->is_masked_or_edited()) {
+    KBT_RETURN_IF_ERROR(
+        Within(space_.OpenPlain(logits_, sequence_.options.vocab_size), "raw logprobs"));
+    row = &space_.second_row;
+  } else {
+    window_.Open(*row);
+    if (request.scale == Scale::kTempered) window_.SetTemperature(temperature_);
+  }
+
+  const Normaliser normaliser = Normalise();
+  const auto score = [&](Token id) {
+    const Entry entry = {row->At(id), id};
+    return TokenLogprob{id, window_.Contains(entry) ? normaliser.Logprob(entry.logit) : -INFINITY};
+  };
+  logprobs.drawn = score(drawn);
+  logprobs.rank = 1 + window_.CountThrough({row->At(drawn), drawn - 1});
+  logprobs.named.clear();
+  for (const Token id : request.ids) logprobs.named.push_back(score(id));
+  logprobs.top.clear();
+  for (const Entry entry : window_.Head(request.top)) logprobs.top.push_back(score(entry.id));
+  return absl::OkStatus();
+}
+
+}  // namespace kbt::internal

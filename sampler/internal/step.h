@@ -1,0 +1,74 @@
+// One step of the fast path: edit, narrow, race, report.
+
+#ifndef KBT_SAMPLER_INTERNAL_STEP_H_
+#define KBT_SAMPLER_INTERNAL_STEP_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "sampler/internal/clocks.h"
+#include "sampler/internal/edits.h"
+#include "sampler/internal/formulas.h"
+#include "sampler/internal/history.h"
+#include "sampler/internal/workspace.h"
+#include "sampler/options.h"
+#include "sampler/results.h"
+
+namespace kbt::internal {
+
+// Everything but the row that a draw depends on.
+struct Sequence {
+  Options options;
+  std::vector<Stage> stages;  // Those that are on, in order.
+  Token highest_option_id = -1;
+  uint64_t seed = 0;
+  History history;
+  Editor editor;
+  Feedback feedback;
+};
+
+struct Draw {
+  Token token;
+  Feedback feedback;  // What the sequence learns if it takes the token.
+};
+
+// Call Edit, Narrow, and then either Kept, or Race and perhaps Report. It borrows the thread's
+// workspace, so one Step lives at a time.
+class Step {
+ public:
+  Step(const Sequence& sequence, Logits logits);
+
+  absl::Status Edit(Mask mask);
+  absl::Status Narrow();
+  Distribution Kept();
+  Draw Race();
+  absl::Status Report(Token drawn, const LogprobRequest& request, Logprobs& logprobs);
+
+ private:
+  absl::Status CheckIdsFit() const;
+  absl::Status RewriteForAdaptiveP();
+
+  // Turns a logit into a logprob of the window as it was.
+  struct Normaliser {
+    float top = 0;
+    double temperature = 1;
+    double log_z = 0;
+
+    double Logprob(float logit) const { return Level(logit, top, temperature) - log_z; }
+  };
+  Normaliser Normalise();
+
+  const Sequence& sequence_;
+  const Logits logits_;
+  const Clocks clocks_;
+  Workspace& space_;
+  Window& window_;
+  const Row* raced_row_;
+  double temperature_ = 1;  // As the stages set it.
+  Normaliser before_rewrite_;
+};
+
+}  // namespace kbt::internal
+
+#endif  // KBT_SAMPLER_INTERNAL_STEP_H_

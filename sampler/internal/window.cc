@@ -1,0 +1,252 @@
+#include "sampler/internal/window.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace kbt::internal {
+
+// From 1, in id order; the last if there are fewer.
+Entry Window::List::NthTie(float logit, double nth) const {
+  Token id = 0;
+  size_t left = static_cast<size_t>(std::clamp(nth, 1.0, static_cast<double>(size)));
+  for (size_t i = 0; i < size && left > 0; ++i) {
+    if (logits[i] != logit) continue;
+    id = ids[i];
+    --left;
+  }
+  return {logit, id};
+}
+
+void Window::Open(const Row& row) {
+  kernels_ = &ActiveKernels();
+  view_ = row_ = row.view();
+  range_ = {row.best()};
+  temperature_ = 1;
+  frozen_ = false;
+  nucleus_.reset();
+  // All at once, so that a path taken for the first time in a long run does not allocate.
+  for (List* list : {&gathered_, &packed_}) {
+    list->logits.Fit(row_.size);
+    list->ids.Fit(row_.size);
+  }
+  packed_tops_.Fit(row_.blocks());
+  work_.Fit(row_.size);
+  keys_.Fit(row_.size);
+  weights_.Fit(row_.size);
+  head_.Fit(row_.size);
+}
+
+Entry Window::FloorAtGap(double gap) const {
+  const double floor = std::clamp<double>(top().logit + gap, kLastRank.logit, top().logit);
+  const auto nearest = static_cast<float>(floor);
+  return nearest < floor ? BeforeAll(nearest) : AfterAll(nearest);
+}
+
+bool Window::Contains(Entry token) {
+  SettleNucleus();
+  return range_.Contains(token);
+}
+
+size_t Window::CountThrough(Entry last) {
+  SettleNucleus();
+  const Range range = {top(), Earlier(last, range_.last)};
+  return static_cast<size_t>(kernels_->spread(view_, range, 0).zeroth);
+}
+
+double Window::Deviation() {
+  SettleNucleus();
+  double center = top().logit;
+  for (int pass = 0;; ++pass) {
+    const PowerSums sums = kernels_->spread(view_, range_, center);
+    const double mean = sums.first / sums.zeroth;
+    const double variance = sums.second / sums.zeroth - mean * mean;
+    // A center far from the mean costs digits, and then earns a second pass.
+    if (pass == 1 || mean * mean <= 1000 * variance) return std::sqrt(std::max(0.0, variance));
+    center += mean;
+  }
+}
+
+Moments Window::WeighAt(double temperature) {
+  SettleNucleus();
+  if (IsOneToken()) return {};
+  const PowerSums others = kernels_->weigh(view_, range_, temperature);
+  const double z = 1 + others.zeroth;
+  const double mean = others.first / z;
+  return {std::log1p(others.zeroth), mean, std::max(0.0, others.second / z - mean * mean)};
+}
+
+void Window::Gather(Entry last, size_t enough) {
+  gathered_.size = kernels_->gather(view_, {top(), Earlier(last, range_.last)}, enough,
+                                    gathered_.logits.data(), gathered_.ids.data());
+}
+
+// Gathers the first `count` ranks, among others, and returns the last of them.
+Entry Window::GatherFirst(size_t count, bool all_ties) {
+  SettleNucleus();
+  // A logit that the tops of `count` blocks reach is one that `count` tokens reach.
+  Entry floor = kLastRank;
+  if (count <= view_.blocks()) {
+    const Selection tops =
+        kernels_->select_by_rank(view_.tops, view_.blocks(), count, work_.data());
+    floor = AfterAll(static_cast<float>(tops.key));
+  }
+  Gather(floor, all_ties ? SIZE_MAX : count);
+  count = std::min(count, gathered_.size);
+  const auto [logit, before] =
+      kernels_->select_by_rank(gathered_.logits.data(), gathered_.size, count, work_.data());
+  if (all_ties) return AfterAll(static_cast<float>(logit));
+  return gathered_.NthTie(static_cast<float>(logit), static_cast<double>(count) - before);
+}
+
+Entry Window::Nth(size_t rank) { return rank <= 1 ? top() : GatherFirst(rank, false); }
+
+Entry Window::LastThrough(Entry floor) {
+  SettleNucleus();
+  Gather(floor);
+  Entry last = top();
+  for (size_t i = 0; i < gathered_.size; ++i) last = Later(last, gathered_[i]);
+  return last;
+}
+
+std::span<const Entry> Window::Head(size_t count) {
+  if (count == 0) return {};
+  const Entry last = GatherFirst(count, false);
+  Entry* end = head_.data();
+  for (size_t i = 0; i < gathered_.size; ++i) {
+    *end = gathered_[i];
+    end += RanksBefore(last, gathered_[i]) ? 0 : 1;
+  }
+  std::sort(head_.data(), end, [](Entry a, Entry b) { return RanksBefore(a, b); });
+  return {head_.data(), end};
+}
+
+std::pair<std::span<const Token>, std::span<const float>> Window::All() {
+  SettleNucleus();
+  Gather(kLastRank);
+  return {{gathered_.ids.data(), gathered_.size}, {gathered_.logits.data(), gathered_.size}};
+}
+
+// Goes on with what was just gathered. The caller must cut the window to lie within that.
+void Window::Pack() {
+  std::swap(gathered_, packed_);
+  const size_t size = RoundUp(packed_.size, kBlock);
+  std::fill(packed_.logits.data() + packed_.size, packed_.logits.data() + size, kDead);
+  view_ = {.data = packed_.logits.data(),
+           .size = size,
+           .ids = packed_.ids.data(),
+           .tops = packed_tops_.data()};
+  kernels_->scan(view_);
+}
+
+void Window::PackAndWeigh(Entry last, double temperature) {
+  Gather(last);
+  Pack();
+  kernels_->exponentiate(view_, top().logit, temperature, weights_.data());
+}
+
+// All the tokens below this place hold less than `tail_mass`, even if the row is full of them.
+Entry Window::FloorOfTail(double tail_mass, double log_z, double temperature) const {
+  return FloorAtGap(temperature * (log_z + std::log(tail_mass / static_cast<double>(view_.size))));
+}
+
+void Window::SetTemperature(double temperature) {
+  frozen_ = temperature == 0;
+  if (frozen_) return KeepThrough(top());
+  temperature_ = temperature;
+}
+
+void Window::KeepThrough(Entry last) {
+  range_.last = Later(top(), Earlier(last, range_.last));
+  if (IsOneToken()) nucleus_.reset();
+}
+
+void Window::KeepFirst(size_t count, bool keep_ties) {
+  if (IsOneToken() || count >= view_.size) return;
+  if (count == 1) return KeepThrough(keep_ties ? AfterAll(top().logit) : top());
+  KeepThrough(GatherFirst(count, keep_ties));
+  Pack();
+}
+
+void Window::KeepMass(double mass, Entry at_least_through) {
+  SettleNucleus();
+  if (mass == 0 || IsOneToken()) return KeepThrough(at_least_through);
+  nucleus_ = {.window = range_,
+              .temperature = temperature_,
+              .mass = mass,
+              .sure_through = at_least_through};
+}
+
+void Window::SettleNucleus() {
+  if (!nucleus_) return;
+  const Nucleus nucleus = *std::exchange(nucleus_, std::nullopt);
+  const Entry later_cuts = std::exchange(range_, nucleus.window).last;
+  const double log_z = WeighAt(nucleus.temperature).log_z;
+  const Entry floor = FloorOfTail(1 - nucleus.mass, log_z, nucleus.temperature);
+  PackAndWeigh(Later(floor, nucleus.sure_through), nucleus.temperature);
+  std::copy_n(packed_.logits.data(), packed_.size, keys_.data());
+
+  const double target = JustUnder(nucleus.mass) * std::exp(log_z);
+  const auto [key, before] =
+      kernels_->select_by_weight(keys_.data(), weights_.data(), packed_.size, target);
+  const auto logit = static_cast<float>(key);
+  const double ties =
+      std::ceil((target - before) / Weight(Level(logit, top().logit, nucleus.temperature)));
+  KeepThrough(Earlier(later_cuts, Later(packed_.NthTie(logit, ties), nucleus.sure_through)));
+}
+
+void Window::KeepNearestMean(double mass, size_t at_least) {
+  const Moments moments = Weigh();
+  if (IsOneToken()) return;
+  const double mean = moments.mean * temperature_;
+  // Down to twice the mean gap, the tokens gathered are all those within some distance of the
+  // mean. The last factor makes room for ties with the farthest.
+  const Entry enough = Later(FloorOfTail(1 - mass, moments.log_z, temperature_), Nth(at_least));
+  PackAndWeigh(FloorAtGap(std::min(2 * mean, Level(enough.logit, top().logit, 1)) * 1.001),
+               temperature_);
+
+  const auto distance = [&](size_t i) {
+    return std::abs(Level(packed_.logits[i], top().logit, 1) - mean);
+  };
+  const auto radius_holding = [&](double weight) {
+    for (size_t i = 0; i < packed_.size; ++i) keys_[i] = -distance(i);
+    return -kernels_->select_by_weight(keys_.data(), weights_.data(), packed_.size, weight).key;
+  };
+  double radius = radius_holding(JustUnder(mass) * std::exp(moments.log_z));
+  if (at_least > 1) {
+    std::fill_n(weights_.data(), packed_.size, 1.0);
+    radius = std::max(radius, radius_holding(static_cast<double>(at_least)));
+  }
+
+  Range kept = {kLastRank, top()};
+  for (size_t i = 0; i < packed_.size; ++i) {
+    if (distance(i) > JustOver(radius)) continue;
+    kept = {Earlier(kept.first, packed_[i]), Later(kept.last, packed_[i])};
+  }
+  KeepThrough(kept.last);
+  DropBefore(kept.first);
+}
+
+void Window::DropBefore(Entry first) {
+  SettleNucleus();
+  if (first.id == top().id) return;
+  range_.first = first;
+  Gather(kLastRank);
+  Pack();
+}
+
+// If the winner turns out to lie outside the nucleus, so does every later rank. The same clocks
+// then race the ranks before it, and the result is that of racing the nucleus in the first place.
+Entry Window::Race(const Clocks& clocks) {
+  while (!IsOneToken()) {
+    const Entry winner = kernels_->race(row_, range_, temperature_, clocks, work_.data());
+    const Verdict verdict = nucleus_ ? nucleus_->Judge(*kernels_, view_, winner) : Verdict::kInside;
+    if (verdict == Verdict::kInside || (verdict == Verdict::kTooClose && Contains(winner))) {
+      return winner;
+    }
+    KeepThrough({winner.logit, winner.id - 1});
+  }
+  return top();
+}
+
+}  // namespace kbt::internal

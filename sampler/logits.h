@@ -1,0 +1,78 @@
+// What every part of kbt takes: a view of one row of logits, and a mask over it.
+
+#ifndef KBT_SAMPLER_LOGITS_H_
+#define KBT_SAMPLER_LOGITS_H_
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <ranges>
+#include <span>
+
+namespace kbt {
+
+using Token = int32_t;
+
+// The longest row, and so one more than the highest token id.
+inline constexpr size_t kMaxVocabSize = size_t{1} << 24;
+
+enum class DType : uint8_t { kFloat32, kFloat16, kBFloat16 };
+
+// The bits of a 16-bit float. For a type of your own, give Logits a pointer and a DType.
+struct Float16 {
+  uint16_t bits;
+};
+struct BFloat16 {
+  uint16_t bits;
+};
+
+template <class T>
+concept Logit = std::same_as<T, float> || std::same_as<T, Float16> || std::same_as<T, BFloat16>;
+
+// A read-only view of a row, of any length and alignment. It owns nothing, and kbt keeps no
+// pointer into it after a call.
+//
+// A token is dead if its logit is -inf, or if it is masked out, banned or padding. What else a
+// dead token holds does not matter. NaN or +inf in a live token is an error.
+class Logits {
+ public:
+  Logits(const void* data, size_t size, DType type) : data_(data), size_(size), type_(type) {}
+
+  // From a span, vector or array of float, Float16 or BFloat16.
+  template <std::ranges::contiguous_range Row, Logit T = std::ranges::range_value_t<Row>>
+  Logits(const Row& row)
+      : Logits(std::ranges::data(row), std::ranges::size(row),
+               std::same_as<T, float>     ? DType::kFloat32
+               : std::same_as<T, Float16> ? DType::kFloat16
+                                          : DType::kBFloat16) {}
+
+  // A short list, such as a top-k made on a GPU: token ids[i] has the i-th of `values`, in any
+  // order. It gives the results of the full row with every other token dead.
+  static Logits ShortList(std::span<const Token> ids, Logits values) {
+    values.ids_ = ids;
+    return values;
+  }
+
+  const void* data() const { return data_; }
+  size_t size() const { return size_; }
+  DType type() const { return type_; }
+  const std::optional<std::span<const Token>>& ids() const { return ids_; }
+
+  // The i-th value, which a float holds exactly.
+  float operator[](size_t i) const;
+
+ private:
+  const void* data_;
+  size_t size_;
+  DType type_;
+  std::optional<std::span<const Token>> ids_;
+};
+
+// The packed bitmask of xgrammar and llguidance: token t is allowed if bit t % 32 of word t / 32
+// is set. Tokens beyond its end are dead, so an empty mask kills all; std::nullopt masks none.
+using Mask = std::optional<std::span<const uint32_t>>;
+
+}  // namespace kbt
+
+#endif  // KBT_SAMPLER_LOGITS_H_

@@ -1,0 +1,94 @@
+#include "sampler/options.h"
+
+#include <algorithm>
+#include <cmath>
+#include <type_traits>
+#include <variant>
+
+#include "sampler/internal/option_table.h"
+#include "sampler/internal/status.h"
+
+namespace kbt {
+namespace {
+
+using internal::Field;
+using internal::Refuse;
+using internal::Stages;
+
+absl::Status CheckBias(double bias, const Field& field) {
+  if (bias == -INFINITY || std::abs(bias) <= 1e38) return absl::OkStatus();
+  return Refuse(field.name, " must be from -1e38 to 1e38, or -inf to ban; got ", bias);
+}
+
+absl::Status CheckSequence(const std::vector<Token>& ids, const Field& field) {
+  return ids.empty() ? Refuse(field.name, " has an empty sequence") : absl::OkStatus();
+}
+
+template <class T>
+absl::Status CheckValue(const T& value, const Field& field) {
+  if constexpr (std::is_same_v<T, double> || std::is_same_v<T, int64_t>) {
+    if (!field.bounds.Contain(static_cast<double>(value))) {
+      return Refuse(field.name, " must be ", field.bounds.ToString(), "; got ", value);
+    }
+  } else if constexpr (std::is_same_v<T, std::optional<double>>) {
+    if (value) return CheckValue(*value, field);
+  } else if constexpr (std::is_same_v<T, std::vector<TokenBias>>) {
+    for (const TokenBias& entry : value) KBT_RETURN_IF_ERROR(CheckBias(entry.bias, field));
+  } else if constexpr (std::is_same_v<T, std::vector<SequenceBias>>) {
+    for (const SequenceBias& entry : value) {
+      KBT_RETURN_IF_ERROR(CheckSequence(entry.ids, field));
+      KBT_RETURN_IF_ERROR(CheckBias(entry.bias, field));
+    }
+  } else if constexpr (std::is_same_v<T, std::vector<std::vector<Token>>>) {
+    for (const std::vector<Token>& ids : value) KBT_RETURN_IF_ERROR(CheckSequence(ids, field));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckOrder(const Options& options) {
+  const std::vector<Stage>& order = options.order;
+  if (order.empty()) return absl::OkStatus();
+  bool closed = false;
+  for (const Stage stage : order) {
+    if (static_cast<size_t>(stage) >= Stages().size()) return Refuse("order has an unknown stage");
+    const bool comes_last = stage == Stage::kMirostat || stage == Stage::kAdaptiveP;
+    if (closed && !comes_last) {
+      return Refuse("order has ", StageName(stage),
+                    " after mirostat or adaptive_p, which come last");
+    }
+    closed = comes_last;
+  }
+  for (const internal::StageInfo& info : Stages()) {
+    const auto times = std::ranges::count(order, info.stage);
+    if (times > 1) return Refuse("order names ", info.name, " twice");
+    if (times == 0 && info.is_on(options)) {
+      return Refuse(info.name, " is set, but order leaves it out");
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::string_view StageName(Stage stage) {
+  const auto index = static_cast<size_t>(stage);
+  return index < Stages().size() ? Stages()[index].name : "unknown";
+}
+
+absl::Status Validate(const Options& options) {
+  for (const Field& field : internal::Fields()) {
+    KBT_RETURN_IF_ERROR(
+        std::visit([&](auto member) { return CheckValue(options.*member, field); }, field.member));
+  }
+  KBT_RETURN_IF_ERROR(CheckOrder(options));
+  if (options.mirostat > 0 && options.adaptive_target) {
+    return Refuse("mirostat and adaptive_target both pick the token; set only one");
+  }
+  if ((options.min_new_tokens > 0 || options.min_length > 0) && options.eos_token_ids.empty()) {
+    return Refuse(options.min_new_tokens > 0 ? "min_new_tokens" : "min_length",
+                  " needs eos_token_ids, the tokens to hold back");
+  }
+  return internal::CheckIds(options, internal::IdLimit(options));
+}
+
+}  // namespace kbt

@@ -1,0 +1,49 @@
+// What a sampler can report beside the token.
+
+#ifndef KBT_SAMPLER_RESULTS_H_
+#define KBT_SAMPLER_RESULTS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "sampler/logits.h"
+
+namespace kbt {
+
+// The tokens that a step keeps, best first, and the chance that it draws each.
+struct Distribution {
+  std::vector<Token> ids;
+  std::vector<double> probabilities;
+};
+
+// The distribution that a logprob is taken from.
+enum class Scale : uint8_t {
+  kRaw,       // The model's own: before masks, edits and temperature.
+  kTempered,  // After masks, edits and temperature, but before any cut.
+  kFinal,     // The one that the token was drawn from.
+};
+
+struct LogprobRequest {
+  Scale scale = Scale::kRaw;
+  size_t top = 0;                   // How many of the best tokens to list.
+  std::span<const Token> ids = {};  // Tokens to score, wherever they rank.
+};
+
+struct TokenLogprob {
+  Token id = 0;
+  double logprob = 0;  // Natural log; -inf for a token that the scale leaves out.
+};
+
+// Pass the same object at each step, and its vectors stop allocating.
+struct Logprobs {
+  TokenLogprob drawn;
+  size_t rank = 0;                  // Of the drawn token on this scale; the best has rank 1.
+  std::vector<TokenLogprob> top;    // Best first. Shorter than asked if the scale has fewer.
+  std::vector<TokenLogprob> named;  // In the order of LogprobRequest::ids.
+};
+
+}  // namespace kbt
+
+#endif  // KBT_SAMPLER_RESULTS_H_

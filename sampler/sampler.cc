@@ -1,0 +1,173 @@
+#include "sampler/sampler.h"
+
+#include <optional>
+#include <random>
+#include <utility>
+#include <vector>
+
+#include "sampler/internal/option_table.h"
+#include "sampler/internal/status.h"
+#include "sampler/internal/step.h"
+
+namespace kbt {
+namespace {
+
+using internal::IdLimit;
+using internal::Refuse;
+
+uint64_t SystemSeed() {
+  thread_local std::random_device device;  // Opening one can take longer than a draw.
+  return std::uniform_int_distribution<uint64_t>()(device);
+}
+
+}  // namespace
+
+struct Sampler::State : internal::Sequence {
+  // The feedback as it was when the history had this size, for each token that changed it.
+  struct Undo {
+    size_t size;
+    internal::Feedback feedback;
+  };
+  std::vector<Undo> undo;
+  std::optional<internal::Draw> peeked;
+
+  void Adopt(Options valid) {
+    options = std::move(valid);
+    stages = internal::ActiveStages(options);
+    highest_option_id = internal::HighestId(options);
+    editor = internal::Editor(options, history);
+    peeked.reset();
+  }
+
+  void Restart(std::span<const Token> prompt) {
+    history = internal::History(prompt);
+    editor = internal::Editor(options, history);
+    feedback = {};
+    undo.clear();
+    peeked.reset();
+  }
+
+  absl::StatusOr<Token> Peek(Logits logits, Mask mask, const LogprobRequest* request,
+                             Logprobs* logprobs) {
+    internal::Step step(*this, logits);
+    KBT_RETURN_IF_ERROR(step.Edit(mask));
+    KBT_RETURN_IF_ERROR(step.Narrow());
+    const internal::Draw draw = step.Race();
+    if (request) KBT_RETURN_IF_ERROR(step.Report(draw.token, *request, *logprobs));
+    peeked = draw;
+    return draw.token;
+  }
+};
+
+absl::StatusOr<Sampler> Sampler::Create(Options options) {
+  KBT_RETURN_IF_ERROR(Validate(options));
+  auto state = std::make_unique<State>();
+  state->seed = options.seed ? *options.seed : SystemSeed();
+  state->Adopt(std::move(options));
+  return Sampler(std::move(state));
+}
+
+Sampler::Sampler(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Sampler::Sampler(const Sampler& other) : state_(std::make_unique<State>(*other.state_)) {}
+Sampler::Sampler(Sampler&& other) noexcept = default;
+Sampler& Sampler::operator=(const Sampler& other) { return *this = Sampler(other); }
+Sampler& Sampler::operator=(Sampler&& other) noexcept = default;
+Sampler::~Sampler() = default;
+
+absl::StatusOr<Token> Sampler::Sample(Logits logits, Mask mask) {
+  KBT_ASSIGN_OR_RETURN(const Token token, Peek(logits, mask));
+  KBT_RETURN_IF_ERROR(Push(token));
+  return token;
+}
+
+absl::StatusOr<Token> Sampler::Sample(Logits logits, Mask mask, const LogprobRequest& request,
+                                      Logprobs& logprobs) {
+  KBT_ASSIGN_OR_RETURN(const Token token, Peek(logits, mask, request, logprobs));
+  KBT_RETURN_IF_ERROR(Push(token));
+  return token;
+}
+
+absl::StatusOr<Token> Sampler::Peek(Logits logits, Mask mask) {
+  return state_->Peek(logits, mask, nullptr, nullptr);
+}
+
+absl::StatusOr<Token> Sampler::Peek(Logits logits, Mask mask, const LogprobRequest& request,
+                                    Logprobs& logprobs) {
+  return state_->Peek(logits, mask, &request, &logprobs);
+}
+
+absl::Status Sampler::Push(Token token) {
+  State& s = *state_;
+  const size_t size = s.history.tokens().size();
+  KBT_RETURN_IF_ERROR(internal::CheckId(token, IdLimit(s.options), "Push"));
+  if (size == kMaxHistory) return Refuse("the history is at its limit of ", kMaxHistory, " tokens");
+  if (s.peeked && s.peeked->token == token && s.peeked->feedback != s.feedback) {
+    s.undo.push_back({size, std::exchange(s.feedback, s.peeked->feedback)});
+  }
+  s.peeked.reset();
+  s.history.Push(token);
+  s.editor.MoveTo(s.history, size + 1);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Distribution> Sampler::Probabilities(Logits logits, Mask mask) const {
+  internal::Step step(*state_, logits);
+  KBT_RETURN_IF_ERROR(step.Edit(mask));
+  KBT_RETURN_IF_ERROR(step.Narrow());
+  return step.Kept();
+}
+
+absl::Status Sampler::Rewind(size_t count) {
+  State& s = *state_;
+  if (count > output().size()) {
+    return Refuse("cannot rewind ", count, " tokens: the output has only ", output().size());
+  }
+  if (count == 0) return absl::OkStatus();
+  const size_t size = s.history.tokens().size() - count;
+  for (; !s.undo.empty() && s.undo.back().size >= size; s.undo.pop_back()) {
+    s.feedback = s.undo.back().feedback;
+  }
+  s.peeked.reset();
+  s.editor.MoveTo(s.history, size);
+  s.history.Truncate(size);
+  return absl::OkStatus();
+}
+
+absl::Status Sampler::SetPrompt(std::span<const Token> prompt) {
+  if (prompt.size() > kMaxHistory) {
+    return Refuse("the prompt has ", prompt.size(), " tokens; the limit is ", kMaxHistory);
+  }
+  KBT_RETURN_IF_ERROR(internal::CheckEachId(prompt, IdLimit(options()), "the prompt"));
+  state_->Restart(prompt);
+  return absl::OkStatus();
+}
+
+void Sampler::Reset() {
+  if (!options().seed) state_->seed = SystemSeed();
+  state_->Restart({});
+}
+
+absl::Status Sampler::SetOptions(Options options) {
+  State& s = *state_;
+  KBT_RETURN_IF_ERROR(Validate(options));
+  if (s.history.ceiling() >= static_cast<Token>(IdLimit(options))) {
+    KBT_RETURN_IF_ERROR(internal::CheckEachId(s.history.tokens(), IdLimit(options), "the history"));
+  }
+  if (options.seed != s.options.seed) s.seed = options.seed ? *options.seed : SystemSeed();
+  s.Adopt(std::move(options));
+  return absl::OkStatus();
+}
+
+Sampler Sampler::Fork(uint64_t sequence) const {
+  Sampler fork = *this;
+  fork.state_->options.sequence = sequence;
+  fork.state_->peeked.reset();
+  return fork;
+}
+
+const Options& Sampler::options() const { return state_->options; }
+uint64_t Sampler::seed() const { return state_->seed; }
+std::span<const Token> Sampler::prompt() const { return state_->history.prompt(); }
+std::span<const Token> Sampler::output() const { return state_->history.output(); }
+
+}  // namespace kbt

@@ -1,0 +1,96 @@
+// Turns a row of logits into the next token.
+//
+//   absl::StatusOr<kbt::Sampler> sampler =
+//       kbt::Sampler::Create({.temperature = 0.8, .top_p = 0.9, .seed = 1});
+//   absl::StatusOr<kbt::Token> token = sampler->Sample(logits);
+
+#ifndef KBT_SAMPLER_SAMPLER_H_
+#define KBT_SAMPLER_SAMPLER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "sampler/errors.h"
+#include "sampler/logits.h"
+#include "sampler/options.h"
+#include "sampler/results.h"
+
+namespace kbt {
+
+// The longest history, prompt included.
+inline constexpr size_t kMaxHistory = size_t{1} << 28;
+
+// One sequence being generated: its options, its seed and its history.
+//
+// Logits, options, history and seed fix the token, on every CPU and thread. So the same seed and
+// history REPLAY: for several samples of one prompt, or to retry a draw that you discarded, use
+// Fork or Options::sequence.
+//
+// A call that succeeds gives a live token of non-zero probability. One that fails (errors.h)
+// changes nothing. Once a thread has seen a row of some length, a draw allocates only to grow the
+// history. A Sampler is a value, as thread-safe as a std::vector.
+class Sampler {
+ public:
+  static absl::StatusOr<Sampler> Create(Options options = {});
+
+  // A copy replays what the original would draw. A moved-from Sampler can only be assigned to.
+  Sampler(const Sampler& other);
+  Sampler(Sampler&& other) noexcept;
+  Sampler& operator=(const Sampler& other);
+  Sampler& operator=(Sampler&& other) noexcept;
+  ~Sampler();
+
+  // Draws the next token and records it: Peek, then Push.
+  absl::StatusOr<Token> Sample(Logits logits, Mask mask = std::nullopt);
+
+  // Also fills `logprobs`, for a pass of exponentials over the tokens of the scale. The raw scale
+  // reads masked and banned tokens too, so NaN there is an error.
+  absl::StatusOr<Token> Sample(Logits logits, Mask mask, const LogprobRequest& request,
+                               Logprobs& logprobs);
+
+  // Draws the next token without recording it.
+  absl::StatusOr<Token> Peek(Logits logits, Mask mask = std::nullopt);
+  absl::StatusOr<Token> Peek(Logits logits, Mask mask, const LogprobRequest& request,
+                             Logprobs& logprobs);
+
+  // Records a token as output. Mirostat and adaptive-p learn from it only if the latest Peek drew
+  // it, since they know the probability of no other.
+  absl::Status Push(Token token);
+
+  // The tokens that the next draw chooses among. It sorts them, so it is slower than a draw.
+  absl::StatusOr<Distribution> Probabilities(Logits logits, Mask mask = std::nullopt) const;
+
+  // Undoes the last `count` tokens of the output exactly, adaptive state included.
+  absl::Status Rewind(size_t count);
+
+  // Starts again from this prompt, with the same seed.
+  absl::Status SetPrompt(std::span<const Token> prompt);
+
+  // Starts again with no prompt. If the options give no seed, takes a new one.
+  void Reset();
+
+  // Changes the options between tokens. History and adaptive state stay.
+  absl::Status SetOptions(Options options);
+
+  // A copy whose draws are independent of those of every other sequence number.
+  Sampler Fork(uint64_t sequence) const;
+
+  const Options& options() const;
+  uint64_t seed() const;  // The one in use, given or not.
+  std::span<const Token> prompt() const;
+  std::span<const Token> output() const;
+
+ private:
+  struct State;
+  explicit Sampler(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace kbt
+
+#endif  // KBT_SAMPLER_SAMPLER_H_

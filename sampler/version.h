@@ -1,0 +1,13 @@
+#ifndef KBT_SAMPLER_VERSION_H_
+#define KBT_SAMPLER_VERSION_H_
+
+namespace kbt {
+
+inline constexpr char kVersion[] = "0.1.0-dev";
+
+// Names the rule that turns a seed and a history into clocks (docs/design.md).
+inline constexpr int kStreamVersion = 1;
+
+}  // namespace kbt
+
+#endif  // KBT_SAMPLER_VERSION_H_
