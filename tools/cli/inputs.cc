@@ -1,0 +1,161 @@
+#include "tools/cli/inputs.h"
+
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "sampler/internal/status.h"
+#include "sampler/simd.h"
+#include "tools/cli/terminal.h"
+#include "tools/io/files.h"
+#include "tools/io/vocabulary.h"
+
+namespace kbt::cli {
+namespace {
+
+using internal::Refuse;
+using internal::Within;
+
+std::string FlagFor(const OptionInfo& option) {
+  return "--" + absl::StrReplaceAll(option.name, {{"_", "-"}});
+}
+
+absl::StatusOr<Options> LoadOptions(const Arguments& arguments, const Vocabulary* vocabulary) {
+  KBT_ASSIGN_OR_RETURN(const Dialect dialect,
+                       DialectNamed(arguments.Text("--dialect").value_or("kbt")));
+  std::string json = arguments.Text("--options").value_or("{}");
+  std::string source = "--options";
+  if (!absl::StripLeadingAsciiWhitespace(json).starts_with('{')) {
+    source = json;
+    KBT_ASSIGN_OR_RETURN(json, io::ReadFile(source));
+  }
+  KBT_ASSIGN_OR_RETURN(Options options, Within(ReadOptions(json, dialect, vocabulary), source));
+  for (const OptionInfo& option : DescribeOptions()) {
+    if (const auto text = arguments.Text(FlagFor(option))) {
+      KBT_RETURN_IF_ERROR(SetOption(options, option.name, *text));
+    }
+  }
+  KBT_RETURN_IF_ERROR(Validate(options));
+  return options;
+}
+
+// xgrammar holds the words as signed, so take either.
+absl::StatusOr<std::optional<std::vector<uint32_t>>> LoadMask(const Arguments& arguments) {
+  const std::optional<std::string> text = arguments.Text("--mask");
+  if (!text) return std::nullopt;
+  std::vector<uint32_t> words;
+  for (const std::string_view item :
+       absl::StrSplit(*text, absl::ByAnyChar("[], \n"), absl::SkipEmpty())) {
+    int64_t word = 0;
+    const bool parsed =
+        item.starts_with("0x") ? absl::SimpleHexAtoi(item, &word) : absl::SimpleAtoi(item, &word);
+    if (!parsed || word < INT32_MIN || word > UINT32_MAX) {
+      return Refuse("--mask: ", io::Quote(item), " is not a 32-bit word");
+    }
+    words.push_back(static_cast<uint32_t>(word));
+  }
+  return words;
+}
+
+}  // namespace
+
+absl::StatusOr<std::optional<std::vector<Token>>> LoadIds(const Arguments& arguments,
+                                                          std::string_view flag) {
+  const std::optional<std::string> text = arguments.Text(flag);
+  if (!text) return std::nullopt;
+  if (text->find_first_not_of("[] ") == text->npos) return std::vector<Token>();
+  return Within(io::ParseIds(*text), flag);
+}
+
+std::vector<Flag> RowFlags() {
+  return {
+      {"ROWS", "FILE", "A .npy file, a text file with a row a line, or - for standard input"},
+      {"--logits", "Z,Z,...", "One row, in place of ROWS"},
+      {"--simd", "TARGET", "Runs on a lower instruction set; --version lists them"},
+  };
+}
+
+absl::StatusOr<io::Rows> LoadRows(const Arguments& arguments) {
+  if (const auto target = arguments.Text("--simd")) KBT_RETURN_IF_ERROR(SetSimdTarget(*target));
+  const std::optional<std::string> path = arguments.Text("ROWS");
+  const std::optional<std::string> text = arguments.Text("--logits");
+  if (path && text) return Refuse("give ROWS or --logits, not both; ROWS is ", io::Quote(*path));
+  if (!path && !text) return Refuse("give ROWS, or a row with --logits; see --help");
+  KBT_ASSIGN_OR_RETURN(io::Rows rows,
+                       text ? io::Rows::FromText(*text, "--logits") : io::Rows::FromFile(*path));
+  for (const std::string& note : rows.notes()) Tell("note", note);
+  return rows;
+}
+
+std::string Settings::Label(Token id) const {
+  if (!vocabulary || id >= std::ssize(vocabulary->texts) || vocabulary->texts[id].empty())
+    return "";
+  return absl::StrCat("\"", Printable(absl::StrReplaceAll(vocabulary->texts[id], {{"\\", "\\\\"}})),
+                      "\"");
+}
+
+std::vector<Flag> SettingFlags() {
+  std::vector<Flag> flags = {
+      {"--options", "JSON|FILE", "Settings as JSON; flags override them"},
+      {"--dialect", "NAME", "Of --options: kbt, openai, transformers, llama.cpp or vllm"},
+      {"--vocab", "FILE", "A tokenizer.json or vocab.json, for the text of tokens"},
+  };
+  for (const OptionInfo& option : DescribeOptions()) {
+    const std::string help = absl::StrCat(
+        option.help, option.default_value.empty() ? "" : " Default: ", option.default_value);
+    flags.push_back({FlagFor(option), std::string(option.form), help, "Settings"});
+  }
+  return flags;
+}
+
+absl::StatusOr<Settings> LoadSettings(const Arguments& arguments) {
+  Settings settings;
+  if (const auto path = arguments.Text("--vocab")) {
+    KBT_ASSIGN_OR_RETURN(const std::string json, io::ReadFile(*path));
+    KBT_ASSIGN_OR_RETURN(settings.vocabulary, Within(io::ParseVocabulary(json), *path));
+  }
+  KBT_ASSIGN_OR_RETURN(
+      settings.options,
+      LoadOptions(arguments, settings.vocabulary ? &*settings.vocabulary : nullptr));
+  return settings;
+}
+
+absl::Status Job::ForEachRow(const std::function<absl::Status(size_t, Logits)>& visit) {
+  return rows.ForEach(
+      [&](size_t i, Logits row) { return visit(i, ids ? Logits::ShortList(*ids, row) : row); });
+}
+
+void Job::TellSeed(bool draws) const {
+  const Options& o = settings.options;
+  const bool greedy = o.temperature == 0 && o.dynatemp_range == 0;
+  if (o.seed || (o.xtc_probability == 0 && (!draws || greedy))) return;
+  Tell("note", absl::StrCat("to repeat this run, add --seed ", sampler.seed()));
+}
+
+std::vector<Flag> JobFlags(std::vector<Flag> own) {
+  const std::vector<Flag> step = {
+      {"--prompt", "ID,ID,...", "The history before the first row"},
+      {"--ids", "ID,ID,...", "Reads each row as a short list: the logits of these tokens"},
+      {"--mask", "WORD,...", "A grammar's bitmask, as 32-bit words: 0x5 allows tokens 0 and 2"},
+      {"--json", "", "Prints a JSON object a line"},
+  };
+  for (const std::vector<Flag>& more : {RowFlags(), step, SettingFlags()})
+    own.insert(own.end(), more.begin(), more.end());
+  return own;
+}
+
+absl::StatusOr<Job> LoadJob(const Arguments& arguments) {
+  KBT_ASSIGN_OR_RETURN(Settings settings, LoadSettings(arguments));
+  KBT_ASSIGN_OR_RETURN(Sampler sampler, Sampler::Create(settings.options));
+  KBT_ASSIGN_OR_RETURN(const auto prompt, LoadIds(arguments, "--prompt"));
+  if (prompt) KBT_RETURN_IF_ERROR(sampler.SetPrompt(*prompt));
+  KBT_ASSIGN_OR_RETURN(auto ids, LoadIds(arguments, "--ids"));
+  KBT_ASSIGN_OR_RETURN(auto mask, LoadMask(arguments));
+  KBT_ASSIGN_OR_RETURN(io::Rows rows, LoadRows(arguments));
+  return Job{std::move(settings), std::move(sampler), std::move(rows), std::move(ids),
+             std::move(mask)};
+}
+
+}  // namespace kbt::cli

@@ -1,0 +1,54 @@
+// The flags that several commands share, and what they load.
+
+#ifndef KBT_TOOLS_CLI_INPUTS_H_
+#define KBT_TOOLS_CLI_INPUTS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "sampler/dialects.h"
+#include "sampler/sampler.h"
+#include "tools/cli/command.h"
+#include "tools/io/rows.h"
+
+namespace kbt::cli {
+
+// Nothing if the flag was not given.
+absl::StatusOr<std::optional<std::vector<Token>>> LoadIds(const Arguments& arguments,
+                                                          std::string_view flag);
+
+std::vector<Flag> RowFlags();
+absl::StatusOr<io::Rows> LoadRows(const Arguments& arguments);
+
+struct Settings {
+  Options options;
+  std::optional<Vocabulary> vocabulary;
+
+  // The token's text, safe to print and in quotes; empty if it is unknown.
+  std::string Label(Token id) const;
+};
+std::vector<Flag> SettingFlags();
+absl::StatusOr<Settings> LoadSettings(const Arguments& arguments);
+
+// All that a command needs to put rows through a sampler.
+struct Job {
+  Settings settings;
+  Sampler sampler;
+  io::Rows rows;
+  std::optional<std::vector<Token>> ids;  // The rows are short lists of these.
+  std::optional<std::vector<uint32_t>> mask;
+
+  absl::Status ForEachRow(const std::function<absl::Status(size_t, Logits)>& visit);
+
+  // Tells the user the seed, if the system chose it and the output depends on it.
+  void TellSeed(bool draws) const;
+};
+std::vector<Flag> JobFlags(std::vector<Flag> own);
+absl::StatusOr<Job> LoadJob(const Arguments& arguments);
+
+}  // namespace kbt::cli
+
+#endif  // KBT_TOOLS_CLI_INPUTS_H_

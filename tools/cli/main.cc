@@ -1,0 +1,91 @@
+// The kbt command.
+
+#include <cstdlib>
+#include <exception>
+#include <filesystem>
+#include <new>
+
+#include "CLI/CLI.hpp"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "sampler/internal/status.h"
+#include "sampler/simd.h"
+#include "sampler/version.h"
+#include "tools/cli/command.h"
+#include "tools/cli/terminal.h"
+
+namespace kbt::cli {
+namespace {
+
+std::string Examples(std::string_view lines) {
+  return absl::StrCat("Examples:\n  ", absl::StrReplaceAll(lines, {{"\n", "\n  "}}));
+}
+
+void Declare(const Command& command, CLI::App& app, Arguments& arguments) {
+  CLI::App& sub = *app.add_subcommand(command.name, command.summary);
+  sub.footer(Examples(command.examples));
+  for (const Flag& flag : command.flags) {
+    const auto store = [&arguments, name = flag.name](const std::string& text) {
+      arguments.Set(name, text);
+    };
+    CLI::Option* option = flag.form.empty() ? sub.add_flag_callback(
+                                                  flag.name, [store] { store(""); }, flag.help)
+                          : flag.form == "BOOL"
+                              ? sub.add_flag(flag.name, flag.help)->each(store)
+                              : sub.add_option_function<std::string>(flag.name, store, flag.help);
+    option->type_name(flag.form)->group(flag.group);
+  }
+}
+
+absl::Status Main(int argc, char** argv) {
+  // `bazel run` starts in its own tree.
+  if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY"))
+    std::filesystem::current_path(folder);
+
+  CLI::App app("kbt turns rows of LLM logits into tokens, exactly and repeatably.", "kbt");
+  app.get_formatter()->enable_footer_formatting(false);
+  app.get_formatter()->column_width(38);
+  app.require_subcommand(0, 1);
+  app.set_version_flag("--version",
+                       absl::StrCat("kbt ", kVersion, "\nclocks: stream version ", kStreamVersion,
+                                    "\nSIMD: ", SimdTarget(), " (this CPU runs ",
+                                    absl::StrJoin(SimdTargets(), ", "), ")"));
+  const Command commands[] = {SampleCommand(), ProbsCommand(), OptionsCommand()};
+  Arguments arguments;
+  std::vector<std::string_view> first_examples;
+  for (const Command& command : commands) {
+    Declare(command, app, arguments);
+    first_examples.push_back(
+        std::string_view(command.examples).substr(0, command.examples.find('\n')));
+  }
+  app.footer(Examples(absl::StrJoin(first_examples, "\n")));
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    return Print(app.help());
+  } catch (const CLI::CallForVersion& version) {
+    return Print(version.what());
+  }
+  for (const Command& command : commands) {
+    if (app.got_subcommand(command.name)) return command.run(arguments);
+  }
+  return internal::Refuse("name a command, such as sample or probs; see --help");
+}
+
+}  // namespace
+}  // namespace kbt::cli
+
+int main(int argc, char** argv) {
+  absl::Status status;
+  try {
+    status = kbt::cli::Main(argc, argv);
+  } catch (const std::bad_alloc&) {
+    status = absl::ResourceExhaustedError("out of memory");
+  } catch (const std::exception& error) {
+    status = absl::InvalidArgumentError(error.what());
+  }
+  status.Update(kbt::cli::Flush());
+  if (!status.ok()) kbt::cli::Tell("error", status.message());
+  return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
+}

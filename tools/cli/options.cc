@@ -1,0 +1,30 @@
+// kbt options: what a request, or some flags, come to in kbt's own terms.
+
+#include "sampler/internal/status.h"
+#include "tools/cli/command.h"
+#include "tools/cli/inputs.h"
+#include "tools/cli/terminal.h"
+
+namespace kbt::cli {
+namespace {
+
+absl::Status Run(const Arguments& arguments) {
+  KBT_ASSIGN_OR_RETURN(const Settings settings, LoadSettings(arguments));
+  return Print(ToJson(settings.options));
+}
+
+}  // namespace
+
+Command OptionsCommand() {
+  return {
+      .name = "options",
+      .summary = "Prints the settings as kbt's own JSON, which --options reads back",
+      .examples =
+          "kbt options --temperature 0.8 --top-p 0.9 > options.json\n"
+          "kbt options --dialect llama.cpp --options '{\"repeat_penalty\": 1.1}'",
+      .flags = SettingFlags(),
+      .run = Run,
+  };
+}
+
+}  // namespace kbt::cli

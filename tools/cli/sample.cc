@@ -1,0 +1,91 @@
+// kbt sample: draws a token from each row.
+
+#include <optional>
+
+#include "absl/strings/str_format.h"
+#include "sampler/internal/status.h"
+#include "tools/cli/command.h"
+#include "tools/cli/inputs.h"
+#include "tools/cli/terminal.h"
+
+namespace kbt::cli {
+namespace {
+
+absl::StatusOr<Scale> ScaleNamed(std::string_view name) {
+  if (name == "raw") return Scale::kRaw;
+  if (name == "tempered") return Scale::kTempered;
+  if (name == "final") return Scale::kFinal;
+  return internal::Refuse("--scale must be raw, tempered or final; got ", io::Quote(name));
+}
+
+Json ToJson(const std::vector<TokenLogprob>& entries) {
+  Json list = Json::array();
+  for (const auto& [id, logprob] : entries) list.push_back({{"id", id}, {"logprob", logprob}});
+  return list;
+}
+
+absl::Status PrintStep(const Job& job, size_t row, Token token, const Logprobs* logprobs) {
+  Json step = {{"token", token}, {"row", row}, {"seed", job.sampler.seed()}};
+  if (const auto& vocabulary = job.settings.vocabulary;
+      !job.settings.Label(token).empty() && vocabulary) {
+    step["text"] = vocabulary->texts[token];
+  }
+  if (logprobs != nullptr) {
+    step["logprob"] = logprobs->drawn.logprob;
+    step["rank"] = logprobs->rank;
+    step["top_logprobs"] = ToJson(logprobs->top);
+    step["named_logprobs"] = ToJson(logprobs->named);
+  }
+  return PrintJson(step);
+}
+
+absl::Status Run(const Arguments& arguments) {
+  KBT_ASSIGN_OR_RETURN(const uint64_t draws, arguments.Count("--draws", 1));
+  if (draws == 0) return internal::Refuse("--draws must be at least 1");
+  const bool wants_logprobs =
+      arguments.Has("--logprobs") || arguments.Has("--logprob-ids") || arguments.Has("--scale");
+  const bool as_json = arguments.Has("--json") || wants_logprobs;
+  LogprobRequest request;
+  KBT_ASSIGN_OR_RETURN(request.top, arguments.Count("--logprobs", 0));
+  KBT_ASSIGN_OR_RETURN(request.scale, ScaleNamed(arguments.Text("--scale").value_or("raw")));
+  KBT_ASSIGN_OR_RETURN(const auto named, LoadIds(arguments, "--logprob-ids"));
+  if (named) request.ids = *named;
+  KBT_ASSIGN_OR_RETURN(Job job, LoadJob(arguments));
+
+  Logprobs logprobs;
+  KBT_RETURN_IF_ERROR(job.ForEachRow([&](size_t row, Logits logits) -> absl::Status {
+    for (uint64_t i = 0; i < draws; ++i) {
+      KBT_ASSIGN_OR_RETURN(const Token token,
+                           wants_logprobs ? job.sampler.Sample(logits, job.mask, request, logprobs)
+                                          : job.sampler.Sample(logits, job.mask));
+      const std::string label = job.settings.Label(token);
+      KBT_RETURN_IF_ERROR(as_json ? PrintStep(job, row, token, wants_logprobs ? &logprobs : nullptr)
+                                  : Print(absl::StrCat(token, label.empty() ? "" : "\t", label)));
+    }
+    return absl::OkStatus();
+  }));
+  if (!as_json) job.TellSeed(/*draws=*/true);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Command SampleCommand() {
+  return {
+      .name = "sample",
+      .summary = "Draws a token from each row; the rows are successive steps of one sequence",
+      .examples =
+          "kbt sample --logits 3,1,0.2 --temperature 1.7 --seed 1 --draws 10\n"
+          "kbt sample rows.npy --top-p 0.9 --logprobs 5\n"
+          "kbt sample rows.npy --options generation_config.json --dialect transformers",
+      .flags = JobFlags({
+          {"--draws", "N", "Repeats each row for N steps"},
+          {"--logprobs", "N", "Prints JSON with the token's logprob and rank, and the top N"},
+          {"--logprob-ids", "ID,ID,...", "Also gives the logprobs of these tokens"},
+          {"--scale", "NAME", "Of the logprobs: raw (the default), tempered or final"},
+      }),
+      .run = Run,
+  };
+}
+
+}  // namespace kbt::cli

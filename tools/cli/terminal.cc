@@ -1,0 +1,78 @@
+#include "tools/cli/terminal.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <clocale>
+#include <cmath>
+#include <cstdio>
+#include <cstring>
+#include <cwchar>
+
+#include "absl/strings/str_format.h"
+#include "sampler/internal/status.h"
+
+namespace kbt::cli {
+namespace {
+
+bool IsControl(wchar_t c) {
+  return c < 0x20 || (c >= 0x7F && c < 0xA0) || c == 0x61C || c == 0x200E || c == 0x200F ||
+         (c >= 0x2028 && c <= 0x202E) || (c >= 0x2066 && c <= 0x2069) || c > 0x10FFFF;
+}
+
+absl::Status Written(bool ok) {
+  return ok ? absl::OkStatus()
+            : internal::Refuse("cannot write the output: ", std::strerror(errno));
+}
+
+}  // namespace
+
+std::string Printable(std::string_view text) {
+  [[maybe_unused]] static const char* const utf8 = std::setlocale(LC_CTYPE, "C.UTF-8");
+  std::string shown;
+  while (!text.empty()) {
+    wchar_t c = 0;
+    std::mbstate_t state = {};
+    size_t length = std::mbrtowc(&c, text.data(), text.size(), &state);
+    if (length <= text.size() && !IsControl(c)) {
+      shown += text.substr(0, length);
+    } else {
+      length = 1;
+      shown += text[0] == '\n'   ? "\\n"
+               : text[0] == '\t' ? "\\t"
+                                 : absl::StrFormat("\\x%02x", static_cast<unsigned char>(text[0]));
+    }
+    text.remove_prefix(length);
+  }
+  return shown;
+}
+
+absl::Status Print(std::string_view line) {
+  return Written(std::fwrite(line.data(), 1, line.size(), stdout) == line.size() &&
+                 std::fputc('\n', stdout) != EOF);
+}
+
+absl::Status PrintJson(const Json& object) {
+  return Print(object.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace));
+}
+
+absl::Status Flush() { return Written(std::fflush(stdout) == 0); }
+
+void Tell(std::string_view kind, std::string_view message) {
+  absl::FPrintF(stderr, "kbt: %s: %s\n", kind, Printable(message));
+}
+
+std::string Bar(double share, int width) {
+  constexpr std::string_view kEighths[] = {" ", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
+  std::string bar;
+  const long filled = std::lround(share * width * 8);
+  for (long cell = 0; cell < width; ++cell) bar += kEighths[std::clamp(filled - 8 * cell, 0L, 8L)];
+  return bar;
+}
+
+std::string Percent(double share) {
+  const double percent = 100 * share;
+  return percent > 0 && percent < 0.005 ? absl::StrFormat("%.0e %%", percent)
+                                        : absl::StrFormat("%.2f %%", percent);
+}
+
+}  // namespace kbt::cli

@@ -1,0 +1,34 @@
+// What the command writes: results to stdout, messages to stderr.
+
+#ifndef KBT_TOOLS_CLI_TERMINAL_H_
+#define KBT_TOOLS_CLI_TERMINAL_H_
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "nlohmann/json.hpp"
+
+namespace kbt::cli {
+
+using Json = nlohmann::ordered_json;
+
+// Text that no terminal obeys: control codes, direction marks and broken UTF-8 become \x escapes.
+std::string Printable(std::string_view text);
+
+// Each adds a newline, and fails on a full disk or a closed pipe.
+absl::Status Print(std::string_view line);
+absl::Status PrintJson(const Json& object);
+absl::Status Flush();
+
+void Tell(std::string_view kind, std::string_view message);  // "kbt: note: ..."
+
+// A bar of `width` cells at a share of 1, padded to that width.
+std::string Bar(double share, int width);
+
+// "83.60 %", with digits enough that a small share does not read as none.
+std::string Percent(double share);
+
+}  // namespace kbt::cli
+
+#endif  // KBT_TOOLS_CLI_TERMINAL_H_
