@@ -1,0 +1,83 @@
+// A warm sampler allocates nothing, but to grow its history.
+
+#include <cstdlib>
+#include <new>
+
+#include "sampler/dialects.h"
+#include "tests/support/cases.h"
+#include "tests/support/testing.h"
+
+namespace {
+size_t allocations = 0;
+size_t allocated_bytes = 0;
+}  // namespace
+
+// Not inlined, or GCC warns that new is paired with free.
+[[gnu::noinline]] void* operator new(size_t size) {
+  ++allocations;
+  allocated_bytes += size;
+  if (void* memory = std::malloc(size)) return memory;
+  throw std::bad_alloc();
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, size_t) noexcept { std::free(memory); }
+
+namespace kbt::testing {
+namespace {
+
+TEST(Allocation, TheCounterCounts) {
+  const size_t before = allocations;
+  EXPECT_THAT(Make({}).Probabilities(Row{1, 2}), IsOk());
+  EXPECT_GT(allocations, before);
+}
+
+TEST(Allocation, NoneOnceWarmWhateverTheRowAndOptions) {
+  size_t drawn = 0;
+  for (uint64_t seed = 0; seed < 150; ++seed) {
+    Dice dice(seed);
+    const Row& first = RealRows()[0];
+    const Ids favourites = Favourites(first, first.size(), dice);
+    Options options = RandomStages(dice, 0.2);
+    AddRandomEdits(options, favourites, dice);
+    Sampler sampler = Make(options, RandomText(favourites, 50, dice));
+    const std::vector<uint32_t> words = RandomMask(first.size(), dice);
+    const Mask mask = seed % 2 ? Mask(words) : std::nullopt;
+    const LogprobRequest request = {
+        .scale = static_cast<Scale>(seed % 3), .top = 5, .ids = favourites};
+    Logprobs logprobs;
+    logprobs.top.reserve(request.top);
+    if (!sampler.Peek(first, mask, request, logprobs).ok()) continue;
+
+    const size_t before = allocations;
+    for (const Row& row : RealRows()) {
+      drawn += sampler.Peek(row, mask).ok() && sampler.Peek(row, mask, request, logprobs).ok();
+    }
+    ASSERT_EQ(allocations, before) << ToJson(options);
+  }
+  EXPECT_GT(drawn, 1000);
+}
+
+TEST(Allocation, HistoryGrowthIsAmortised) {
+  Sampler sampler = Make({.seed = 1,
+                          .mirostat = 2,
+                          .repetition_penalty = 1.1,
+                          .frequency_penalty = 0.1,
+                          .frequency_window = 64,
+                          .dry_multiplier = 0.8});
+  const Row row(1000, 0);
+  Draw(sampler, row, 16'500);
+  const size_t before = allocations;
+  for (int i = 0; i < 16'000; ++i) ASSERT_TRUE(sampler.Sample(row).ok());
+  EXPECT_LE(allocations - before, 5);  // One doubling of each array that follows the history.
+}
+
+TEST(Allocation, AnIdleSamplerIsSmall) {
+  const size_t before = allocated_bytes;
+  const auto sampler = Sampler::Create(
+      {.temperature = 0.8, .top_k = 40, .top_p = 0.9, .seed = 1, .repetition_penalty = 1.1});
+  EXPECT_LT(allocated_bytes - before, 2048);
+  EXPECT_THAT(sampler, IsOk());
+}
+
+}  // namespace
+}  // namespace kbt::testing

@@ -1,0 +1,179 @@
+// The fast path gives the reference's tokens and distribution, on every target.
+
+#include "sampler/internal/reference.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <optional>
+
+#include "sampler/dialects.h"
+#include "tests/support/cases.h"
+#include "tests/support/testing.h"
+
+namespace kbt::testing {
+namespace {
+
+using internal::Reference;
+
+// KBT_CASES=100 runs a hundred times as many.
+uint64_t Cases(uint64_t usual) {
+  const char* factor = std::getenv("KBT_CASES");
+  return usual * (factor ? std::strtoull(factor, nullptr, 10) : 1);
+}
+
+struct Case {
+  TypedRow row;
+  Options options;
+  Ids prompt = {};
+  std::optional<std::vector<uint32_t>> mask = {};
+};
+
+void ExpectSameDistribution(const Distribution& got, const Distribution& wanted) {
+  ASSERT_EQ(got.ids.size(), wanted.ids.size());
+  ASSERT_EQ(got.ids, wanted.ids);
+  for (size_t i = 0; i < got.ids.size(); ++i) {
+    const double p = wanted.probabilities[i];
+    if (std::abs(got.probabilities[i] - p) > 1e-9 * p + 1e-300)
+      FAIL() << "rank " << i << ": " << got.probabilities[i] << " for " << p;
+  }
+}
+
+// Returns how many tokens were drawn before an error, which must be the reference's too.
+size_t ExpectSameSteps(const Case& c, size_t steps) {
+  const Logits logits = c.row.logits();
+  SCOPED_TRACE(ToJson(c.options) + ", size " + std::to_string(logits.size()));
+  Reference reference(c.options, c.prompt);
+  std::vector<absl::StatusOr<Reference::Step>> wanted;
+  while (wanted.size() < steps && (wanted.empty() || wanted.back().ok())) {
+    wanted.push_back(reference.Sample(logits, c.mask));
+  }
+  OnEveryTarget([&] {
+    Sampler sampler = Make(c.options, c.prompt);
+    for (const auto& step : wanted) {
+      SCOPED_TRACE(sampler.output().size());
+      if (step.ok() && (&step == &wanted.front() || &step == &wanted.back())) {
+        ExpectSameDistribution(sampler.Probabilities(logits, c.mask).value(), step->kept);
+      }
+      const absl::StatusOr<Token> token = sampler.Sample(logits, c.mask);
+      ASSERT_EQ(token.status().code(), step.status().code()) << token.status();
+      ASSERT_EQ(token.value_or(-1), step.ok() ? step->token : -1);
+    }
+  });
+  return wanted.size() - (wanted.back().ok() ? 0 : 1);
+}
+
+size_t AwkwardSize(Dice& dice) {
+  const size_t edge = dice.OneOf<size_t>({1, 8, 16, 32, 64, 256, 512, 1024, 4096});
+  return dice.Chance(0.7) ? std::max<size_t>(1, edge + dice.Below(5) - 1) - (edge > 1 ? 1 : 0)
+                          : 1 + dice.Below(2000);
+}
+
+TypedRow InAnyType(const Row& values, Dice& dice) {
+  return {values, static_cast<DType>(dice.Below(3)), dice.Below(64)};
+}
+
+// Runs seeded cases until one fails, and makes sure that most of them drew tokens.
+template <class MakeCase>
+void CheckCases(uint64_t count, size_t steps, MakeCase make) {
+  size_t drawn = 0;
+  for (uint64_t seed = 0; seed < Cases(count) && !::testing::Test::HasFailure(); ++seed) {
+    SCOPED_TRACE("case " + std::to_string(seed));
+    Dice dice(seed);
+    drawn += ExpectSameSteps(make(seed, dice), steps);
+  }
+  EXPECT_GT(drawn, Cases(count) * steps / 2);
+}
+
+TEST(Reference, StagesOnEveryShape) {
+  CheckCases(4000, 4, [](uint64_t seed, Dice& dice) {
+    const Row row = MakeRow(static_cast<Shape>(seed % kShapes), AwkwardSize(dice), dice);
+    return Case{InAnyType(row, dice), RandomStages(dice, dice.OneOf({0.1, 0.2, 0.4}))};
+  });
+}
+
+TEST(Reference, EveryLengthAcrossTheFirstBlockEdges) {
+  CheckCases(530, 2, [](uint64_t seed, Dice& dice) {
+    Row row = MakeRow(Shape::kFlat, 1 + seed % 530, dice);
+    row.back() += 6;  // Where a dropped tail would lose it.
+    return Case{InAnyType(row, dice), RandomStages(dice, 0.1)};
+  });
+}
+
+TEST(Reference, WholeRealRows) {
+  CheckCases(64, 3, [](uint64_t seed, Dice& dice) {
+    return Case{InAnyType(RealRows()[seed % RealRows().size()], dice), RandomStages(dice, 0.15)};
+  });
+}
+
+TEST(Reference, LongRowsOfEveryShape) {
+  CheckCases(60, 2, [](uint64_t seed, Dice& dice) {
+    const Row row = MakeRow(static_cast<Shape>(seed % kShapes), 16000 + dice.Below(54000), dice);
+    return Case{InAnyType(row, dice), RandomStages(dice, 0.2)};
+  });
+}
+
+// Here the pruning does most, and a bound that is a little too tight loses a close race.
+TEST(Reference, ManyRacesOnOneRow) {
+  CheckCases(20, 300, [](uint64_t seed, Dice& dice) {
+    const Options options = {.temperature = dice.Between(0.7, 2),
+                             .top_p = seed % 2 ? 1 : dice.Between(0.3, 1),
+                             .seed = seed};
+    return Case{{MakeRow(seed % 4 < 2 ? Shape::kReal : Shape::kFlat, 1500, dice), DType::kFloat32},
+                options};
+  });
+}
+
+TEST(Reference, EditsHistoriesMasksAndPadding) {
+  CheckCases(3000, 8, [](uint64_t seed, Dice& dice) {
+    const size_t size = AwkwardSize(dice) % 1100 + 1;
+    Row row = MakeRow(static_cast<Shape>(seed % kShapes), size, dice);
+    Options options = RandomStages(dice, 0.1);
+    const Ids favourites = Favourites(row, size, dice);
+    AddRandomEdits(options, favourites, dice);
+    if (dice.Chance(0.1)) row[favourites.back()] = dice.OneOf({NAN, -NAN, kInf});  // Often banned.
+    if (dice.Chance(0.3)) {
+      options.vocab_size = static_cast<int64_t>(size);
+      row.resize(size + dice.Below(300), dice.OneOf({NAN, 1e4f}));
+    }
+    Case c = {InAnyType(row, dice), options, RandomText(favourites, dice.Below(60), dice)};
+    if (dice.Chance(0.4)) c.mask = RandomMask(size, dice);
+    return c;
+  });
+}
+
+TEST(Reference, ShortListIsTheRowWithTheRestDead) {
+  for (uint64_t seed = 0; seed < Cases(500) && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Dice dice(seed);
+    Row row(AwkwardSize(dice), -kInf);
+    const Row listed = MakeRow(static_cast<Shape>(seed % kShapes),
+                               1 + dice.Below(std::min<size_t>(row.size(), 300)), dice);
+    Ids ids;
+    while (ids.size() < listed.size()) {
+      const auto id = static_cast<Token>(dice.Below(row.size()));
+      if (std::ranges::count(ids, id) > 0) continue;
+      row[id] = listed[ids.size()];
+      ids.push_back(id);
+    }
+    Options options = RandomStages(dice, 0.15);
+    if (options.mirostat == 1 || dice.Chance(0.5)) options.vocab_size = std::ssize(row);
+    AddRandomEdits(options, Favourites(row, row.size(), dice), dice);
+    const std::vector<uint32_t> words = RandomMask(row.size(), dice);
+    const Mask mask = dice.Chance(0.3) ? Mask(words) : std::nullopt;
+    const auto type = static_cast<DType>(dice.Below(3));
+    const TypedRow full(row, type);
+    const TypedRow values(listed, type);
+
+    Reference reference(options);
+    Sampler sampler = Make(options);
+    for (int step = 0; step < 4; ++step) {
+      const auto wanted = reference.Sample(full.logits(), mask);
+      const auto token = sampler.Sample(Logits::ShortList(ids, values.logits()), mask);
+      ASSERT_EQ(token.status().code(), wanted.status().code()) << token.status();
+      ASSERT_EQ(token.value_or(-1), wanted.ok() ? wanted->token : -1);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace kbt::testing

@@ -1,0 +1,181 @@
+// The life of a Sampler: history, seeds, copies and threads.
+
+#include <set>
+#include <thread>
+
+#include "sampler/dialects.h"
+#include "tests/support/cases.h"
+#include "tests/support/testing.h"
+
+namespace kbt::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::IsEmpty;
+
+const Row kEven(64, 0);
+
+// Random options with state of every kind, on a row where they leave a choice.
+template <class Check>
+void ForRandomSamplers(Check check) {
+  for (uint64_t seed = 0; seed < 300 && !::testing::Test::HasFailure(); ++seed) {
+    Dice dice(seed);
+    const Row row = MakeRow(Shape::kFlat, 300, dice);
+    const Ids favourites = Favourites(row, row.size(), dice);
+    Options options = RandomStages(dice, 0.1);
+    AddRandomEdits(options, favourites, dice);
+    options.allowed_token_ids.reset();
+    options.mirostat = static_cast<int64_t>(seed % 4 % 3);
+    options.adaptive_target = seed % 4 == 3 ? std::optional(0.3) : std::nullopt;
+    SCOPED_TRACE(ToJson(options));
+    Sampler sampler = Make(options, RandomText(favourites, dice.Below(20), dice));
+    check(sampler, row, dice);
+  }
+}
+
+void ExpectSameFuture(Sampler a, Sampler b, const Row& row) {
+  EXPECT_EQ(a.Probabilities(row).value().probabilities, b.Probabilities(row).value().probabilities);
+  EXPECT_EQ(Draw(a, row, 10), Draw(b, row, 10));
+}
+
+TEST(Sampler, PushOfPeekIsSample) {
+  ForRandomSamplers([](Sampler& sampler, const Row& row, Dice&) {
+    Sampler twin = sampler;
+    for (const Token token : Draw(twin, row, 10)) {
+      EXPECT_EQ(sampler.Peek(row).value(), token);
+      ASSERT_THAT(sampler.Push(sampler.Peek(row).value()), IsOk());
+    }
+    ExpectSameFuture(sampler, twin, row);
+  });
+}
+
+TEST(Sampler, RewindEqualsNeverHavingGoneOn) {
+  ForRandomSamplers([](Sampler& sampler, const Row& row, Dice& dice) {
+    Draw(sampler, row, dice.Below(12));
+    const Sampler stayed = sampler;
+    const size_t steps = dice.Below(30);
+    for (size_t i = 0; i < steps; ++i) {
+      ASSERT_THAT(dice.Chance(0.2) ? sampler.Push(7) : sampler.Sample(row).status(), IsOk());
+    }
+    const size_t first = dice.Below(steps + 1);
+    ASSERT_THAT(sampler.Rewind(first), IsOk());
+    ASSERT_THAT(sampler.Rewind(steps - first), IsOk());
+    ExpectSameFuture(sampler, stayed, row);
+  });
+}
+
+TEST(Sampler, SetPromptAndSetOptionsLeaveNothingStale) {
+  ForRandomSamplers([](Sampler& sampler, const Row& row, Dice&) {
+    const Sampler fresh = sampler;
+    Draw(sampler, row, 10);
+    Sampler changed = sampler;
+    ASSERT_THAT(changed.SetOptions({.top_k = 2}), IsOk());
+    ASSERT_THAT(changed.SetOptions(sampler.options()), IsOk());
+    ExpectSameFuture(changed, sampler, row);
+    ASSERT_THAT(sampler.SetPrompt(sampler.prompt()), IsOk());
+    ExpectSameFuture(sampler, fresh, row);
+  });
+}
+
+TEST(Sampler, AnErrorChangesNothing) {
+  ForRandomSamplers([](Sampler& sampler, const Row& row, Dice&) {
+    Sampler untouched = sampler;
+    const Token token = sampler.Peek(row).value();
+    Logprobs logprobs;
+    EXPECT_FALSE(sampler.Sample(Row(row.size(), NAN)).ok());
+    EXPECT_FALSE(sampler.Sample(row, std::span<const uint32_t>()).ok());
+    EXPECT_FALSE(sampler.Sample(row, {}, {.ids = Ids{300}}, logprobs).ok());
+    EXPECT_FALSE(sampler.Push(-1).ok());
+    EXPECT_FALSE(sampler.Rewind(1).ok());
+    EXPECT_FALSE(sampler.SetPrompt(Ids{1, -1}).ok());
+    EXPECT_FALSE(sampler.SetOptions({.top_p = 2}).ok());
+    ASSERT_THAT(sampler.Push(token), IsOk());
+    Draw(untouched, row, 1);
+    ExpectSameFuture(sampler, untouched, row);
+  });
+}
+
+TEST(Sampler, APushedTokenThatWasNotDrawnTeachesMirostatNothing) {
+  const Row& row = RealRows().back();
+  Sampler peeked = Make({.seed = 1, .mirostat = 2, .mirostat_eta = 1});
+  Sampler blind = peeked;
+  const Token other = peeked.Peek(row).value() + 1;
+  ASSERT_THAT(peeked.Push(other), IsOk());
+  ASSERT_THAT(blind.Push(other), IsOk());
+  ExpectSameFuture(peeked, blind, row);
+}
+
+TEST(Sampler, ResumingAsAPromptKeepsTheClocks) {
+  Sampler whole = Make({.seed = 1}, {5, 17});
+  const Ids start = Draw(whole, kEven, 2);
+  ExpectSameFuture(whole, Make({.seed = 1}, {5, 17, start[0], start[1]}), kEven);
+}
+
+TEST(Sampler, ForksDivergeAndRepeat) {
+  Sampler sampler = Make({.seed = 1}, {5});
+  std::set<Ids> texts;
+  for (uint64_t sequence = 0; sequence < 8; ++sequence) {
+    Sampler fork = sampler.Fork(sequence);
+    ExpectSameFuture(fork, Make({.seed = 1, .sequence = sequence}, {5}), kEven);
+    texts.insert(Draw(fork, kEven, 10));
+  }
+  EXPECT_EQ(texts.size(), 8);
+}
+
+TEST(Sampler, ASystemSeedCanBeReadAndIsRenewedByResetAlone) {
+  Sampler sampler = Make({});
+  const uint64_t seed = sampler.seed();
+  ExpectSameFuture(sampler, Make({.seed = seed}), kEven);
+  ASSERT_THAT(sampler.SetOptions({.top_k = 3}), IsOk());
+  ASSERT_THAT(sampler.SetPrompt(Ids{1}), IsOk());
+  EXPECT_EQ(sampler.Fork(1).seed(), seed);
+  sampler.Reset();
+  EXPECT_NE(sampler.seed(), seed);
+}
+
+TEST(Sampler, ResetForgetsThePromptAndKeepsAGivenSeed) {
+  Sampler sampler = Make({.seed = 4}, {1, 2});
+  const Ids tokens = Draw(sampler, kEven, 2);
+  EXPECT_THAT(sampler.prompt(), ElementsAre(1, 2));
+  EXPECT_THAT(sampler.output(), ElementsAre(tokens[0], tokens[1]));
+  sampler.Reset();
+  EXPECT_THAT(sampler.prompt(), IsEmpty());
+  ExpectSameFuture(sampler, Make({.seed = 4}), kEven);
+}
+
+TEST(Sampler, NewOptionsSeeTheOldHistory) {
+  Sampler sampler = Make({.temperature = 0});
+  const Row row = {3, 2, 1};
+  EXPECT_THAT(Draw(sampler, row, 2), ElementsAre(0, 0));
+  ASSERT_THAT(sampler.SetOptions({.temperature = 0, .presence_penalty = 5}), IsOk());
+  EXPECT_THAT(Draw(sampler, row, 3), ElementsAre(1, 2, 0));
+}
+
+TEST(Sampler, ThreadsDrawTheSameTokens) {
+  const Sampler original = Make({.top_p = 0.9, .seed = 1, .repetition_penalty = 1.2});
+  std::vector<Ids> texts(4);
+  const auto write = [&](Ids& text) {
+    Sampler copy = original;
+    text = Draw(copy, RealRows().back(), 200);
+  };
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(texts.size());
+    for (Ids& text : texts) threads.emplace_back(write, std::ref(text));
+  }
+  Ids alone;
+  write(alone);
+  EXPECT_THAT(texts, ::testing::Each(alone));
+}
+
+TEST(Simd, ATargetCanBeForced) {
+  const std::vector<std::string_view> targets = SimdTargets();
+  EXPECT_EQ(SimdTarget(), targets.front());
+  EXPECT_THAT(SetSimdTarget(targets.back()), IsOk());
+  EXPECT_EQ(SimdTarget(), targets.back());
+  EXPECT_THAT(SetSimdTarget("MMX"), IsRefused(targets.front()));
+  EXPECT_THAT(SetSimdTarget(targets.front()), IsOk());
+}
+
+}  // namespace
+}  // namespace kbt::testing

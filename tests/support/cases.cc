@@ -1,0 +1,128 @@
+#include "tests/support/cases.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+namespace kbt::testing {
+
+Options RandomStages(Dice& dice, double chance) {
+  // Round values land exactly on thresholds in tied rows.
+  const auto share = [&] {
+    return dice.Chance(0.5) ? dice.Between(0, 1)
+                            : dice.OneOf({0.0, 1e-9, 0.05, 0.25, 0.5, 0.55, 0.9, 0.999, 1.0});
+  };
+  const auto small = [&] {
+    return dice.Chance(0.2) ? share() : std::pow(10, dice.Between(-6, -0.5));
+  };
+  const auto on = [&](double weight = 1) { return dice.Chance(chance * weight); };
+  Options o = {.seed = dice.Word(), .sequence = dice.Below(3)};
+  if (on(2.5))
+    o.temperature = dice.Chance(0.75)
+                        ? dice.Between(0.1, 3)
+                        : dice.OneOf({0.0, 1e-100, 1e-35, 1e-3, 50.0, 1e10, 1e29, 1e38, 1e100});
+  if (on(1.5))
+    o.top_k = dice.OneOf<int64_t>({1, 2, 3, 10, 40, 255, 256, 257, 1000, 20000, INT64_MAX});
+  if (on(2)) o.top_p = share();
+  if (on(1.5)) o.min_p = small();
+  if (on()) o.top_n_sigma = dice.OneOf({0.1, 1.0, 2.0, dice.Between(0, 5)});
+  if (on(0.5)) o.top_h = share();
+  if (on()) o.typical_p = share();
+  if (on(0.5)) o.epsilon_cutoff = small();
+  if (on(0.5)) o.eta_cutoff = small();
+  if (on()) o.xtc_probability = dice.OneOf({0.5, 1.0});
+  o.xtc_threshold = small();
+  if (on(0.5)) o.dynatemp_range = dice.Between(0, 2);
+  o.dynatemp_exponent = dice.OneOf({1.0, 0.0, 0.3, 2.0});
+  if (on()) o.min_keep = dice.OneOf<int64_t>({0, 2, 3, 50, 5000});
+  o.top_k_keeps_ties = dice.Chance(0.3);
+  if (on()) {
+    o.mirostat = dice.OneOf<int64_t>({1, 2});
+    o.mirostat_tau = dice.OneOf({0.0, 1.0, 5.0, dice.Between(0, 12)});
+    o.mirostat_eta = dice.OneOf({0.1, 1.0});
+  } else if (on(0.5)) {
+    o.adaptive_target = share();
+    o.adaptive_decay = dice.OneOf({0.0, 0.5, 0.9});
+  }
+  if (dice.Chance(0.5)) {
+    const auto free_stages = static_cast<size_t>(Stage::kMirostat);
+    for (size_t i = 0; i < free_stages; ++i) {
+      o.order.push_back(static_cast<Stage>(i));
+      std::swap(o.order.back(), o.order[dice.Below(i + 1)]);
+    }
+    o.order.insert(o.order.end(), {Stage::kMirostat, Stage::kAdaptiveP});
+  }
+  return o;
+}
+
+void AddRandomEdits(Options& o, const std::vector<Token>& favourites, Dice& dice) {
+  const auto on = [&] { return dice.Chance(0.25); };
+  const auto text = [&](size_t longest) {
+    return RandomText(favourites, 1 + dice.Below(longest), dice);
+  };
+  const auto bias = [&] {
+    return dice.OneOf({dice.Between(-5, 5), dice.Between(-5, 5), 100.0, -HUGE_VAL});
+  };
+  const auto window = [&] {
+    return dice.OneOf<int64_t>({kWholeHistory, kWholeHistory, 0, 1, 4, 16});
+  };
+  while (on()) o.logit_bias.push_back({text(1)[0], bias()});
+  while (on()) o.sequence_bias.push_back({text(3), bias()});
+  while (on()) o.banned_sequences.push_back(text(3));
+  while (dice.Chance(0.5)) o.dry_sequence_breakers.push_back(text(4));
+  if (dice.Chance(0.1)) o.allowed_token_ids = text(20);
+  if (on()) o.banned_first_token_ids = text(2);
+  if (on()) o.no_repeat_ngram_size = dice.OneOf<int64_t>({1, 2, 3, 5});
+  o.eos_token_ids = text(2);
+  if (on()) o.min_new_tokens = dice.OneOf<int64_t>({1, 3});
+  if (on()) o.min_length = dice.OneOf<int64_t>({2, 20});
+  if (dice.Chance(0.4)) o.repetition_penalty = dice.Between(0.5, 2);
+  if (dice.Chance(0.4)) o.frequency_penalty = dice.Between(-1, 2);
+  if (dice.Chance(0.4)) o.presence_penalty = dice.Between(-1, 2);
+  if (dice.Chance(0.4)) o.dry_multiplier = dice.Between(0.1, 2);
+  o.dry_base = dice.OneOf({1.0, 1.75, 1e10});
+  o.dry_allowed_length = dice.OneOf<int64_t>({0, 1, 2, 2, 4});
+  for (int64_t* w : {&o.repetition_window, &o.frequency_window, &o.presence_window, &o.dry_window})
+    *w = window();
+  for (bool* b : {&o.repetition_sees_prompt, &o.frequency_sees_prompt, &o.presence_sees_prompt,
+                  &o.dry_sees_prompt, &o.banned_sequences_see_prompt}) {
+    *b = dice.Chance(0.7);
+  }
+}
+
+std::vector<Token> Favourites(Logits row, size_t vocab_size, Dice& dice) {
+  std::vector<Token> ids(vocab_size);
+  std::iota(ids.begin(), ids.end(), 0);
+  const auto best = static_cast<ptrdiff_t>(std::min(vocab_size, 1 + dice.Below(5)));
+  std::ranges::partial_sort(ids, ids.begin() + best, {},
+                            [&](Token id) { return std::pair(-row[id], id); });
+  ids.resize(best);
+  while (dice.Chance(0.6)) ids.push_back(static_cast<Token>(dice.Below(vocab_size)));
+  return ids;
+}
+
+std::vector<Token> RandomText(const std::vector<Token>& favourites, size_t length, Dice& dice) {
+  std::vector<Token> text;
+  for (size_t lag = 0; text.size() < length;) {
+    if (dice.Chance(0.15)) lag = dice.Below(text.size() + 1);
+    text.push_back(lag > 0 ? text[text.size() - lag] : favourites[dice.Below(favourites.size())]);
+  }
+  return text;
+}
+
+std::vector<uint32_t> RandomMask(size_t vocab_size, Dice& dice) {
+  const size_t exact = (vocab_size + 31) / 32;
+  std::vector<uint32_t> mask(dice.OneOf({exact, exact, exact + 3, (exact + 1) / 2}));
+  const size_t kind = dice.Below(3);
+  for (uint32_t& word : mask) {
+    const uint32_t one_bit = 1u << dice.Below(32);
+    word = kind == 0               ? static_cast<uint32_t>(dice.Word())
+           : kind == 1             ? ~one_bit
+           : dice.Below(exact) < 4 ? one_bit
+                                   : 0;
+  }
+  return mask;
+}
+
+}  // namespace kbt::testing
