@@ -1,0 +1,114 @@
+#include "bench/contest.h"
+
+#include <cmath>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+
+#include "bench/baselines.h"
+#include "bench/timing.h"
+#include "benchmark/benchmark.h"
+#include "sampler/dialects.h"
+#include "sampler/internal/reference.h"
+#include "sampler/sampler.h"
+#include "sampler/simd.h"
+#include "tests/peers/llama_chain.h"
+#include "tests/support/rows.h"
+
+namespace kbt::bench {
+namespace {
+
+using benchmark::DoNotOptimize;
+using testing::Dice;
+
+// Zipf's law over the ids, with one token in five part of a phrase said before. About 1,700 of
+// any 4,096 are distinct, which is more than in real prose.
+std::vector<Token> Text(size_t vocab_size) {
+  Dice dice(1);
+  std::vector<Token> text;
+  while (text.size() < 1 << 15) {
+    text.push_back(static_cast<Token>(std::pow(vocab_size, dice.Between(0, 1))) - 1);
+    if (text.size() < 2000 || !dice.Chance(0.05)) continue;
+    const size_t lag = 5 + dice.Below(1995);
+    for (int i = 0; i < 5; ++i) text.push_back(text[text.size() - lag]);
+  }
+  return text;
+}
+
+std::optional<std::vector<uint32_t>> MaskOf(double density, size_t vocab_size) {
+  if (density == 0) return std::nullopt;
+  Dice dice(2);
+  std::vector<uint32_t> words((vocab_size + 31) / 32);
+  for (size_t id = 0; id < vocab_size; ++id)
+    words[id / 32] |= uint32_t{dice.Chance(density)} << id % 32;
+  return words;
+}
+
+// With a history, both samplers are fed one fixed text, so that both do the same work throughout.
+std::function<void(size_t)> Kbt(const Setting& setting, const Rotation& rotation) {
+  Options options = ReadOptions(setting.request.dump(), Dialect::kLlamaCpp).value();
+  options.seed = 1;
+  const std::vector<Token> text = Text(rotation.size());
+  const std::vector<Token> prompt(text.begin(),
+                                  text.begin() + static_cast<ptrdiff_t>(setting.history));
+  const auto mask = MaskOf(setting.mask_density, rotation.size());
+  Sampler sampler = Sampler::Create(options).value();
+  sampler.SetPrompt(prompt).IgnoreError();
+
+  internal::Reference reference(options, prompt);
+  Sampler checked = sampler;
+  for (size_t i = rotation.distinct() % 4; i < rotation.distinct(); i += 4) {
+    if (checked.Sample(rotation.Row(i), mask).value() !=
+        reference.Sample(rotation.Row(i), mask).value().token) {
+      throw std::runtime_error(setting.name + ": the token is not the reference's");
+    }
+  }
+  return [=, &rotation, logprobs = Logprobs(), at = setting.history](size_t i) mutable {
+    const Token token = (setting.logprobs > 0 ? sampler.Peek(rotation.Row(i), mask,
+                                                             {.top = setting.logprobs}, logprobs)
+                                              : sampler.Peek(rotation.Row(i), mask))
+                            .value();
+    sampler.Push(setting.history > 0 ? text[at++ % text.size()] : token).IgnoreError();
+  };
+}
+
+std::function<void(size_t)> Llama(const Setting& setting, const Rotation& rotation) {
+  const std::vector<Token> text = Text(rotation.size());
+  auto chain = std::make_shared<testing::LlamaChain>(setting.request, rotation.size());
+  for (size_t i = 0; i < setting.history; ++i) chain->Accept(text[i]);
+  return [=, &rotation, at = setting.history](size_t i) mutable {
+    const llama_token_data_array& kept = chain->Apply(rotation.Floats(i));
+    chain->Accept(setting.history > 0 ? text[at++ % text.size()] : kept.data[kept.selected].id);
+  };
+}
+
+}  // namespace
+
+std::vector<Result> RunContest(const Rotation& rotation, const std::vector<Setting>& settings,
+                               bool with_peers) {
+  Contenders contenders;
+  contenders["read"] = [&, read = BareReadFor(SimdTarget())](size_t i) {
+    DoNotOptimize(read(rotation.Floats(i).data(), rotation.size()));
+  };
+  if (with_peers) {
+    contenders["scalar"] = [&, dice = Dice(3), weights = std::vector<float>()](size_t i) mutable {
+      DoNotOptimize(
+          SoftmaxAndDraw(rotation.Floats(i), static_cast<float>(dice.Between(0, 1)), weights));
+    };
+  }
+  for (const Setting& setting : settings) {
+    contenders["kbt " + setting.name] = Kbt(setting, rotation);
+    if (with_peers && setting.has_peer())
+      contenders["llama " + setting.name] = Llama(setting, rotation);
+  }
+  std::map<std::string, double> micros = Time(contenders, rotation.count(), rotation.distinct());
+  std::vector<Result> results;
+  results.reserve(settings.size());
+  for (const Setting& s : settings) {
+    results.push_back({s.name, micros["kbt " + s.name], micros["read"], micros["scalar"],
+                       micros["llama " + s.name]});
+  }
+  return results;
+}
+
+}  // namespace kbt::bench

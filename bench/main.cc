@@ -1,0 +1,129 @@
+// Prints one table of how long a token takes. docs/performance.md has the method.
+
+#include <cmath>
+#include <cstdio>
+#include <exception>
+#include <set>
+#include <string>
+
+#include "CLI/CLI.hpp"
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "bench/contest.h"
+#include "bench/timing.h"
+#include "sampler/simd.h"
+
+namespace kbt::bench {
+namespace {
+
+constexpr size_t kLarge = 119'000;  // The least vocabulary of the headline figures.
+constexpr size_t kLlama3 = 128'256;
+
+struct Table {
+  std::string rows_filter;
+  std::string setting_filter;
+  bool without_peers = false;
+
+  void Add(const Source& source, std::vector<Setting> settings, size_t megabytes = 8,
+           DType type = DType::kFloat32) const {
+    std::erase_if(settings,
+                  [&](const Setting& s) { return !absl::StrContains(s.name, setting_filter); });
+    if (source.rows.empty() || settings.empty()) return;
+    const std::string name =
+        absl::StrCat(source.name, megabytes == 8 ? "" : absl::StrCat(", ", megabytes, " MB"),
+                     type == DType::kFloat32   ? ""
+                     : type == DType::kFloat16 ? ", f16"
+                                               : ", bf16");
+    if (!absl::StrContains(name, rows_filter)) return;
+    const Rotation rotation(source, megabytes, type);
+    const auto size = static_cast<double>(rotation.size());
+    for (const Result& r : RunContest(rotation, settings, !without_peers)) {
+      const auto lead = [&](double peer) {
+        return peer > 0 ? absl::StrFormat("%.0f", peer / r.kbt) : "-";
+      };
+      absl::PrintF("| %-48s | %6d | %-23s | %7.2f | %7.0f | %5.1f | %6.2f | %6s | %9s |\n", name,
+                   rotation.size(), r.setting, r.kbt, 1e6 / r.kbt,
+                   size * (type == DType::kFloat32 ? 4 : 2) / r.kbt / 1e3, r.kbt / r.read,
+                   lead(r.scalar), lead(r.llama));
+    }
+    std::fflush(stdout);
+  }
+};
+
+void Run(const std::set<std::string>& suites, const Table& table) {
+  const std::vector<Source> real = RealSources();
+  std::vector<Source> large;
+  std::ranges::copy_if(real, std::back_inserter(large),
+                       [](const Source& s) { return s.rows[0].size() >= kLarge; });
+  if (large.empty()) {
+    std::fputs("No large real rows are cached; tools/save_rows.py makes them.\n", stderr);
+    large.push_back(Broad(kLlama3));
+  }
+  absl::PrintF(
+      "SIMD target %s, one core, 8 MB of rows unless stated. Under \"read\" is kbt's time over "
+      "that of a bare read of the\n"
+      "float32 rows; under \"scalar\" and \"llama.cpp\", how many times faster kbt is.\n\n",
+      SimdTarget());
+  absl::PrintF(
+      "| %-48s | %6s | %-23s | %7s | %7s | %5s | %6s | %6s | %9s "
+      "|\n|---|--:|---|--:|--:|--:|--:|--:|--:|\n",
+      "rows", "size", "setting", "us", "token/s", "GB/s", "read", "scalar", "llama.cpp");
+
+  for (const Source& source : real) {
+    if (suites.contains("real")) table.Add(source, CommonSettings());
+    if (!suites.contains("bands")) continue;
+    for (const auto& [low, high] : {std::pair(0.0, 1.0), {1.0, 3.0}, {3.0, INFINITY}})
+      table.Add(Band(source, low, high), CommonSettings());
+  }
+  for (const Source& source : large) {
+    if (suites.contains("memory")) table.Add(source, CommonSettings(), 256);
+    if (suites.contains("features")) table.Add(source, FeatureSettings());
+    if (suites.contains("hostile")) table.Add(source, HostileSettings());
+    if (!suites.contains("types")) continue;
+    for (const DType type : {DType::kBFloat16, DType::kFloat16})
+      table.Add(source, CommonSettings(), 8, type);
+  }
+  if (suites.contains("synthetic")) {
+    for (const size_t size : {32'000, 50'257, 128'256, 151'936, 262'144}) {
+      table.Add(Peaked(size), CommonSettings());
+      table.Add(Broad(size), CommonSettings());
+    }
+  }
+  if (suites.contains("hostile")) {
+    std::vector<Setting> all = CommonSettings();
+    std::ranges::copy(HostileSettings(), std::back_inserter(all));
+    for (const Source& source : Hostile(kLlama3)) table.Add(source, all);
+  }
+}
+
+int Main(int argc, char** argv) {
+  InitTiming(argc, argv);
+  std::set<std::string> suites = {"real", "bands", "memory", "synthetic", "features"};
+  Table table;
+  std::string target(SimdTarget());
+  CLI::App app("Times kbt beside a bare read, a scalar sampler and llama.cpp.");
+  app.add_option("SUITE", suites, "Default: all but types and hostile")
+      ->check(
+          CLI::IsMember({"real", "bands", "memory", "synthetic", "features", "types", "hostile"}));
+  app.add_option("--rows", table.rows_filter, "Only rows whose name has this text");
+  app.add_option("--setting", table.setting_filter, "Only settings whose name has this text");
+  app.add_option("--simd", target, "A lower SIMD target, for kbt and for the bare read");
+  app.add_flag("--no-peers", table.without_peers, "Skips the slow contenders");
+  CLI11_PARSE(app, argc, argv);
+  if (const absl::Status status = SetSimdTarget(target); !status.ok())
+    throw std::runtime_error(std::string(status.message()));
+  Run(suites, table);
+  return 0;
+}
+
+}  // namespace
+}  // namespace kbt::bench
+
+int main(int argc, char** argv) {
+  try {
+    return kbt::bench::Main(argc, argv);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "error: %s\n", error.what());
+    return 1;
+  }
+}

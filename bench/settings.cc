@@ -1,0 +1,62 @@
+#include "bench/settings.h"
+
+namespace kbt::bench {
+namespace {
+
+using nlohmann::json;
+
+// llama.cpp's defaults: top-k 40, top-p 0.95, min-p 0.05, then temperature 0.8.
+json Chain(const json& more = json::object()) {
+  json request = {{"samplers", "edkpmt"}, {"dry_sequence_breakers", json::array()}};
+  request.update(more);
+  return request;
+}
+
+json Only(const char* letter, const char* key, const json& value) {
+  return {{"samplers", letter}, {key, value}};
+}
+
+}  // namespace
+
+std::vector<Setting> CommonSettings() {
+  return {
+      {"greedy", Only("t", "temperature", 0)},
+      {"min-p 0.05", Only("m", "min_p", 0.05)},
+      {"top-k chain", Chain()},
+      {"temperature 1", Only("t", "temperature", 1)},
+      {"top-p 0.9", Only("p", "top_p", 0.9)},
+  };
+}
+
+std::vector<Setting> FeatureSettings() {
+  const json penalties = {{"repeat_last_n", 4096},
+                          {"repeat_penalty", 1.1},
+                          {"frequency_penalty", 0.1},
+                          {"presence_penalty", 0.1}};
+  return {
+      {.name = "chain + 3 penalties", .request = Chain(penalties), .history = 4096},
+      {.name = "chain + DRY",
+       .request = Chain({{"dry_multiplier", 0.8}, {"dry_penalty_last_n", 4096}}),
+       .history = 4096},
+      {.name = "chain + mask of 0.1 %", .request = Chain(), .mask_density = 0.001},
+      {.name = "chain + mask of 5 %", .request = Chain(), .mask_density = 0.05},
+      {.name = "chain + mask of 50 %", .request = Chain(), .mask_density = 0.5},
+      {.name = "chain + mask of 99 %", .request = Chain(), .mask_density = 0.99},
+      {.name = "chain + top 20 logprobs", .request = Chain(), .logprobs = 20},
+      {"typical-p 0.9", Only("y", "typical_p", 0.9)},
+      {"top-n-sigma 1", Only("s", "top_n_sigma", 1)},
+      {"mirostat 1", {{"mirostat", 1}, {"temperature", 1}}},
+      {"mirostat 2", {{"mirostat", 2}, {"temperature", 1}}},
+  };
+}
+
+std::vector<Setting> HostileSettings() {
+  return {
+      {"temperature 2", Only("t", "temperature", 2)},
+      {"top-k 1,000", Only("k", "top_k", 1000)},
+      {"top-k 20,000", Only("k", "top_k", 20000)},
+      {"top-p 0.999", Only("p", "top_p", 0.999)},
+  };
+}
+
+}  // namespace kbt::bench

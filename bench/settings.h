@@ -1,0 +1,31 @@
+// What is timed. Each setting is a llama.cpp request, which both samplers are built from.
+
+#ifndef KBT_BENCH_SETTINGS_H_
+#define KBT_BENCH_SETTINGS_H_
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "nlohmann/json.hpp"
+
+namespace kbt::bench {
+
+struct Setting {
+  std::string name;
+  nlohmann::json request;
+  size_t history = 0;
+  double mask_density = 0;  // The share of tokens that a random mask allows; 0 for no mask.
+  size_t logprobs = 0;      // Top raw logprobs.
+
+  // llama.cpp's samplers take neither masks nor logprob requests.
+  bool has_peer() const { return mask_density == 0 && logprobs == 0; }
+};
+
+std::vector<Setting> CommonSettings();  // The five that the headline figures are about.
+std::vector<Setting> FeatureSettings();
+std::vector<Setting> HostileSettings();
+
+}  // namespace kbt::bench
+
+#endif  // KBT_BENCH_SETTINGS_H_
