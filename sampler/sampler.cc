@@ -99,7 +99,7 @@ absl::StatusOr<Token> Sampler::Peek(Logits logits, Mask mask, const LogprobReque
 absl::Status Sampler::Push(Token token) {
   State& s = *state_;
   const size_t size = s.history.tokens().size();
-  KBT_RETURN_IF_ERROR(internal::CheckId(token, IdLimit(s.options), "Push"));
+  KBT_RETURN_IF_ERROR(internal::CheckId(token, IdLimit(s.options), "the output"));
   if (size == kMaxHistory) return Refuse("the history is at its limit of ", kMaxHistory, " tokens");
   if (s.peeked && s.peeked->token == token && s.peeked->feedback != s.feedback) {
     s.undo.push_back({size, std::exchange(s.feedback, s.peeked->feedback)});

@@ -31,7 +31,7 @@ absl::StatusOr<double> LogSumExp(Logits logits, double temperature) {
   if (temperature == 0) return internal::Refuse("LogSumExp has no finite value at temperature 0");
   auto& space = internal::Workspace::OfThisThread();
   KBT_RETURN_IF_ERROR(space.OpenPlain(logits));
-  return space.window.top().logit / temperature + space.window.WeighAt(temperature).log_z;
+  return space.window.top().logit / temperature + space.window.LogZAt(temperature);
 }
 
 }  // namespace kbt

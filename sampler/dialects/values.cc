@@ -17,16 +17,16 @@ absl::Status IntegerFromJson(const Json& value, Integer& out) {
     out = static_cast<Integer>(number);
     return true;
   };
-  if (value.is_number_unsigned() && take(value.get<uint64_t>())) return absl::OkStatus();
   // Clients whose only number type is a double send 40.0.
-  if (const double number = value.is_number() ? value.get<double>() : NAN;
-      number == std::trunc(number) &&
-      (value.is_number_float() ? std::abs(number) <= 0x1p53 : number <= 0) &&
-      take(value.get<int64_t>())) {
+  const double number = value.is_number_float() ? value.get<double>() : NAN;
+  const bool whole =
+      value.is_number_integer() || (number == std::trunc(number) && std::abs(number) <= 0x1p53);
+  if (whole &&
+      (value.is_number_unsigned() ? take(value.get<uint64_t>()) : take(value.get<int64_t>()))) {
     return absl::OkStatus();
   }
   using Limits = std::numeric_limits<Integer>;
-  if (!value.is_number_integer()) return Expected("a whole number", value);
+  if (!whole) return Expected("a whole number", value);
   return Expected(absl::StrCat("a number from ", Limits::min(), " to ", Limits::max()), value);
 }
 

@@ -89,7 +89,8 @@ void Editor::Apply(const Options& o, const History& history, RepeatFinder& finde
   for (const Penalties& p : penalties_) {
     for (const Tally::Count count : p.tally.counts()) {
       row.Edit(count.id, [&](float z) {
-        z = z > 0 ? z / p.repetition : z * p.repetition;
+        // One of the two terms is 0. A branch on the sign would be mispredicted half the time.
+        z = std::max(z, 0.0f) / p.repetition + std::min(z, 0.0f) * p.repetition;
         return z == kDead ? z : z - p.frequency * static_cast<float>(count.times) - p.presence;
       });
     }

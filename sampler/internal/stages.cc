@@ -15,7 +15,7 @@ void KeepLevels(double level, size_t min_keep, Window& window) {
 }
 
 void ExcludeTopChoices(double threshold, size_t min_keep, Window& window) {
-  const double level = window.Weigh().log_z + LogJustUnder(threshold);
+  const double level = window.LogZ() + LogJustUnder(threshold);
   if (level > 0) return;
   const Entry last_choice = window.LastThrough(window.FloorAtLevel(level));
   if (min_keep > 1 && window.Count() - (window.CountThrough(last_choice) - 1) < min_keep) return;
@@ -28,7 +28,7 @@ void Mirostat(const StageInputs& in, Window& window) {
     return window.KeepFirst(
         MirostatCount(window.Head(kHeadSize), window.divisor(), mu, in.vocab_size), false);
   }
-  const double level = window.Weigh().log_z - JustOver(mu * std::numbers::ln2);
+  const double level = window.LogZ() - JustOver(mu * std::numbers::ln2);
   window.KeepThrough(level > 0 ? window.top() : window.FloorAtLevel(level));
 }
 
@@ -57,7 +57,7 @@ void Narrow(Stage stage, const StageInputs& inputs, Window& window) {
     case Stage::kTypicalP:
       return window.KeepNearestMean(o.typical_p, min_keep);
     case Stage::kEpsilonCutoff:
-      return KeepLevels(window.Weigh().log_z + LogJustUnder(o.epsilon_cutoff), min_keep, window);
+      return KeepLevels(window.LogZ() + LogJustUnder(o.epsilon_cutoff), min_keep, window);
     case Stage::kEtaCutoff: {
       const Moments moments = window.Weigh();
       const double cutoff =

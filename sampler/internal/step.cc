@@ -63,7 +63,7 @@ absl::Status Step::RewriteForAdaptiveP() {
 }
 
 Step::Normaliser Step::Normalise() {
-  return {window_.top().logit, window_.divisor(), window_.Weigh().log_z};
+  return {window_.top().logit, window_.divisor(), window_.LogZ()};
 }
 
 Distribution Step::Kept() {

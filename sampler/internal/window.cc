@@ -24,6 +24,7 @@ void Window::Open(const Row& row) {
   range_ = {row.best()};
   temperature_ = 1;
   frozen_ = false;
+  rank_cut_.reset();
   nucleus_.reset();
   // All at once, so that a path taken for the first time in a long run does not allocate.
   for (List* list : {&gathered_, &packed_}) {
@@ -44,18 +45,18 @@ Entry Window::FloorAtGap(double gap) const {
 }
 
 bool Window::Contains(Entry token) {
-  SettleNucleus();
+  Settle();
   return range_.Contains(token);
 }
 
 size_t Window::CountThrough(Entry last) {
-  SettleNucleus();
+  Settle();
   const Range range = {top(), Earlier(last, range_.last)};
   return static_cast<size_t>(kernels_->spread(view_, range, 0).zeroth);
 }
 
 double Window::Deviation() {
-  SettleNucleus();
+  Settle();
   double center = top().logit;
   for (int pass = 0;; ++pass) {
     const PowerSums sums = kernels_->spread(view_, range_, center);
@@ -67,10 +68,15 @@ double Window::Deviation() {
   }
 }
 
+double Window::LogZAt(double temperature) {
+  Settle();
+  return IsOneToken() ? 0 : std::log1p(kernels_->weigh(view_, range_, temperature).zeroth);
+}
+
 Moments Window::WeighAt(double temperature) {
-  SettleNucleus();
+  Settle();
   if (IsOneToken()) return {};
-  const PowerSums others = kernels_->weigh(view_, range_, temperature);
+  const PowerSums others = kernels_->weigh_with_moments(view_, range_, temperature);
   const double z = 1 + others.zeroth;
   const double mean = others.first / z;
   return {std::log1p(others.zeroth), mean, std::max(0.0, others.second / z - mean * mean)};
@@ -83,7 +89,6 @@ void Window::Gather(Entry last, size_t enough) {
 
 // Gathers the first `count` ranks, among others, and returns the last of them.
 Entry Window::GatherFirst(size_t count, bool all_ties) {
-  SettleNucleus();
   // A logit that the tops of `count` blocks reach is one that `count` tokens reach.
   Entry floor = kLastRank;
   if (count <= view_.blocks()) {
@@ -99,10 +104,14 @@ Entry Window::GatherFirst(size_t count, bool all_ties) {
   return gathered_.NthTie(static_cast<float>(logit), static_cast<double>(count) - before);
 }
 
-Entry Window::Nth(size_t rank) { return rank <= 1 ? top() : GatherFirst(rank, false); }
+Entry Window::Nth(size_t rank) {
+  if (rank <= 1) return top();
+  Settle();
+  return GatherFirst(rank, false);
+}
 
 Entry Window::LastThrough(Entry floor) {
-  SettleNucleus();
+  Settle();
   Gather(floor);
   Entry last = top();
   for (size_t i = 0; i < gathered_.size; ++i) last = Later(last, gathered_[i]);
@@ -111,6 +120,7 @@ Entry Window::LastThrough(Entry floor) {
 
 std::span<const Entry> Window::Head(size_t count) {
   if (count == 0) return {};
+  Settle();
   const Entry last = GatherFirst(count, false);
   Entry* end = head_.data();
   for (size_t i = 0; i < gathered_.size; ++i) {
@@ -122,7 +132,7 @@ std::span<const Entry> Window::Head(size_t count) {
 }
 
 std::pair<std::span<const Token>, std::span<const float>> Window::All() {
-  SettleNucleus();
+  Settle();
   Gather(kLastRank);
   return {{gathered_.ids.data(), gathered_.size}, {gathered_.logits.data(), gathered_.size}};
 }
@@ -158,18 +168,20 @@ void Window::SetTemperature(double temperature) {
 
 void Window::KeepThrough(Entry last) {
   range_.last = Later(top(), Earlier(last, range_.last));
-  if (IsOneToken()) nucleus_.reset();
+  if (!IsOneToken()) return;
+  rank_cut_.reset();
+  nucleus_.reset();
 }
 
 void Window::KeepFirst(size_t count, bool keep_ties) {
   if (IsOneToken() || count >= view_.size) return;
   if (count == 1) return KeepThrough(keep_ties ? AfterAll(top().logit) : top());
-  KeepThrough(GatherFirst(count, keep_ties));
-  Pack();
+  Settle();
+  rank_cut_ = {count, keep_ties};
 }
 
 void Window::KeepMass(double mass, Entry at_least_through) {
-  SettleNucleus();
+  if (nucleus_) Settle();
   if (mass == 0 || IsOneToken()) return KeepThrough(at_least_through);
   nucleus_ = {.window = range_,
               .temperature = temperature_,
@@ -177,11 +189,28 @@ void Window::KeepMass(double mass, Entry at_least_through) {
               .sure_through = at_least_through};
 }
 
+void Window::Settle() {
+  SettleRankCut();
+  SettleNucleus();
+}
+
+void Window::SettleRankCut() {
+  if (!rank_cut_) return;
+  const RankCut cut = *rank_cut_;
+  rank_cut_.reset();
+  // A waiting nucleus needs all that it saw, even what later cuts have removed.
+  const Entry later_cuts = std::exchange(range_, nucleus_ ? nucleus_->window : range_).last;
+  KeepThrough(GatherFirst(cut.count, cut.keep_ties));
+  Pack();
+  if (nucleus_) nucleus_->window = range_;
+  KeepThrough(later_cuts);
+}
+
 void Window::SettleNucleus() {
   if (!nucleus_) return;
   const Nucleus nucleus = *std::exchange(nucleus_, std::nullopt);
   const Entry later_cuts = std::exchange(range_, nucleus.window).last;
-  const double log_z = WeighAt(nucleus.temperature).log_z;
+  const double log_z = LogZAt(nucleus.temperature);
   const Entry floor = FloorOfTail(1 - nucleus.mass, log_z, nucleus.temperature);
   PackAndWeigh(Later(floor, nucleus.sure_through), nucleus.temperature);
   std::copy_n(packed_.logits.data(), packed_.size, keys_.data());
@@ -228,18 +257,37 @@ void Window::KeepNearestMean(double mass, size_t at_least) {
 }
 
 void Window::DropBefore(Entry first) {
-  SettleNucleus();
+  Settle();
   if (first.id == top().id) return;
   range_.first = first;
   Gather(kLastRank);
   Pack();
 }
 
-// If the winner turns out to lie outside the nucleus, so does every later rank. The same clocks
-// then race the ranks before it, and the result is that of racing the nucleus in the first place.
+// Whether the tokens that rank before this one are enough to show that a waiting rank cut, and any
+// nucleus after it, keep it.
+bool Window::SurelyKeeps(Entry token) const {
+  const size_t count = rank_cut_ ? rank_cut_->count : 0;
+  const auto reaches = [&](float logit) { return logit >= token.logit; };
+  const Range through = {top(), token};
+  if (std::cmp_greater(std::count_if(view_.tops, view_.tops + view_.blocks(), reaches), count) ||
+      kernels_->spread(view_, through, 0).zeroth > static_cast<double>(count)) {
+    return false;
+  }
+  if (!nucleus_) return true;
+  Nucleus with_least_z = *nucleus_;
+  with_least_z.window = through;
+  return with_least_z.Judge(*kernels_, view_, token) == Verdict::kInside;
+}
+
+// The race runs before the waiting cuts. If they keep its winner, it would have won after them too.
+// If not, they keep no later rank either, and the same clocks race the ranks before it.
 Entry Window::Race(const Clocks& clocks) {
   while (!IsOneToken()) {
     const Entry winner = kernels_->race(row_, range_, temperature_, clocks, work_.data());
+    if (winner.id == top().id || (rank_cut_ && SurelyKeeps(winner))) return winner;
+    SettleRankCut();
+    if (!range_.Contains(winner)) continue;
     const Verdict verdict = nucleus_ ? nucleus_->Judge(*kernels_, view_, winner) : Verdict::kInside;
     if (verdict == Verdict::kInside || (verdict == Verdict::kTooClose && Contains(winner))) {
       return winner;

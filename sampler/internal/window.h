@@ -21,8 +21,8 @@ namespace kbt::internal {
 // nothing here sorts more tokens than it returns.
 //
 // Whenever a cut has had to gather the tokens above some floor, later sums run over that packed
-// copy instead of the whole row. A top-p cut waits until something depends on it, since the race
-// can mostly do without; that is why the queries are not const.
+// copy instead of the whole row. Top-k and top-p cuts wait until something depends on them, since
+// the race can mostly do without; that is why the queries are not const.
 class Window {
  public:
   // All the live tokens of a finished row, which must outlive their use, at temperature 1.
@@ -40,7 +40,9 @@ class Window {
   bool Contains(Entry token);
   size_t Count() { return CountThrough(kLastRank); }
   size_t CountThrough(Entry last);
-  double Deviation();  // Of the logits, unweighted.
+  double Deviation();                             // Of the logits, unweighted.
+  double LogZ() { return LogZAt(temperature_); }  // Of the levels.
+  double LogZAt(double temperature);
   Moments Weigh() { return WeighAt(temperature_); }
   Moments WeighAt(double temperature);
   Entry Nth(size_t rank);                     // From 1; the last token if there are fewer.
@@ -69,13 +71,21 @@ class Window {
     Entry NthTie(float logit, double nth) const;
   };
 
+  struct RankCut {
+    size_t count;
+    bool keep_ties;
+  };
+
   bool IsOneToken() const { return !RanksBefore(range_.first, range_.last); }
   void Gather(Entry last, size_t enough = SIZE_MAX);
   Entry GatherFirst(size_t count, bool all_ties);
   void Pack();
   void PackAndWeigh(Entry last, double temperature);
   Entry FloorOfTail(double tail_mass, double log_z, double temperature) const;
+  void Settle();
+  void SettleRankCut();
   void SettleNucleus();
+  bool SurelyKeeps(Entry token) const;
 
   const Kernels* kernels_ = nullptr;
   RowView row_;   // Its tops may count tokens that DropBefore removed.
@@ -83,7 +93,9 @@ class Window {
   Range range_ = {};
   double temperature_ = 1;
   bool frozen_ = false;
-  std::optional<Nucleus> nucleus_;  // A cut still to be made.
+  // Cuts still to be made, in this order.
+  std::optional<RankCut> rank_cut_;
+  std::optional<Nucleus> nucleus_;
 
   List gathered_;
   List packed_;

@@ -31,6 +31,8 @@ llama_sampler* SamplerFor(char letter, const json& r,
                                           r.value("presence_penalty", 0.0f));
     case 'd':
       return unless("dry_multiplier", 0, 0, [&](float multiplier) {
+        const ggml_log_callback quiet = [](ggml_log_level, const char*, void*) {};
+        llama_log_set(quiet, nullptr);  // It warns of an empty list of breakers.
         return llama_sampler_init_dry_testing(kContext, multiplier, r.value("dry_base", 1.75f),
                                               r.value("dry_allowed_length", 2),
                                               r.value("dry_penalty_last_n", -1), breakers);

@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "absl/strings/str_cat.h"
-#include "gtest/gtest.h"
+#include "gmock/gmock.h"
 #include "tools/io/files.h"
 
 namespace kbt::testing {
@@ -24,6 +24,19 @@ Outcome Shell(std::string_view command) {
                    "\n) </dev/null >'", out, "' 2>'", err, "'");
   const int status = std::system(script.c_str());  // NOLINT(bugprone-command-processor)
   return {WEXITSTATUS(status), io::ReadFile(out).value(), io::ReadFile(err).value()};
+}
+
+std::string Output(std::string_view command) {
+  const Outcome outcome = Shell(command);
+  EXPECT_EQ(outcome.exit_code, 0) << command << "\n" << outcome.err;
+  return outcome.out;
+}
+
+void ExpectRefusal(std::string_view command, std::string_view words) {
+  const Outcome outcome = Shell(command);
+  EXPECT_EQ(outcome.exit_code, 1) << command;
+  EXPECT_THAT(outcome.err, ::testing::HasSubstr(words)) << command;
+  EXPECT_THAT(outcome.err, ::testing::MatchesRegex("kbt: error: [^\n]*\n")) << command;
 }
 
 }  // namespace kbt::testing

@@ -17,6 +17,12 @@ struct Outcome {
 // In the root of the test's files, with kbt on PATH and $TMP a folder to write in.
 Outcome Shell(std::string_view command);
 
+// The output of a command that must succeed.
+std::string Output(std::string_view command);
+
+// The command must fail with one line of error that has these words.
+void ExpectRefusal(std::string_view command, std::string_view words);
+
 // Writes a file in $TMP, and returns its path.
 std::string TempFile(std::string_view name, std::string_view contents);
 

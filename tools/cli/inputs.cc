@@ -137,6 +137,7 @@ void Job::TellSeed(bool draws) const {
 std::vector<Flag> JobFlags(std::vector<Flag> own) {
   const std::vector<Flag> step = {
       {"--prompt", "ID,ID,...", "The history before the first row"},
+      {"--output", "ID,ID,...", "Tokens already generated after the prompt"},
       {"--ids", "ID,ID,...", "Reads each row as a short list: the logits of these tokens"},
       {"--mask", "WORD,...", "A grammar's bitmask, as 32-bit words: 0x5 allows tokens 0 and 2"},
       {"--json", "", "Prints a JSON object a line"},
@@ -151,6 +152,9 @@ absl::StatusOr<Job> LoadJob(const Arguments& arguments) {
   KBT_ASSIGN_OR_RETURN(Sampler sampler, Sampler::Create(settings.options));
   KBT_ASSIGN_OR_RETURN(const auto prompt, LoadIds(arguments, "--prompt"));
   if (prompt) KBT_RETURN_IF_ERROR(sampler.SetPrompt(*prompt));
+  KBT_ASSIGN_OR_RETURN(const auto output, LoadIds(arguments, "--output"));
+  for (const Token id : output.value_or(std::vector<Token>()))
+    KBT_RETURN_IF_ERROR(Within(sampler.Push(id), "--output"));
   KBT_ASSIGN_OR_RETURN(auto ids, LoadIds(arguments, "--ids"));
   KBT_ASSIGN_OR_RETURN(auto mask, LoadMask(arguments));
   KBT_ASSIGN_OR_RETURN(io::Rows rows, LoadRows(arguments));

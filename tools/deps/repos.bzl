@@ -11,7 +11,7 @@ cc_library(name = {name}, deps = ["//:headers"], linkopts = {linkopts}, visibili
 """
 
 def _prefix(ctx):
-    if ctx.attr.environment and not ctx.getenv("KBT_CROSS"):
+    if ctx.attr.environment:
         ctx.watch(ctx.attr.environment)
         result = ctx.execute([Label("//tools:provision"), ctx.attr.environment])
         if result.return_code:
@@ -32,8 +32,7 @@ cc_library(name = "headers", textual_hdrs = glob(["include/**"]), includes = ["i
         package, name = label.split(":")
         files = []
         for pattern in patterns:
-            # conda-forge has no static Abseil for aarch64.
-            head, star, tail = (pattern.replace("*.a", "*.so") if ctx.getenv("KBT_CROSS") else pattern).partition("*")
+            head, star, tail = pattern.partition("*")
             found = [f for f in present if (f.startswith(head) and f.endswith(tail) if star else f == head)]
             if not found:
                 fail("no %s in %s" % (pattern, lib))
@@ -52,6 +51,12 @@ conda_repository = repository_rule(_conda_impl, attrs = {
     "include": attr.string_list(doc = "Files or folders under PREFIX/include."),
     "targets": attr.string_list_dict(doc = "'package:name' to files under PREFIX/lib; one * allowed."),
 })
+
+def _python_impl(ctx):
+    ctx.file("python", '#!/bin/sh\nexec "%s/bin/python" "$@"\n' % _prefix(ctx))
+    ctx.file("BUILD.bazel", 'exports_files(["python"])', executable = False)
+
+_python_repository = repository_rule(_python_impl, attrs = {"environment": attr.label()})
 
 # Add only labels that exist upstream: a made-up one would work here and break online.
 _ABSL = [
@@ -97,3 +102,4 @@ def offline_repositories():
         include = ["llama.h", "ggml.h", "ggml-alloc.h", "ggml-backend.h", "ggml-cpu.h", "ggml-opt.h", "gguf.h"],
         targets = {":llama": ["libllama.so", "libggml.so", "libggml-base.so"]},
     )
+    _python_repository(name = "python_env", environment = "//tools:env/python.yml")

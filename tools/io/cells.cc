@@ -72,20 +72,21 @@ absl::StatusOr<std::vector<std::string_view>> SplitLine(std::string_view line, c
   }
 }
 
-// Spreadsheets save the blank columns around a table, and some programs end every cell with a
-// delimiter.
-void DropEmptyColumns(std::vector<Line>& lines) {
-  std::vector<bool> used;
+// Spreadsheets save the blank columns beside a table, and some programs end every cell with a
+// delimiter. A blank column inside stays, since dropping it would renumber the tokens after it.
+void TrimEmptyColumns(std::vector<Line>& lines) {
+  size_t begin = kNone;
+  size_t end = 0;
   for (const Line& line : lines) {
-    used.resize(std::max(used.size(), line.cells.size()));
-    for (size_t i = 0; i < line.cells.size(); ++i) used[i] = used[i] || !line.cells[i].empty();
+    for (size_t i = 0; i < line.cells.size(); ++i) {
+      if (line.cells[i].empty()) continue;
+      begin = std::min(begin, i);
+      end = std::max(end, i + 1);
+    }
   }
   for (Line& line : lines) {
-    size_t kept = 0;
-    for (size_t i = 0; i < line.cells.size(); ++i) {
-      if (used[i]) line.cells[kept++] = line.cells[i];
-    }
-    line.cells.resize(kept);
+    line.cells.resize(std::min(end, line.cells.size()));
+    line.cells.erase(line.cells.begin(), line.cells.begin() + static_cast<ptrdiff_t>(begin));
   }
 }
 
@@ -123,7 +124,7 @@ absl::StatusOr<std::vector<Line>> SplitCells(std::string_view text) {
     if (!std::ranges::all_of(cells, &std::string_view::empty))
       lines.push_back({i + 1, std::move(cells)});
   }
-  DropEmptyColumns(lines);
+  TrimEmptyColumns(lines);
   return lines;
 }
 

@@ -11,6 +11,7 @@ constexpr DF df;
 constexpr DI di;
 constexpr DD dd;
 constexpr size_t kLanes = hn::MaxLanes(df);
+constexpr bool kHasMaskRegisters = HWY_TARGET == HWY_AVX3;
 constexpr size_t kWordsPerBlock = kBlock / 32;
 static_assert(kBlock / kLanes <= 64, "one word must hold a bit for each vector of a block");
 
@@ -21,20 +22,20 @@ struct alignas(64) Block {
 // The bits of a bitmap from `first` on, one to a lane. `first` is a multiple of the lane count.
 template <class D>
 HWY_INLINE hn::Mask<D> MaskAt(D d, const uint32_t* words, size_t first) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  return hn::LoadMaskBits(d, reinterpret_cast<const uint8_t*>(words) + first / 8);
-#else
-  const hn::RebindToUnsigned<D> du;
-  using Lane = hn::TFromD<decltype(du)>;
-  constexpr size_t kWidth = 8 * sizeof(Lane);
-  alignas(64) static constexpr auto kBits = [] {
-    std::array<Lane, kWidth> bits = {};
-    for (size_t i = 0; i < kWidth; ++i) bits[i] = static_cast<Lane>(1u << i);
-    return bits;
-  }();
-  const auto chunk = static_cast<Lane>(words[first / 32] >> (first % 32 / kWidth * kWidth));
-  return hn::RebindMask(d, hn::TestBit(hn::Set(du, chunk), hn::Load(du, &kBits[first % kWidth])));
-#endif
+  if constexpr (kHasMaskRegisters) {
+    return hn::LoadMaskBits(d, reinterpret_cast<const uint8_t*>(words) + first / 8);
+  } else {
+    const hn::RebindToUnsigned<D> du;
+    using Lane = hn::TFromD<decltype(du)>;
+    constexpr size_t kWidth = 8 * sizeof(Lane);
+    alignas(64) static constexpr auto kBits = [] {
+      std::array<Lane, kWidth> bits = {};
+      for (size_t i = 0; i < kWidth; ++i) bits[i] = static_cast<Lane>(1u << i);
+      return bits;
+    }();
+    const auto chunk = static_cast<Lane>(words[first / 32] >> (first % 32 / kWidth * kWidth));
+    return hn::RebindMask(d, hn::TestBit(hn::Set(du, chunk), hn::Load(du, &kBits[first % kWidth])));
+  }
 }
 
 HWY_INLINE bool AnyBit(const uint32_t* words) {
@@ -96,8 +97,8 @@ HWY_NOINLINE const float* Assemble(const RowView& row, size_t index, Block& bloc
     alive = tail_alive;
   }
 
-  const float* logits =
-      row.type == DType::kFloat32 ? static_cast<const float*>(data) : block.logits;
+  const bool in_place = row.type == DType::kFloat32 && count == kBlock;
+  const float* logits = in_place ? static_cast<const float*>(row.data) + first : block.logits;
   if (row.type == DType::kFloat16) WidenBlock<DType::kFloat16>(data, block);
   if (row.type == DType::kBFloat16) WidenBlock<DType::kBFloat16>(data, block);
   if (row.edited && AnyBit(row.edited + first / 32)) {

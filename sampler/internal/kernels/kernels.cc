@@ -15,6 +15,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "sampler/internal/kernels/kernels.cc"
+#include "hwy/cache_control.h"
 #include "hwy/foreach_target.h"  // Includes this file again for each target.
 #include "hwy/highway.h"
 
@@ -24,6 +25,7 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 #include "sampler/internal/kernels/block-inl.h"
+#include "sampler/internal/kernels/exp-inl.h"
 #include "sampler/internal/kernels/mass-inl.h"
 #include "sampler/internal/kernels/race-inl.h"
 #include "sampler/internal/kernels/scan-inl.h"
@@ -36,7 +38,8 @@ constexpr Kernels kKernels = {
     .best = Best,
     .gather = Gather,
     .spread = Spread,
-    .weigh = Weigh,
+    .weigh = Weigh<false>,
+    .weigh_with_moments = Weigh<true>,
     .exponentiate = Exponentiate,
     .weigh_roughly = WeighRoughly,
     .select_by_rank = SelectByRank,

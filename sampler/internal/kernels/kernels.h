@@ -62,7 +62,8 @@ struct Selection {
 struct Kernels {
   const char* name;
 
-  // Fills row.tops, ignoring edits. False if a live logit is NaN or +inf; tops are then unusable.
+  // Fills row.tops, ignoring edits. False, with the tops unusable, if a live logit is NaN or +inf,
+  // and perhaps if a masked one is.
   bool (*scan)(const RowView& row);
 
   // The top of one block with its edits, or NaN if the block has one.
@@ -79,7 +80,8 @@ struct Kernels {
   PowerSums (*spread)(const RowView& row, Range window, double center);
 
   // x is the level. The first token is left out, so that a small Z - 1 keeps its digits.
-  PowerSums (*weigh)(const RowView& row, Range window, double temperature);
+  PowerSums (*weigh)(const RowView& row, Range window, double temperature);  // Only `zeroth`.
+  PowerSums (*weigh_with_moments)(const RowView& row, Range window, double temperature);
 
   // Writes the weight of every position, and returns their sum.
   double (*exponentiate)(const RowView& row, float top, double temperature, double* weights);

@@ -1,5 +1,18 @@
 // The one pass over the whole row, which finds each block's top and notices NaN.
 
+// Asks for the cache lines a little ahead of logits[i] to logits[i + kCount]. Hardware prefetchers
+// back off after the scattered reads that follow each scan, and can then make it many times slower.
+template <size_t kCount, class T>
+HWY_INLINE void PrefetchAhead(const T* logits, size_t i) {
+  constexpr size_t kLine = 64;
+  constexpr size_t kAhead = 1024;
+  HWY_UNROLL(2)
+  for (size_t byte = RoundUp(i * sizeof(T), kLine); byte < (i + kCount) * sizeof(T);
+       byte += kLine) {
+    hwy::Prefetch(reinterpret_cast<const char*>(logits) + byte + kAhead);
+  }
+}
+
 // Folds the 256 logits of a block into one vector, whose highest lane ToLogits turns into the top.
 template <DType kType>
 class Folder;
@@ -11,22 +24,25 @@ class Folder<DType::kFloat32> {
 
   HWY_INLINE Folder() : nan_(hn::MaskFalse(df)) {}
 
+  // NaN is noticed even if it is masked, which saves a blend. Row::Finish then looks closer.
   template <bool kMasked>
   HWY_INLINE VF Fold(const float* logits, const uint32_t* alive) {
-    const auto load = [&](size_t i) HWY_ATTR {
-      const VF v = hn::LoadU(df, logits + i);
-      if constexpr (kMasked) return hn::IfThenElse(MaskAt(df, alive, i), v, hn::Set(df, kDead));
-      return v;
+    const VF dead = hn::Set(df, kDead);
+    const auto fold = [&](VF top, VF v, size_t i) HWY_ATTR {
+      if (!kMasked) return i < 2 * kLanes ? v : hn::Max(top, v);
+      if (kHasMaskRegisters) return hn::MaskedMaxOr(top, MaskAt(df, alive, i), top, v);
+      return hn::Max(top, hn::IfThenElse(MaskAt(df, alive, i), v, dead));
     };
-    VF even = hn::Set(df, kDead);
-    VF odd = even;
+    VF even = dead;
+    VF odd = dead;
     auto nan = hn::MaskFalse(df);
     HWY_UNROLL(16)
     for (size_t i = 0; i < kBlock; i += 2 * kLanes) {
-      const VF a = load(i);
-      const VF b = load(i + kLanes);
-      even = i == 0 ? a : hn::Max(even, a);
-      odd = i == 0 ? b : hn::Max(odd, b);
+      PrefetchAhead<2 * kLanes>(logits, i);
+      const VF a = hn::LoadU(df, logits + i);
+      const VF b = hn::LoadU(df, logits + i + kLanes);
+      even = fold(even, a, i);
+      odd = fold(odd, b, i + kLanes);
       nan = hn::Or(nan, hn::IsEitherNaN(a, b));
     }
     nan_ = hn::Or(nan_, nan);
@@ -61,6 +77,7 @@ class Folder {
   template <bool kMasked>
   HWY_INLINE VF Fold(const int16_t* logits, const uint32_t* alive) {
     const auto load = [&](size_t i) HWY_ATTR {
+      PrefetchAhead<2 * kLanes>(logits, i);
       const V16 v = hn::LoadU(d16, logits + i);
       const V16 dead = hn::Set(d16, static_cast<int16_t>(kMinusInfinity));
       return kMasked ? hn::IfThenElse(MaskAt(d16, alive, i), v, dead) : v;

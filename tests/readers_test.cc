@@ -1,0 +1,133 @@
+// The command's readers: .npy files, text as people save it, and vocabularies.
+
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
+#include "tests/support/shell.h"
+#include "tests/support/testing.h"
+#include "tools/io/rows.h"
+#include "tools/io/vocabulary.h"
+
+namespace kbt::testing {
+namespace {
+
+using namespace std::string_literals;
+using ::testing::ElementsAre;
+using Rows = std::vector<Row>;
+
+absl::StatusOr<Rows> Read(std::string_view contents) {
+  absl::StatusOr<io::Rows> rows = io::Rows::FromFile(TempFile("rows", contents));
+  return rows.ok() ? rows->ReadAll() : rows.status();
+}
+
+template <class T>
+std::string Bytes(const std::vector<T>& values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
+}
+
+std::string Npy(std::string_view type, std::string_view shape, std::string_view data,
+                std::string_view fortran = "False") {
+  const std::string header = absl::StrCat("{'descr': '", type, "', 'fortran_order': ", fortran,
+                                          ", 'shape': ", shape, ", }\n");
+  return absl::StrCat("\x93NUMPY\1\0"s, std::string{static_cast<char>(header.size()), 0}, header,
+                      data);
+}
+
+const Rows kTwoRows = {{3, -1, 0.25f}, {-kInf, 2, 1000.5f}};
+
+TEST(Npy, ReadsEachTypeAndShape) {
+  const std::string floats = Bytes<float>({3, -1, 0.25, -kInf, 2, 1000.5});
+  EXPECT_EQ(Read(Npy("<f4", "(2, 3)", floats)).value(), kTwoRows);
+  EXPECT_EQ(Read(Npy("<f4", "(1, 2, 3)", floats)).value(), kTwoRows);
+  EXPECT_EQ(Read(Npy("<f8", "(2, 3)", Bytes<double>({3, -1, 0.25, -kInf, 2, 1000.5}))).value(),
+            kTwoRows);
+  EXPECT_THAT(Read(Npy("<f2", "(2,)", Bytes<uint16_t>({0x4200, 0xBC00}))).value(),
+              ElementsAre(Row{3, -1}));
+  EXPECT_THAT(Read(Npy(">f4", "(1,)", "\x40\x40\0\0"s)).value(), ElementsAre(Row{3}));
+}
+
+TEST(Npy, NamesWhatIsWrong) {
+  const std::string floats = Bytes<float>({1, 2, 3, 4});
+  const std::pair<std::string, std::string_view> cases[] = {
+      {Npy("<f4", "(2, 3)", floats), "truncated in row 1"},
+      {Npy("<f4", "(4611686018427387904, 4)", floats), "truncated in row 1"},
+      {Npy("<f4", "(3,)", floats), "more data follows"},
+      {Npy("<f4", "(99999999999,)", floats), "the limit is 16777216"},
+      {Npy("<i4", "(4,)", floats), "type is <i4"},
+      {Npy("<f4", "(2, 1, 2)", floats), "shape is (2, 1, 2)"},
+      {Npy("<f4", "()", floats), "shape"},
+      {Npy("<f4", "(-4,)", floats), "malformed"},
+      {Npy("<f4", "(0,)", ""), "empty"},
+      {Npy("<f4", "(2, 2)", floats, "True"), "Fortran order"},
+      {Npy("<f8", "(1, 2)", Bytes<double>({0, -1e300})), "row 0, token 1: -1e+300 is beyond"},
+      {Npy("<f4", "(4,)", floats).substr(0, 30), "header is truncated"},
+      {"\x93NUMPY\2\0\xFF\xFF\xFF\xFF"s, "header claims"},
+  };
+  for (const auto& [file, words] : cases) EXPECT_THAT(Read(file), IsRefused(words));
+}
+
+TEST(Text, EveryUsualFormGivesTheCleanResult) {
+  const char* const forms[] = {
+      "3,-1,0.25\n-inf,2,1000.5\n",
+      "3, -1, .25\n-Infinity, +2, 1.0005e3",
+      "\xEF\xBB\xBF"
+      "3,-1,0.25\r\n\r\n-inf,2,1000.5\r\n,,\r\n",
+      "3 -1   0.25\r  -inf 2 1000.5 \r",
+      "3\t-1\t0,25\n-inf\t2\t1000,5\n",
+      "sep=;\n3;-1;0,25;\n-inf;2;1000,5;\n",
+      "\"3\",\"-1\",\"0,25\"\n\"-inf\",\"2\",\"1000,5\"\n",
+      "Logits of run 7\n\nyes,no,maybe\n3,\u22121,0.25\n-inf,2,1000.5\n",
+      "# saved on 2 May\n# a b c\n3 -1 0.25\n-inf 2 1000.5\n",
+      ",a,b,c\n0,3,-1,0.25\n1,-inf,2,1000.5\n",
+      "[3, -1, 0.25]\n[-inf, 2, 1000.5]\n",
+      "[[3, -1, 0.25], [-inf, 2, 1000.5,],]",
+      "[[ 3.   -1.\n  0.25]\n [-inf  2. 1000.5]]",
+      "tensor([[3., -1., 0.2500],\n        [-inf, 2., 1000.5]], grad_fn=<AddBackward0>)",
+      "array([[3., -1., 0.25], [-inf, 2., 1000.5]], dtype=float32)",
+  };
+  for (const char* form : forms)
+    EXPECT_EQ(Read(form).value_or(Rows()), kTwoRows) << form << "\n" << Read(form).status();
+}
+
+TEST(Text, NamesTheLineAndTheCause) {
+  const std::pair<std::string, std::string_view> cases[] = {
+      {"", "no rows"},
+      {"a,b\n", "no rows of numbers"},
+      {"[]", "the row is empty"},
+      {"1,2,3\n4,5\n", "line 2 has 2 cells, but line 1 has 3"},
+      {"1,2\n3,4,5\n6,7,8\n", "line 2 has 3 cells, but line 1 has 2"},
+      {"1,,3\n", "line 1, column 2 is empty"},
+      {"1,,3\n4,5,6\n", "line 1, column 2 is empty"},
+      {"x,2,3\n4,5,6\n", "line 1, column 1: \"x\" is not a number"},
+      {"1,2\nend,here\n", "line 2"},
+      {"1,2\n3,1e999\n", "\"1e999\" is not a number"},
+      {"1,1e39\n", "column 2: 1e+39 is beyond"},
+      {"1,234\t5\n", "decimals or thousands"},
+      {"1.234;0,5\n", "use one decimal mark"},
+      {"\"1,2\n", "line 1: a quote is not closed"},
+      {"[1, 2, ..., 9]", "shortened in print"},
+      {"[1, 2", "brackets"},
+      {"[1, 2] 3", "\"3\" stands outside"},
+      {"1\0,\0"s, "UTF-8"},
+  };
+  for (const auto& [text, words] : cases) EXPECT_THAT(Read(text), IsRefused(words)) << text;
+}
+
+TEST(Vocabulary, DecodesEachFamilyOfTokenizer) {
+  EXPECT_THAT(io::ParseVocabulary(R"({"Ġcat": 0, "Ċ": 1, "Ã©": 3})").value().texts,
+              ElementsAre(" cat", "\n", "", "é"));
+  EXPECT_THAT(
+      io::ParseVocabulary(
+          R"({"model": {"vocab": [["▁é", -1], ["<0x0A>", -2]]}, "added_tokens": [{"id": 2, "content": "</s>"}]})")
+          .value()
+          .texts,
+      ElementsAre(" é", "\n", "</s>"));
+  EXPECT_THAT(io::ParseVocabulary(R"({"model": {"vocab": {"model": 0, "##é": 1}}})").value().texts,
+              ElementsAre("model", "##é"));
+  EXPECT_THAT(io::ParseVocabulary(R"({"a": -1})").status(), IsRefused("text and id"));
+  EXPECT_THAT(io::ParseVocabulary(R"({"a": 99999999999})").status(), IsRefused("text and id"));
+  EXPECT_THAT(io::ParseVocabulary(R"({"model": {}})").status(), IsRefused("no vocabulary"));
+}
+
+}  // namespace
+}  // namespace kbt::testing
