@@ -17,6 +17,9 @@ inline constexpr absl::StatusCode kBadLogit = absl::StatusCode::kDataLoss;
 // No token is alive: the row, the mask and the bans leave nothing between them.
 inline constexpr absl::StatusCode kNoCandidate = absl::StatusCode::kNotFound;
 
+// No finite positive temperature, or scaling, does what was asked.
+inline constexpr absl::StatusCode kNoSolution = absl::StatusCode::kOutOfRange;
+
 }  // namespace kbt
 
 #endif  // KBT_SAMPLER_ERRORS_H_

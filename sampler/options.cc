@@ -27,9 +27,7 @@ absl::Status CheckSequence(const std::vector<Token>& ids, const Field& field) {
 template <class T>
 absl::Status CheckValue(const T& value, const Field& field) {
   if constexpr (std::is_same_v<T, double> || std::is_same_v<T, int64_t>) {
-    if (!field.bounds.Contain(static_cast<double>(value))) {
-      return Refuse(field.name, " must be ", field.bounds.ToString(), "; got ", value);
-    }
+    return field.bounds.Check(field.name, static_cast<double>(value));
   } else if constexpr (std::is_same_v<T, std::optional<double>>) {
     if (value) return CheckValue(*value, field);
   } else if constexpr (std::is_same_v<T, std::vector<TokenBias>>) {
@@ -83,6 +81,10 @@ absl::Status Validate(const Options& options) {
   KBT_RETURN_IF_ERROR(CheckOrder(options));
   if (options.mirostat > 0 && options.adaptive_target) {
     return Refuse("mirostat and adaptive_target both pick the token; set only one");
+  }
+  if (options.target_entropy && (options.temperature != 1 || options.dynatemp_range > 0)) {
+    return Refuse(
+        "target_entropy picks the temperature; leave temperature at 1 and dynatemp_range at 0");
   }
   if ((options.min_new_tokens > 0 || options.min_length > 0) && options.eos_token_ids.empty()) {
     return Refuse(options.min_new_tokens > 0 ? "min_new_tokens" : "min_length",

@@ -15,7 +15,7 @@ namespace kbt {
 
 // The stages that narrow a row, in their default order.
 enum class Stage : uint8_t {
-  kTemperature,  // Also dynamic temperature.
+  kTemperature,  // Also dynamic temperature and target_entropy.
   kTopNSigma,
   kTopH,
   kTopK,
@@ -119,6 +119,10 @@ struct Options {
   int64_t dry_window = kWholeHistory;
   bool dry_sees_prompt = true;
   std::vector<std::vector<Token>> dry_sequence_breakers = {};
+
+  // In place of a temperature: at each step, the one that gives this entropy, in nats. If the
+  // tokens allow no such entropy, the nearest that they do.
+  std::optional<double> target_entropy = {};
 
   bool operator==(const Options&) const = default;
 };

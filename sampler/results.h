@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "sampler/logits.h"
+#include "sampler/options.h"
 
 namespace kbt {
 
@@ -16,6 +17,20 @@ namespace kbt {
 struct Distribution {
   std::vector<Token> ids;
   std::vector<double> probabilities;
+};
+
+// What one stage did. Adaptive-p, which rewrites and does not cut, has none.
+struct Cut {
+  Stage stage = Stage::kTemperature;
+  size_t tokens_before = 0;
+  size_t tokens_after = 0;
+  double mass = 0;  // The share that it removed, of the distribution that it saw.
+};
+
+struct Explanation {
+  std::vector<float> logits;  // By id, after masks and edits; -inf for the dead.
+  double temperature = 1;     // As the options set it or chose it.
+  std::vector<Cut> cuts;      // In the order in which the stages ran.
 };
 
 // The distribution that a logprob is taken from.

@@ -117,6 +117,12 @@ absl::StatusOr<Distribution> Sampler::Probabilities(Logits logits, Mask mask) co
   return step.Kept();
 }
 
+absl::StatusOr<Explanation> Sampler::Explain(Logits logits, Mask mask) const {
+  internal::Step step(*state_, logits);
+  KBT_RETURN_IF_ERROR(step.Edit(mask));
+  return step.Explain();
+}
+
 absl::Status Sampler::Rewind(size_t count) {
   State& s = *state_;
   if (count > output().size()) {

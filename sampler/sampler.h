@@ -64,6 +64,9 @@ class Sampler {
   // The tokens that the next draw chooses among. It sorts them, so it is slower than a draw.
   absl::StatusOr<Distribution> Probabilities(Logits logits, Mask mask = std::nullopt) const;
 
+  // What the next draw does to the row, stage by stage. For people, not for a hot path.
+  absl::StatusOr<Explanation> Explain(Logits logits, Mask mask = std::nullopt) const;
+
   // Undoes the last `count` tokens of the output exactly, adaptive state included.
   absl::Status Rewind(size_t count);
 

@@ -1,13 +1,13 @@
 #include "sampler/softmax.h"
 
+#include "sampler/internal/option_table.h"
 #include "sampler/internal/status.h"
 #include "sampler/internal/workspace.h"
-#include "sampler/options.h"
 
 namespace kbt {
 
 absl::StatusOr<std::vector<double>> Softmax(Logits logits, double temperature) {
-  KBT_RETURN_IF_ERROR(Validate({.temperature = temperature}));
+  KBT_RETURN_IF_ERROR(internal::CheckTemperature(temperature));
   auto& space = internal::Workspace::OfThisThread();
   KBT_RETURN_IF_ERROR(space.OpenPlain(logits));
   const internal::RowView& row = space.second_row.view();
@@ -27,7 +27,7 @@ absl::StatusOr<std::vector<double>> Softmax(Logits logits, double temperature) {
 }
 
 absl::StatusOr<double> LogSumExp(Logits logits, double temperature) {
-  KBT_RETURN_IF_ERROR(Validate({.temperature = temperature}));
+  KBT_RETURN_IF_ERROR(internal::CheckTemperature(temperature));
   if (temperature == 0) return internal::Refuse("LogSumExp has no finite value at temperature 0");
   auto& space = internal::Workspace::OfThisThread();
   KBT_RETURN_IF_ERROR(space.OpenPlain(logits));

@@ -14,13 +14,14 @@ namespace {
 
 constexpr Bounds kAny;
 constexpr Bounds kUnit{0, 1};
+constexpr Bounds kTemperature{kColdest, kHottest, true};
 constexpr Bounds kNotNegative{0};
 constexpr Bounds kWindow{kWholeHistory};
 constexpr Bounds kFloat{-1e38, 1e38};  // Edits are done in float32.
 
 #define KBT_FIELD(name) #name, &Options::name
 constexpr Field kFields[] = {
-    {KBT_FIELD(temperature), {kColdest, kHottest, true}, "Divides the logits; 0 is greedy."},
+    {KBT_FIELD(temperature), kTemperature, "Divides the logits; 0 is greedy."},
     {KBT_FIELD(top_k), kNotNegative, "Keeps the k best tokens; 0 is off."},
     {KBT_FIELD(top_p), kUnit,
      "Keeps a token if the mass ranked before it is under this; 1 is off."},
@@ -86,6 +87,8 @@ constexpr Field kFields[] = {
     {KBT_FIELD(dry_window), kWindow, "How many recent tokens it sees; -1 is all."},
     {KBT_FIELD(dry_sees_prompt), kAny, "DRY looks for repeats in the prompt."},
     {KBT_FIELD(dry_sequence_breakers), kAny, "Token sequences that no repeat reaches across."},
+    {KBT_FIELD(target_entropy), kNotNegative,
+     "Picks the temperature that gives this entropy, in nats, or comes nearest."},
 };
 #undef KBT_FIELD
 
@@ -103,7 +106,9 @@ static_assert(!TakesValues(std::make_index_sequence<std::size(kFields) + 1>{}),
 
 constexpr StageInfo kStages[] = {
     {Stage::kTemperature, "temperature",
-     [](const Options& o) { return o.temperature != 1 || o.dynatemp_range > 0; }},
+     [](const Options& o) {
+       return o.temperature != 1 || o.dynatemp_range > 0 || o.target_entropy;
+     }},
     {Stage::kTopNSigma, "top_n_sigma", [](const Options& o) { return o.top_n_sigma > 0; }},
     {Stage::kTopH, "top_h", [](const Options& o) { return o.top_h > 0; }},
     {Stage::kTopK, "top_k", [](const Options& o) { return o.top_k > 0; }},
@@ -146,6 +151,14 @@ std::string Bounds::ToString() const {
   if (high == kAny.high) return absl::StrCat("at least ", low);
   const std::string top = high == kMaxVocabSize ? absl::StrCat(kMaxVocabSize) : absl::StrCat(high);
   return absl::StrCat(or_zero ? "0, or " : "", "from ", low, " to ", top);
+}
+
+absl::Status Bounds::Check(std::string_view name, double value) const {
+  return Contain(value) ? absl::OkStatus() : Refuse(name, " must be ", ToString(), "; got ", value);
+}
+
+absl::Status CheckTemperature(double temperature) {
+  return kTemperature.Check("temperature", temperature);
 }
 
 std::span<const Field> Fields() { return kFields; }

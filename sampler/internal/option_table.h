@@ -25,7 +25,10 @@ struct Bounds {
     return (value >= low && value <= high) || (or_zero && value == 0);
   }
   std::string ToString() const;  // "from 0 to 1"; empty if there is nothing to say.
+  absl::Status Check(std::string_view name, double value) const;
 };
+
+absl::Status CheckTemperature(double temperature);
 
 struct Field {
   template <class... T>

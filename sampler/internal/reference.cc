@@ -12,6 +12,7 @@
 #include "sampler/errors.h"
 #include "sampler/internal/clocks.h"
 #include "sampler/internal/option_table.h"
+#include "sampler/internal/solve.h"
 
 namespace kbt::internal {
 namespace {
@@ -59,6 +60,21 @@ struct Ranking {
 
 bool Reaches(double log_value, double threshold) {
   return log_value >= std::log(JustUnder(threshold));
+}
+
+double ChooseTemperature(Ranking r, const Options& o) {
+  if (o.dynatemp_range > 0) return DynamicTemperature(o, r.Entropy(), r.size());
+  if (!o.target_entropy) return o.temperature;
+  const size_t tied = r.CountWhile([&](size_t i) { return r.Gap(i) == 0; });
+  return TemperatureOfEntropy(*o.target_entropy, tied, r.size(), [&](double temperature) {
+    r.temperature = temperature;
+    const std::vector<double> logprobs = r.Logprobs();
+    Moments m = {.log_z = -logprobs[0]};
+    for (size_t i = 0; i < r.size(); ++i) m.mean += Weight(logprobs[i]) * r.LevelOf(i);
+    for (size_t i = 0; i < r.size(); ++i)
+      m.variance += Weight(logprobs[i]) * std::pow(r.LevelOf(i) - m.mean, 2);
+    return m;
+  });
 }
 
 size_t TopNSigmaCount(const Ranking& r, double n) {
@@ -145,8 +161,7 @@ absl::StatusOr<Reference::Step> Reference::Sample(Logits logits, Mask mask) {
   for (const Stage stage : ActiveStages(o)) {
     switch (stage) {
       case Stage::kTemperature:
-        step.temperature =
-            o.dynatemp_range > 0 ? DynamicTemperature(o, r.Entropy(), r.size()) : o.temperature;
+        step.temperature = ChooseTemperature(r, o);
         if (step.temperature == 0) r.Keep(1);
         if (step.temperature > 0) r.temperature = step.temperature;
         break;

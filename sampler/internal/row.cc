@@ -8,10 +8,15 @@
 
 namespace kbt::internal {
 
-absl::Status Row::Load(Logits logits, size_t vocab_size, Mask mask, Mask second_mask) {
+absl::Status CheckRow(Logits logits) {
   if (logits.size() == 0) return Refuse("the row is empty");
   if (logits.data() == nullptr) return Refuse("the row is a null pointer");
   if (logits.type() > DType::kBFloat16) return Refuse("the row's type is unknown");
+  return absl::OkStatus();
+}
+
+absl::Status Row::Load(Logits logits, size_t vocab_size, Mask mask, Mask second_mask) {
+  KBT_RETURN_IF_ERROR(CheckRow(logits));
   view_ = {.data = logits.data(), .type = logits.type(), .size = logits.size()};
   if (logits.ids()) {
     vocab_size_ = vocab_size > 0 ? vocab_size : kMaxVocabSize;

@@ -16,6 +16,9 @@
 
 namespace kbt::internal {
 
+// Whether the view can be read at all.
+absl::Status CheckRow(Logits logits);
+
 // Load, then any edits, then Finish. The row is never copied: an edit goes to the same position of
 // a scratch row, and a bitmap says where to look.
 class Row {

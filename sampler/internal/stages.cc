@@ -4,10 +4,22 @@
 #include <cmath>
 #include <numbers>
 
+#include "sampler/internal/solve.h"
+
 namespace kbt::internal {
 namespace {
 
 double LogJustUnder(double threshold) { return std::log(JustUnder(threshold)); }
+
+double ChooseTemperature(const Options& o, Window& window) {
+  if (o.target_entropy) {
+    return TemperatureOfEntropy(*o.target_entropy,
+                                window.CountThrough(AfterAll(window.top().logit)), window.Count(),
+                                [&](double temperature) { return window.WeighAt(temperature); });
+  }
+  if (o.dynatemp_range == 0) return o.temperature;
+  return DynamicTemperature(o, window.Weigh().entropy(), window.Count());
+}
 
 // Every tie with the top stays, even if it is below the level.
 void KeepLevels(double level, size_t min_keep, Window& window) {
@@ -39,9 +51,7 @@ void Narrow(Stage stage, const StageInputs& inputs, Window& window) {
   const auto min_keep = static_cast<size_t>(o.min_keep);
   switch (stage) {
     case Stage::kTemperature:
-      return window.SetTemperature(
-          o.dynatemp_range > 0 ? DynamicTemperature(o, window.Weigh().entropy(), window.Count())
-                               : o.temperature);
+      return window.SetTemperature(ChooseTemperature(o, window));
     case Stage::kTopNSigma:
       return window.KeepThrough(window.FloorAtGap(-JustOver(o.top_n_sigma * window.Deviation())));
     case Stage::kTopH: {

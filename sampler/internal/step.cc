@@ -1,5 +1,6 @@
 #include "sampler/internal/step.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "sampler/internal/option_table.h"
@@ -41,10 +42,34 @@ absl::Status Step::CheckIdsFit() const {
   return CheckEachId(sequence_.history.output(), vocab_size, "the output");
 }
 
+void Step::Run(Stage stage) {
+  internal::Narrow(stage, {sequence_.options, sequence_.feedback, clocks_, space_.row.vocab_size()},
+                   window_);
+}
+
+Explanation Step::Explain() {
+  Explanation explanation;
+  const bool size_is_known = !logits_.ids() || sequence_.options.vocab_size > 0;
+  explanation.logits.resize(size_is_known ? space_.row.vocab_size() : space_.row.view().size);
+  for (Token id = 0; id < std::ssize(explanation.logits); ++id)
+    explanation.logits[id] = space_.row.At(id);
+  for (const Stage stage : sequence_.stages) {
+    if (stage == Stage::kAdaptiveP) continue;
+    const Normaliser before = Normalise();
+    const size_t count = window_.Count();
+    Run(stage);
+    const double log_kept =
+        before.Logprob(window_.top().logit) + window_.LogZAt(before.temperature);
+    const size_t left = window_.Count();
+    explanation.cuts.push_back(
+        {stage, count, left, left == count ? 0 : std::max(0.0, -std::expm1(log_kept))});
+  }
+  explanation.temperature = window_.temperature();
+  return explanation;
+}
+
 absl::Status Step::Narrow() {
-  const StageInputs inputs = {sequence_.options, sequence_.feedback, clocks_,
-                              space_.row.vocab_size()};
-  for (const Stage stage : sequence_.stages) internal::Narrow(stage, inputs, window_);
+  for (const Stage stage : sequence_.stages) Run(stage);
   temperature_ = window_.temperature();
   return sequence_.options.adaptive_target ? RewriteForAdaptiveP() : absl::OkStatus();
 }

@@ -33,13 +33,14 @@ struct Draw {
   Feedback feedback;  // What the sequence learns if it takes the token.
 };
 
-// Call Edit, Narrow, and then either Kept, or Race and perhaps Report. It borrows the thread's
-// workspace, so one Step lives at a time.
+// Call Edit, and then Explain or Narrow. After Narrow, call Kept, or Race and perhaps Report.
+// It borrows the thread's workspace, so one Step lives at a time.
 class Step {
  public:
   Step(const Sequence& sequence, Logits logits);
 
   absl::Status Edit(Mask mask);
+  Explanation Explain();
   absl::Status Narrow();
   Distribution Kept();
   Draw Race();
@@ -47,6 +48,7 @@ class Step {
 
  private:
   absl::Status CheckIdsFit() const;
+  void Run(Stage stage);
   absl::Status RewriteForAdaptiveP();
 
   // Turns a logit into a logprob of the window as it was.

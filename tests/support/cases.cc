@@ -35,6 +35,8 @@ Options RandomStages(Dice& dice, double chance) {
   o.xtc_threshold = small();
   if (on(0.5)) o.dynatemp_range = dice.Between(0, 2);
   o.dynatemp_exponent = dice.OneOf({1.0, 0.0, 0.3, 2.0});
+  if (o.temperature == 1 && o.dynatemp_range == 0 && on(0.5))
+    o.target_entropy = dice.OneOf({0.0, 1e-6, 1.0, dice.Between(0, 8)});
   if (on()) o.min_keep = dice.OneOf<int64_t>({0, 2, 3, 50, 5000});
   o.top_k_keeps_ties = dice.Chance(0.3);
   if (on()) {

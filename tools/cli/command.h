@@ -46,6 +46,10 @@ struct Command {
 
 Command SampleCommand();
 Command ProbsCommand();
+Command ExplainCommand();
+Command FitCommand();
+Command PredictCommand();
+Command CalibrateCommand();
 Command OptionsCommand();
 
 }  // namespace kbt::cli

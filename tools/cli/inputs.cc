@@ -69,6 +69,14 @@ absl::StatusOr<std::optional<std::vector<Token>>> LoadIds(const Arguments& argum
   return Within(io::ParseIds(*text), flag);
 }
 
+absl::StatusOr<io::Table> LoadTable(const Arguments& arguments) {
+  KBT_ASSIGN_OR_RETURN(const std::string path, arguments.Required("TABLE"));
+  KBT_ASSIGN_OR_RETURN(std::string text, io::ReadFile(path));
+  KBT_ASSIGN_OR_RETURN(io::Table table, Within(io::Table::Parse(std::move(text)), path));
+  for (const std::string& note : table.notes()) Tell("note", note);
+  return table;
+}
+
 std::vector<Flag> RowFlags() {
   return {
       {"ROWS", "FILE", "A .npy file, a text file with a row a line, or - for standard input"},

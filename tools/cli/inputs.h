@@ -20,6 +20,9 @@ namespace kbt::cli {
 absl::StatusOr<std::optional<std::vector<Token>>> LoadIds(const Arguments& arguments,
                                                           std::string_view flag);
 
+// The table that the argument TABLE names. Tells the user its notes.
+absl::StatusOr<io::Table> LoadTable(const Arguments& arguments);
+
 std::vector<Flag> RowFlags();
 absl::StatusOr<io::Rows> LoadRows(const Arguments& arguments);
 

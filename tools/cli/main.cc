@@ -50,7 +50,8 @@ absl::Status Main(int argc, char** argv) {
                        absl::StrCat("kbt ", kVersion, "\nclocks: stream version ", kStreamVersion,
                                     "\nSIMD: ", SimdTarget(), " (this CPU runs ",
                                     absl::StrJoin(SimdTargets(), ", "), ")"));
-  const Command commands[] = {SampleCommand(), ProbsCommand(), OptionsCommand()};
+  const Command commands[] = {SampleCommand(),  ProbsCommand(),     ExplainCommand(), FitCommand(),
+                              PredictCommand(), CalibrateCommand(), OptionsCommand()};
   Arguments arguments;
   std::vector<std::string_view> first_examples;
   for (const Command& command : commands) {

@@ -51,9 +51,11 @@ absl::Status Print(std::string_view line) {
                  std::fputc('\n', stdout) != EOF);
 }
 
-absl::Status PrintJson(const Json& object) {
-  return Print(object.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace));
+std::string Dump(const Json& value) {
+  return value.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
 }
+
+absl::Status PrintJson(const Json& object) { return Print(Dump(object)); }
 
 absl::Status Flush() { return Written(std::fflush(stdout) == 0); }
 

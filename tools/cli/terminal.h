@@ -16,6 +16,9 @@ using Json = nlohmann::ordered_json;
 // Text that no terminal obeys: control codes, direction marks and broken UTF-8 become \x escapes.
 std::string Printable(std::string_view text);
 
+// On one line, in ASCII.
+std::string Dump(const Json& value);
+
 // Each adds a newline, and fails on a full disk or a closed pipe.
 absl::Status Print(std::string_view line);
 absl::Status PrintJson(const Json& object);

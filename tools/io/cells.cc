@@ -101,20 +101,7 @@ absl::Status CheckWrapper(std::string_view text) {
   return absl::OkStatus();
 }
 
-}  // namespace
-
-std::string Quote(std::string_view cell) {
-  return absl::StrCat("\"", cell.substr(0, 40), cell.size() > 40 ? "..." : "", "\"");
-}
-
-absl::StatusOr<std::string> CleanText(std::string text) {
-  if (text.find('\0') != kNone) return Refuse("this is not UTF-8 text; save it as CSV in UTF-8");
-  absl::StrReplaceAll(
-      {{"\uFEFF", ""}, {"\r\n", "\n"}, {"\r", "\n"}, {"\u2212", "-"}, {"\u00A0", " "}}, &text);
-  return text;
-}
-
-absl::StatusOr<std::vector<Line>> SplitCells(std::string_view text) {
+absl::StatusOr<std::vector<Line>> SplitDelimited(std::string_view text) {
   const std::vector<std::string_view> texts = absl::StrSplit(text, '\n');
   const char delimiter = FindDelimiter(texts);
   std::vector<Line> lines;
@@ -159,6 +146,23 @@ absl::StatusOr<std::vector<Line>> SplitPythonList(std::string_view text) {
     opened = true;
   }
   return lines;
+}
+
+}  // namespace
+
+std::string Quote(std::string_view cell) {
+  return absl::StrCat("\"", cell.substr(0, 40), cell.size() > 40 ? "..." : "", "\"");
+}
+
+absl::StatusOr<std::string> CleanText(std::string text) {
+  if (text.find('\0') != kNone) return Refuse("this is not UTF-8 text; save it as CSV in UTF-8");
+  absl::StrReplaceAll(
+      {{"\uFEFF", ""}, {"\r\n", "\n"}, {"\r", "\n"}, {"\u2212", "-"}, {"\u00A0", " "}}, &text);
+  return text;
+}
+
+absl::StatusOr<std::vector<Line>> SplitCells(std::string_view text) {
+  return IsPythonList(text) ? SplitPythonList(text) : SplitDelimited(text);
 }
 
 }  // namespace kbt::io

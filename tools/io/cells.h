@@ -21,13 +21,10 @@ struct Line {
 absl::StatusOr<std::string> CleanText(std::string text);
 
 // The delimiter is a tab, a semicolon, a comma or spaces: the first of them that most of the last
-// lines have. Empty lines, and empty columns at either side, are left out. The cells point into
+// lines have. Empty lines, and empty columns at either side, are left out. In Python's way of
+// printing arrays, each innermost [...] is a line, however it is wrapped. The cells point into
 // `text`.
 absl::StatusOr<std::vector<Line>> SplitCells(std::string_view text);
-
-// Reads Python's way of printing arrays: each innermost [...] is a line, however it is wrapped.
-bool IsPythonList(std::string_view text);
-absl::StatusOr<std::vector<Line>> SplitPythonList(std::string_view text);
 
 // A cell in quotes, shortened if need be, for an error message.
 std::string Quote(std::string_view cell);

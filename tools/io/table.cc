@@ -22,6 +22,12 @@ bool IsComment(const Line& line) {
   return !line.cells.empty() && (line.cells[0] == "#" || line.cells[0].starts_with("# "));
 }
 
+bool IsMissing(std::string_view cell) {
+  const std::string word = absl::AsciiStrToLower(cell);
+  return word == "na" || word == "n/a" || word == "#n/a" || word == "null" || word == "none" ||
+         word == "?";
+}
+
 // "O.5" and "1.2.3" are mistyped numbers, not names; "x1" and "2nd try" are names.
 bool LooksNumeric(std::string_view cell) {
   const auto digits = std::ranges::count_if(cell, absl::ascii_isdigit);
@@ -38,6 +44,36 @@ bool IsTitle(const Line& line, size_t width) {
   const auto first = std::ranges::find_if_not(line.cells, &std::string_view::empty);
   return filled != width && first != line.cells.end() && !LooksNumeric(*first) &&
          2 * numbers <= filled;
+}
+
+bool CouldBeHeader(const Line& line, size_t width) {
+  return line.cells.size() == width && !line.cells.back().empty() && line.cells[0] != "#";
+}
+
+// The first line that could be a row, even a spoilt one.
+std::vector<Line>::const_iterator FirstRow(const std::vector<Line>& lines, size_t width) {
+  const auto ends_in_a_label = [&](const Line& line) {
+    const auto same_end = [&](const Line& other) {
+      return std::ranges::any_of(other.cells, IsNumber) &&
+             absl::EqualsIgnoreCase(other.cells.back(), line.cells.back());
+    };
+    // The last lines are enough to show both labels, and keep the cost linear.
+    return std::any_of(lines.end() - std::min<ptrdiff_t>(std::ssize(lines), 1000), lines.end(),
+                       same_end);
+  };
+  bool after_header = false;
+  for (auto line = lines.begin(); line != lines.end(); ++line) {
+    if (line->cells.empty()) return line;
+    if (IsComment(*line)) continue;
+    const bool has_numbers = std::ranges::any_of(line->cells, LooksNumeric);
+    if (has_numbers && (after_header || !IsTitle(*line, width))) return line;
+    const bool wide = !has_numbers && CouldBeHeader(*line, width);
+    if ((after_header && (!wide || std::ranges::any_of(line->cells, IsMissing))) ||
+        (wide && ends_in_a_label(*line)))
+      return line;
+    after_header = wide;
+  }
+  return lines.end();
 }
 
 // As "1,234" could be a thousand and more.
@@ -62,9 +98,8 @@ absl::StatusOr<Table> Table::Parse(std::string text) {
   Table table;
   KBT_ASSIGN_OR_RETURN(text, CleanText(std::move(text)));
   table.text_ = std::make_unique<const std::string>(std::move(text));
-  const std::string_view clean = *table.text_;
-  KBT_ASSIGN_OR_RETURN(table.lines_,
-                       IsPythonList(clean) ? SplitPythonList(clean) : SplitCells(clean));
+
+  KBT_ASSIGN_OR_RETURN(table.lines_, SplitCells(*table.text_));
   KBT_RETURN_IF_ERROR(table.FindRows());
   KBT_RETURN_IF_ERROR(table.CheckDecimalMark());
   return table;
@@ -73,36 +108,29 @@ absl::StatusOr<Table> Table::Parse(std::string text) {
 absl::Status Table::FindRows() {
   if (lines_.empty()) return Refuse("there are no rows");
   const size_t usual_width = lines_[lines_.size() - (lines_.size() + 2) / 3].cells.size();
-  const auto is_data = [&](const Line& line) {
-    return !IsComment(line) && !IsTitle(line, usual_width) &&
-           std::ranges::any_of(line.cells, LooksNumeric);
-  };
-  const auto first = std::ranges::find_if(lines_, is_data);
+  const auto first = FirstRow(lines_, usual_width);
   if (first == lines_.end()) {
-    if (lines_.back().cells.empty())
-      return Refuse("line ", lines_.back().number, ": the row is empty");
     return Refuse("there are no rows of numbers; line ", lines_.back().number, " has ",
                   Quote(lines_.back().cells[0]));
   }
-  const size_t width = first->cells.size();
-  for (auto line = lines_.begin(); line != first; ++line) {
-    const bool is_header = line + 1 == first && line->cells.size() == width &&
-                           (width == 1 || !line->cells.back().empty());
-    if (!is_header) {
-      notes_.push_back(absl::StrCat("line ", line->number, " is taken as a title"));
-      continue;
-    }
-    for (const std::string_view cell : line->cells) {
+  if (first->cells.empty()) return Refuse("line ", first->number, ": the row is empty");
+  const bool has_header = first != lines_.begin() && CouldBeHeader(first[-1], usual_width);
+  for (auto line = lines_.cbegin(); line != first - (has_header ? 1 : 0); ++line) {
+    notes_.push_back(absl::StrCat("line ", line->number, " is taken as a title"));
+  }
+  const Line model = has_header ? first[-1] : *first;
+  const size_t width = model.cells.size();
+  if (has_header) {
+    for (const std::string_view cell : model.cells)
       header_.push_back(absl::StrReplaceAll(cell, {{"\"\"", "\""}}));
-    }
     if (header_[0].starts_with("# ")) header_[0].erase(0, 2);  // As numpy.savetxt writes it.
   }
   lines_.erase(lines_.begin(), first);
 
   for (const Line& line : lines_) {
     if (line.cells.size() == width) continue;
-    return Refuse("line ", line.number, " has ", line.cells.size(), " cells, but line ", LineOf(0),
-                  " has ", width);
+    return Refuse("line ", line.number, " has ", line.cells.size(), " cells, but line ",
+                  model.number, " has ", width);
   }
   // pandas and R save row names in a first column with no name.
   if (width > 1 && !header_.empty() && header_[0].empty()) {
@@ -145,6 +173,31 @@ absl::StatusOr<double> Table::Number(size_t row, size_t column) const {
   if (cell.empty()) return Refuse(Place(row, column), " is empty");
   return Refuse(Place(row, column), ": ", Quote(cell), " is not a number",
                 cell == "..." ? "; the row was shortened in print" : "");
+}
+
+absl::StatusOr<std::vector<double>> Table::Matrix(const std::vector<size_t>& columns) const {
+  std::vector<double> values;
+  values.reserve(rows() * columns.size());
+  for (size_t row = 0; row < rows(); ++row) {
+    for (const size_t column : columns) {
+      KBT_ASSIGN_OR_RETURN(values.emplace_back(), Number(row, column));
+      if (!std::isfinite(values.back()))
+        return Refuse(Place(row, column), ": ", Quote(Cell(row, column)), " is not finite");
+    }
+  }
+  return values;
+}
+
+absl::StatusOr<size_t> Table::ColumnNamed(std::string_view name) const {
+  for (const bool exactly : {true, false}) {
+    const auto matches = [&](const std::string& heading) {
+      return exactly ? heading == name : absl::EqualsIgnoreCase(heading, name);
+    };
+    const auto count = std::ranges::count_if(header_, matches);
+    if (count > 1) return Refuse("the table has ", count, " columns named ", Quote(name));
+    if (count == 1) return std::ranges::find_if(header_, matches) - header_.begin();
+  }
+  return Refuse("the table has no column named ", Quote(name));
 }
 
 std::string Table::Place(size_t row, size_t column) const {

@@ -28,6 +28,12 @@ class Table {
   std::string_view Cell(size_t row, size_t column) const { return lines_[row].cells[column]; }
   absl::StatusOr<double> Number(size_t row, size_t column) const;
 
+  // These columns, which must be finite numbers, one row after another.
+  absl::StatusOr<std::vector<double>> Matrix(const std::vector<size_t>& columns) const;
+
+  // The one column with this name in the header, in any case.
+  absl::StatusOr<size_t> ColumnNamed(std::string_view name) const;
+
   size_t LineOf(size_t row) const { return lines_[row].number; }
   std::string Place(size_t row, size_t column) const;  // "line 3, column 2"
 

@@ -1,0 +1,156 @@
+#include "sampler/boltzmann/ensemble.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <utility>
+
+#include "sampler/boltzmann/system.h"
+#include "sampler/internal/option_table.h"
+#include "sampler/internal/solve.h"
+
+namespace kbt {
+namespace {
+
+using internal::kColdest;
+using internal::kHottest;
+using internal::Moments;
+using internal::Residual;
+using internal::System;
+
+// Golden-section search, between these logs of T.
+Thermodynamics PeakBetween(const System& system, double low, double high) {
+  const auto heat = [&](double log_t) { return system.MomentsAt(std::exp(log_t)).variance; };
+  double best = high - (high - low) / std::numbers::phi;
+  for (double best_heat = heat(best); std::abs(high - low) > 1e-8;) {
+    const double trial = high - (high - best) / std::numbers::phi;  // `high` is the farther end.
+    if (const double trial_heat = heat(trial); trial_heat > best_heat) {
+      low = std::exchange(best, trial);
+      best_heat = trial_heat;
+    } else {
+      high = std::exchange(low, trial);
+    }
+  }
+  return system.At(std::exp(best));
+}
+
+// Each is a quantity of one row, with its derivative by ln T.
+using Quantity = Residual (*)(const Moments&, double temperature);
+Residual Entropy(const Moments& m, double) { return {m.entropy(), m.variance}; }
+Residual EnergyAboveGround(const Moments& m, double t) { return {-t * m.mean, t * m.variance}; }
+
+// Requires rows that have opened before.
+Residual MeanOver(std::span<const Logits> rows, Quantity quantity, double temperature) {
+  Residual sum = {0, 0};
+  for (const Logits row : rows) {
+    const Residual term = quantity(System::Open(row)->MomentsAt(temperature), temperature);
+    sum = {sum.value + term.value, sum.slope + term.slope};
+  }
+  const auto count = static_cast<double>(rows.size());
+  return {sum.value / count, sum.slope / count};
+}
+
+// Also checks the rows.
+absl::StatusOr<double> MeanGroundEnergy(std::span<const Logits> rows) {
+  if (rows.empty()) return internal::Refuse("there are no rows");
+  double sum = 0;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    KBT_ASSIGN_OR_RETURN(const System system, internal::Within(System::Open(rows[i]), "row ", i));
+    sum += system.ground_energy();
+  }
+  return sum / static_cast<double>(rows.size());
+}
+
+double Solve(std::span<const Logits> rows, Quantity quantity, double target) {
+  return internal::SolveForTemperature([&](double temperature) {
+    const Residual mean = MeanOver(rows, quantity, temperature);
+    return Residual{mean.value - target, mean.slope};
+  });
+}
+
+// The user's target is `offset` above the quantity.
+absl::StatusOr<double> SolveInRange(std::span<const Logits> rows, Quantity quantity,
+                                    std::string_view name, double target, double offset) {
+  if (std::isnan(target)) return internal::Refuse("the target ", name, " is NaN");
+  const double least = MeanOver(rows, quantity, kColdest).value;
+  const double most = MeanOver(rows, quantity, kHottest).value;
+  if (target - offset > internal::JustOver(least) && target - offset < internal::JustUnder(most)) {
+    return Solve(rows, quantity, target - offset);
+  }
+  return absl::Status(kNoSolution, absl::StrCat("no finite positive temperature gives ", name, " ",
+                                                target, ": it runs from ", least + offset,
+                                                " at T = 0 to ", most + offset, " at infinite T"));
+}
+
+}  // namespace
+
+absl::StatusOr<Thermodynamics> Measure(Logits logits, double temperature) {
+  KBT_RETURN_IF_ERROR(internal::CheckTemperature(temperature));
+  KBT_ASSIGN_OR_RETURN(const System system, System::Open(logits));
+  return system.At(temperature);
+}
+
+absl::StatusOr<std::vector<Thermodynamics>> Sweep(Logits logits,
+                                                  std::span<const double> temperatures) {
+  KBT_ASSIGN_OR_RETURN(const System system, System::Open(logits));
+  std::vector<Thermodynamics> sweep;
+  for (const double temperature : temperatures) {
+    KBT_RETURN_IF_ERROR(internal::CheckTemperature(temperature));
+    sweep.push_back(system.At(temperature));
+  }
+  return sweep;
+}
+
+absl::StatusOr<Thermodynamics> MeltingPoint(Logits logits) {
+  KBT_ASSIGN_OR_RETURN(const System system, System::Open(logits));
+  const double greatest_gap = system.GreatestGap();
+  if (greatest_gap == 0)
+    return absl::Status(kNoSolution, "all the live logits are equal, so nothing melts");
+
+  // n tokens a gap above the ground state make a peak near T = gap / ln n, about 2 / ln n wide in
+  // ln T. For the longest row ln n is 17, so this grid has a point high on every peak.
+  constexpr double kStep = 0.1;
+  const double first = std::log(system.LeastGap() / 25);
+  const auto log_t = [&](size_t i) { return first + kStep * static_cast<double>(i); };
+  std::vector<double> heat;
+  while (log_t(heat.size()) < std::log(greatest_gap) + kStep) {
+    heat.push_back(system.MomentsAt(std::exp(log_t(heat.size()))).variance);
+  }
+  const double contender = 0.7 * std::ranges::max(heat);
+  Thermodynamics highest;
+  for (size_t i = 1; i + 1 < heat.size(); ++i) {
+    if (heat[i] < contender || heat[i] <= heat[i - 1] || heat[i] < heat[i + 1]) continue;
+    const Thermodynamics peak = PeakBetween(system, log_t(i - 1), log_t(i + 1));
+    if (peak.heat_capacity > highest.heat_capacity) highest = peak;
+  }
+  return highest;
+}
+
+absl::StatusOr<double> TemperatureForEntropy(std::span<const Logits> rows, double entropy) {
+  KBT_RETURN_IF_ERROR(MeanGroundEnergy(rows).status());
+  return SolveInRange(rows, Entropy, "entropy", entropy, 0);
+}
+
+absl::StatusOr<double> TemperatureForMeanEnergy(std::span<const Logits> rows, double mean_energy) {
+  KBT_ASSIGN_OR_RETURN(const double ground, MeanGroundEnergy(rows));
+  return SolveInRange(rows, EnergyAboveGround, "mean energy", mean_energy, ground);
+}
+
+absl::StatusOr<double> CommonTemperature(Logits a, double temperature_a, Logits b,
+                                         double temperature_b) {
+  KBT_RETURN_IF_ERROR(internal::CheckTemperature(temperature_a));
+  KBT_RETURN_IF_ERROR(internal::CheckTemperature(temperature_b));
+  const Logits both[] = {a, b};
+  KBT_RETURN_IF_ERROR(MeanGroundEnergy(both).status());
+  if (MeanOver(both, EnergyAboveGround, kHottest).value == 0) {
+    return absl::Status(kNoSolution, "each row's logits are all equal, so no energy can flow");
+  }
+  const double energy = (MeanOver({&a, 1}, EnergyAboveGround, temperature_a).value +
+                         MeanOver({&b, 1}, EnergyAboveGround, temperature_b).value) /
+                        2;
+  // Where rounding makes energy flat in T, the search may end anywhere on the plateau.
+  const auto [colder, hotter] = std::minmax(temperature_a, temperature_b);
+  return energy == 0 ? colder : std::clamp(Solve(both, EnergyAboveGround, energy), colder, hotter);
+}
+
+}  // namespace kbt

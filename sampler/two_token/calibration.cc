@@ -1,0 +1,130 @@
+#include "sampler/two_token/calibration.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "sampler/boltzmann/ensemble.h"
+#include "sampler/internal/status.h"
+#include "sampler/internal/workspace.h"
+#include "sampler/two_token/likelihood.h"
+#include "sampler/two_token/logistic.h"
+#include "sampler/two_token/yes_no.h"
+
+namespace kbt {
+namespace {
+
+using internal::Refuse;
+
+class Scorecard {
+ public:
+  void Add(double loss, double confidence, bool right) {
+    ++rows_;
+    loss_ += loss;
+    excess_[std::min(kBins - 1, static_cast<size_t>(confidence * kBins))] +=
+        confidence - (right ? 1 : 0);
+  }
+
+  Quality Total() const {
+    double error = 0;
+    for (const double excess : excess_) error += std::abs(excess);
+    return {loss_ / rows_, error / rows_};
+  }
+
+ private:
+  static constexpr size_t kBins = 10;
+  double rows_ = 0;
+  double loss_ = 0;
+  std::array<double, kBins> excess_ = {};
+};
+
+absl::Status Score(Logits row, Token observed, double temperature, Scorecard& card) {
+  if (row.ids()) return Refuse("calibration needs full rows, not short lists");
+  auto& space = internal::Workspace::OfThisThread();
+  KBT_RETURN_IF_ERROR(space.OpenPlain(row));
+  KBT_RETURN_IF_ERROR(internal::CheckId(observed, row.size(), "the label"));
+  if (row[observed] == internal::kDead) {
+    return Refuse("the observed token ", observed,
+                  " has a logit of -inf, and no temperature gives it a chance");
+  }
+  const internal::Entry top = space.window.top();
+  const double log_z = space.window.LogZAt(temperature);
+  card.Add(log_z - internal::Level(row[observed], top.logit, temperature), std::exp(-log_z),
+           observed == top.id);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Quality> QualityAt(std::span<const Logits> rows, std::span<const Token> observed,
+                                  double temperature) {
+  Scorecard card;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    KBT_RETURN_IF_ERROR(
+        internal::Within(Score(rows[i], observed[i], temperature, card), "row ", i));
+  }
+  return card.Total();
+}
+
+Quality QualityAt(std::span<const double> log_odds, std::span<const uint8_t> labels, double slope,
+                  double bias) {
+  Scorecard card;
+  for (size_t i = 0; i < labels.size(); ++i) {
+    const double scaled = slope * log_odds[i] + bias;
+    card.Add(internal::LossAt(labels[i] != 0 ? scaled : -scaled), Sigmoid(std::abs(scaled)),
+             (scaled > 0) == (labels[i] != 0));
+  }
+  return card.Total();
+}
+
+absl::Status CheckCounts(size_t rows, size_t labels) {
+  if (rows == 0) return Refuse("there are no rows");
+  return rows == labels ? absl::OkStatus()
+                        : Refuse("there are ", rows, " rows but ", labels, " labels");
+}
+
+}  // namespace
+
+absl::StatusOr<TemperatureCalibration> CalibrateTemperature(std::span<const Logits> rows,
+                                                            std::span<const Token> observed) {
+  KBT_RETURN_IF_ERROR(CheckCounts(rows.size(), observed.size()));
+  KBT_ASSIGN_OR_RETURN(const Quality before, QualityAt(rows, observed, 1));
+  double energy = 0;
+  for (size_t i = 0; i < rows.size(); ++i) energy -= rows[i][observed[i]];
+  const absl::StatusOr<double> temperature =
+      TemperatureForMeanEnergy(rows, energy / static_cast<double>(rows.size()));
+  if (temperature.status().code() == kNoSolution) {
+    // Near T = 0 the loss is astronomical unless every observed token is a top one.
+    KBT_ASSIGN_OR_RETURN(const Quality frozen, QualityAt(rows, observed, internal::kColdest));
+    return absl::Status(
+        kNoSolution,
+        absl::StrCat("no finite positive temperature fits best: ",
+                     frozen.loss <= before.loss
+                         ? "every observed token has its row's top logit, so colder is never worse"
+                         : "the observed logits are no higher than chance would pick, so hotter is "
+                           "always better"));
+  }
+  KBT_RETURN_IF_ERROR(temperature.status());
+  KBT_ASSIGN_OR_RETURN(const Quality after, QualityAt(rows, observed, *temperature));
+  return TemperatureCalibration{*temperature, before, after};
+}
+
+absl::StatusOr<PlattScaling> CalibrateLogOdds(std::span<const double> log_odds,
+                                              std::span<const uint8_t> labels) {
+  KBT_RETURN_IF_ERROR(CheckCounts(log_odds.size(), labels.size()));
+  KBT_ASSIGN_OR_RETURN(const LogisticFit fit, FitLogistic(log_odds, labels));
+  if (!fit.converged) {
+    return absl::Status(kNoSolution, fit.separated
+                                         ? "no finite scaling fits best: a threshold on the "
+                                           "log-odds parts the labels, so colder is always better"
+                                         : "the search for the scaling did not converge");
+  }
+  const double slope = fit.model.weights[0];
+  if (slope <= 0) {
+    return absl::Status(kNoSolution,
+                        "no finite positive temperature fits best: the log-odds do not rise with "
+                        "the labels; are yes and no swapped?");
+  }
+  return PlattScaling{slope, fit.model.bias, QualityAt(log_odds, labels, 1, 0),
+                      QualityAt(log_odds, labels, slope, fit.model.bias)};
+}
+
+}  // namespace kbt

@@ -1,0 +1,49 @@
+// Makes a model's probabilities agree with what really happened. Where no finite answer exists,
+// the code is kNoSolution and the message says why.
+
+#ifndef KBT_SAMPLER_TWO_TOKEN_CALIBRATION_H_
+#define KBT_SAMPLER_TWO_TOKEN_CALIBRATION_H_
+
+#include <cstdint>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "sampler/errors.h"
+#include "sampler/logits.h"
+
+namespace kbt {
+
+struct Quality {
+  double loss = 0;  // The mean negative log-likelihood, in nats.
+
+  // How far the best choice's probability is from how often it was right: the mean gap over ten
+  // equal bins of that probability, each weighted by its rows.
+  double calibration_error = 0;
+};
+
+struct TemperatureCalibration {
+  double temperature = 1;
+  Quality before;  // At T = 1.
+  Quality after;
+};
+
+// The temperature of greatest likelihood for the token observed after each full row. It is the one
+// at which the model's mean energy is that of those tokens.
+absl::StatusOr<TemperatureCalibration> CalibrateTemperature(std::span<const Logits> rows,
+                                                            std::span<const Token> observed);
+
+// Calibrated log-odds are slope * log_odds + bias: a temperature of 1 / slope, and a shift.
+struct PlattScaling {
+  double slope = 1;
+  double bias = 0;
+  Quality before;
+  Quality after;
+};
+
+// By maximum likelihood, on labels of 0 or 1 as they are, without Platt's smoothing.
+absl::StatusOr<PlattScaling> CalibrateLogOdds(std::span<const double> log_odds,
+                                              std::span<const uint8_t> labels);
+
+}  // namespace kbt
+
+#endif  // KBT_SAMPLER_TWO_TOKEN_CALIBRATION_H_

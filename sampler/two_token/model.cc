@@ -1,0 +1,88 @@
+// A LogisticModel's predictions and its saved form.
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "sampler/internal/json.h"
+#include "sampler/internal/status.h"
+#include "sampler/two_token/logistic.h"
+#include "sampler/two_token/yes_no.h"
+
+namespace kbt {
+namespace {
+
+using internal::Json;
+using internal::Refuse;
+
+constexpr char kFormat[] = "kbt.logistic";
+constexpr int kFormatVersion = 1;
+
+bool IsFinite(double value) { return std::isfinite(value); }
+
+absl::Status Check(const LogisticModel& model) {
+  if (!std::ranges::all_of(model.weights, IsFinite) || !IsFinite(model.bias)) {
+    return Refuse("the model's weights and bias must be finite");
+  }
+  if (model.features.empty() || model.features.size() == model.weights.size())
+    return absl::OkStatus();
+  return Refuse("the model has ", model.weights.size(), " weights but ", model.features.size(),
+                " feature names");
+}
+
+template <class T>
+absl::Status Read(const Json& object, const char* key, T& out) {
+  if (!object.contains(key)) return Refuse("the model has no \"", key, "\"");
+  try {
+    object[key].get_to(out);
+    return absl::OkStatus();
+  } catch (const Json::exception&) {
+    return Refuse("the model's \"", key, "\" is malformed; got ", internal::Describe(object[key]));
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Prediction> LogisticModel::Predict(std::span<const double> x,
+                                                  double temperature) const {
+  if (!(temperature > 0 && IsFinite(temperature)))
+    return Refuse("temperature must be above 0 and finite; got ", temperature);
+  if (x.size() != weights.size())
+    return Refuse("the model takes ", weights.size(), " features; got ", x.size());
+  const double field = std::inner_product(x.begin(), x.end(), weights.begin(), bias);
+  if (!IsFinite(field))
+    return Refuse("w.x + b is not finite: a feature is NaN, infinite or too large");
+  return Prediction{field / temperature, Sigmoid(field / temperature), field > 0};
+}
+
+absl::StatusOr<std::string> LogisticModel::ToJson() const {
+  KBT_RETURN_IF_ERROR(Check(*this));
+  const Json object = {{"format", kFormat}, {"version", kFormatVersion}, {"weights", weights},
+                       {"bias", bias},      {"features", features},      {"classes", classes}};
+  try {
+    return object.dump();
+  } catch (const Json::exception&) {
+    return Refuse("the name of a feature or a class is not UTF-8");
+  }
+}
+
+absl::StatusOr<LogisticModel> LogisticModel::FromJson(std::string_view json) {
+  KBT_ASSIGN_OR_RETURN(const Json object, internal::ParseObject(json));
+  if (!object.contains("format") || object["format"] != kFormat) {
+    return Refuse("this is not a kbt model: its \"format\" is not \"", kFormat, "\"");
+  }
+  double version = 0;
+  KBT_RETURN_IF_ERROR(Read(object, "version", version));
+  if (version != kFormatVersion)
+    return Refuse("this kbt reads models of version ", kFormatVersion, "; got ", version);
+  LogisticModel model;
+  KBT_RETURN_IF_ERROR(Read(object, "weights", model.weights));
+  KBT_RETURN_IF_ERROR(Read(object, "bias", model.bias));
+  KBT_RETURN_IF_ERROR(Read(object, "features", model.features));
+  KBT_RETURN_IF_ERROR(Read(object, "classes", model.classes));
+  if (object["classes"].size() != 2) return Refuse("the model must have two classes");
+  KBT_RETURN_IF_ERROR(Check(model));
+  return model;
+}
+
+}  // namespace kbt

@@ -1,0 +1,135 @@
+// kbt explain: each row as an ensemble, and what the settings cut from it.
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "sampler/internal/status.h"
+#include "tools/cli/command.h"
+#include "tools/cli/explain_text.h"
+#include "tools/cli/page.h"
+#include "tools/cli/portrait.h"
+
+namespace kbt::cli {
+namespace {
+
+using internal::Refuse;
+
+constexpr size_t kMostPageRows = 256;
+constexpr size_t kMostPageRungs = 100;
+
+absl::StatusOr<std::vector<double>> LoadTemperatures(const Arguments& arguments) {
+  std::vector<double> temperatures;
+  const std::optional<std::string> text = arguments.Text("--temperatures");
+  if (!text) return temperatures;
+  for (const std::string_view item : absl::StrSplit(*text, ',')) {
+    if (!absl::SimpleAtod(item, &temperatures.emplace_back()))
+      return Refuse("--temperatures: ", io::Quote(item), " is not a number");
+    KBT_RETURN_IF_ERROR(
+        internal::Within(Validate({.temperature = temperatures.back()}), "--temperatures"));
+  }
+  return temperatures;
+}
+
+Json ToJson(const std::vector<Portrait::State>& states) {
+  Json list = Json::array();
+  for (const Portrait::State& state : states) list.push_back(state.ToJson());
+  return list;
+}
+
+absl::Status PrintAsJson(const Portrait& portrait, const std::vector<double>& temperatures) {
+  Json object = portrait.ToJson();
+  KBT_ASSIGN_OR_RETURN(const auto own, portrait.StatesAt({&portrait.step.temperature, 1}));
+  object.update(own[0].ToJson());
+  KBT_ASSIGN_OR_RETURN(const auto others, portrait.StatesAt(temperatures));
+  object["states"] = ToJson(others);
+  return PrintJson(object);
+}
+
+// The page computes nothing, so it gets a state for each stop of its slider.
+absl::StatusOr<Json> ForPage(const Portrait& portrait, std::vector<double> stops) {
+  constexpr int kStops = 120;
+  const double middle = portrait.melting_point.value_or(1);
+  const double low = std::min(0.1, middle / 10);
+  const double high = std::max(5.0, middle * 4);
+  const double start = std::clamp(portrait.step.temperature, low / 100, high * 100);
+  std::erase(stops, 0.0);  // The axis is logarithmic.
+  for (int i = 0; i <= kStops; ++i) stops.push_back(low * std::pow(high / low, 1.0 * i / kStops));
+  stops.insert(stops.end(), {start, middle});
+  std::ranges::sort(stops);
+  stops.erase(std::unique(stops.begin(), stops.end()), stops.end());
+
+  Json object = portrait.ToJson();
+  KBT_ASSIGN_OR_RETURN(const auto states, portrait.StatesAt(stops));
+  object["states"] = ToJson(states);
+  object["start"] = std::ranges::find(stops, start) - stops.begin();
+  return object;
+}
+
+absl::Status WriteExplainPage(const std::string& path, Json rows) {
+  constexpr std::string_view kBody =
+#include "tools/cli/pages/explain.html.inc"
+      ;
+  Json data = {{"rows", std::move(rows)}};
+  for (const Quantity& q : kQuantities)
+    data["quantities"].push_back({{"key", q.key}, {"name", q.name}, {"meaning", q.meaning}});
+  return WritePage(path, "kbt explain", kBody, data);
+}
+
+absl::Status Run(const Arguments& arguments) {
+  const std::optional<std::string> page = arguments.Text("--html");
+  KBT_ASSIGN_OR_RETURN(const uint64_t rungs, arguments.Count("--top", page ? 16 : 10));
+  if (rungs == 0) return Refuse("--top must be at least 1");
+  KBT_ASSIGN_OR_RETURN(const uint64_t chosen, arguments.Count("--row", 0));
+  KBT_ASSIGN_OR_RETURN(const std::vector<double> temperatures, LoadTemperatures(arguments));
+  KBT_ASSIGN_OR_RETURN(Job job, LoadJob(arguments));
+  if (chosen >= job.rows.size())
+    return Refuse("--row is ", chosen, ", but the rows are 0 to ", job.rows.size() - 1);
+  const size_t count = arguments.Has("--row") ? 1 : job.rows.size();
+  if (page && (count > kMostPageRows || rungs > kMostPageRungs)) {
+    return Refuse("a page holds at most ", kMostPageRows, " rows and ", kMostPageRungs,
+                  " top tokens; pick a row with --row");
+  }
+
+  const bool as_json = arguments.Has("--json");
+  Summary summary;
+  Json page_rows = Json::array();
+  KBT_RETURN_IF_ERROR(job.ForEachRow([&](size_t row, Logits logits) -> absl::Status {
+    if (count == 1 && row != chosen) return absl::OkStatus();
+    KBT_ASSIGN_OR_RETURN(const Portrait portrait, Portrait::Of(job, row, logits, rungs));
+    if (page) {
+      KBT_ASSIGN_OR_RETURN(page_rows.emplace_back(), ForPage(portrait, temperatures));
+    }
+    if (as_json) return PrintAsJson(portrait, temperatures);
+    KBT_ASSIGN_OR_RETURN(
+        const auto states,
+        portrait.StatesAt(temperatures.empty() ? std::vector{portrait.step.temperature}
+                                               : temperatures));
+    return Print(count == 1 ? DescribeRow(portrait, states) : summary.Add(portrait, states));
+  }));
+  if (count > 1 && !as_json) KBT_RETURN_IF_ERROR(Print(summary.Finish()));
+  job.TellSeed(/*draws=*/false);
+  return page ? WriteExplainPage(*page, std::move(page_rows)) : absl::OkStatus();
+}
+
+}  // namespace
+
+Command ExplainCommand() {
+  return {
+      .name = "explain",
+      .summary = "Shows what temperature does to each row, and what each stage cuts",
+      .examples =
+          "kbt explain --logits 3,1,0.2 --temperatures 0.3,1,1.7\n"
+          "kbt explain rows.npy --row 5 --top-p 0.9 --vocab tokenizer.json --html row.html",
+      .flags = JobFlags({
+          {"--temperatures", "T,T,...", "Sets these side by side"},
+          {"--row", "N", "Explains this row alone; several rows get a summary"},
+          {"--top", "N", "The number of tokens on the ladder"},
+          {"--html", "FILE", "Also writes a page with a temperature slider"},
+      }),
+      .run = Run,
+  };
+}
+
+}  // namespace kbt::cli

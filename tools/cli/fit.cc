@@ -1,0 +1,149 @@
+// kbt fit: a logistic model of a table.
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "sampler/internal/status.h"
+#include "sampler/two_token/logistic.h"
+#include "sampler/two_token/yes_no.h"
+#include "tools/cli/command.h"
+#include "tools/cli/inputs.h"
+#include "tools/cli/page.h"
+#include "tools/cli/terminal.h"
+#include "tools/io/classes.h"
+
+namespace kbt::cli {
+namespace {
+
+using internal::Refuse;
+
+absl::StatusOr<size_t> LabelColumn(const Arguments& arguments, const io::Table& table) {
+  const std::optional<std::string> name = arguments.Text("--label");
+  if (!name) return table.columns() - 1;
+  size_t number = 0;
+  if (!absl::SimpleAtoi(*name, &number)) return table.ColumnNamed(*name);
+  if (number >= 1 && number <= table.columns()) return number - 1;
+  return Refuse("--label is ", number, ", but the columns are 1 to ", table.columns());
+}
+
+std::string_view VerdictOn(const LogisticFit& fit) {
+  if (fit.separated) {
+    return "A plane separates the classes, so no finite optimum exists: the size of the weights "
+           "says\n"
+           "only when the search stopped. --l2 gives a finite optimum.";
+  }
+  return fit.converged ? "It converged."
+                       : "It did NOT converge, so these are not the best weights. --l2, or fewer "
+                         "features that\nrepeat each other, may help.";
+}
+
+std::string Describe(const LogisticFit& fit, size_t rows) {
+  const LogisticModel& model = fit.model;
+  std::string text = absl::StrCat("The log-odds of ", Printable(model.classes[1]), " against ",
+                                  Printable(model.classes[0]), " are the sum of\n");
+  for (size_t j = 0; j < model.weights.size(); ++j) {
+    absl::StrAppendFormat(
+        &text, "%14.6g * %s\n", model.weights[j],
+        model.features.empty() ? absl::StrCat("feature ", j + 1) : Printable(model.features[j]));
+  }
+  absl::StrAppendFormat(
+      &text, "%14.6g\n\n%d of %d rows are classified rightly, with a mean loss of %.4g.\n%s",
+      model.bias, std::lround(fit.accuracy * static_cast<double>(rows)), rows, fit.loss,
+      VerdictOn(fit));
+  return text;
+}
+
+absl::Status WriteFitPage(const std::string& path, const LogisticFit& fit, Json report,
+                          const io::Table& table, std::span<const double> features,
+                          std::span<const uint8_t> labels) {
+  constexpr std::string_view kBody =
+#include "tools/cli/pages/fit.html.inc"
+      ;
+  constexpr size_t kMostPoints = 5000;
+  constexpr int kCurveSteps = 400;
+  const LogisticModel& model = fit.model;
+  const size_t width = model.weights.size();
+  const size_t shown = std::min(labels.size(), kMostPoints);
+  Json data = {{"fit", std::move(report)}, {"verdict", VerdictOn(fit)}};
+  std::vector<double> across;  // The curve runs along the one feature, or else the log-odds.
+  for (size_t i = 0; i < shown; ++i) {
+    const size_t row = i * labels.size() / shown;
+    const std::span<const double> x = features.subspan(row * width, width);
+    KBT_ASSIGN_OR_RETURN(const Prediction prediction, model.Predict(x));
+    across.push_back(width == 1 ? x[0] : prediction.log_odds);
+    data["points"].push_back({{"line", table.LineOf(row)},
+                              {"x", x.first(std::min<size_t>(width, 2))},
+                              {"label", labels[row]},
+                              {"log_odds", prediction.log_odds},
+                              {"probability", prediction.probability}});
+  }
+  const auto [low, high] = std::ranges::minmax(across);
+  for (int i = 0; i <= kCurveSteps; ++i) {
+    const double at = std::lerp(low, high, 1.0 * i / kCurveSteps);
+    data["curve"].push_back({at, Sigmoid(width == 1 ? model.weights[0] * at + model.bias : at)});
+  }
+  return WritePage(path, "kbt fit", kBody, data);
+}
+
+absl::Status Run(const Arguments& arguments) {
+  KBT_ASSIGN_OR_RETURN(const double l2, arguments.Number("--l2", 0));
+  KBT_ASSIGN_OR_RETURN(const io::Table table, LoadTable(arguments));
+  if (table.columns() < 2)
+    return Refuse("line ", table.LineOf(0), " has one cell; a fit needs features and a label");
+  KBT_ASSIGN_OR_RETURN(const size_t label_column, LabelColumn(arguments, table));
+  std::vector<size_t> columns;
+  std::vector<std::string> names;
+  for (size_t column = 0; column < table.columns(); ++column) {
+    if (column == label_column) continue;
+    columns.push_back(column);
+    if (!table.header().empty()) names.push_back(table.header()[column]);
+  }
+  KBT_ASSIGN_OR_RETURN(const std::vector<double> features, table.Matrix(columns));
+  KBT_ASSIGN_OR_RETURN(const io::Classes classes, io::ReadClasses(table, label_column));
+
+  KBT_ASSIGN_OR_RETURN(LogisticFit fit, FitLogistic(features, classes.labels, {.l2 = l2}));
+  fit.model.features = std::move(names);
+  fit.model.classes = classes.names;
+  KBT_ASSIGN_OR_RETURN(const std::string saved, fit.model.ToJson());
+  Json report = Json::parse(saved);
+  report.update({{"l2", l2},
+                 {"converged", fit.converged},
+                 {"separated", fit.separated},
+                 {"iterations", fit.iterations},
+                 {"rows", table.rows()},
+                 {"loss", fit.loss},
+                 {"accuracy", fit.accuracy}});
+
+  if (const auto path = arguments.Text("--save"))
+    KBT_RETURN_IF_ERROR(io::WriteFile(*path, saved + "\n"));
+  if (const auto path = arguments.Text("--html")) {
+    KBT_RETURN_IF_ERROR(WriteFitPage(*path, fit, report, table, features, classes.labels));
+  }
+  return arguments.Has("--json") ? PrintJson(report) : Print(Describe(fit, table.rows()));
+}
+
+}  // namespace
+
+Command FitCommand() {
+  return {
+      .name = "fit",
+      .summary = "Fits a logistic model to a table of features and labels",
+      .examples =
+          "kbt fit points.csv --l2 1 --save model.json\n"
+          "kbt fit points.csv --label outcome --html fit.html",
+      .flags =
+          {
+              {"TABLE", "FILE", "Text with a row a line, or - for standard input"},
+              {"--label", "COLUMN", "Its name, or its number from 1. Default: the last"},
+              {"--l2", "L", "Adds (L / 2) |w|^2 to the summed loss"},
+              {"--save", "FILE", "Writes the model, for kbt predict"},
+              {"--html", "FILE", "Writes a page that draws the points and the model"},
+              {"--json", "", "Prints the model and how the fit went, as JSON"},
+          },
+      .run = Run,
+  };
+}
+
+}  // namespace kbt::cli

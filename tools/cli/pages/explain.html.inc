@@ -1,0 +1,102 @@
+R"html(<style>
+  .controls { display: flex; flex-wrap: wrap; gap: .5rem 1rem; align-items: center; margin: .9rem 0 0; }
+  #slider { flex: 1 1 16rem; accent-color: var(--hot); }
+  #temperature { font-weight: 600; min-width: 6rem; }
+  .token { font-family: ui-monospace, monospace; white-space: pre; max-width: 9rem; overflow: hidden; text-overflow: ellipsis; }
+  .track { width: 45%; }
+  .bar { height: .8rem; background: var(--cold); }
+  .rest .bar { background: var(--hot); }
+</style>
+<h1>A row of logits at a temperature</h1>
+<p class="quiet">A token's energy is minus its logit, and its probability is exp(−energy / T) / Z.</p>
+<div class="controls">
+  <select id="row" aria-label="Row"></select>
+  <input id="slider" type="range" min="0" aria-label="Temperature">
+  <output id="temperature" for="slider"></output>
+</div>
+<div class="columns">
+  <div>
+    <h2>Energy ladder</h2>
+    <table>
+      <thead><tr><th>token<th class="number">energy<th><th class="number">p</thead>
+      <tbody id="ladder"></tbody>
+    </table>
+    <h2 id="cuts-title"></h2>
+    <table><tbody id="cuts"></tbody></table>
+  </div>
+  <div>
+    <h2>Entropy, in nats</h2>
+    <svg id="entropy" role="img" aria-label="Entropy against temperature"></svg>
+    <h2>Heat capacity</h2>
+    <svg id="heat_capacity" role="img" aria-label="Heat capacity against temperature"></svg>
+    <table><tbody id="quantities"></tbody></table>
+  </div>
+</div>
+<script>
+  const slider = byId("slider");
+  let row, charts;
+
+  function showRow() {
+    row = data.rows[byId("row").selectedIndex];
+    const temperatures = row.states.map(state => state.temperature);
+    slider.max = temperatures.length - 1;
+    slider.value = row.start;
+    charts = ["entropy", "heat_capacity"].map(key => {
+      const values = row.states.map(state => state[key]);
+      const plot = chart(byId(key), 460, 150, axis(temperatures, {log: true}), axis([0, ...values], {padding: .07}), "T");
+      plot.curve(temperatures.map((t, i) => [t, values[i]]));
+      if (row.melting_point !== null) {
+        const at = plot.x(row.melting_point);
+        add(plot.layer, "line", {x1: at, x2: at, y1: 0, y2: 150, stroke: "var(--hot)", "stroke-dasharray": "4 3"});
+        if (key === "entropy") add(plot.layer, "text", {x: at - 5, y: 22, "text-anchor": "end"}, "melts at " + short(row.melting_point, 3));
+      }
+      return {key, ...plot, dot: add(plot.svg, "circle", {r: 5, fill: "var(--hot)"})};
+    });
+
+    byId("cuts-title").textContent = row.cuts.length ? `What the settings cut, at T = ${short(row.temperature)}` : "";
+    byId("cuts").replaceChildren();
+    for (const cut of row.cuts) {
+      const line = add(byId("cuts"), "tr");
+      add(line, "td", {}, cut.stage);
+      add(line, "td", {class: "number"}, `${cut.tokens_before} → ${cut.tokens_after} tokens`);
+      add(line, "td", {class: "number"}, percent(cut.mass) + " of the mass");
+    }
+    showTemperature();
+  }
+
+  function showTemperature() {
+    const state = row.states[slider.value];
+    byId("temperature").textContent = "T = " + short(state.temperature, 3);
+    slider.setAttribute("aria-valuetext", short(state.temperature, 3));
+    byId("ladder").replaceChildren();
+    const rung = (name, energy, p, attributes) => {
+      const line = add(byId("ladder"), "tr", attributes);
+      add(line, "td", {class: "token"}, name);
+      add(line, "td", {class: "number"}, energy);
+      add(add(line, "td", {class: "track"}), "div", {class: "bar", style: `width: ${100 * p}%`});
+      add(line, "td", {class: "number"}, percent(p));
+    };
+    row.tokens.forEach((token, i) => rung(token.label || token.id, short(token.energy, 5), state.probabilities[i]));
+    const rest = row.live_tokens - row.tokens.length;
+    if (rest > 0) rung(`${rest} more`, "", state.rest, {class: "rest"});
+
+    for (const {key, x, y, dot} of charts) {
+      dot.setAttribute("cx", x(state.temperature));
+      dot.setAttribute("cy", y(state[key]));
+    }
+    byId("quantities").replaceChildren();
+    for (const {key, name, meaning} of data.quantities) {
+      const line = add(byId("quantities"), "tr");
+      add(line, "td", {style: "white-space: nowrap"}, name);
+      add(line, "td", {class: "number", id: "value-" + key}, short(state[key], 5));
+      add(line, "td", {class: "quiet"}, meaning);
+    }
+  }
+
+  for (const {row} of data.rows) add(byId("row"), "option", {}, "row " + row);
+  byId("row").hidden = data.rows.length === 1;
+  byId("row").addEventListener("change", showRow);
+  slider.addEventListener("input", showTemperature);
+  showRow();
+</script>
+)html"

@@ -1,0 +1,112 @@
+// kbt predict: a saved model's probability and class for each row of a table.
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "absl/strings/str_format.h"
+#include "sampler/internal/status.h"
+#include "sampler/two_token/logistic.h"
+#include "tools/cli/command.h"
+#include "tools/cli/inputs.h"
+#include "tools/cli/terminal.h"
+#include "tools/io/classes.h"
+
+namespace kbt::cli {
+namespace {
+
+using internal::Refuse;
+
+bool HoldsLabels(const io::Table& table, size_t column, const LogisticModel& model) {
+  for (size_t row = 0; row < table.rows(); ++row) {
+    const auto is_cell = [&](const std::string& name) {
+      return io::IsSameLabel(name, table.Cell(row, column));
+    };
+    if (std::ranges::none_of(model.classes, is_cell)) return false;
+  }
+  return true;
+}
+
+// By name if both sides have names. Else in order, beside a column of labels that is first or last.
+absl::StatusOr<std::vector<size_t>> FeatureColumns(const io::Table& table,
+                                                   const LogisticModel& model) {
+  std::vector<size_t> columns(model.weights.size());
+  const bool named =
+      std::set(model.features.begin(), model.features.end()).size() == columns.size();
+  if (named && !table.header().empty()) {
+    for (size_t j = 0; j < columns.size(); ++j) {
+      KBT_ASSIGN_OR_RETURN(columns[j], table.ColumnNamed(model.features[j]));
+    }
+    return columns;
+  }
+  const bool one_more = table.columns() == columns.size() + 1;
+  const bool first = one_more && HoldsLabels(table, 0, model);
+  const bool last = one_more && HoldsLabels(table, columns.size(), model);
+  if (table.columns() != columns.size() && first == last) {
+    return Refuse("line ", table.LineOf(0), " has ", table.columns(),
+                  " cells, but the model takes ", columns.size(), " features",
+                  first ? ", and either end could be the label; remove that column" : "");
+  }
+  std::iota(columns.begin(), columns.end(), first ? 1 : 0);
+  return columns;
+}
+
+absl::Status Run(const Arguments& arguments) {
+  KBT_ASSIGN_OR_RETURN(const double temperature, arguments.Number("--temperature", 1));
+  KBT_ASSIGN_OR_RETURN(const std::string path, arguments.Required("MODEL"));
+  KBT_ASSIGN_OR_RETURN(const std::string json, io::ReadFile(path));
+  KBT_ASSIGN_OR_RETURN(const LogisticModel model,
+                       internal::Within(LogisticModel::FromJson(json), path));
+  KBT_RETURN_IF_ERROR(
+      model.Predict(std::vector<double>(model.weights.size()), temperature).status());
+  KBT_ASSIGN_OR_RETURN(const io::Table table, LoadTable(arguments));
+  KBT_ASSIGN_OR_RETURN(const std::vector<size_t> columns, FeatureColumns(table, model));
+  KBT_ASSIGN_OR_RETURN(const std::vector<double> features, table.Matrix(columns));
+
+  const bool as_json = arguments.Has("--json");
+  if (!as_json && !table.header().empty()) {
+    std::string heading;
+    for (const std::string& name : table.header()) absl::StrAppend(&heading, Printable(name), "\t");
+    KBT_RETURN_IF_ERROR(Print(heading + "p\tclass"));
+  }
+  for (size_t row = 0; row < table.rows(); ++row) {
+    const auto x = std::span(features).subspan(row * columns.size(), columns.size());
+    KBT_ASSIGN_OR_RETURN(const Prediction p, internal::Within(model.Predict(x, temperature),
+                                                              "line ", table.LineOf(row)));
+    const std::string& name = model.classes[p.label];
+    if (as_json) {
+      KBT_RETURN_IF_ERROR(PrintJson({{"row", row},
+                                     {"features", x},
+                                     {"log_odds", p.log_odds},
+                                     {"probability", p.probability},
+                                     {"label", p.label},
+                                     {"class", name}}));
+      continue;
+    }
+    std::string line;
+    for (size_t column = 0; column < table.columns(); ++column)
+      absl::StrAppend(&line, Printable(table.Cell(row, column)), "\t");
+    KBT_RETURN_IF_ERROR(Print(absl::StrFormat("%s%.4f\t%s", line, p.probability, Printable(name))));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Command PredictCommand() {
+  return {
+      .name = "predict",
+      .summary = "Prints each row of a table with its probability and class under a model",
+      .examples = "kbt predict model.json points.csv",
+      .flags =
+          {
+              {"MODEL", "FILE", "From kbt fit --save, or kbt fit --json"},
+              {"TABLE", "FILE", "The features, by name or in order; a column of labels may stay"},
+              {"--temperature", "T", "Divides the weights and the bias"},
+              {"--json", "", "Prints a JSON object a row"},
+          },
+      .run = Run,
+  };
+}
+
+}  // namespace kbt::cli
