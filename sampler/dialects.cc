@@ -47,7 +47,8 @@ absl::StatusOr<Options> ReadOptions(std::string_view json, Dialect dialect,
   }
   KBT_ASSIGN_OR_RETURN(const internal::Json object, internal::ParseObject(json));
   const Reader& reader = kReaders[static_cast<size_t>(dialect)];
-  internal::Request request(object, vocabulary);
+  const Vocabulary none;
+  internal::Request request(object, vocabulary ? *vocabulary : none);
   Options options = reader.read(request);
   if (dialect != Dialect::kKbt) request.RefuseOtherSamplingKeys(reader.name);
   KBT_RETURN_IF_ERROR(request.status());

@@ -63,6 +63,28 @@ TEST(Command, FlagsOverrideAnOptionsFile) {
             "{\"top_k\":4,\"top_p\":0.5,\"version\":1}\n");
 }
 
+TEST(Command, FlagsBuildOnWhatADialectRead) {
+  const auto options = [](const std::string& flags) {
+    return json::parse(Output("kbt options " + flags));
+  };
+  EXPECT_EQ(
+      options(R"(--dialect transformers --options '{"top_p": 0.9}' --temperature 0.7)")["top_p"],
+      0.9);
+  EXPECT_EQ(options(R"(--dialect transformers --options '{"eos_token_id": 2}' --min-new-tokens 5)")
+                ["eos_token_ids"],
+            json({2}));
+  EXPECT_EQ(
+      options(
+          R"(--dialect vllm --options '{"min_tokens": 1, "stop_token_ids": [4]}' --eos-token-ids 2)")
+          ["eos_token_ids"],
+      json({4, 2}));
+  EXPECT_EQ(
+      options(
+          R"(--dialect llama.cpp --options '{"ignore_eos": true}' --eos-token-ids 2)")["logit_bias"]
+                                                                                      [0][1],
+      "-inf");
+}
+
 TEST(Command, Logprobs) {
   const json step =
       json::parse(Output("kbt sample --logits 3,1,0.2 --top-k 1 --logprobs 2 --logprob-ids 2"));
@@ -114,6 +136,8 @@ TEST(Command, ARefusalIsOneLineThatNamesTheCause) {
       {"head -c 300000 tests/data/gpt2/logits.npy | kbt sample -", "truncated in row 1"},
       {"kbt sample --logits 1 --seed 1 > /dev/full", "No space left"},
       {"kbt sample", "ROWS"},
+      {"seq 3 | kbt sample -", "one column"},
+      {"kbt sample --logits 1,2 --prompt \"$(printf 'l0\\n1')\"", "--prompt"},
       {"kbt", "name a command"},
       {"kbt smaple", "smaple"},
   };

@@ -114,6 +114,7 @@ TEST(Dialects, EachHasItsTieRuleAndDefaults) {
 TEST(Dialects, OtherKeysPass) {
   const char* request =
       R"({"model": "m", "messages": [{"role": "user"}], "max_tokens": 9, "n": 2, "stop": ["x"], "logprobs": true,
+      "top_k": 0, "top_n_sigma": -1, "min_keep": 0, "repeat_penalty": 1, "repeat_last_n": 64,
       "num_beams": 1, "bad_words": [], "logits_processors": null, "min_p": 0, "response_format": {"type": "json_object"}})";
   for (const Dialect dialect : {kOpenAi, kTransformers, kLlamaCpp, kVllm})
     EXPECT_THAT(ReadOptions(request, dialect).status(), IsOk());
@@ -127,6 +128,8 @@ TEST(Dialects, WhatCannotBeHonouredIsRefusedByName) {
       {kTransformers, R"({"frequency_penalty": 0.5})", "frequency_penalty"},
       {kTransformers, R"({"min_new_tokens": 3})", "eos_token_ids"},
       {kOpenAi, R"({"top_k": 5})", "top_k: kbt cannot honour this in the openai dialect"},
+      {kOpenAi, R"({"extra_body": {"top_k": 5}})", "extra_body"},
+      {kLlamaCpp, R"({"repeat_penalty": 0})", "repeat_penalty"},
       {kOpenAi, R"({"temperature": 2.5})", "temperature"},
       {kOpenAi, R"({"logit_bias": {"1": 101}})", "logit_bias"},
       {kVllm, R"({"bad_words": ["a"]})", "bad_words: this needs a vocabulary"},
@@ -175,9 +178,10 @@ TEST(LlamaCpp, TextGoesThroughTheVocabulary) {
   EXPECT_THAT(o.dry_sequence_breakers, UnorderedElementsAre(Ids{3}, Ids{4}));
   EXPECT_THAT(o.logit_bias,
               UnorderedElementsAre(TokenBias{2, 2}, TokenBias{6, -kInf}, TokenBias{5, -kInf}));
-  EXPECT_THAT(Read(R"({"dry_multiplier": 1, "dry_sequence_breakers": ["ab"]})", kLlamaCpp, &kWords)
-                  .dry_sequence_breakers,
-              UnorderedElementsAre(Ids{7}, Ids{0, 2}, Ids{1, 2}, Ids{6, 2}));
+  EXPECT_THAT(
+      Read(R"({"dry_multiplier": 1, "dry_sequence_breakers": ["ab", "ab"]})", kLlamaCpp, &kWords)
+          .dry_sequence_breakers,
+      UnorderedElementsAre(Ids{7}, Ids{0, 2}, Ids{1, 2}, Ids{6, 2}));
 
   const char* phrase = R"({"logit_bias": [["ba", -1]]})";
   EXPECT_THAT(ReadOptions(phrase, kLlamaCpp, &kWords).status(),

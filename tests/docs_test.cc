@@ -39,7 +39,8 @@ TEST(Docs, ConsoleExamplesPrintWhatTheyShow) {
         const std::pair<std::string, std::string> parts =
             absl::StrSplit(example, absl::MaxSplits('\n', 1));
         const std::string command =
-            absl::StrReplaceAll(parts.first, {{"tools/bazel run //tools:kbt --", "kbt"}});
+            absl::StrReplaceAll(parts.first, {{"tools/bazel run //tools:kbt --", "kbt"},
+                                              {"tools/bazel run //examples:", "examples/"}});
         EXPECT_EQ(absl::StripTrailingAsciiWhitespace(Shell("exec 2>&1; " + command).out),
                   absl::StripTrailingAsciiWhitespace(parts.second))
             << page << ": " << command;

@@ -81,6 +81,7 @@ TEST(Edits, EndOfTextWaitsForTheLeastLength) {
 }
 
 TEST(Stages, TiesAndFloors) {
+  EXPECT_THAT(Kept({.mirostat = 1, .mirostat_tau = 1}, {1, 1, 1, 1, 1}), ElementsAre(0));
   EXPECT_THAT(Kept({.top_k = 2, .top_k_keeps_ties = true}, {5, 4, 3, 4}), ElementsAre(0, 1, 3));
   EXPECT_THAT(Kept({.top_p = 0.1, .min_keep = 3}, {4, 3, 2, 1}), ElementsAre(0, 1, 2));
   EXPECT_THAT(Kept({.top_k = 2, .min_keep = 3}, {4, 3, 2, 1}), ElementsAre(0, 1));

@@ -46,6 +46,7 @@ TEST(Logprobs, EachScaleMatchesTheReferenceAndLeavesTheTokenAlone) {
          Reference({.temperature = step->temperature}).Sample(edited).value().kept},
         {Scale::kFinal, step->kept},
     };
+    const Ids by_logit = Reference({}).Sample(edited).value().kept.ids;
     const size_t top = dice.OneOf<size_t>({0, 1, 5, 20, 2000});
     OnEveryTarget([&] {
       for (const auto& [scale, wanted] : scales) {
@@ -53,7 +54,9 @@ TEST(Logprobs, EachScaleMatchesTheReferenceAndLeavesTheTokenAlone) {
         ASSERT_EQ(Make(options, prompt).Sample(row, mask, {scale, top, favourites}, got).value(),
                   step->token);
         ExpectLogprob(got.drawn, step->token, wanted);
-        EXPECT_EQ(got.rank, std::ranges::find(wanted.ids, step->token) - wanted.ids.begin() + 1);
+        // At T = 0 the tempered scale has one token, and ranks go by the row.
+        const Ids& ranked = scale == Scale::kTempered ? by_logit : wanted.ids;
+        EXPECT_EQ(got.rank, std::ranges::find(ranked, step->token) - ranked.begin() + 1);
         ASSERT_EQ(got.top.size(), std::min(top, wanted.ids.size()));
         for (size_t i = 0; i < got.top.size(); i += 1 + i / 20)
           ExpectLogprob(got.top[i], wanted.ids[i], wanted);

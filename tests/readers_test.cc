@@ -79,6 +79,8 @@ TEST(Text, EveryUsualFormGivesTheCleanResult) {
       "Logits of run 7\n\nyes,no,maybe\n3,\u22121,0.25\n-inf,2,1000.5\n",
       "# saved on 2 May\n# a b c\n3 -1 0.25\n-inf 2 1000.5\n",
       ",a,b,c\n0,3,-1,0.25\n1,-inf,2,1000.5\n",
+      ",0,1,2\n0,3,-1,0.25\n1,-inf,2,1000.5\n",
+      "V1 V2 V3\n\"1\" 3 -1 0.25\n\"2\" -inf 2 1000.5\n",
       "[3, -1, 0.25]\n[-inf, 2, 1000.5]\n",
       "[[3, -1, 0.25], [-inf, 2, 1000.5,],]",
       "[[ 3.   -1.\n  0.25]\n [-inf  2. 1000.5]]",
@@ -107,6 +109,9 @@ TEST(Text, NamesTheLineAndTheCause) {
       {"\"1,2\n", "line 1: a quote is not closed"},
       {"[1, 2, ..., 9]", "shortened in print"},
       {"[1, 2", "brackets"},
+      {"[[[1], [2]], [[3], [4]]]", "several matrices"},
+      {",1,5\n,2,3\n", "line 1, column 1 is empty"},
+      {"0,1,2\n3.0,1.0,0.2\n", "column numbers or a row"},
       {"[1, 2] 3", "\"3\" stands outside"},
       {"1\0,\0"s, "UTF-8"},
   };

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <string>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
+#include "sampler/dialects/fields.h"
 #include "sampler/dialects/readers.h"
 
 namespace kbt::internal {
@@ -20,33 +23,35 @@ struct Link {
 };
 
 void ReadPenalties(Request& request, Options& o) {
-  request.Read("repeat_penalty", o.repetition_penalty);
+  request.Read("repeat_penalty", o.repetition_penalty, FindField("repetition_penalty")->bounds);
   request.Read("frequency_penalty", o.frequency_penalty);
   request.Read("presence_penalty", o.presence_penalty);
   o.repetition_window = o.frequency_window = o.presence_window =
       request.Get<int64_t>("repeat_last_n", 64);
+  if (o.repetition_window < kWholeHistory) request.Fail("repeat_last_n", "expected at least -1");
   o.frequency_sees_prompt = o.presence_sees_prompt = true;
 }
 
 // A token that holds the breaker is one by itself. A token that ends in the start of it is one
 // when the rest follows.
-void AddBreaker(Request& request, const Vocabulary& vocabulary, std::string_view breaker,
-                Options& o) {
+void AddBreaker(Request& request, std::string_view breaker,
+                std::set<std::vector<Token>>& sequences) {
   constexpr size_t kMostBytes = 40;
   constexpr size_t kLongestTail = 20;
+  const std::string key = absl::StrCat("dry_sequence_breakers: ", Describe(breaker));
   breaker = breaker.substr(0, kMostBytes);
-  for (Token id = 0; id < std::ssize(vocabulary.texts); ++id) {
-    const std::string_view text = vocabulary.texts[id];
-    if (text.find(breaker) != text.npos) {
-      o.dry_sequence_breakers.push_back({id});
+  const std::span<const std::string> texts = request.Texts("dry_sequence_breakers");
+  for (Token id = 0; id < std::ssize(texts) && request.status().ok(); ++id) {
+    if (absl::StrContains(texts[id], breaker)) {
+      sequences.insert({id});
       continue;
     }
     for (size_t cut = 1; cut < breaker.size(); ++cut) {
-      if (!text.ends_with(breaker.substr(0, cut))) continue;
-      std::vector<Token> ids = request.Tokenize("dry_sequence_breakers", breaker.substr(cut));
+      if (!texts[id].ends_with(breaker.substr(0, cut))) continue;
+      std::vector<Token> ids = request.Tokenize(key, breaker.substr(cut));
       ids.resize(std::min(ids.size(), kLongestTail));
       ids.insert(ids.begin(), id);
-      o.dry_sequence_breakers.push_back(std::move(ids));
+      sequences.insert(std::move(ids));
     }
   }
 }
@@ -61,12 +66,17 @@ void ReadDry(Request& request, Options& o) {
 void ReadBreakers(Request& request, Options& o) {
   const auto breakers =
       request.Get<std::vector<std::string>>("dry_sequence_breakers", {"\n", ":", "\"", "*"});
-  for (const std::string& breaker : breakers) {
-    if (breaker.empty() || o.dry_multiplier == 0 || o.dry_window == 0) continue;
-    if (const Vocabulary* vocabulary = request.NeedVocabulary("dry_sequence_breakers")) {
-      AddBreaker(request, *vocabulary, breaker, o);
-    }
+  if (o.dry_multiplier == 0 || o.dry_window == 0) return;
+  constexpr size_t kMostBreakers = 64;  // Each takes a pass over the vocabulary.
+  if (breakers.size() > kMostBreakers) {
+    return request.Fail("dry_sequence_breakers",
+                        absl::StrCat("the limit is ", kMostBreakers, "; got ", breakers.size()));
   }
+  std::set<std::vector<Token>> sequences;
+  for (const std::string& breaker : breakers) {
+    if (!breaker.empty()) AddBreaker(request, breaker, sequences);
+  }
+  o.dry_sequence_breakers.assign(sequences.begin(), sequences.end());
 }
 
 void ReadTemperature(Request& request, Options& o) {
@@ -190,9 +200,9 @@ void ReadBias(Request& request, Options& o) {
       }
     }
   }
-  if (!request.Get("ignore_eos", false) || !request.NeedVocabulary("ignore_eos")) return;
-  const std::vector<Token>& ends = request.vocabulary()->end_of_generation;
-  if (ends.empty()) request.Fail("ignore_eos", "the vocabulary has no end-of-generation ids");
+  if (!request.Get("ignore_eos", false)) return;
+  const std::span<const Token> ends = request.EndsOfGeneration();
+  if (ends.empty()) request.Fail("ignore_eos", "this needs a vocabulary's end-of-generation ids");
   for (const Token id : ends) o.logit_bias.push_back({id, -INFINITY});
 }
 

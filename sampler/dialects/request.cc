@@ -7,18 +7,18 @@
 namespace kbt::internal {
 namespace {
 
-// Keys, beyond kbt's own, that change which token is drawn in some engine, each with the value
-// that turns it off. Null always does.
+// Keys, beyond kbt's own, that change which token is drawn in some engine, or that wrap such keys,
+// each with the value that turns it off. Null always does.
 const Json& ForeignSamplingKeys() {
   static const Json* const keys = new Json(Json::parse(R"({
     "bad_words": [], "bad_words_ids": [], "begin_suppress_tokens": [], "best_of": 1,
     "constraints": [], "diversity_penalty": 0, "do_sample": true, "dola_layers": null,
-    "dry_penalty_last_n": -1, "encoder_no_repeat_ngram_size": 0, "encoder_repetition_penalty": 1,
-    "exponential_decay_length_penalty": null, "force_words_ids": [], "forced_bos_token_id": null,
+    "encoder_no_repeat_ngram_size": 0, "encoder_repetition_penalty": 1,
+    "exponential_decay_length_penalty": null, "extra_body": null, "sampling_params": null, "force_words_ids": [], "forced_bos_token_id": null,
     "forced_decoder_ids": [], "forced_eos_token_id": null, "guidance_scale": 1,
     "logits_processors": [], "min_tokens": 0, "num_beam_groups": 1, "num_beams": 1,
     "penalty_alpha": 0, "reasoning_budget_tokens": -1, "remove_invalid_values": false,
-    "repeat_last_n": null, "repeat_penalty": 1, "samplers": null, "smoothing_factor": 0,
+    "repeat_penalty": 1, "samplers": null, "smoothing_factor": 0,
     "suppress_tokens": [], "tfs_z": 1, "thinking_token_budget": -1, "top_a": 0,
     "use_beam_search": false, "watermarking_config": null
   })"));
@@ -33,6 +33,8 @@ bool AsksForSampling(const std::string& key, const Json& value) {
     return value.is_structured() || value != *off;
   }
   if (key == "vocab_size" || key == "sequence" || key == "order") return false;  // Common words.
+  const bool off_below_zero = key == "top_k" || key == "top_n_sigma" || key == "adaptive_target";
+  if ((off_below_zero && value == -1) || (key == "min_keep" && value == 0)) return false;
   const Field* field = FindField(key);
   if (field == nullptr) return false;
   Options options;
@@ -60,25 +62,27 @@ std::optional<uint64_t> Request::Seed(std::optional<uint64_t> random) {
   return seed == random ? std::nullopt : std::optional(seed);
 }
 
-const Vocabulary* Request::NeedVocabulary(std::string_view key) {
-  if (vocabulary_ == nullptr) Fail(key, "this needs a vocabulary, and none was given");
-  return vocabulary_;
+std::span<const std::string> Request::Texts(std::string_view key) {
+  if (vocabulary_.texts.empty()) Fail(key, "this needs a vocabulary, and none was given");
+  return vocabulary_.texts;
 }
 
-std::vector<Token> Request::TryTokenize(std::string_view text) const {
-  if (vocabulary_ == nullptr || text.empty()) return {};
-  if (vocabulary_->tokenize) return vocabulary_->tokenize(text);
-  const auto found = std::ranges::find(vocabulary_->texts, text);
-  if (found == vocabulary_->texts.end()) return {};
-  return {static_cast<Token>(found - vocabulary_->texts.begin())};
+std::vector<Token> Request::TryTokenize(std::string_view text) {
+  if (text.empty()) return {};
+  if (vocabulary_.tokenize) return vocabulary_.tokenize(text);
+  const std::vector<std::string>& texts = vocabulary_.texts;
+  if (id_of_text_.empty()) {
+    for (Token id = 0; id < std::ssize(texts); ++id) id_of_text_.emplace(texts[id], id);
+  }
+  const auto found = id_of_text_.find(text);
+  return found == id_of_text_.end() ? std::vector<Token>() : std::vector{found->second};
 }
 
 std::vector<Token> Request::Tokenize(std::string_view key, std::string_view text) {
-  if (!status_.ok() || !NeedVocabulary(key)) return {};
   std::vector<Token> ids = TryTokenize(text);
-  if (ids.empty()) {
+  if (ids.empty() && (vocabulary_.tokenize || !Texts(key).empty())) {
     Fail(key, absl::StrCat(Describe(text),
-                           vocabulary_->tokenize
+                           vocabulary_.tokenize
                                ? " has no tokens"
                                : " is not one token, and the vocabulary has no tokenizer"));
   }

@@ -7,7 +7,10 @@
 #include <cstdint>
 #include <optional>
 #include <set>
+#include <span>
+#include <string>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -22,7 +25,7 @@ namespace kbt::internal {
 // Keys must outlive the Request.
 class Request {
  public:
-  Request(const Json& object, const Vocabulary* vocabulary)
+  Request(const Json& object, const Vocabulary& vocabulary)
       : object_(object), vocabulary_(vocabulary) {}
 
   // Marks the key as read. Null if it is missing or null.
@@ -47,13 +50,13 @@ class Request {
   // Signed or unsigned. `random` is the engine's way to ask for no seed.
   std::optional<uint64_t> Seed(std::optional<uint64_t> random = std::nullopt);
 
-  // Each fails, for this key, if there is no vocabulary to tell.
-  const Vocabulary* NeedVocabulary(std::string_view key);
+  // Each is empty, and fails for this key, if the vocabulary cannot tell.
+  std::span<const std::string> Texts(std::string_view key);
   std::vector<Token> Tokenize(std::string_view key, std::string_view text);
 
-  // As Tokenize, but no vocabulary or no answer is no error.
-  std::vector<Token> TryTokenize(std::string_view text) const;
-  const Vocabulary* vocabulary() const { return vocabulary_; }
+  // Each is empty if the vocabulary cannot tell.
+  std::vector<Token> TryTokenize(std::string_view text);
+  std::span<const Token> EndsOfGeneration() const { return vocabulary_.end_of_generation; }
 
   // Returns status.ok(), and keeps the error if it is the first.
   bool Check(std::string_view key, const absl::Status& status);
@@ -67,7 +70,8 @@ class Request {
 
  private:
   const Json& object_;
-  const Vocabulary* vocabulary_;
+  const Vocabulary& vocabulary_;
+  std::unordered_map<std::string_view, Token> id_of_text_;  // Filled on first use.
   std::set<std::string_view> taken_;
   absl::Status status_;
 };

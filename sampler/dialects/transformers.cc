@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "sampler/dialects/readers.h"
 
@@ -38,7 +39,6 @@ void ReadEndOfText(Request& request, Options& o) {
   std::erase_if(o.banned_sequences, [&](const std::vector<Token>& ids) {
     return ids.size() == 1 && std::ranges::count(o.eos_token_ids, ids[0]) > 0;
   });
-  if (o.min_length == 0 && o.min_new_tokens == 0) o.eos_token_ids.clear();
 }
 
 }  // namespace
@@ -47,11 +47,14 @@ Options ReadTransformers(Request& request) {
   Options o;
   ReadWarpers(request, o);
   if (!request.Get("do_sample", false)) {
-    o = {.temperature = 0};
+    o.temperature = 0;  // It comes first, and leaves the other stages nothing to do.
   } else if (o.temperature == 0) {
     request.Fail("temperature", "transformers refuses 0; for greedy, set do_sample to false");
   }
-  request.Read("sequence_bias", o.sequence_bias);
+  std::map<std::vector<Token>, double> biases;  // The last for a sequence replaces the others.
+  for (const auto& [ids, bias] : request.Get<std::vector<SequenceBias>>("sequence_bias", {}))
+    biases[ids] = bias;
+  for (const auto& [ids, bias] : biases) o.sequence_bias.push_back({ids, bias});
   request.Read("repetition_penalty", o.repetition_penalty);
   request.Read("no_repeat_ngram_size", o.no_repeat_ngram_size);
   ReadEndOfText(request, o);

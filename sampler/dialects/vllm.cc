@@ -26,10 +26,7 @@ void ReadMinTokens(Request& request, Options& o) {
   request.Read("min_tokens", o.min_new_tokens);
   if (o.min_new_tokens <= 0) return;
   request.Read("stop_token_ids", o.eos_token_ids);
-  if (const Vocabulary* vocabulary = request.vocabulary()) {
-    const std::vector<Token>& ends = vocabulary->end_of_generation;
-    o.eos_token_ids.insert(o.eos_token_ids.end(), ends.begin(), ends.end());
-  }
+  std::ranges::copy(request.EndsOfGeneration(), std::back_inserter(o.eos_token_ids));
   if (o.eos_token_ids.empty()) {
     request.Fail("min_tokens",
                  "this needs stop_token_ids, or a vocabulary with its end-of-generation ids");

@@ -76,7 +76,7 @@ size_t MirostatCount(std::span<const Entry> head, double temperature, double mu,
   const double scale = excess == 0 ? 1 / log_size : excess / -std::expm1(-excess * log_size);
   // In logs, since 2^mu overflows once mu has drifted up through a long run of certain tokens.
   const double log_base = std::log(scale) + mu * std::numbers::ln2;
-  const double count = log_base <= 0 ? 1 : JustOver(std::exp(log_base / zipf));
+  const double count = log_base <= kTolerance ? 1 : JustOver(std::exp(log_base / zipf));
   return static_cast<size_t>(std::min(count, static_cast<double>(kMaxVocabSize)));
 }
 

@@ -120,16 +120,17 @@ absl::Status Step::Report(Token drawn, const LogprobRequest& request, Logprobs& 
     row = &space_.second_row;
   } else {
     window_.Open(*row);
-    if (request.scale == Scale::kTempered) window_.SetTemperature(temperature_);
   }
 
+  logprobs.rank = 1 + window_.CountThrough({row->At(drawn), drawn - 1});
+  if (request.scale == Scale::kTempered) window_.SetTemperature(temperature_);
   const Normaliser normaliser = Normalise();
   const auto score = [&](Token id) {
     const Entry entry = {row->At(id), id};
     return TokenLogprob{id, window_.Contains(entry) ? normaliser.Logprob(entry.logit) : -INFINITY};
   };
   logprobs.drawn = score(drawn);
-  logprobs.rank = 1 + window_.CountThrough({row->At(drawn), drawn - 1});
+
   logprobs.named.clear();
   for (const Token id : request.ids) logprobs.named.push_back(score(id));
   logprobs.top.clear();

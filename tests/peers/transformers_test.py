@@ -32,7 +32,7 @@ def random_config(dice, favourites):
         "repetition_penalty": dice.uniform(0.98, 1.05),
         "no_repeat_ngram_size": dice.randint(1, 4),
         "bad_words_ids": [text(3), text(3), [VOCAB_SIZE - 2]],
-        "sequence_bias": [[text(3), dice.uniform(-3, 3)]],
+        "sequence_bias": [[text(2), dice.uniform(-3, 3)] for _ in range(3)],
         "suppress_tokens": text(1),
         "begin_suppress_tokens": text(2),
         "min_new_tokens": dice.randint(0, 2),

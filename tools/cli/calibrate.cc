@@ -34,7 +34,7 @@ absl::Status FitTemperature(const Arguments& arguments, io::Rows& rows, std::str
   KBT_ASSIGN_OR_RETURN(const std::vector<Token> observed,
                        Within(io::ParseIds(std::move(labels)), "--labels"));
   KBT_ASSIGN_OR_RETURN(const std::vector<std::vector<float>> all, rows.ReadAll());
-  if (all[0].size() == 1) return Refuse("each row has one number; for log-odds, add --platt");
+  if (rows.columns() == 1) return Refuse("each row has one number; for log-odds, add --platt");
   KBT_ASSIGN_OR_RETURN(const TemperatureCalibration best,
                        CalibrateTemperature(std::vector<Logits>(all.begin(), all.end()), observed));
   return Report(

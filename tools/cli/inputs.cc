@@ -1,8 +1,10 @@
 #include "tools/cli/inputs.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
@@ -33,6 +35,9 @@ absl::StatusOr<Options> LoadOptions(const Arguments& arguments, const Vocabulary
   }
   KBT_ASSIGN_OR_RETURN(Options options, Within(ReadOptions(json, dialect, vocabulary), source));
   for (const OptionInfo& option : DescribeOptions()) {
+    // This one reached vLLM's dialect through the vocabulary, and joined its stop ids there.
+    if (option.name == "eos_token_ids" && dialect == Dialect::kVllm && options.min_new_tokens > 0)
+      continue;
     if (const auto text = arguments.Text(FlagFor(option))) {
       KBT_RETURN_IF_ERROR(SetOption(options, option.name, *text));
     }
@@ -66,7 +71,9 @@ absl::StatusOr<std::optional<std::vector<Token>>> LoadIds(const Arguments& argum
   const std::optional<std::string> text = arguments.Text(flag);
   if (!text) return std::nullopt;
   if (text->find_first_not_of("[] ") == text->npos) return std::vector<Token>();
-  return Within(io::ParseIds(*text), flag);
+  // In brackets, no line of it can pass for a header.
+  return Within(io::ParseIds(absl::StrContains(*text, '[') ? *text : absl::StrCat("[", *text, "]")),
+                flag);
 }
 
 absl::StatusOr<io::Table> LoadTable(const Arguments& arguments) {
@@ -98,9 +105,8 @@ absl::StatusOr<io::Rows> LoadRows(const Arguments& arguments) {
 }
 
 std::string Settings::Label(Token id) const {
-  if (!vocabulary || id >= std::ssize(vocabulary->texts) || vocabulary->texts[id].empty())
-    return "";
-  return absl::StrCat("\"", Printable(absl::StrReplaceAll(vocabulary->texts[id], {{"\\", "\\\\"}})),
+  if (id >= std::ssize(vocabulary.texts) || vocabulary.texts[id].empty()) return "";
+  return absl::StrCat("\"", Printable(absl::StrReplaceAll(vocabulary.texts[id], {{"\\", "\\\\"}})),
                       "\"");
 }
 
@@ -120,13 +126,19 @@ std::vector<Flag> SettingFlags() {
 
 absl::StatusOr<Settings> LoadSettings(const Arguments& arguments) {
   Settings settings;
+  Vocabulary& vocabulary = settings.vocabulary;
   if (const auto path = arguments.Text("--vocab")) {
     KBT_ASSIGN_OR_RETURN(const std::string json, io::ReadFile(*path));
-    KBT_ASSIGN_OR_RETURN(settings.vocabulary, Within(io::ParseVocabulary(json), *path));
+    KBT_ASSIGN_OR_RETURN(vocabulary, Within(io::ParseVocabulary(json), *path));
   }
-  KBT_ASSIGN_OR_RETURN(
-      settings.options,
-      LoadOptions(arguments, settings.vocabulary ? &*settings.vocabulary : nullptr));
+  KBT_ASSIGN_OR_RETURN(const auto ends, LoadIds(arguments, "--eos-token-ids"));
+  if (ends) vocabulary.end_of_generation = *ends;
+  KBT_ASSIGN_OR_RETURN(settings.options, LoadOptions(arguments, &vocabulary));
+  const auto gaps = std::ranges::count(vocabulary.texts, "");
+  if (gaps > 0 && settings.options.dry_multiplier > 0) {
+    Tell("note", absl::StrCat("--vocab has no text for ", gaps,
+                              " ids, so none of them is a DRY breaker by its text"));
+  }
   return settings;
 }
 
@@ -166,6 +178,10 @@ absl::StatusOr<Job> LoadJob(const Arguments& arguments) {
   KBT_ASSIGN_OR_RETURN(auto ids, LoadIds(arguments, "--ids"));
   KBT_ASSIGN_OR_RETURN(auto mask, LoadMask(arguments));
   KBT_ASSIGN_OR_RETURN(io::Rows rows, LoadRows(arguments));
+  if (rows.columns() == 1 && rows.size() > 1 && !ids) {
+    return Refuse("ROWS is one column, which would be ", rows.size(),
+                  " steps with one token each; put a row of logits on one line");
+  }
   return Job{std::move(settings), std::move(sampler), std::move(rows), std::move(ids),
              std::move(mask)};
 }

@@ -28,7 +28,7 @@ absl::StatusOr<io::Rows> LoadRows(const Arguments& arguments);
 
 struct Settings {
   Options options;
-  std::optional<Vocabulary> vocabulary;
+  Vocabulary vocabulary;  // Empty without --vocab.
 
   // The token's text, safe to print and in quotes; empty if it is unknown.
   std::string Label(Token id) const;

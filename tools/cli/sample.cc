@@ -26,10 +26,7 @@ Json ToJson(const std::vector<TokenLogprob>& entries) {
 
 absl::Status PrintStep(const Job& job, size_t row, Token token, const Logprobs* logprobs) {
   Json step = {{"token", token}, {"row", row}, {"seed", job.sampler.seed()}};
-  if (const auto& vocabulary = job.settings.vocabulary;
-      !job.settings.Label(token).empty() && vocabulary) {
-    step["text"] = vocabulary->texts[token];
-  }
+  if (!job.settings.Label(token).empty()) step["text"] = job.settings.vocabulary.texts[token];
   if (logprobs != nullptr) {
     step["logprob"] = logprobs->drawn.logprob;
     step["rank"] = logprobs->rank;

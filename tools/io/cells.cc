@@ -72,24 +72,6 @@ absl::StatusOr<std::vector<std::string_view>> SplitLine(std::string_view line, c
   }
 }
 
-// Spreadsheets save the blank columns beside a table, and some programs end every cell with a
-// delimiter. A blank column inside stays, since dropping it would renumber the tokens after it.
-void TrimEmptyColumns(std::vector<Line>& lines) {
-  size_t begin = kNone;
-  size_t end = 0;
-  for (const Line& line : lines) {
-    for (size_t i = 0; i < line.cells.size(); ++i) {
-      if (line.cells[i].empty()) continue;
-      begin = std::min(begin, i);
-      end = std::max(end, i + 1);
-    }
-  }
-  for (Line& line : lines) {
-    line.cells.resize(std::min(end, line.cells.size()));
-    line.cells.erase(line.cells.begin(), line.cells.begin() + static_cast<ptrdiff_t>(begin));
-  }
-}
-
 // Around the brackets stand only punctuation and wrappers: tensor(...), dtype=float32.
 absl::Status CheckWrapper(std::string_view text) {
   for (const std::string_view word :
@@ -111,7 +93,7 @@ absl::StatusOr<std::vector<Line>> SplitDelimited(std::string_view text) {
     if (!std::ranges::all_of(cells, &std::string_view::empty))
       lines.push_back({i + 1, std::move(cells)});
   }
-  TrimEmptyColumns(lines);
+
   return lines;
 }
 
@@ -123,6 +105,9 @@ bool IsPythonList(std::string_view text) {
 absl::StatusOr<std::vector<Line>> SplitPythonList(std::string_view text) {
   if (std::ranges::count(text, '[') != std::ranges::count(text, ']')) {
     return Refuse("the brackets do not balance; is the end cut off?");
+  }
+  if (absl::StrContains(absl::StrReplaceAll(text, {{" ", ""}, {"\n", ""}, {",", ""}}), "]][[")) {
+    return Refuse("the list holds several matrices; give one");
   }
   std::vector<Line> lines;
   size_t number = 1;

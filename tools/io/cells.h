@@ -21,7 +21,7 @@ struct Line {
 absl::StatusOr<std::string> CleanText(std::string text);
 
 // The delimiter is a tab, a semicolon, a comma or spaces: the first of them that most of the last
-// lines have. Empty lines, and empty columns at either side, are left out. In Python's way of
+// lines have. Empty lines are left out. In Python's way of
 // printing arrays, each innermost [...] is a line, however it is wrapped. The cells point into
 // `text`.
 absl::StatusOr<std::vector<Line>> SplitCells(std::string_view text);

@@ -25,6 +25,7 @@ class NpyReader {
   absl::StatusOr<std::optional<Logits>> Next();
 
   uint64_t rows() const { return rows_; }
+  size_t columns() const { return columns_; }
 
  private:
   explicit NpyReader(File file) : file_(std::move(file)) {}

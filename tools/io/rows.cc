@@ -12,6 +12,8 @@ namespace {
 using internal::Within;
 
 absl::StatusOr<std::vector<std::vector<float>>> ToRows(const Table& table) {
+  // Leaving it out would renumber the tokens, and it is how pandas saves NaN.
+  if (table.indented()) return internal::Refuse("line ", table.LineOf(0), ", column 1 is empty");
   std::vector<std::vector<float>> rows(table.rows(), std::vector<float>(table.columns()));
   for (size_t row = 0; row < table.rows(); ++row) {
     for (size_t column = 0; column < table.columns(); ++column) {

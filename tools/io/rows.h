@@ -23,6 +23,7 @@ class Rows {
   static absl::StatusOr<Rows> FromText(std::string text, std::string name);
 
   size_t size() const { return npy_ ? npy_->rows() : text_rows_.size(); }
+  size_t columns() const { return npy_ ? npy_->columns() : text_rows_[0].size(); }
   const std::vector<std::string>& notes() const { return notes_; }
 
   // Goes through the rows, once. An error of `visit` gains the number of its row, from 0.

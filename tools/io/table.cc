@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -50,17 +51,23 @@ bool CouldBeHeader(const Line& line, size_t width) {
   return line.cells.size() == width && !line.cells.back().empty() && line.cells[0] != "#";
 }
 
+bool CountsUp(std::span<const std::string_view> cells, size_t from) {
+  return std::ranges::all_of(cells,
+                             [&](std::string_view cell) { return cell == absl::StrCat(from++); });
+}
+
+bool EndsInALabel(const Line& line, const std::vector<Line>& lines) {
+  const auto same_end = [&](const Line& other) {
+    return std::ranges::any_of(other.cells, IsNumber) &&
+           absl::EqualsIgnoreCase(other.cells.back(), line.cells.back());
+  };
+  // The last lines are enough to show both labels, and keep the cost linear.
+  return std::any_of(lines.end() - std::min<ptrdiff_t>(std::ssize(lines), 1000), lines.end(),
+                     same_end);
+}
+
 // The first line that could be a row, even a spoilt one.
 std::vector<Line>::const_iterator FirstRow(const std::vector<Line>& lines, size_t width) {
-  const auto ends_in_a_label = [&](const Line& line) {
-    const auto same_end = [&](const Line& other) {
-      return std::ranges::any_of(other.cells, IsNumber) &&
-             absl::EqualsIgnoreCase(other.cells.back(), line.cells.back());
-    };
-    // The last lines are enough to show both labels, and keep the cost linear.
-    return std::any_of(lines.end() - std::min<ptrdiff_t>(std::ssize(lines), 1000), lines.end(),
-                       same_end);
-  };
   bool after_header = false;
   for (auto line = lines.begin(); line != lines.end(); ++line) {
     if (line->cells.empty()) return line;
@@ -69,7 +76,7 @@ std::vector<Line>::const_iterator FirstRow(const std::vector<Line>& lines, size_
     if (has_numbers && (after_header || !IsTitle(*line, width))) return line;
     const bool wide = !has_numbers && CouldBeHeader(*line, width);
     if ((after_header && (!wide || std::ranges::any_of(line->cells, IsMissing))) ||
-        (wide && ends_in_a_label(*line)))
+        (wide && EndsInALabel(*line, lines)))
       return line;
     after_header = wide;
   }
@@ -100,9 +107,66 @@ absl::StatusOr<Table> Table::Parse(std::string text) {
   table.text_ = std::make_unique<const std::string>(std::move(text));
 
   KBT_ASSIGN_OR_RETURN(table.lines_, SplitCells(*table.text_));
+  table.TrimBlankColumns();
+  KBT_RETURN_IF_ERROR(table.FindRowNames());
   KBT_RETURN_IF_ERROR(table.FindRows());
   KBT_RETURN_IF_ERROR(table.CheckDecimalMark());
   return table;
+}
+
+// Spreadsheets save the blank columns beside a table, and some programs end every cell with a
+// delimiter.
+void Table::TrimBlankColumns() {
+  size_t begin = SIZE_MAX;
+  size_t end = 0;
+  for (const Line& line : lines_) {
+    for (size_t i = 0; i < line.cells.size(); ++i) {
+      if (line.cells[i].empty()) continue;
+      begin = std::min(begin, i);
+      end = std::max(end, i + 1);
+    }
+  }
+  bool trailing = false;
+  indented_ = begin > 0 && end > 0;
+  for (Line& line : lines_) {
+    trailing |= line.cells.size() > end;
+    line.cells.resize(std::min(end, line.cells.size()));
+    line.cells.erase(line.cells.begin(), line.cells.begin() + static_cast<ptrdiff_t>(std::min(
+                                                                  begin, line.cells.size())));
+  }
+  if (trailing) notes_.emplace_back("an empty last column is left out");
+}
+
+// pandas and R save row names in a first column with no heading, and pandas numbers the columns
+// if they have no names.
+absl::Status Table::FindRowNames() {
+  if (lines_.size() < 2 || lines_[1].cells.size() < 2) return absl::OkStatus();
+  std::vector<std::string_view>& top = lines_[0].cells;
+  const size_t width = lines_[1].cells.size();
+  const auto has_point = [](std::string_view cell) { return absl::StrContains(cell, '.'); };
+  if (width > 2 && top.size() == width && CountsUp(top, 0) &&
+      std::ranges::any_of(lines_[1].cells, has_point)) {
+    return Refuse("line ", lines_[0].number,
+                  " could be column numbers or a row; remove it, or start it with 0.0");
+  }
+  std::vector<std::string_view> first_cells;
+  for (size_t i = 1; i < lines_.size(); ++i)
+    first_cells.push_back(lines_[i].cells.empty() ? "" : lines_[i].cells[0]);
+  const bool as_r_saves = top.size() + 1 == width && top.size() > 1 && CountsUp(first_cells, 1);
+  const bool as_pandas_saves = top.size() == width && top[0].empty();
+  const auto names = std::span(top).subspan(as_pandas_saves ? 1 : 0);
+  const bool numbered = as_pandas_saves && names.size() > 1 && CountsUp(names, 0);
+  if (!numbered &&
+      (!(as_r_saves || as_pandas_saves) || std::ranges::any_of(names, LooksNumeric) ||
+       std::ranges::any_of(names, &std::string_view::empty) || EndsInALabel(lines_[0], lines_))) {
+    return absl::OkStatus();
+  }
+  notes_.emplace_back("the first column has no heading, and is taken as row names");
+  for (size_t i = as_r_saves ? 1 : 0; i < lines_.size(); ++i) {
+    if (!lines_[i].cells.empty()) lines_[i].cells.erase(lines_[i].cells.begin());
+  }
+  if (numbered) lines_.erase(lines_.begin());
+  return absl::OkStatus();
 }
 
 absl::Status Table::FindRows() {
@@ -131,12 +195,6 @@ absl::Status Table::FindRows() {
     if (line.cells.size() == width) continue;
     return Refuse("line ", line.number, " has ", line.cells.size(), " cells, but line ",
                   model.number, " has ", width);
-  }
-  // pandas and R save row names in a first column with no name.
-  if (width > 1 && !header_.empty() && header_[0].empty()) {
-    notes_.emplace_back("the first column has no name, and is taken as row names");
-    header_.erase(header_.begin());
-    for (Line& line : lines_) line.cells.erase(line.cells.begin());
   }
   return absl::OkStatus();
 }

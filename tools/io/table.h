@@ -25,6 +25,8 @@ class Table {
   const std::vector<std::string>& header() const { return header_; }  // Empty if there is none.
   const std::vector<std::string>& notes() const { return notes_; }    // On what was left out.
 
+  bool indented() const { return indented_; }  // Blank columns stood before the first.
+
   std::string_view Cell(size_t row, size_t column) const { return lines_[row].cells[column]; }
   absl::StatusOr<double> Number(size_t row, size_t column) const;
 
@@ -39,6 +41,8 @@ class Table {
 
  private:
   Table() = default;
+  void TrimBlankColumns();
+  absl::Status FindRowNames();
   absl::Status FindRows();
   absl::Status CheckDecimalMark() const;
 
@@ -46,6 +50,7 @@ class Table {
   std::vector<Line> lines_;
   std::vector<std::string> header_;
   std::vector<std::string> notes_;
+  bool indented_ = false;
 };
 
 // With a decimal point or a decimal comma. "inf" and "nan" are numbers; 1e999 is not.

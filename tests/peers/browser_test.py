@@ -1,0 +1,213 @@
+"""The pages of `--html`, in Chromium, driven by real key presses."""
+
+import base64
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+
+class Browser:
+    """One tab, over the DevTools protocol on a pair of pipes."""
+
+    def __init__(self, profile):
+        assert shutil.which("chromium"), "install chromium"
+        flags = f"--headless --no-sandbox --disable-gpu --remote-debugging-pipe --user-data-dir={profile}"
+        flags += " --disable-background-networking '--host-resolver-rules=MAP * ~NOTFOUND'"
+        self.process = subprocess.Popen(
+            ["sh", "-c", f"exec chromium {flags} 3<&0 4>&1 >/dev/null 2>&1"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ
+            | {"HOME": str(profile), "TMPDIR": "/tmp"},  # Its sockets need a short path.
+        )
+        self.pending, self.events, self.session = b"", [], {}
+        target = self.call("Target.createTarget", url="about:blank")
+        self.session = self.call("Target.attachToTarget", **target, flatten=True)
+        for domain in ("Page", "Runtime", "Network", "Log"):
+            self.call(f"{domain}.enable")
+        self.call(
+            "Emulation.setDeviceMetricsOverride",
+            width=1040,
+            height=700,
+            deviceScaleFactor=1,
+            mobile=False,
+        )
+
+    def receive(self):
+        while b"\0" not in self.pending:
+            chunk = self.process.stdout.read1()
+            assert chunk, "the browser has gone"
+            self.pending += chunk
+        message, self.pending = self.pending.split(b"\0", 1)
+        self.events.append(json.loads(message))
+        return self.events[-1]
+
+    def call(self, method, **params):
+        self.process.stdin.write(
+            json.dumps({"id": 1, "method": method, "params": params, **self.session}).encode()
+            + b"\0"
+        )
+        self.process.stdin.flush()
+        while "id" not in (message := self.receive()):
+            pass
+        return message["result"]
+
+    def seen(self, method):
+        return [event["params"] for event in self.events if event.get("method") == method]
+
+    def open(self, page):
+        self.events.clear()
+        self.call("Page.navigate", url=page.as_uri())
+        while not self.seen("Page.loadEventFired"):
+            self.receive()
+        self.expect_quiet()
+
+    def expect_quiet(self):
+        assert self.seen("Runtime.exceptionThrown") + self.seen("Log.entryAdded") == []
+        assert len(self.seen("Network.requestWillBeSent")) == 1  # The page itself.
+
+    def value(self, expression):
+        return self.call("Runtime.evaluate", expression=expression, returnByValue=True)[
+            "result"
+        ].get("value")
+
+    def each(self, selector, expression="e.textContent"):
+        return self.value(f"[...document.querySelectorAll({selector!r})].map(e => {expression})")
+
+    def press(self, element, key, times=1):
+        self.value(f"document.getElementById({element!r}).focus()")
+        code = {"ArrowRight": 39, "ArrowDown": 40, "Home": 36, "End": 35}[key]
+        for kind in ["rawKeyDown", "keyUp"] * times:
+            self.call("Input.dispatchKeyEvent", type=kind, key=key, windowsVirtualKeyCode=code)
+        self.expect_quiet()
+
+    def photograph(self, name):
+        """Leaves a picture among the test's outputs."""
+        self.value("document.activeElement.blur()")
+        picture = base64.b64decode(self.call("Page.captureScreenshot")["data"])
+        (Path(os.environ["TEST_UNDECLARED_OUTPUTS_DIR"]) / name).write_bytes(picture)
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    tab = Browser(tmp_path_factory.mktemp("profile"))
+    yield tab
+    tab.process.terminate()
+    tab.process.wait()
+
+
+def kbt(*arguments):
+    return subprocess.run(
+        ["kbt", *map(str, arguments)], check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
+
+
+def test_the_slider_shows_the_librarys_values(browser, tmp_path):
+    page = tmp_path / "page.html"
+    kbt("explain", "--logits", "3,1,0.2", "--temperature", 1.7, "--html", page)
+    browser.open(page)
+    assert browser.each("#ladder td:last-child") == ["66.62 %", "20.54 %", "12.83 %"]
+    assert browser.each("#value-entropy") == ["0.85918"]
+
+    def picture():
+        return browser.each(".bar", "e.offsetWidth") + browser.each("circle", "e.cy.baseVal.value")
+
+    before = picture()
+    browser.press("slider", "ArrowRight", 10)
+    best, _, worst, entropy_dot, heat_dot = (
+        new - old for new, old in zip(picture(), before, strict=True)
+    )
+    assert best < 0 < worst
+    assert (
+        entropy_dot < 0 < heat_dot
+    )  # Down the page: entropy rises, and past its peak heat capacity falls.
+    temperature = browser.value("row.states[slider.value].temperature")
+    wanted = json.loads(
+        kbt("explain", "--logits", "3,1,0.2", "--temperature", temperature, "--json")
+    )
+    assert float(browser.each("#value-heat_capacity")[0]) == pytest.approx(
+        wanted["heat_capacity"], rel=1e-4
+    )
+
+
+def test_real_rows_can_be_chosen_and_melt(browser, tmp_path):
+    page = tmp_path / "page.html"
+    kbt(
+        "explain",
+        "tests/data/gpt2/logits.npy",
+        "--vocab",
+        "tests/data/gpt2/vocab.json",
+        "--top-p",
+        0.9,
+        "--html",
+        page,
+    )
+    browser.open(page)
+    first = browser.each(".token")
+    browser.press("row", "ArrowDown", 4)
+    assert browser.each(".token") != first
+    assert browser.each("#cuts td")[0] == "top_p"
+    browser.press("slider", "ArrowRight", 3)
+    browser.photograph("explain.png")
+    browser.press("slider", "End")
+    assert float(browser.each(".rest td:last-child")[0].split()[0]) > 95
+    browser.press("slider", "Home")
+    assert float(browser.each("#ladder td:last-child")[0].split()[0]) > 95
+
+
+@pytest.mark.parametrize("logits", ["5", "0,0,0", "1e30,0,-inf", "0,1e-30"])
+def test_odd_rows_draw_without_error(browser, tmp_path, logits):
+    kbt("explain", "--logits", logits, "--temperature", 0, "--html", tmp_path / "page.html")
+    browser.open(tmp_path / "page.html")
+    browser.press("slider", "End")
+    assert len(browser.each("circle")) == 2
+
+
+HOSTILE = [
+    "</script><script>window.ran=1</script>",
+    "<!--<script>",
+    "<img src=x onerror=window.ran=1>",
+    "@BODY@&amp;",
+]
+
+
+def test_users_text_stays_text(browser, tmp_path):
+    page, vocab, table = tmp_path / "page.html", tmp_path / "vocab.json", tmp_path / "table.csv"
+    vocab.write_text(json.dumps({text: i for i, text in enumerate(HOSTILE)}))
+    kbt("explain", "--logits", "4,3,2,1", "--vocab", vocab, "--html", page)
+    browser.open(page)
+    assert browser.each(".token") == [f'"{text}"' for text in HOSTILE]
+    assert browser.value("window.ran") is None
+
+    table.write_text(f"{HOSTILE[0]},label\n1,{HOSTILE[1]}\n2,{HOSTILE[2]}\n")
+    kbt("fit", table, "--html", page)
+    browser.open(page)
+    assert browser.each("#weights td")[0] == HOSTILE[0]
+    assert browser.each("#legend span") == [f"○ {HOSTILE[1]}", f"● {HOSTILE[2]}"]
+    assert browser.value("window.ran") is None
+
+
+def test_the_boundary_runs_between_the_two_clusters(browser, tmp_path):
+    kbt("fit", "tests/data/two_clusters.csv", "--html", tmp_path / "page.html")
+    browser.open(tmp_path / "page.html")
+    browser.photograph("fit.png")
+    [[(ax, ay), (bx, by)]] = browser.each("#boundary", "[...e.points].map(p => [p.x, p.y])")
+
+    def sides(selector):
+        centres = browser.each(selector, "[e.cx.baseVal.value, e.cy.baseVal.value]")
+        return [(bx - ax) * (y - ay) > (by - ay) * (x - ax) for x, y in centres]
+
+    side = sides(".class0")[0]
+    assert (sides(".class0"), sides(".class1")) == ([side] * 9, [not side] * 11)
+
+
+def test_more_features_are_drawn_along_their_log_odds(browser, tmp_path):
+    (tmp_path / "table.csv").write_text("1,2,3,0\n2,1,0,1\n0,0,1,1\n3,3,3,0\n")
+    kbt("fit", tmp_path / "table.csv", "--l2", 1, "--html", tmp_path / "page.html")
+    browser.open(tmp_path / "page.html")
+    assert len(browser.each("circle")) == 4
+    assert browser.each("#boundary") == []

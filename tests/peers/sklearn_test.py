@@ -1,0 +1,61 @@
+"""`kbt fit` finds scikit-learn's coefficients, and a linear program's verdict on separation."""
+
+import json
+import subprocess
+
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+from sklearn.datasets import load_breast_cancer
+from sklearn.linear_model import LogisticRegression
+
+
+def kbt_fit(features, labels, l2):
+    table = "".join(",".join(map(repr, row)) + "\n" for row in np.c_[features, labels].tolist())
+    command = ["kbt", "fit", "-", "--json", "--l2", str(l2)]
+    return json.loads(
+        subprocess.run(command, input=table, text=True, check=True, stdout=subprocess.PIPE).stdout
+    )
+
+
+@pytest.mark.parametrize("l2", [0.01, 1, 100])
+def test_breast_cancer_unscaled(l2):
+    features, labels = load_breast_cancer(return_X_y=True)
+    # Its default solver, lbfgs, stops short of the optimum on these unscaled features.
+    peer = LogisticRegression(C=1 / l2, solver="newton-cholesky", tol=1e-12).fit(features, labels)
+    fit = kbt_fit(features, labels, l2)
+    assert fit["converged"]
+    ours, theirs = np.r_[fit["weights"], fit["bias"]], np.r_[peer.coef_[0], peer.intercept_]
+    print(f"l2 {l2}: coefficients differ by at most {np.abs(ours / theirs - 1).max():.1e}")
+    np.testing.assert_allclose(ours, theirs, rtol=1e-4)
+
+
+def is_separated(features, labels):
+    """Whether some direction gives no point a negative margin, and the points a positive sum."""
+    signed = np.c_[features, np.ones(len(labels))] * (2 * labels - 1)[:, None]
+    return (
+        -linprog(-signed.sum(0), A_ub=-signed, b_ub=np.zeros(len(labels)), bounds=(-1, 1)).fun
+        > 1e-6
+    )
+
+
+def test_separation_on_small_integer_tables():
+    verdicts = []
+    for seed in range(600):
+        dice = np.random.default_rng(seed)
+        features = dice.integers(
+            0, dice.integers(2, 5), (dice.integers(4, 40), dice.integers(1, 6))
+        ).astype(float)
+        field = (features - features.mean(0)) @ dice.normal(0, 2, features.shape[1])
+        labels = (field + dice.logistic(size=len(field)) > 0).astype(int)
+        if len(set(labels)) == 2:
+            verdicts.append(is_separated(features, labels))
+            fit = kbt_fit(features, labels, 0)
+            assert (fit["separated"], fit["converged"]) == (verdicts[-1], not verdicts[-1]), seed
+    assert 100 < sum(verdicts) < len(verdicts) - 100
+
+
+def test_breast_cancer_is_separated():
+    features, labels = load_breast_cancer(return_X_y=True)
+    assert is_separated(features / features.std(0), labels)
+    assert kbt_fit(features, labels, 0)["separated"]
