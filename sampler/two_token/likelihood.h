@@ -5,24 +5,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <span>
 #include <vector>
 
+#include "sampler/two_token/points.h"
+
 namespace kbt::internal {
-
-// Finite features, and labels of 0 or 1.
-struct Points {
-  std::span<const double> features;
-  std::span<const uint8_t> labels;
-  bool with_bias = true;
-
-  size_t size() const { return labels.size(); }
-  size_t width() const { return features.size() / labels.size(); }
-  const double* row(size_t i) const { return features.data() + i * width(); }
-  double sign(size_t i) const { return labels[i] != 0 ? 1 : -1; }
-};
 
 // The loss of a point whose own label has these log-odds: -ln sigmoid(margin).
 inline double LossAt(double margin) {

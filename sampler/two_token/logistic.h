@@ -50,7 +50,9 @@ struct FitOptions {
 struct LogisticFit {
   LogisticModel model;
 
-  // The model is the optimum, to nearly the precision of double. Never true if `separated`.
+  // By Newton's estimate, the loss is within a relative 1e-10 of its least. A feature that others
+  // predict to 7 digits counts as theirs, and past 500 features the estimate ignores correlation.
+  // Never true if `separated`.
   bool converged = false;
 
   // A plane parts the classes, perhaps with points on it, and l2 is 0. The loss then falls for ever

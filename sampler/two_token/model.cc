@@ -67,14 +67,7 @@ absl::StatusOr<std::string> LogisticModel::ToJson() const {
 }
 
 absl::StatusOr<LogisticModel> LogisticModel::FromJson(std::string_view json) {
-  KBT_ASSIGN_OR_RETURN(const Json object, internal::ParseObject(json));
-  if (!object.contains("format") || object["format"] != kFormat) {
-    return Refuse("this is not a kbt model: its \"format\" is not \"", kFormat, "\"");
-  }
-  double version = 0;
-  KBT_RETURN_IF_ERROR(Read(object, "version", version));
-  if (version != kFormatVersion)
-    return Refuse("this kbt reads models of version ", kFormatVersion, "; got ", version);
+  KBT_ASSIGN_OR_RETURN(const Json object, internal::ParseVersioned(json, kFormat, kFormatVersion));
   LogisticModel model;
   KBT_RETURN_IF_ERROR(Read(object, "weights", model.weights));
   KBT_RETURN_IF_ERROR(Read(object, "bias", model.bias));

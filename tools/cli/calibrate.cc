@@ -30,11 +30,27 @@ absl::Status Report(const Arguments& arguments, Json result, std::string_view he
                                after.calibration_error));
 }
 
-absl::Status FitTemperature(const Arguments& arguments, io::Rows& rows, std::string labels) {
-  KBT_ASSIGN_OR_RETURN(const std::vector<Token> observed,
-                       Within(io::ParseIds(std::move(labels)), "--labels"));
-  KBT_ASSIGN_OR_RETURN(const std::vector<std::vector<float>> all, rows.ReadAll());
+absl::StatusOr<io::Classes> LoadClasses(const Arguments& arguments, const io::Rows& rows,
+                                        const std::string& labels) {
+  KBT_ASSIGN_OR_RETURN(io::Classes classes,
+                       Within(io::ParseClasses(labels, rows.size()), "--labels"));
+  KBT_RETURN_IF_ERROR(ChoosePositive(arguments, classes));
+  return classes;
+}
+
+// Token ids, or for rows of two logits any two classes.
+absl::StatusOr<std::vector<Token>> LoadObserved(const Arguments& arguments, const io::Rows& rows,
+                                                const std::string& labels) {
+  absl::StatusOr<std::vector<Token>> ids = Within(io::ParseIds(labels), "--labels");
+  if (rows.columns() != 2 || (ids.ok() && !arguments.Has("--positive"))) return ids;
+  KBT_ASSIGN_OR_RETURN(const io::Classes classes, LoadClasses(arguments, rows, labels));
+  return std::vector<Token>(classes.labels.begin(), classes.labels.end());
+}
+
+absl::Status FitTemperature(const Arguments& arguments, io::Rows& rows, const std::string& labels) {
   if (rows.columns() == 1) return Refuse("each row has one number; for log-odds, add --platt");
+  KBT_ASSIGN_OR_RETURN(const std::vector<Token> observed, LoadObserved(arguments, rows, labels));
+  KBT_ASSIGN_OR_RETURN(const std::vector<std::vector<float>> all, rows.ReadAll());
   KBT_ASSIGN_OR_RETURN(const TemperatureCalibration best,
                        CalibrateTemperature(std::vector<Logits>(all.begin(), all.end()), observed));
   return Report(
@@ -50,7 +66,8 @@ absl::StatusOr<std::vector<double>> LoadLogOdds(const Arguments& arguments, io::
   std::vector<double> log_odds;
   KBT_RETURN_IF_ERROR(rows.ForEach([&](size_t, Logits row) -> absl::Status {
     if (!yes && row.size() > 2)
-      return Refuse("it has ", row.size(), " logits; name the tokens with --yes and --no");
+      return Refuse("it has ", row.size(),
+                    " numbers; put one log-odds on each line, or name tokens with --yes and --no");
     YesNo score = {.log_odds = row[0]};
     if (yes || row.size() == 2) {
       KBT_ASSIGN_OR_RETURN(
@@ -63,11 +80,12 @@ absl::StatusOr<std::vector<double>> LoadLogOdds(const Arguments& arguments, io::
   return log_odds;
 }
 
-absl::Status FitPlatt(const Arguments& arguments, io::Rows& rows, std::string labels) {
-  KBT_ASSIGN_OR_RETURN(const io::Classes classes,
-                       Within(io::ParseClasses(std::move(labels), rows.size()), "--labels"));
+absl::Status FitPlatt(const Arguments& arguments, io::Rows& rows, const std::string& labels) {
+  KBT_ASSIGN_OR_RETURN(const io::Classes classes, LoadClasses(arguments, rows, labels));
   KBT_ASSIGN_OR_RETURN(const std::vector<double> log_odds, LoadLogOdds(arguments, rows));
-  KBT_ASSIGN_OR_RETURN(const PlattScaling best, CalibrateLogOdds(log_odds, classes.labels));
+  KBT_ASSIGN_OR_RETURN(const PlattScaling best,
+                       Within(CalibrateLogOdds(log_odds, classes.labels), "with ",
+                              io::Quote(classes.names[1]), " as --positive"));
   return Report(
       arguments,
       {{"temperature", 1 / best.slope},
@@ -83,10 +101,10 @@ absl::Status FitPlatt(const Arguments& arguments, io::Rows& rows, std::string la
 
 absl::Status Run(const Arguments& arguments) {
   KBT_ASSIGN_OR_RETURN(const std::string path, arguments.Required("--labels"));
-  KBT_ASSIGN_OR_RETURN(std::string labels, io::ReadFile(path));
+  KBT_ASSIGN_OR_RETURN(const std::string labels, io::ReadFile(path));
   KBT_ASSIGN_OR_RETURN(io::Rows rows, LoadRows(arguments));
   const bool platt = arguments.Has("--platt") || arguments.Has("--yes") || arguments.Has("--no");
-  return (platt ? FitPlatt : FitTemperature)(arguments, rows, std::move(labels));
+  return (platt ? FitPlatt : FitTemperature)(arguments, rows, labels);
 }
 
 }  // namespace
@@ -103,6 +121,7 @@ Command CalibrateCommand() {
           {"--yes", "ID,ID,...",
            "With --no, takes the log-odds of these tokens from full rows, for --platt"},
           {"--no", "ID,ID,...", "The tokens that --yes is weighed against"},
+          PositiveFlag(),
           {"--json", "", "Prints JSON"},
       });
   return {

@@ -35,8 +35,8 @@ std::string_view VerdictOn(const LogisticFit& fit) {
            "only when the search stopped. --l2 gives a finite optimum.";
   }
   return fit.converged ? "It converged."
-                       : "It did NOT converge, so these are not the best weights. --l2, or fewer "
-                         "features that\nrepeat each other, may help.";
+                       : "It did NOT converge, so these may not be the best weights. Features that "
+                         "nearly repeat\neach other are the usual cause.";
 }
 
 std::string Describe(const LogisticFit& fit, size_t rows) {
@@ -101,7 +101,8 @@ absl::Status Run(const Arguments& arguments) {
     if (!table.header().empty()) names.push_back(table.header()[column]);
   }
   KBT_ASSIGN_OR_RETURN(const std::vector<double> features, table.Matrix(columns));
-  KBT_ASSIGN_OR_RETURN(const io::Classes classes, io::ReadClasses(table, label_column));
+  KBT_ASSIGN_OR_RETURN(io::Classes classes, io::ReadClasses(table, label_column));
+  KBT_RETURN_IF_ERROR(ChoosePositive(arguments, classes));
 
   KBT_ASSIGN_OR_RETURN(LogisticFit fit, FitLogistic(features, classes.labels, {.l2 = l2}));
   fit.model.features = std::move(names);
@@ -137,6 +138,7 @@ Command FitCommand() {
           {
               {"TABLE", "FILE", "Text with a row a line, or - for standard input"},
               {"--label", "COLUMN", "Its name, or its number from 1. Default: the last"},
+              PositiveFlag(),
               {"--l2", "L", "Adds (L / 2) |w|^2 to the summed loss"},
               {"--save", "FILE", "Writes the model, for kbt predict"},
               {"--html", "FILE", "Writes a page that draws the points and the model"},

@@ -84,6 +84,13 @@ absl::StatusOr<io::Table> LoadTable(const Arguments& arguments) {
   return table;
 }
 
+Flag PositiveFlag() { return {"--positive", "LABEL", "The class whose probability is modelled"}; }
+
+absl::Status ChoosePositive(const Arguments& arguments, io::Classes& classes) {
+  const std::optional<std::string> name = arguments.Text("--positive");
+  return name ? Within(classes.MakePositive(*name), "--positive") : absl::OkStatus();
+}
+
 std::vector<Flag> RowFlags() {
   return {
       {"ROWS", "FILE", "A .npy file, a text file with a row a line, or - for standard input"},

@@ -12,6 +12,7 @@
 #include "sampler/dialects.h"
 #include "sampler/sampler.h"
 #include "tools/cli/command.h"
+#include "tools/io/classes.h"
 #include "tools/io/rows.h"
 
 namespace kbt::cli {
@@ -22,6 +23,9 @@ absl::StatusOr<std::optional<std::vector<Token>>> LoadIds(const Arguments& argum
 
 // The table that the argument TABLE names. Tells the user its notes.
 absl::StatusOr<io::Table> LoadTable(const Arguments& arguments);
+
+Flag PositiveFlag();
+absl::Status ChoosePositive(const Arguments& arguments, io::Classes& classes);
 
 std::vector<Flag> RowFlags();
 absl::StatusOr<io::Rows> LoadRows(const Arguments& arguments);

@@ -27,7 +27,7 @@ bool HoldsLabels(const io::Table& table, size_t column, const LogisticModel& mod
   return true;
 }
 
-// By name if both sides have names. Else in order, beside a column of labels that is first or last.
+// By name if both sides have names. Else in order, perhaps before a column of labels.
 absl::StatusOr<std::vector<size_t>> FeatureColumns(const io::Table& table,
                                                    const LogisticModel& model) {
   std::vector<size_t> columns(model.weights.size());
@@ -39,15 +39,15 @@ absl::StatusOr<std::vector<size_t>> FeatureColumns(const io::Table& table,
     }
     return columns;
   }
-  const bool one_more = table.columns() == columns.size() + 1;
-  const bool first = one_more && HoldsLabels(table, 0, model);
-  const bool last = one_more && HoldsLabels(table, columns.size(), model);
-  if (table.columns() != columns.size() && first == last) {
+  if (table.indented() && table.header().empty())
+    return Refuse("line ", table.LineOf(0), ", column 1 is empty");
+  if (table.columns() == columns.size() + 1 && HoldsLabels(table, columns.size(), model)) {
+    Tell("note", "the last column is taken as labels");
+  } else if (table.columns() != columns.size()) {
     return Refuse("line ", table.LineOf(0), " has ", table.columns(),
-                  " cells, but the model takes ", columns.size(), " features",
-                  first ? ", and either end could be the label; remove that column" : "");
+                  " cells, but the model takes ", columns.size(), " features");
   }
-  std::iota(columns.begin(), columns.end(), first ? 1 : 0);
+  std::iota(columns.begin(), columns.end(), 0);
   return columns;
 }
 
@@ -101,7 +101,8 @@ Command PredictCommand() {
       .flags =
           {
               {"MODEL", "FILE", "From kbt fit --save, or kbt fit --json"},
-              {"TABLE", "FILE", "The features, by name or in order; a column of labels may stay"},
+              {"TABLE", "FILE",
+               "The features, by name or in order; a last column of labels may stay"},
               {"--temperature", "T", "Divides the weights and the bias"},
               {"--json", "", "Prints a JSON object a row"},
           },

@@ -11,13 +11,6 @@
 namespace kbt::cli {
 namespace {
 
-absl::StatusOr<Scale> ScaleNamed(std::string_view name) {
-  if (name == "raw") return Scale::kRaw;
-  if (name == "tempered") return Scale::kTempered;
-  if (name == "final") return Scale::kFinal;
-  return internal::Refuse("--scale must be raw, tempered or final; got ", io::Quote(name));
-}
-
 Json ToJson(const std::vector<TokenLogprob>& entries) {
   Json list = Json::array();
   for (const auto& [id, logprob] : entries) list.push_back({{"id", id}, {"logprob", logprob}});
@@ -44,7 +37,9 @@ absl::Status Run(const Arguments& arguments) {
   const bool as_json = arguments.Has("--json") || wants_logprobs;
   LogprobRequest request;
   KBT_ASSIGN_OR_RETURN(request.top, arguments.Count("--logprobs", 0));
-  KBT_ASSIGN_OR_RETURN(request.scale, ScaleNamed(arguments.Text("--scale").value_or("raw")));
+  KBT_ASSIGN_OR_RETURN(
+      request.scale,
+      internal::Within(ScaleNamed(arguments.Text("--scale").value_or("raw")), "--scale"));
   KBT_ASSIGN_OR_RETURN(const auto named, LoadIds(arguments, "--logprob-ids"));
   if (named) request.ids = *named;
   KBT_ASSIGN_OR_RETURN(Job job, LoadJob(arguments));

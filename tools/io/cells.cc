@@ -90,7 +90,8 @@ absl::StatusOr<std::vector<Line>> SplitDelimited(std::string_view text) {
   for (size_t i = 0; i < texts.size(); ++i) {
     KBT_ASSIGN_OR_RETURN(auto cells,
                          internal::Within(SplitLine(texts[i], delimiter), "line ", i + 1));
-    if (!std::ranges::all_of(cells, &std::string_view::empty))
+    // A lone pair of quotes is how pandas saves a missing value in a table of one column.
+    if (!std::ranges::all_of(cells, &std::string_view::empty) || texts[i] == "\"\"")
       lines.push_back({i + 1, std::move(cells)});
   }
 
@@ -123,7 +124,11 @@ absl::StatusOr<std::vector<Line>> SplitPythonList(std::string_view text) {
       } else {
         line.cells = absl::StrSplit(row, absl::ByAnyChar(" \t\n"), absl::SkipEmpty());
       }
-      for (std::string_view& cell : line.cells) cell = absl::StripAsciiWhitespace(cell);
+      for (std::string_view& cell : line.cells) {
+        cell = absl::StripAsciiWhitespace(cell);
+        if (cell.starts_with("np.") && cell.ends_with(')'))
+          cell = absl::StripSuffix(cell.substr(cell.find('(') + 1), ")");
+      }
     }
     KBT_RETURN_IF_ERROR(internal::Within(
         CheckWrapper(closing == kNone ? part : part.substr(closing)), "line ", number));

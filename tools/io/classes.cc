@@ -1,12 +1,13 @@
 #include "tools/io/classes.h"
 
 #include <algorithm>
-#include <cmath>
+
 #include <optional>
 #include <tuple>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "sampler/internal/status.h"
 
 namespace kbt::io {
@@ -26,12 +27,20 @@ auto OrderOf(std::string_view label) {
   return std::tuple(ParseNumber(label).value_or(0), std::ranges::count(kYes, word), word);
 }
 
+bool Negates(std::string_view negative, std::string_view word) {
+  constexpr std::string_view kNegations[] = {"in",  "im",   "ir",   "un",  "no ",
+                                             "non", "non-", "not ", "not_"};
+  return std::ranges::any_of(kNegations, [&](std::string_view prefix) {
+    return absl::EqualsIgnoreCase(negative, absl::StrCat(prefix, word));
+  });
+}
+
 absl::StatusOr<Classes> Classify(const std::vector<Label>& labels) {
   Classes classes;
   std::vector<Label> seen;
   for (const Label& label : labels) {
-    if (label.text.empty() || std::isnan(ParseNumber(label.text).value_or(0))) {
-      return Refuse("line ", label.line, ": the label is empty");
+    if (IsMissing(label.text) && !absl::EqualsIgnoreCase(label.text, "none")) {
+      return Refuse("line ", label.line, ": the label is empty or missing");
     }
     const auto same =
         std::ranges::find_if(seen, [&](const Label& s) { return IsSameLabel(s.text, label.text); });
@@ -49,15 +58,30 @@ absl::StatusOr<Classes> Classify(const std::vector<Label>& labels) {
     return Refuse("lines ", labels.front().line, " to ", labels.back().line,
                   " have only one class, ", Quote(seen[0].text), "; two are needed");
   }
-  if (OrderOf(seen[0].text) > OrderOf(seen[1].text)) {
-    std::swap(seen[0], seen[1]);
-    for (uint8_t& label : classes.labels) label ^= 1;
-  }
   classes.names = {std::string(seen[0].text), std::string(seen[1].text)};
+  const auto& [a, b] = classes.names;
+  const bool first_is_positive = Negates(b, a) || (!Negates(a, b) && OrderOf(a) > OrderOf(b));
+  if (first_is_positive) KBT_RETURN_IF_ERROR(classes.MakePositive(seen[0].text));
   return classes;
 }
 
+std::string_view Unquote(std::string_view text) {
+  text = absl::StripAsciiWhitespace(text);
+  const bool quoted =
+      text.size() > 1 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0];
+  return quoted ? text.substr(1, text.size() - 2) : text;
+}
+
 }  // namespace
+
+absl::Status Classes::MakePositive(std::string_view name) {
+  if (IsSameLabel(name, names[1])) return absl::OkStatus();
+  if (!IsSameLabel(name, names[0]))
+    return Refuse(Quote(name), " is neither ", Quote(names[0]), " nor ", Quote(names[1]));
+  std::swap(names[0], names[1]);
+  for (uint8_t& label : labels) label ^= 1;
+  return absl::OkStatus();
+}
 
 bool IsSameLabel(std::string_view a, std::string_view b) {
   if (absl::EqualsIgnoreCase(a, b)) return true;
@@ -74,11 +98,20 @@ absl::StatusOr<Classes> ReadClasses(const Table& table, size_t column) {
 
 absl::StatusOr<Classes> ParseClasses(std::string text, size_t expected) {
   KBT_ASSIGN_OR_RETURN(text, CleanText(std::move(text)));
-  KBT_ASSIGN_OR_RETURN(const std::vector<Line> lines, SplitCells(text));
-  std::vector<Label> labels;
-  for (const Line& line : lines) {
-    for (const std::string_view cell : line.cells) labels.push_back({line.number, cell});
-  }
+  const auto split = [&](std::string_view separators) {
+    std::vector<Label> found;
+    size_t number = 0;
+    for (const std::string_view line : absl::StrSplit(text, '\n')) {
+      ++number;
+      for (const std::string_view cell :
+           absl::StrSplit(line, absl::ByAnyChar(separators), absl::SkipWhitespace())) {
+        found.push_back({number, Unquote(cell)});
+      }
+    }
+    return found;
+  };
+  std::vector<Label> labels = split(",;\t[]");
+  if (labels.size() < expected) labels = split(",;\t[] ");  // Else a space is part of a label.
   const auto is_first = [&](const Label& label) { return IsSameLabel(label.text, labels[0].text); };
   if (labels.size() == expected + 1 && !ParseNumber(labels[0].text) &&
       std::ranges::count_if(labels, is_first) == 1) {

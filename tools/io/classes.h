@@ -15,13 +15,16 @@
 
 namespace kbt::io {
 
-// Class 1 is the higher number, or the word for yes, or else the later word in the alphabet.
+// Class 1 is the higher number, the word for yes, the word that the other negates ("correct"), or
+// else the later word in the alphabet.
 struct Classes {
   std::array<std::string, 2> names;
   std::vector<uint8_t> labels;
+
+  absl::Status MakePositive(std::string_view name);
 };
 
-// In any case; "1", "+1" and "1.0" are the same too.
+// In any ASCII case; "1", "+1" and "1.0" are the same too.
 bool IsSameLabel(std::string_view a, std::string_view b);
 
 absl::StatusOr<Classes> ReadClasses(const Table& table, size_t column);

@@ -23,18 +23,12 @@ bool IsComment(const Line& line) {
   return !line.cells.empty() && (line.cells[0] == "#" || line.cells[0].starts_with("# "));
 }
 
-bool IsMissing(std::string_view cell) {
-  const std::string word = absl::AsciiStrToLower(cell);
-  return word == "na" || word == "n/a" || word == "#n/a" || word == "null" || word == "none" ||
-         word == "?";
-}
-
-// "O.5" and "1.2.3" are mistyped numbers, not names; "x1" and "2nd try" are names.
+// "1O.5" and "1.2.3" are mistyped numbers, not names; "x1" and "2nd try" are names.
 bool LooksNumeric(std::string_view cell) {
   const auto digits = std::ranges::count_if(cell, absl::ascii_isdigit);
   return IsNumber(cell) ||
          (digits > 0 && digits >= std::ranges::count_if(cell, absl::ascii_isalpha) &&
-          (!absl::ascii_isalpha(cell[0]) || absl::StrContains(cell, '.')));
+          !absl::ascii_isalpha(cell[0]));
 }
 
 // A title may hold a year, but it starts with a word and is not as wide as the table.
@@ -48,7 +42,8 @@ bool IsTitle(const Line& line, size_t width) {
 }
 
 bool CouldBeHeader(const Line& line, size_t width) {
-  return line.cells.size() == width && !line.cells.back().empty() && line.cells[0] != "#";
+  return line.cells.size() == width && !line.cells.back().empty() && line.cells[0] != "#" &&
+         std::ranges::none_of(line.cells, IsNumber);
 }
 
 bool CountsUp(std::span<const std::string_view> cells, size_t from) {
@@ -71,26 +66,31 @@ std::vector<Line>::const_iterator FirstRow(const std::vector<Line>& lines, size_
   bool after_header = false;
   for (auto line = lines.begin(); line != lines.end(); ++line) {
     if (line->cells.empty()) return line;
-    if (IsComment(*line)) continue;
     const bool has_numbers = std::ranges::any_of(line->cells, LooksNumeric);
+    if (IsComment(*line) && !after_header) continue;
     if (has_numbers && (after_header || !IsTitle(*line, width))) return line;
     const bool wide = !has_numbers && CouldBeHeader(*line, width);
-    if ((after_header && (!wide || std::ranges::any_of(line->cells, IsMissing))) ||
-        (wide && EndsInALabel(*line, lines)))
-      return line;
+    if (wide && std::ranges::any_of(line->cells, IsMissing)) return line;
+    if (after_header && (!wide || EndsInALabel(*line, lines))) return line;
     after_header = wide;
   }
   return lines.end();
 }
 
-// As "1,234" could be a thousand and more.
+// As "1,234" or "1.234" could be a thousand and more.
 bool CouldBeGrouped(std::string_view cell) {
   cell.remove_prefix(cell.starts_with('-') || cell.starts_with('+') ? 1 : 0);
-  const size_t at = cell.find(',');
+  const size_t at = cell.find_first_of(",.");
   return at >= 1 && at <= 3 && cell.size() == at + 4 && cell[0] != '0';
 }
 
 }  // namespace
+
+bool IsMissing(std::string_view cell) {
+  const std::string word = absl::AsciiStrToLower(cell);
+  return word.empty() || word == "nan" || word == "na" || word == "n/a" || word == "#n/a" ||
+         word == "null" || word == "none" || word == "?";
+}
 
 std::optional<double> ParseNumber(std::string_view cell) {
   double value = 0;
@@ -111,6 +111,9 @@ absl::StatusOr<Table> Table::Parse(std::string text) {
   KBT_RETURN_IF_ERROR(table.FindRowNames());
   KBT_RETURN_IF_ERROR(table.FindRows());
   KBT_RETURN_IF_ERROR(table.CheckDecimalMark());
+  const bool semicolons = absl::StrContains(*table.text_, ';');
+  for (size_t column = 0; semicolons && column < table.columns(); ++column)
+    KBT_RETURN_IF_ERROR(table.CheckThousands(column));
   return table;
 }
 
@@ -140,32 +143,32 @@ void Table::TrimBlankColumns() {
 // pandas and R save row names in a first column with no heading, and pandas numbers the columns
 // if they have no names.
 absl::Status Table::FindRowNames() {
-  if (lines_.size() < 2 || lines_[1].cells.size() < 2) return absl::OkStatus();
-  std::vector<std::string_view>& top = lines_[0].cells;
-  const size_t width = lines_[1].cells.size();
+  if (lines_.size() < 2) return absl::OkStatus();
+  const size_t width = lines_.back().cells.size();
+  const auto top = std::ranges::find_if(lines_, [&](const Line& line) {  // Under any title.
+    return line.cells.size() > 1 && line.cells.size() + 1 >= width && !line.cells.back().empty();
+  });
+  if (lines_.end() - top < 2) return absl::OkStatus();
+  const std::span<Line> rows(top + 1, lines_.end());
   const auto has_point = [](std::string_view cell) { return absl::StrContains(cell, '.'); };
-  if (width > 2 && top.size() == width && CountsUp(top, 0) &&
-      std::ranges::any_of(lines_[1].cells, has_point)) {
-    return Refuse("line ", lines_[0].number,
+  if (width > 2 && CountsUp(top->cells, 0) && std::ranges::any_of(rows[0].cells, has_point)) {
+    return Refuse("line ", top->number,
                   " could be column numbers or a row; remove it, or start it with 0.0");
   }
   std::vector<std::string_view> first_cells;
-  for (size_t i = 1; i < lines_.size(); ++i)
-    first_cells.push_back(lines_[i].cells.empty() ? "" : lines_[i].cells[0]);
-  const bool as_r_saves = top.size() + 1 == width && top.size() > 1 && CountsUp(first_cells, 1);
-  const bool as_pandas_saves = top.size() == width && top[0].empty();
-  const auto names = std::span(top).subspan(as_pandas_saves ? 1 : 0);
+  for (const Line& row : rows) first_cells.push_back(row.cells.empty() ? "" : row.cells[0]);
+  const bool as_r_saves = top->cells.size() + 1 == width && CountsUp(first_cells, 1);
+  const bool as_pandas_saves = top->cells.size() == width && top->cells[0].empty();
+  const auto names = std::span(top->cells).subspan(as_pandas_saves ? 1 : 0);
   const bool numbered = as_pandas_saves && names.size() > 1 && CountsUp(names, 0);
-  if (!numbered &&
-      (!(as_r_saves || as_pandas_saves) || std::ranges::any_of(names, LooksNumeric) ||
-       std::ranges::any_of(names, &std::string_view::empty) || EndsInALabel(lines_[0], lines_))) {
-    return absl::OkStatus();
-  }
+  const bool named = (as_r_saves || as_pandas_saves) && std::ranges::none_of(names, LooksNumeric) &&
+                     std::ranges::none_of(names, IsMissing) && !EndsInALabel(*top, lines_);
+  if (!numbered && !named) return absl::OkStatus();
   notes_.emplace_back("the first column has no heading, and is taken as row names");
-  for (size_t i = as_r_saves ? 1 : 0; i < lines_.size(); ++i) {
-    if (!lines_[i].cells.empty()) lines_[i].cells.erase(lines_[i].cells.begin());
+  for (auto line = top + (as_r_saves ? 1 : 0); line != lines_.end(); ++line) {
+    if (!line->cells.empty()) line->cells.erase(line->cells.begin());
   }
-  if (numbered) lines_.erase(lines_.begin());
+  if (numbered) lines_.erase(top);
   return absl::OkStatus();
 }
 
@@ -187,6 +190,9 @@ absl::Status Table::FindRows() {
   if (has_header) {
     for (const std::string_view cell : model.cells)
       header_.push_back(absl::StrReplaceAll(cell, {{"\"\"", "\""}}));
+    if (EndsInALabel(model, lines_))
+      notes_.push_back(
+          absl::StrCat("line ", model.number, " is taken as a header, though it ends in a label"));
     if (header_[0].starts_with("# ")) header_[0].erase(0, 2);  // As numpy.savetxt writes it.
   }
   lines_.erase(lines_.begin(), first);
@@ -223,6 +229,24 @@ absl::Status Table::CheckDecimalMark() const {
   return Refuse(comma,
                 ", whose comma could mark decimals or thousands; use a decimal point, or "
                 "semicolons between cells");
+}
+
+// Between semicolons either mark may be for thousands. Beside 950, a column of 1.200 and 2.100
+// suggests that it is.
+absl::Status Table::CheckThousands(size_t column) const {
+  std::optional<size_t> grouped;
+  bool hundreds = false;
+  for (size_t row = 0; row < rows(); ++row) {
+    const std::string_view cell = Cell(row, column);
+    const bool marked = cell.find_first_of(",.") != cell.npos;
+    if (marked && !(CouldBeGrouped(cell) && IsNumber(cell))) return absl::OkStatus();
+    if (marked) grouped = grouped.value_or(row);
+    hundreds =
+        hundreds || (!marked && cell.size() == 3 && std::ranges::all_of(cell, absl::ascii_isdigit));
+  }
+  if (!grouped || !hundreds) return absl::OkStatus();
+  return Refuse(Place(*grouped, column), " has ", Quote(Cell(*grouped, column)),
+                ", whose mark could be for decimals or thousands; use none for thousands");
 }
 
 absl::StatusOr<double> Table::Number(size_t row, size_t column) const {

@@ -45,6 +45,7 @@ class Table {
   absl::Status FindRowNames();
   absl::Status FindRows();
   absl::Status CheckDecimalMark() const;
+  absl::Status CheckThousands(size_t column) const;
 
   std::unique_ptr<const std::string> text_;  // The cells point into it, so it must not move.
   std::vector<Line> lines_;
@@ -52,6 +53,9 @@ class Table {
   std::vector<std::string> notes_;
   bool indented_ = false;
 };
+
+// Empty, or a word such as "NA".
+bool IsMissing(std::string_view cell);
 
 // With a decimal point or a decimal comma. "inf" and "nan" are numbers; 1e999 is not.
 std::optional<double> ParseNumber(std::string_view cell);
