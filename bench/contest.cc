@@ -8,6 +8,8 @@
 #include "bench/baselines.h"
 #include "bench/timing.h"
 #include "benchmark/benchmark.h"
+#include "sampler/boltzmann/ensemble.h"
+#include "sampler/c/kbt.h"
 #include "sampler/dialects.h"
 #include "sampler/internal/reference.h"
 #include "sampler/sampler.h"
@@ -82,14 +84,46 @@ std::function<void(size_t)> Llama(const Setting& setting, const Rotation& rotati
   };
 }
 
+std::function<void(size_t)> BareReadOf(const Rotation& rotation) {
+  return [&, read = BareReadFor(SimdTarget())](size_t i) {
+    DoNotOptimize(read(rotation.Floats(i).data(), rotation.size()));
+  };
+}
+
+void ServeNothing(const char* request, const char* dialect) {
+  kbt_sampler* sampler = nullptr;
+  if (kbt_sampler_create(request, dialect, nullptr, &sampler) != KBT_OK)
+    throw std::runtime_error(kbt_last_error());
+  kbt_sampler_free(sampler);
+}
+
 }  // namespace
+
+std::vector<Result> TimeOtherCalls(const Rotation& rotation) {
+  constexpr char kRequest[] =
+      R"({"model": "m", "max_tokens": 256, "temperature": 0.7, "top_p": 0.9, "presence_penalty": 0.5})";
+  const Contenders contenders = {
+      {"read", BareReadOf(rotation)},
+      {"Measure at one T",
+       [&](size_t i) { DoNotOptimize(Measure(rotation.Row(i)).value().entropy); }},
+      {"MeltingPoint",
+       [&](size_t i) { DoNotOptimize(MeltingPoint(rotation.Row(i)).value().temperature); }},
+      {"create, openai", [&](size_t) { ServeNothing(kRequest, "openai"); }},
+      {"create, llama.cpp", [&](size_t) { ServeNothing(kRequest, "llama.cpp"); }},
+  };
+  const std::map<std::string, double> micros =
+      Time(contenders, rotation.count(), rotation.distinct());
+  std::vector<Result> results;
+  for (const auto& [name, time] : micros) {
+    if (name != "read") results.push_back({name, time, micros.at("read"), 0, 0});
+  }
+  return results;
+}
 
 std::vector<Result> RunContest(const Rotation& rotation, const std::vector<Setting>& settings,
                                bool with_peers) {
   Contenders contenders;
-  contenders["read"] = [&, read = BareReadFor(SimdTarget())](size_t i) {
-    DoNotOptimize(read(rotation.Floats(i).data(), rotation.size()));
-  };
+  contenders["read"] = BareReadOf(rotation);
   if (with_peers) {
     contenders["scalar"] = [&, dice = Dice(3), weights = std::vector<float>()](size_t i) mutable {
       DoNotOptimize(

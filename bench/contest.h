@@ -25,6 +25,9 @@ struct Result {
 std::vector<Result> RunContest(const Rotation& rotation, const std::vector<Setting>& settings,
                                bool with_peers);
 
+// Calls other than a draw.
+std::vector<Result> TimeOtherCalls(const Rotation& rotation);
+
 }  // namespace kbt::bench
 
 #endif  // KBT_BENCH_CONTEST_H_

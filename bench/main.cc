@@ -36,15 +36,20 @@ struct Table {
                                                : ", bf16");
     if (!absl::StrContains(name, rows_filter)) return;
     const Rotation rotation(source, megabytes, type);
-    const auto size = static_cast<double>(rotation.size());
-    for (const Result& r : RunContest(rotation, settings, !without_peers)) {
+    Print(name, rotation, RunContest(rotation, settings, !without_peers));
+  }
+
+  static void Print(const std::string& name, const Rotation& rotation,
+                    const std::vector<Result>& results) {
+    const auto bytes =
+        static_cast<double>(rotation.size() * (rotation.Row(0).type() == DType::kFloat32 ? 4 : 2));
+    for (const Result& r : results) {
       const auto lead = [&](double peer) {
         return peer > 0 ? absl::StrFormat("%.0f", peer / r.kbt) : "-";
       };
       absl::PrintF("| %-48s | %6d | %-23s | %7.2f | %7.0f | %5.1f | %6.2f | %6s | %9s |\n", name,
-                   rotation.size(), r.setting, r.kbt, 1e6 / r.kbt,
-                   size * (type == DType::kFloat32 ? 4 : 2) / r.kbt / 1e3, r.kbt / r.read,
-                   lead(r.scalar), lead(r.llama));
+                   rotation.size(), r.setting, r.kbt, 1e6 / r.kbt, bytes / r.kbt / 1e3,
+                   r.kbt / r.read, lead(r.scalar), lead(r.llama));
     }
     std::fflush(stdout);
   }
@@ -78,6 +83,10 @@ void Run(const std::set<std::string>& suites, const Table& table) {
   for (const Source& source : large) {
     if (suites.contains("memory")) table.Add(source, CommonSettings(), 256);
     if (suites.contains("features")) table.Add(source, FeatureSettings());
+    if (suites.contains("calls")) {
+      const Rotation rotation(source, 8);
+      Table::Print(source.name, rotation, TimeOtherCalls(rotation));
+    }
     if (suites.contains("hostile")) table.Add(source, HostileSettings());
     if (!suites.contains("types")) continue;
     for (const DType type : {DType::kBFloat16, DType::kFloat16})
@@ -98,13 +107,13 @@ void Run(const std::set<std::string>& suites, const Table& table) {
 
 int Main(int argc, char** argv) {
   InitTiming(argc, argv);
-  std::set<std::string> suites = {"real", "bands", "memory", "synthetic", "features"};
+  std::set<std::string> suites = {"real", "bands", "memory", "synthetic", "features", "calls"};
   Table table;
   std::string target(SimdTarget());
   CLI::App app("Times kbt beside a bare read, a scalar sampler and llama.cpp.");
   app.add_option("SUITE", suites, "Default: all but types and hostile")
-      ->check(
-          CLI::IsMember({"real", "bands", "memory", "synthetic", "features", "types", "hostile"}));
+      ->check(CLI::IsMember(
+          {"real", "bands", "memory", "synthetic", "features", "calls", "types", "hostile"}));
   app.add_option("--rows", table.rows_filter, "Only rows whose name has this text");
   app.add_option("--setting", table.setting_filter, "Only settings whose name has this text");
   app.add_option("--simd", target, "A lower SIMD target, for kbt and for the bare read");

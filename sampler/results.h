@@ -6,14 +6,19 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
+
+#include "absl/status/statusor.h"
 
 #include "sampler/logits.h"
 #include "sampler/options.h"
 
 namespace kbt {
 
-// The tokens that a step keeps, best first, and the chance that it draws each.
+enum class Listing : uint8_t { kByRank, kById };
+
+// The tokens that a step keeps, and the chance that it draws each.
 struct Distribution {
   std::vector<Token> ids;
   std::vector<double> probabilities;
@@ -39,6 +44,9 @@ enum class Scale : uint8_t {
   kTempered,  // After masks, edits and temperature, but before any cut.
   kFinal,     // The one that the token was drawn from.
 };
+
+// "raw", "tempered" or "final".
+absl::StatusOr<Scale> ScaleNamed(std::string_view name);
 
 struct LogprobRequest {
   Scale scale = Scale::kRaw;

@@ -23,14 +23,6 @@ uint64_t SystemSeed() {
 }  // namespace
 
 struct Sampler::State : internal::Sequence {
-  // The feedback as it was when the history had this size, for each token that changed it.
-  struct Undo {
-    size_t size;
-    internal::Feedback feedback;
-  };
-  std::vector<Undo> undo;
-  std::optional<internal::Draw> peeked;
-
   void Adopt(Options valid) {
     options = std::move(valid);
     stages = internal::ActiveStages(options);
@@ -58,6 +50,16 @@ struct Sampler::State : internal::Sequence {
     return draw.token;
   }
 };
+
+absl::StatusOr<Scale> ScaleNamed(std::string_view name) {
+  if (name == "raw") return Scale::kRaw;
+  if (name == "tempered") return Scale::kTempered;
+  if (name == "final") return Scale::kFinal;
+  return Refuse("the scale must be raw, tempered or final; got ", name);
+}
+
+internal::Sequence& internal::Sequence::Of(Sampler& sampler) { return *sampler.state_; }
+const internal::Sequence& internal::Sequence::Of(const Sampler& sampler) { return *sampler.state_; }
 
 absl::StatusOr<Sampler> Sampler::Create(Options options) {
   KBT_RETURN_IF_ERROR(Validate(options));
@@ -110,11 +112,12 @@ absl::Status Sampler::Push(Token token) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Distribution> Sampler::Probabilities(Logits logits, Mask mask) const {
+absl::StatusOr<Distribution> Sampler::Probabilities(Logits logits, Mask mask,
+                                                    Listing listing) const {
   internal::Step step(*state_, logits);
   KBT_RETURN_IF_ERROR(step.Edit(mask));
   KBT_RETURN_IF_ERROR(step.Narrow());
-  return step.Kept();
+  return step.Kept(listing);
 }
 
 absl::StatusOr<Explanation> Sampler::Explain(Logits logits, Mask mask) const {

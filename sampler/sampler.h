@@ -21,6 +21,10 @@
 
 namespace kbt {
 
+namespace internal {
+struct Sequence;
+}
+
 // The longest history, prompt included.
 inline constexpr size_t kMaxHistory = size_t{1} << 28;
 
@@ -61,8 +65,9 @@ class Sampler {
   // it, since they know the probability of no other.
   absl::Status Push(Token token);
 
-  // The tokens that the next draw chooses among. It sorts them, so it is slower than a draw.
-  absl::StatusOr<Distribution> Probabilities(Logits logits, Mask mask = std::nullopt) const;
+  // The tokens that the next draw chooses among. Listing them by rank takes a sort.
+  absl::StatusOr<Distribution> Probabilities(Logits logits, Mask mask = std::nullopt,
+                                             Listing listing = Listing::kByRank) const;
 
   // What the next draw does to the row, stage by stage. For people, not for a hot path.
   absl::StatusOr<Explanation> Explain(Logits logits, Mask mask = std::nullopt) const;
@@ -88,6 +93,7 @@ class Sampler {
   std::span<const Token> output() const;
 
  private:
+  friend struct internal::Sequence;
   struct State;
   explicit Sampler(std::unique_ptr<State> state);
 

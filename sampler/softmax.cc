@@ -34,4 +34,23 @@ absl::StatusOr<double> LogSumExp(Logits logits, double temperature) {
   return space.window.top().logit / temperature + space.window.LogZAt(temperature);
 }
 
+absl::StatusOr<std::vector<double>> ScoreTokens(std::span<const Logits> rows,
+                                                std::span<const Token> tokens, double temperature) {
+  KBT_RETURN_IF_ERROR(internal::CheckTemperature(temperature));
+  if (temperature == 0) return internal::Refuse("tokens cannot be scored at temperature 0");
+  if (rows.size() != tokens.size())
+    return internal::Refuse("there are ", rows.size(), " rows but ", tokens.size(), " tokens");
+  auto& space = internal::Workspace::OfThisThread();
+  std::vector<double> logprobs(rows.size());
+  for (size_t i = 0; i < rows.size(); ++i) {
+    KBT_RETURN_IF_ERROR(internal::Within(space.OpenPlain(rows[i]), "row ", i));
+    KBT_RETURN_IF_ERROR(internal::Within(
+        internal::CheckId(tokens[i], space.second_row.vocab_size(), "the list"), "row ", i));
+    logprobs[i] =
+        internal::Level(space.second_row.At(tokens[i]), space.window.top().logit, temperature) -
+        space.window.LogZAt(temperature);
+  }
+  return logprobs;
+}
+
 }  // namespace kbt

@@ -1,9 +1,10 @@
 // The plain softmax, with the sampler's own kernels. The maximum is subtracted first and sums are
-// in double, so no finite row overflows. Both fail as Sampler::Sample does (errors.h).
+// in double, so no finite row overflows. All fail as Sampler::Sample does (errors.h).
 
 #ifndef KBT_SAMPLER_SOFTMAX_H_
 #define KBT_SAMPLER_SOFTMAX_H_
 
+#include <span>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -18,6 +19,11 @@ absl::StatusOr<std::vector<double>> Softmax(Logits logits, double temperature = 
 
 // ln Z, where Z is the sum of exp(logit / T). T is not 0.
 absl::StatusOr<double> LogSumExp(Logits logits, double temperature = 1);
+
+// The logprob of tokens[i] under rows[i], as for the perplexity of a text. T is not 0.
+absl::StatusOr<std::vector<double>> ScoreTokens(std::span<const Logits> rows,
+                                                std::span<const Token> tokens,
+                                                double temperature = 1);
 
 }  // namespace kbt
 

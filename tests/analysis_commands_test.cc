@@ -80,6 +80,12 @@ TEST(Fit, TwoClustersWithL2) {
   EXPECT_EQ(fit["converged"], true);
   EXPECT_THAT(fit["weights"].get<std::vector<double>>(), AreNear({0.139030, -0.378716}, 1e-6));
   EXPECT_NEAR(fit["bias"], 13.8929, 1e-4);
+  for (const char* l2 : {"0.02", "0.01", "1e-5", "1e-10", "1e6"}) {
+    EXPECT_EQ(
+        Object(absl::StrCat("kbt fit tests/data/two_clusters.csv --json --l2 ", l2))["converged"],
+        true)
+        << l2;
+  }
 }
 
 TEST(Fit, EveryUsualFormGivesTheCleanResult) {
@@ -96,6 +102,9 @@ TEST(Fit, EveryUsualFormGivesTheCleanResult) {
       "\"dose, in mg\",\"kind\"\n\"0.5\",\"a, b\"\n\"1\",\"c \"\"d\"\"\"\n\"2\",\"a, "
       "b\"\n\"3\",\"c \"\"d\"\"\"\n",
       ",x,y\n0,0.5,0\n1,1,1\n2,2,0\n3,3,1\n",
+      "Title\n,x,y\n0,0.5,0\n1,1,1\n2,2,0\n3,3,1\n",
+      "PM2.5,spam\n0.5,ham\n1,spam\n2,ham\n3,spam\n",
+      "0.5,incorrect\n1,correct\n2,incorrect\n3,correct\n",
       ",x,y,\n,0.5,0,\n,1,1,\n,2,0,\n,3,1,\n",
   };
   for (const char* form : forms) {
@@ -103,6 +112,8 @@ TEST(Fit, EveryUsualFormGivesTheCleanResult) {
     EXPECT_EQ(fit["weights"], clean["weights"]) << form;
     EXPECT_EQ(fit["rows"], 4) << form;
   }
+  EXPECT_EQ(Object(FitCommand("0.5,b\n1,a\n2,b\n3,a\n") + " --positive A")["weights"],
+            clean["weights"]);
   for (const char* column : {"Y", "1"}) {
     EXPECT_EQ(Object(FitCommand("y,x\n0,0.5\n1,1\n0,2\n1,3\n") + " --label " + column)["weights"],
               clean["weights"]);
@@ -118,7 +129,11 @@ TEST(Fit, NoRowIsDroppedInSilence) {
       {"1,2,0\n3,1\n4,5,1\n6,7,0\n", "line 2 has 2 cells"},
       {"x,z,y\nNA,1\n4,5,1\n6,7,0\n", "line 2 has 2 cells"},
       {"x,y\nNA,no\n1,yes\n2,no\n", "line 2, column \"x\": \"NA\" is not a number"},
-      {"one,no\n1,yes\n2,no\n", "line 1, column 1: \"one\" is not a number"},
+      {"NA,NA\n1,yes\n2,no\n", "line 1, column 1: \"NA\" is not a number"},
+      {"x,y\n1,no\n2,NA\n", "line 3: the label is empty"},
+      {"x;y\n1.200;0\n950;1\n", "decimals or thousands"},
+      {"x;y\n1,200;0\n950;1\n", "decimals or thousands"},
+      {"x,y,z\n# 5,5,1\n1,2,0\n", "line 2"},
       {",no\n1,yes\n2,no\n", "line 1, column 1 is empty"},
       {"x,y\n1,0\nnan,1\n", "line 3, column \"x\": \"nan\" is not finite"},
       {"x,y\n1,0\n2,1\ntotal,1\n", "line 4"},
@@ -140,12 +155,14 @@ TEST(Predict, FindsItsColumnsAndRescalesByTemperature) {
   const auto predict = [](std::string_view table) {
     return absl::StrCat("kbt predict --json $TMP/m.json ", TempFile("table", table));
   };
-  for (const char* table : {"3,4\n", "3,4,No\n", "yes,3,4\n", "id,B,a\nfirst,4,3\n"})
+  for (const char* table : {"3,4\n", "3,4,No\n", "id,B,a\nfirst,4,3\n"})
     EXPECT_EQ(Object(predict(table))["log_odds"], 3) << table;
   const json warm = Object(predict("3,4\n") + " --temperature 2");
   EXPECT_EQ(warm["log_odds"], 1.5);
   EXPECT_EQ(warm["class"], "yes");
   ExpectRefusal(predict("3,4,5\n"), "takes 2 features");
+  ExpectRefusal(predict(",4,1\n"), "column 1 is empty");
+  ExpectRefusal(predict("yes,3,4\n"), "takes 2 features");
   ExpectRefusal(predict("a,c\n3,4\n"), "no column named \"b\"");
   ExpectRefusal(predict("3,4\n") + " --temperature 0", "temperature");
 }
@@ -156,7 +173,9 @@ TEST(Calibrate, TokensAndLogOdds) {
                         TempFile("labels", labels));
   };
   const char* four = "2 0\n2 0\n2 0\n2 0\n";
-  for (const char* labels : {"0\n0\n0\n1\n", "token\n0\n0\n0\n1\n", "[0, 0, 0, 1]"}) {
+  for (const char* labels :
+       {"0\n0\n0\n1\n", "token\n0\n0\n0\n1\n", "[0, 0, 0, 1]", "no,no,no,yes",
+        "['no', 'no', 'no', 'yes']", "true label\nnot spam\nnot spam\nnot spam\nspam\n"}) {
     EXPECT_NEAR(Object(calibrate(four, labels))["temperature"], 1.8205, 1e-4);
   }
   ExpectRefusal(calibrate(four, "0 0 0 0"), "no finite positive temperature");

@@ -54,7 +54,7 @@ TEST(Docs, ConsoleExamplesPrintWhatTheyShow) {
 // Bazel builds and runs the programs in examples/.
 TEST(Docs, CppSnippetsComeFromTheExamples) {
   std::string examples;
-  for (const auto& file : std::filesystem::directory_iterator("examples")) {
+  for (const auto& file : std::filesystem::recursive_directory_iterator("examples")) {
     if (file.path().extension() == ".cc") examples += io::ReadFile(file.path()).value();
   }
   const auto squeeze = [](std::string_view code) { return absl::StrReplaceAll(code, {{" ", ""}}); };

@@ -83,6 +83,7 @@ TEST(Text, EveryUsualFormGivesTheCleanResult) {
       "V1 V2 V3\n\"1\" 3 -1 0.25\n\"2\" -inf 2 1000.5\n",
       "[3, -1, 0.25]\n[-inf, 2, 1000.5]\n",
       "[[3, -1, 0.25], [-inf, 2, 1000.5,],]",
+      "[np.float32(3.0), np.float32(-1.0), np.float64(0.25)]\n[-inf, 2, 1000.5]",
       "[[ 3.   -1.\n  0.25]\n [-inf  2. 1000.5]]",
       "tensor([[3., -1., 0.2500],\n        [-inf, 2., 1000.5]], grad_fn=<AddBackward0>)",
       "array([[3., -1., 0.25], [-inf, 2., 1000.5]], dtype=float32)",

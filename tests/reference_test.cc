@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 #include <optional>
 
 #include "sampler/dialects.h"
@@ -38,6 +39,18 @@ void ExpectSameDistribution(const Distribution& got, const Distribution& wanted)
   }
 }
 
+Distribution ById(const Distribution& ranked) {
+  std::vector<size_t> places(ranked.ids.size());
+  std::iota(places.begin(), places.end(), 0);
+  std::ranges::sort(places, {}, [&](size_t i) { return ranked.ids[i]; });
+  Distribution sorted;
+  for (const size_t i : places) {
+    sorted.ids.push_back(ranked.ids[i]);
+    sorted.probabilities.push_back(ranked.probabilities[i]);
+  }
+  return sorted;
+}
+
 // Returns how many tokens were drawn before an error, which must be the reference's too.
 size_t ExpectSameSteps(const Case& c, size_t steps) {
   const Logits logits = c.row.logits();
@@ -53,6 +66,9 @@ size_t ExpectSameSteps(const Case& c, size_t steps) {
       SCOPED_TRACE(sampler.output().size());
       if (step.ok() && (&step == &wanted.front() || &step == &wanted.back())) {
         ExpectSameDistribution(sampler.Probabilities(logits, c.mask).value(), step->kept);
+        if (logits.size() < 5000)
+          ExpectSameDistribution(sampler.Probabilities(logits, c.mask, Listing::kById).value(),
+                                 ById(step->kept));
       }
       const absl::StatusOr<Token> token = sampler.Sample(logits, c.mask);
       ASSERT_EQ(token.status().code(), step.status().code()) << token.status();

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "sampler/dialects.h"
+#include "sampler/saved.h"
 #include "tests/support/cases.h"
 #include "tests/support/testing.h"
 
@@ -75,6 +76,36 @@ TEST(Sampler, SetPromptAndSetOptionsLeaveNothingStale) {
     ASSERT_THAT(sampler.SetPrompt(sampler.prompt()), IsOk());
     ExpectSameFuture(sampler, fresh, row);
   });
+}
+
+TEST(Sampler, SavingAndLoadingIsCopying) {
+  ForRandomSamplers([](Sampler& sampler, const Row& row, Dice&) {
+    Draw(sampler, row, 6);
+    const Token token = sampler.Peek(row).value();
+    Sampler loaded = Load(Save(sampler)).value();
+    for (Sampler* each : {&sampler, &loaded}) ASSERT_THAT(each->Push(token), IsOk());
+    ExpectSameFuture(loaded, sampler, row);
+    for (Sampler* each : {&sampler, &loaded}) ASSERT_THAT(each->Rewind(4), IsOk());
+    ExpectSameFuture(loaded, sampler, row);
+  });
+  const Sampler unseeded = Make({});
+  EXPECT_EQ(Load(Save(unseeded)).value().seed(), unseeded.seed());
+}
+
+TEST(Sampler, SavedVersion1StaysReadable) {
+  const auto saved = [](int at) {
+    return R"({"feedback":{"at":0,"mu":1.5},"format":"kbt.sampler","options":"{\"mirostat\":2,\"version\":1}","output":[0],)"
+           R"("prompt":[2],"seed":7,"undo":[{"at":)" +
+           std::to_string(at) + R"(}],"version":1})";
+  };
+  Sampler sampler = Load(saved(1)).value();
+  EXPECT_EQ(Save(sampler), saved(1));
+  EXPECT_THAT(sampler.Probabilities(LogOf({5, 3, 2})).value().ids, ElementsAre(0));
+  ASSERT_THAT(sampler.Rewind(1), IsOk());
+  ExpectSameFuture(sampler, Make({.seed = 7, .mirostat = 2}, {2}), kEven);
+  EXPECT_THAT(Load(saved(0)).status(), IsRefused("not in the output"));
+  EXPECT_THAT(Load(R"({"format": "kbt.sampler", "version": 2})").status(),
+              IsRefused("version 1; got 2"));
 }
 
 TEST(Sampler, AnErrorChangesNothing) {

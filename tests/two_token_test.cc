@@ -128,6 +128,27 @@ TEST(Fit, PredictionsIgnoreUnitsOffsetsAndUselessColumns) {
   }
 }
 
+TEST(Fit, NearlyCollinearFeaturesReachTheSameOptimum) {
+  Data raw = {{}, {1, 0, 1, 0, 0, 0, 1, 1}};
+  Data centred = raw;
+  for (const double t : {2007, 2013, 2014, 2017, 2018, 2018, 2019, 2020}) {
+    raw.features.insert(raw.features.end(), {t, t * t, t * t * t});
+    centred.features.insert(centred.features.end(),
+                            {t - 2012, std::pow(t - 2012, 2), std::pow(t - 2012, 3)});
+  }
+  EXPECT_TRUE(centred.Fit().converged);
+  EXPECT_NEAR(raw.Fit().loss, centred.Fit().loss, 1e-8);
+}
+
+TEST(Fit, ALongTableWithARareFeatureConverges) {
+  Dice dice(4);
+  Data data = Overlapping(20'000, 3, dice);
+  for (size_t i = 0; i < data.labels.size(); ++i) data.features[3 * i + 2] = i % 4000 == 1 ? 1 : 0;
+  data.labels[1] = 1 - data.labels[4001];
+  EXPECT_TRUE(data.Fit().converged);
+  EXPECT_TRUE(Overlapping(20'000, 3, dice).Fit().converged);
+}
+
 TEST(Fit, AFarOutlierOnItsOwnSideChangesNothing) {
   Dice dice(3);
   Data data = Overlapping(200, 1, dice);
@@ -197,7 +218,7 @@ TEST(Model, RefusesWhatItCannotUse) {
   const auto read = [](const std::string& rest) {
     return LogisticModel::FromJson(R"({"format": "kbt.logistic", )" + rest + "}").status();
   };
-  EXPECT_THAT(LogisticModel::FromJson("{}").status(), IsRefused("not a kbt model"));
+  EXPECT_THAT(LogisticModel::FromJson("{}").status(), IsRefused("expected the format"));
   EXPECT_THAT(read(R"("version": 2)"), IsRefused("version 1; got 2"));
   EXPECT_THAT(read(R"("version": 1, "weights": [1])"), IsRefused("no \"bias\""));
   EXPECT_THAT(read(R"("version": 1, "weights": ["1"])"), IsRefused("\"weights\" is malformed"));

@@ -1,4 +1,5 @@
 #!/usr/bin/env bash
-# Runs pytest on the given files, with the kbt that Bazel built on PATH.
+# Runs Python on these arguments under Bazel, with the kbt command and module that Bazel built.
 set -euo pipefail
-PATH=$PWD/tools:$PATH exec external/python_env/python -m pytest -q -s -p no:cacheprovider "$@"
+export PATH=$PWD/tools:$PATH PYTHONPATH=$PWD/sampler/python:$PWD/tools PYTHONDONTWRITEBYTECODE=1
+exec external/python_env/python "$@"

@@ -9,23 +9,23 @@ namespace kbt::internal {
 
 Feedback::Average Feedback::Drawn(const Options& options) const {
   const double memory = 1 / (1 - options.adaptive_decay);
-  return drawn_.value_or(Average{options.adaptive_target.value_or(0) * memory, memory});
+  return drawn.value_or(Average{options.adaptive_target.value_or(0) * memory, memory});
 }
 
 double Feedback::Aim(const Options& options) const {
-  const Average drawn = Drawn(options);
-  return std::clamp(2 * options.adaptive_target.value_or(0) - drawn.sum / drawn.weight, 0.0, 1.0);
+  const Average mean = Drawn(options);
+  return std::clamp(2 * options.adaptive_target.value_or(0) - mean.sum / mean.weight, 0.0, 1.0);
 }
 
 Feedback Feedback::After(const Options& options, double logprob) const {
   Feedback next = *this;
   if (options.mirostat > 0) {
     const double surprise = -logprob / std::numbers::ln2;
-    next.mu_ = Mu(options) - options.mirostat_eta * (surprise - options.mirostat_tau);
+    next.mu = Mu(options) - options.mirostat_eta * (surprise - options.mirostat_tau);
   } else if (options.adaptive_target) {
-    const Average drawn = Drawn(options);
-    next.drawn_ = Average{Weight(logprob) + options.adaptive_decay * drawn.sum,
-                          1 + options.adaptive_decay * drawn.weight};
+    const Average mean = Drawn(options);
+    next.drawn = Average{Weight(logprob) + options.adaptive_decay * mean.sum,
+                         1 + options.adaptive_decay * mean.weight};
   }
   return next;
 }

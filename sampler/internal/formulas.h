@@ -17,10 +17,18 @@ namespace kbt::internal {
 inline constexpr size_t kHeadSize = 100;
 
 // What mirostat and adaptive-p have learnt. Each part is unset until its stage first draws.
-class Feedback {
- public:
-  // Mirostat's bound on surprise, in bits.
-  double Mu(const Options& options) const { return mu_.value_or(2 * options.mirostat_tau); }
+struct Feedback {
+  struct Average {
+    double sum;
+    double weight;
+    bool operator==(const Average&) const = default;
+  };
+  std::optional<double> mu;      // Mirostat's bound on surprise, in bits.
+  std::optional<Average> drawn;  // The decayed mean probability of adaptive-p's draws.
+
+  // Those two, or their starting values.
+  double Mu(const Options& options) const { return mu.value_or(2 * options.mirostat_tau); }
+  Average Drawn(const Options& options) const;
 
   // The probability that adaptive-p now aims at, to bring its running mean to the target.
   double Aim(const Options& options) const;
@@ -30,17 +38,6 @@ class Feedback {
   Feedback After(const Options& options, double logprob) const;
 
   bool operator==(const Feedback&) const = default;
-
- private:
-  struct Average {
-    double sum;
-    double weight;
-    bool operator==(const Average&) const = default;
-  };
-  Average Drawn(const Options& options) const;
-
-  std::optional<double> mu_;
-  std::optional<Average> drawn_;
 };
 
 // The logit that adaptive-p gives a token of probability p.

@@ -27,6 +27,17 @@ absl::StatusOr<Json> ParseObject(std::string_view text) {
   return json;
 }
 
+absl::StatusOr<Json> ParseVersioned(std::string_view text, const char* format, int version) {
+  KBT_ASSIGN_OR_RETURN(Json object, ParseObject(text));
+  if (object["format"] != format)
+    return Refuse("expected the format \"", format, "\"; got ", Describe(object["format"]));
+  if (object["version"] != version) {
+    return Refuse("this kbt reads ", format, " of version ", version, "; got ",
+                  Describe(object["version"]));
+  }
+  return object;
+}
+
 std::string Describe(const Json& value) {
   if (value.is_structured()) return value.is_array() ? "a list" : "an object";
   return Shorten(value.dump(-1, ' ', false, Json::error_handler_t::replace), 60);

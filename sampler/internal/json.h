@@ -17,6 +17,9 @@ using Json = nlohmann::json;
 absl::StatusOr<Json> ParseJson(std::string_view text);
 absl::StatusOr<Json> ParseObject(std::string_view text);
 
+// An object whose "format" and "version" are these.
+absl::StatusOr<Json> ParseVersioned(std::string_view text, const char* format, int version);
+
 // A value, briefly, for an error message.
 std::string Describe(const Json& value);
 

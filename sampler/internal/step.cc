@@ -78,20 +78,22 @@ absl::Status Step::Narrow() {
 absl::Status Step::RewriteForAdaptiveP() {
   before_rewrite_ = Normalise();
   const double aim = sequence_.feedback.Aim(sequence_.options);
-  const auto [kept_ids, kept_logits] = window_.All();
+  const auto [ids, probabilities] = window_.All();
   float* logits = space_.list_logits.Fit(space_.row.view().size);
-  for (size_t i = 0; i < kept_ids.size(); ++i) {
-    logits[i] = AdaptiveLogit(Weight(before_rewrite_.Logprob(kept_logits[i])), aim);
-  }
+  for (size_t i = 0; i < ids.size(); ++i) logits[i] = AdaptiveLogit(probabilities[i], aim);
   raced_row_ = &space_.second_row;
-  return space_.OpenPlain(Logits::ShortList(kept_ids, std::span(logits, kept_ids.size())));
+  return space_.OpenPlain(Logits::ShortList(ids, std::span(logits, ids.size())));
 }
 
 Step::Normaliser Step::Normalise() {
   return {window_.top().logit, window_.divisor(), window_.LogZ()};
 }
 
-Distribution Step::Kept() {
+Distribution Step::Kept(Listing listing) {
+  if (listing == Listing::kById) {
+    const auto [ids, probabilities] = window_.All();
+    return {{ids.begin(), ids.end()}, {probabilities.begin(), probabilities.end()}};
+  }
   const Normaliser normaliser = Normalise();
   Distribution kept;
   for (const Entry entry : window_.Head(kMaxVocabSize)) {

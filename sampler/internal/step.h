@@ -8,30 +8,13 @@
 
 #include "absl/status/status.h"
 #include "sampler/internal/clocks.h"
-#include "sampler/internal/edits.h"
-#include "sampler/internal/formulas.h"
-#include "sampler/internal/history.h"
+
+#include "sampler/internal/sequence.h"
 #include "sampler/internal/workspace.h"
 #include "sampler/options.h"
 #include "sampler/results.h"
 
 namespace kbt::internal {
-
-// Everything but the row that a draw depends on.
-struct Sequence {
-  Options options;
-  std::vector<Stage> stages;  // Those that are on, in order.
-  Token highest_option_id = -1;
-  uint64_t seed = 0;
-  History history;
-  Editor editor;
-  Feedback feedback;
-};
-
-struct Draw {
-  Token token;
-  Feedback feedback;  // What the sequence learns if it takes the token.
-};
 
 // Call Edit, and then Explain or Narrow. After Narrow, call Kept, or Race and perhaps Report.
 // It borrows the thread's workspace, so one Step lives at a time.
@@ -42,7 +25,7 @@ class Step {
   absl::Status Edit(Mask mask);
   Explanation Explain();
   absl::Status Narrow();
-  Distribution Kept();
+  Distribution Kept(Listing listing);
   Draw Race();
   absl::Status Report(Token drawn, const LogprobRequest& request, Logprobs& logprobs);
 

@@ -131,10 +131,12 @@ std::span<const Entry> Window::Head(size_t count) {
   return {head_.data(), end};
 }
 
-std::pair<std::span<const Token>, std::span<const float>> Window::All() {
+std::pair<std::span<const Token>, std::span<const double>> Window::All() {
   Settle();
-  Gather(kLastRank);
-  return {{gathered_.ids.data(), gathered_.size}, {gathered_.logits.data(), gathered_.size}};
+  const double scale = 1 / PackAndWeigh(kLastRank, temperature_);
+  const std::span probabilities(weights_.data(), packed_.size);
+  for (double& p : probabilities) p *= scale;
+  return {{packed_.ids.data(), packed_.size}, probabilities};
 }
 
 // Goes on with what was just gathered. The caller must cut the window to lie within that.
@@ -149,10 +151,11 @@ void Window::Pack() {
   kernels_->scan(view_);
 }
 
-void Window::PackAndWeigh(Entry last, double temperature) {
+// Returns the sum of the weights.
+double Window::PackAndWeigh(Entry last, double temperature) {
   Gather(last);
   Pack();
-  kernels_->exponentiate(view_, top().logit, temperature, weights_.data());
+  return kernels_->exponentiate(view_, top().logit, temperature, weights_.data());
 }
 
 // All the tokens below this place hold less than `tail_mass`, even if the row is full of them.

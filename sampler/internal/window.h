@@ -48,7 +48,8 @@ class Window {
   Entry Nth(size_t rank);                     // From 1; the last token if there are fewer.
   Entry LastThrough(Entry floor);             // The last token down to here; at least the top.
   std::span<const Entry> Head(size_t count);  // In rank order, until the next call.
-  std::pair<std::span<const Token>, std::span<const float>> All();  // In id order, likewise.
+  // Every token with its probability, in id order, until the next call.
+  std::pair<std::span<const Token>, std::span<const double>> All();
 
   // Cuts. Each leaves at least the top, or `first`.
   void SetTemperature(double temperature);  // 0 keeps the top alone.
@@ -80,7 +81,7 @@ class Window {
   void Gather(Entry last, size_t enough = SIZE_MAX);
   Entry GatherFirst(size_t count, bool all_ties);
   void Pack();
-  void PackAndWeigh(Entry last, double temperature);
+  double PackAndWeigh(Entry last, double temperature);
   Entry FloorOfTail(double tail_mass, double log_z, double temperature) const;
   void Settle();
   void SettleRankCut();

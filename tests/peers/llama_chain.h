@@ -22,6 +22,7 @@ class LlamaChain {
 
   // Fills the candidate array, as llama_sampler_sample does, and runs the chain on it.
   const llama_token_data_array& Apply(std::span<const float> logits);
+  llama_sampler* get() const { return chain_.get(); }
   void Accept(llama_token token) { llama_sampler_accept(chain_.get(), token); }
 
  private:

@@ -52,9 +52,26 @@ conda_repository = repository_rule(_conda_impl, attrs = {
     "targets": attr.string_list_dict(doc = "'package:name' to files under PREFIX/lib; one * allowed."),
 })
 
+_PYTHON_BUILD = """
+exports_files(["python"])
+cc_library(
+    name = "nanobind",
+    srcs = ["nanobind/src/nb_combined.cpp"],
+    textual_hdrs = glob(["include/**", "nanobind/**/*.h", "nanobind/src/*.cpp"]),
+    includes = ["include", "nanobind/include", "nanobind/ext/robin_map/include"],
+    copts = ["-fvisibility=hidden", "-fno-strict-aliasing", "-w"],
+    visibility = ["//visibility:public"],
+)
+"""
+
 def _python_impl(ctx):
-    ctx.file("python", '#!/bin/sh\nexec "%s/bin/python" "$@"\n' % _prefix(ctx))
-    ctx.file("BUILD.bazel", 'exports_files(["python"])', executable = False)
+    python = _prefix(ctx) + "/bin/python"
+    where = "import nanobind, sysconfig; print(sysconfig.get_path('include')); print(nanobind.__path__[0])"
+    include, nanobind = ctx.execute([python, "-c", where]).stdout.splitlines()
+    ctx.symlink(include, "include")
+    ctx.symlink(nanobind, "nanobind")
+    ctx.file("python", '#!/bin/sh\nexec "%s" "$@"\n' % python)
+    ctx.file("BUILD.bazel", _PYTHON_BUILD, executable = False)
 
 _python_repository = repository_rule(_python_impl, attrs = {"environment": attr.label()})
 
@@ -79,7 +96,7 @@ def offline_repositories():
 
     conda_repository(
         name = "abseil-cpp",
-        environment = "//tools:env/abseil.yml",
+        environment = Label("//tools:env/abseil.yml"),
         include = ["absl"],
         targets = {"absl/" + t: ["libabsl_*.a"] for t in _ABSL},
     )
@@ -98,8 +115,8 @@ def offline_repositories():
     conda_repository(name = "liblbfgs", include = ["lbfgs.h"], targets = {":lbfgs": ["liblbfgs.a"]})
     conda_repository(
         name = "llama_cpp",
-        environment = "//tools:env/llama.yml",
+        environment = Label("//tools:env/llama.yml"),
         include = ["llama.h", "ggml.h", "ggml-alloc.h", "ggml-backend.h", "ggml-cpu.h", "ggml-opt.h", "gguf.h"],
         targets = {":llama": ["libllama.so", "libggml.so", "libggml-base.so"]},
     )
-    _python_repository(name = "python_env", environment = "//tools:env/python.yml")
+    _python_repository(name = "python_env", environment = Label("//tools:env/python.yml"))

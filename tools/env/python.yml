@@ -1,4 +1,4 @@
-# For the scripts that run real models, the peer tests and the type checker. The library needs none of it.
+# For running real models, the Python module, the tests against other programs and the type checker.
 channels: [conda-forge]
 dependencies:
   - python=3.11
@@ -7,3 +7,9 @@ dependencies:
   - scikit-learn=1.9
   - pytest=9
   - mypy=2.3
+  - nanobind=2.12
+  - gguf=0.17
+  - llguidance=1.7
+  - cmake=4
+  - ninja
+  - pkg-config

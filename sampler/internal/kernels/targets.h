@@ -21,10 +21,16 @@ namespace kbt::internal {
 inline bool RunsHere(int64_t target) {
 #if HWY_ARCH_X86_64
   __builtin_cpu_init();
-  if (__builtin_cpu_supports("aes") && __builtin_cpu_supports("pclmul")) {
-    if (target == HWY_AVX3) return __builtin_cpu_supports("x86-64-v4");
-    if (target == HWY_AVX2) return __builtin_cpu_supports("x86-64-v3");
-    if (target == HWY_SSE4) return __builtin_cpu_supports("x86-64-v2");
+  const bool sse4 = __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("aes") &&
+                    __builtin_cpu_supports("pclmul");
+  // Older compilers cannot ask for F16C, but no CPU has these without it.
+  const bool avx2 = sse4 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
+                    __builtin_cpu_supports("fma");
+  if (target == HWY_SSE4) return sse4;
+  if (target == HWY_AVX2) return avx2;
+  if (target == HWY_AVX3) {
+    return avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512bw");
   }
 #endif
   return target == HWY_STATIC_TARGET;

@@ -1,0 +1,70 @@
+# Builds kbt from source, with no Bazel. docs/integrating.md lists the targets and options.
+# Sources are found by folder, so the BUILD files stay their only list.
+
+cmake_minimum_required(VERSION 3.24)
+file(STRINGS sampler/version.h kbt_version REGEX "kVersion")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" kbt_version "${kbt_version}")
+project(kbt VERSION ${kbt_version} LANGUAGES C CXX)
+
+option(KBT_FETCH "Download the dependencies that are not found" OFF)
+option(KBT_TWO_TOKEN "Build kbt::two_token, which needs liblbfgs" ${PROJECT_IS_TOP_LEVEL})
+option(KBT_COMMAND "Build the kbt command, which needs CLI11 and KBT_TWO_TOKEN" ${KBT_TWO_TOKEN})
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+include(CheckLinkerFlag)
+include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
+
+# Adds the .cc files of the given folders, and the flags that kbt's own code needs.
+function(kbt_compile target)
+  list(TRANSFORM ARGN APPEND /*.cc)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  list(FILTER sources EXCLUDE REGEX "/reference[^/]*$")
+  target_sources(${target} PRIVATE ${sources})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_include_directories(${target} SYSTEM PRIVATE ${KBT_JSON_INCLUDE} ${KBT_HIGHWAY_INCLUDE})
+  # Tokens depend on exact rounding, whatever the host's own flags.
+  target_compile_options(${target} PRIVATE -fno-fast-math -ffp-contract=off -ffunction-sections -fdata-sections)
+endfunction()
+
+add_library(kbt_cpp STATIC)
+add_library(kbt::kbt ALIAS kbt_cpp)
+kbt_compile(kbt_cpp sampler sampler/boltzmann sampler/dialects sampler/internal sampler/internal/kernels)
+set_source_files_properties(sampler/internal/kernels/kernels.cc PROPERTIES COMPILE_OPTIONS -O2)
+target_compile_features(kbt_cpp PUBLIC cxx_std_20)
+target_include_directories(kbt_cpp INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/kbt>)
+target_link_libraries(kbt_cpp PUBLIC absl::status absl::statusor PRIVATE absl::flat_hash_map absl::strings)
+
+if(KBT_TWO_TOKEN)
+  add_library(kbt_two_token STATIC ${KBT_LBFGS_SOURCE})
+  add_library(kbt::two_token ALIAS kbt_two_token)
+  kbt_compile(kbt_two_token sampler/two_token)
+  target_include_directories(kbt_two_token SYSTEM PRIVATE ${KBT_LBFGS_INCLUDE})
+  target_link_libraries(kbt_two_token PUBLIC kbt_cpp PRIVATE ${KBT_LBFGS_LIBRARY})
+endif()
+
+if(KBT_COMMAND)
+  add_executable(kbt_command)
+  kbt_compile(kbt_command tools/cli tools/io)
+  set_target_properties(kbt_command PROPERTIES OUTPUT_NAME kbt INSTALL_RPATH_USE_LINK_PATH ON)
+  target_include_directories(kbt_command SYSTEM PRIVATE ${KBT_CLI11_INCLUDE})
+  target_link_libraries(kbt_command PRIVATE kbt_two_token absl::str_format)
+endif()
+
+if(SKBUILD)
+  include(cmake/python.cmake)
+else()
+  include(cmake/c_library.cmake)
+  if(PROJECT_IS_TOP_LEVEL)
+    include(cmake/install.cmake)
+  endif()
+endif()

@@ -1,0 +1,45 @@
+# What `cmake --install` puts in a prefix.
+
+include(CMakePackageConfigHelpers)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/kbt)
+set(cpp_targets kbt_cpp)
+set_target_properties(kbt_cpp PROPERTIES EXPORT_NAME kbt)
+if(KBT_TWO_TOKEN)
+  list(APPEND cpp_targets kbt_two_token)
+  set_target_properties(kbt_two_token PROPERTIES EXPORT_NAME two_token)
+endif()
+
+# Two sets, so that a user of the C API needs no Abseil.
+install(TARGETS kbt_c EXPORT kbt-c)
+install(TARGETS ${cpp_targets} EXPORT kbt-cpp)
+if(KBT_SEALED)
+  install(TARGETS kbt_c_static EXPORT kbt-c)
+else()
+  install(TARGETS kbt_c_static EXPORT kbt-cpp)
+endif()
+install(EXPORT kbt-c NAMESPACE kbt:: DESTINATION ${package_folder})
+install(EXPORT kbt-cpp NAMESPACE kbt:: DESTINATION ${package_folder})
+write_basic_package_version_file(kbt-config-version.cmake COMPATIBILITY AnyNewerVersion)
+configure_file(cmake/kbt-config.cmake.in kbt-config.cmake @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/kbt-config.cmake ${PROJECT_BINARY_DIR}/kbt-config-version.cmake DESTINATION ${package_folder})
+
+file(RELATIVE_PATH pc_to_include /${CMAKE_INSTALL_LIBDIR}/pkgconfig /${CMAKE_INSTALL_INCLUDEDIR})
+list(JOIN KBT_CXX_RUNTIME " -l" pc_runtime)
+configure_file(cmake/kbt.pc.in kbt.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/kbt.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+install(FILES sampler/c/kbt.h sampler/llama/kbt_llama.h TYPE INCLUDE)
+file(GLOB headers RELATIVE ${PROJECT_SOURCE_DIR} sampler/*.h sampler/boltzmann/*.h sampler/two_token/*.h)
+foreach(header ${headers})
+  file(STRINGS ${header} private REGEX "^namespace kbt::internal")
+  get_filename_component(folder ${header} DIRECTORY)
+  if(NOT private)
+    install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/kbt/${folder})
+  endif()
+endforeach()
+
+install(FILES LICENSE NOTICE TYPE DOC)
+if(KBT_COMMAND)
+  install(TARGETS kbt_command)
+endif()

@@ -1,0 +1,15 @@
+# The wheel: the extension module and the command. pyproject.toml adds the Python files.
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_core NB_STATIC NOMINSIZE)
+kbt_compile(_core sampler/python)
+set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+target_link_libraries(_core PRIVATE kbt_two_token)
+if(NOT APPLE)
+  target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)  # Torch may bring an Abseil of its own.
+endif()
+
+install(TARGETS _core DESTINATION kbt)
+install(TARGETS kbt_command DESTINATION ${SKBUILD_SCRIPTS_DIR})

@@ -1,0 +1,1 @@
+{ global: kbt_*; local: *; };

@@ -1,0 +1,267 @@
+#include "sampler/c/kbt.h"
+
+#include <algorithm>
+#include <exception>
+#include <initializer_list>
+#include <memory>
+#include <new>
+#include <string>
+#include <utility>
+
+#include "sampler/dialects.h"
+#include "sampler/internal/status.h"
+#include "sampler/sampler.h"
+#include "sampler/simd.h"
+#include "sampler/version.h"
+
+struct kbt_vocab : kbt::Vocabulary {};
+struct kbt_sampler : kbt::Sampler {};
+
+namespace {
+
+using kbt::internal::Refuse;
+
+thread_local char last_error[512];  // Not a string, since out of memory must be reportable.
+
+kbt_status Fail(kbt_status code, std::string_view message) {
+  last_error[message.copy(last_error, sizeof(last_error) - 1)] = '\0';
+  return code;
+}
+
+struct Needed {
+  const char* name;
+  const void* pointer;
+  size_t count = 1;
+};
+
+// Every entry point goes through here.
+template <class Body>
+kbt_status Guard(std::initializer_list<Needed> pointers, Body body) noexcept {
+  try {
+    for (const auto& [name, pointer, count] : pointers) {
+      if (pointer == nullptr && count > 0)
+        return Fail(KBT_BAD_ARGUMENT, absl::StrCat(name, " is null"));
+    }
+    const absl::Status status = body();
+    if (status.ok()) return KBT_OK;
+    const absl::StatusCode code = status.code();
+    return Fail(code == kbt::kBadLogit      ? KBT_BAD_LOGIT
+                : code == kbt::kNoCandidate ? KBT_NO_CANDIDATE
+                                            : KBT_BAD_ARGUMENT,
+                status.message());
+  } catch (const std::bad_alloc&) {
+    return Fail(KBT_OUT_OF_MEMORY, "out of memory");
+  } catch (const std::exception& error) {
+    return Fail(KBT_INTERNAL, error.what());
+  } catch (...) {
+    return Fail(KBT_INTERNAL, "the tokenize callback threw");
+  }
+}
+
+absl::StatusOr<kbt::Options> Read(const char* json, const char* dialect_name,
+                                  const kbt_vocab* vocab) {
+  KBT_ASSIGN_OR_RETURN(const kbt::Dialect dialect,
+                       kbt::DialectNamed(dialect_name ? dialect_name : "kbt"));
+  return kbt::ReadOptions(json, dialect, vocab);
+}
+
+absl::StatusOr<std::pair<kbt::Logits, kbt::Mask>> Open(const kbt_row& row) {
+  if (row.dtype < KBT_F32 || row.dtype > KBT_BF16)
+    return Refuse("dtype ", row.dtype, " is unknown");
+  if (row.mask == nullptr && row.mask_words > 0)
+    return Refuse("mask is null, but mask_words is not 0");
+  const kbt::Logits values(row.logits, row.size, static_cast<kbt::DType>(row.dtype));
+  return std::pair(row.ids ? kbt::Logits::ShortList({row.ids, row.size}, values) : values,
+                   row.mask ? kbt::Mask({row.mask, row.mask_words}) : std::nullopt);
+}
+
+absl::StatusOr<kbt::Token> Peek(kbt::Sampler& sampler, const kbt_row& row, kbt_logprobs* out) {
+  KBT_ASSIGN_OR_RETURN(const auto opened, Open(row));
+  if (out == nullptr) return sampler.Peek(opened.first, opened.second);
+  if (out->scale < KBT_SCALE_RAW || out->scale > KBT_SCALE_FINAL)
+    return Refuse("scale ", out->scale, " is unknown");
+  if ((out->top > 0 && !(out->top_ids && out->top_logprobs)) ||
+      (out->named > 0 && !(out->named_ids && out->named_logprobs))) {
+    return Refuse("an array of the logprobs is null");
+  }
+  thread_local kbt::Logprobs found;
+  const kbt::LogprobRequest request = {
+      static_cast<kbt::Scale>(out->scale), out->top, {out->named_ids, out->named}};
+  KBT_ASSIGN_OR_RETURN(const kbt::Token token,
+                       sampler.Peek(opened.first, opened.second, request, found));
+  std::ranges::transform(found.top, out->top_ids, &kbt::TokenLogprob::id);
+  std::ranges::transform(found.top, out->top_logprobs, &kbt::TokenLogprob::logprob);
+  std::ranges::transform(found.named, out->named_logprobs, &kbt::TokenLogprob::logprob);
+  out->logprob = found.drawn.logprob;
+  out->rank = found.rank;
+  out->top_count = found.top.size();
+  return token;
+}
+
+kbt_status Draw(kbt_sampler* sampler, const kbt_row* row, kbt_logprobs* logprobs, int32_t* token,
+                bool record) {
+  return Guard({{"sampler", sampler}, {"row", row}, {"token", token}}, [&]() -> absl::Status {
+    KBT_ASSIGN_OR_RETURN(const kbt::Token drawn, Peek(*sampler, *row, logprobs));
+    if (record) KBT_RETURN_IF_ERROR(sampler->Push(drawn));
+    *token = drawn;
+    return absl::OkStatus();
+  });
+}
+
+// For a call that can only run out of memory.
+template <class Body>
+kbt_status Do(std::initializer_list<Needed> pointers, Body body) {
+  return Guard(pointers, [&] {
+    body();
+    return absl::OkStatus();
+  });
+}
+
+kbt_status Lend(const kbt_sampler* sampler,
+                std::span<const kbt::Token> (kbt::Sampler::*part)() const, const int32_t** ids,
+                size_t* count) {
+  return Do({{"sampler", sampler}, {"ids", static_cast<const void*>(ids)}, {"count", count}}, [&] {
+    *ids = (sampler->*part)().data();
+    *count = (sampler->*part)().size();
+  });
+}
+
+}  // namespace
+
+const char* kbt_last_error() { return last_error; }
+const char* kbt_version() { return kbt::kVersion; }
+const char* kbt_simd_target() {
+  return kbt::SimdTarget().data();
+}  // NOLINT(bugprone-suspicious-stringview-data-usage): a literal.
+
+kbt_status kbt_vocab_create(const char* const* texts, const size_t* lengths, size_t count,
+                            const int32_t* end_ids, size_t end_count, kbt_tokenize_fn tokenize,
+                            void* context, kbt_vocab** vocab) {
+  return Guard({{"texts", static_cast<const void*>(texts), count},
+                {"lengths", lengths, count},
+                {"end_ids", end_ids, end_count},
+                {"vocab", static_cast<void*>(vocab)}},
+               [&]() -> absl::Status {
+                 if (std::max(count, end_count) > kbt::kMaxVocabSize)
+                   return Refuse("a vocabulary has at most ", kbt::kMaxVocabSize, " tokens");
+                 auto made = std::make_unique<kbt_vocab>();
+                 for (size_t id = 0; id < count; ++id) {
+                   if (texts[id] == nullptr && lengths[id] > 0)
+                     return Refuse("the text of token ", id, " is null");
+                   made->texts.emplace_back(std::string_view(texts[id], lengths[id]));
+                 }
+                 made->end_of_generation.assign(end_ids, end_ids + end_count);
+                 if (tokenize != nullptr) {
+                   made->tokenize = [=](std::string_view text) {
+                     const auto fill = [&](std::vector<kbt::Token>& ids) {
+                       return tokenize(context, text.data(), text.size(), ids.data(), ids.size());
+                     };
+                     std::vector<kbt::Token> ids;
+                     ids.resize(fill(ids));  // With no room, it only counts.
+                     ids.resize(std::min(ids.size(), fill(ids)));
+                     return ids;
+                   };
+                 }
+                 *vocab = made.release();
+                 return absl::OkStatus();
+               });
+}
+
+void kbt_vocab_free(kbt_vocab* vocab) { delete vocab; }
+
+kbt_status kbt_sampler_create(const char* options, const char* dialect, const kbt_vocab* vocab,
+                              kbt_sampler** sampler) {
+  return Guard({{"options", options}, {"sampler", static_cast<void*>(sampler)}},
+               [&]() -> absl::Status {
+                 KBT_ASSIGN_OR_RETURN(kbt::Options read, Read(options, dialect, vocab));
+                 KBT_ASSIGN_OR_RETURN(kbt::Sampler made, kbt::Sampler::Create(std::move(read)));
+                 *sampler = new kbt_sampler{std::move(made)};
+                 return absl::OkStatus();
+               });
+}
+
+void kbt_sampler_free(kbt_sampler* sampler) { delete sampler; }
+
+kbt_status kbt_sampler_clone(const kbt_sampler* sampler, kbt_sampler** clone) {
+  return Do({{"sampler", sampler}, {"clone", static_cast<void*>(clone)}},
+            [&] { *clone = new kbt_sampler(*sampler); });
+}
+
+kbt_status kbt_sampler_fork(const kbt_sampler* sampler, uint64_t sequence, kbt_sampler** fork) {
+  return Do({{"sampler", sampler}, {"fork", static_cast<void*>(fork)}},
+            [&] { *fork = new kbt_sampler{sampler->Fork(sequence)}; });
+}
+
+kbt_status kbt_set_options(kbt_sampler* sampler, const char* options, const char* dialect,
+                           const kbt_vocab* vocab) {
+  return Guard({{"sampler", sampler}, {"options", options}}, [&]() -> absl::Status {
+    KBT_ASSIGN_OR_RETURN(kbt::Options read, Read(options, dialect, vocab));
+    return sampler->SetOptions(std::move(read));
+  });
+}
+
+kbt_status kbt_sample(kbt_sampler* sampler, const kbt_row* row, kbt_logprobs* logprobs,
+                      int32_t* token) {
+  return Draw(sampler, row, logprobs, token, /*record=*/true);
+}
+
+kbt_status kbt_peek(kbt_sampler* sampler, const kbt_row* row, kbt_logprobs* logprobs,
+                    int32_t* token) {
+  return Draw(sampler, row, logprobs, token, /*record=*/false);
+}
+
+kbt_status kbt_probabilities(const kbt_sampler* sampler, const kbt_row* row, int32_t* ids,
+                             double* probabilities, size_t* count) {
+  return Guard({{"sampler", sampler},
+                {"row", row},
+                {"ids", ids},
+                {"probabilities", probabilities},
+                {"count", count}},
+               [&]() -> absl::Status {
+                 KBT_ASSIGN_OR_RETURN(const auto opened, Open(*row));
+                 KBT_ASSIGN_OR_RETURN(
+                     const kbt::Distribution kept,
+                     sampler->Probabilities(opened.first, opened.second, kbt::Listing::kById));
+                 std::ranges::copy(kept.ids, ids);
+                 std::ranges::copy(kept.probabilities, probabilities);
+                 *count = kept.ids.size();
+                 return absl::OkStatus();
+               });
+}
+
+kbt_status kbt_push(kbt_sampler* sampler, int32_t token) {
+  return Guard({{"sampler", sampler}}, [&] { return sampler->Push(token); });
+}
+
+kbt_status kbt_rewind(kbt_sampler* sampler, size_t count) {
+  return Guard({{"sampler", sampler}}, [&] { return sampler->Rewind(count); });
+}
+
+kbt_status kbt_set_prompt(kbt_sampler* sampler, const int32_t* ids, size_t count) {
+  return Guard({{"sampler", sampler}, {"ids", ids, count}},
+               [&] { return sampler->SetPrompt({ids, count}); });
+}
+
+kbt_status kbt_reset(kbt_sampler* sampler) {
+  return Do({{"sampler", sampler}}, [&] { sampler->Reset(); });
+}
+
+kbt_status kbt_get_seed(const kbt_sampler* sampler, uint64_t* seed) {
+  return Do({{"sampler", sampler}, {"seed", seed}}, [&] { *seed = sampler->seed(); });
+}
+
+kbt_status kbt_get_prompt(const kbt_sampler* sampler, const int32_t** ids, size_t* count) {
+  return Lend(sampler, &kbt::Sampler::prompt, ids, count);
+}
+
+kbt_status kbt_get_output(const kbt_sampler* sampler, const int32_t** ids, size_t* count) {
+  return Lend(sampler, &kbt::Sampler::output, ids, count);
+}
+
+kbt_status kbt_get_options(const kbt_sampler* sampler, const char** json) {
+  thread_local std::string text;
+  return Do({{"sampler", sampler}, {"json", static_cast<void*>(json)}}, [&] {
+    text = kbt::ToJson(sampler->options());
+    *json = text.c_str();
+  });
+}

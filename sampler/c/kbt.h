@@ -1,0 +1,138 @@
+/* kbt's C API: turns a row of logits into the next token. Valid C99 and C++.
+ *
+ * Conventions:
+ * - A function that can fail returns a kbt_status. On failure it changes no handle, and
+ *   kbt_last_error() names the cause. Nothing throws, aborts or prints.
+ * - Pointers are borrowed for the call alone. One may be null only where that is said, or where
+ *   its count is 0.
+ * - A handle is used by one thread at a time. A kbt_vocab may be shared.
+ * - Zero a struct before filling it in. Structs never change; later releases add functions.
+ *
+ * sampler/sampler.h and docs/options.md give the meaning of each call and option.
+ */
+
+#ifndef KBT_H_
+#define KBT_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__GNUC__)
+#define KBT_API __attribute__((visibility("default")))
+#else
+#define KBT_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(performance-enum-size): C99 cannot choose it. */
+typedef int32_t kbt_status;
+enum {
+  KBT_OK = 0,
+  KBT_BAD_ARGUMENT = 1,
+  KBT_BAD_LOGIT = 2,     /* NaN or +inf in a live token. */
+  KBT_NO_CANDIDATE = 3,  /* Every token is -inf, masked out or banned. */
+  KBT_OUT_OF_MEMORY = 4, /* The one failure after which a sampler is only fit to be freed. */
+  KBT_INTERNAL = 5       /* A fault in kbt, or in the system under it. */
+};
+
+enum { KBT_F32 = 0, KBT_F16 = 1, KBT_BF16 = 2 };
+enum { KBT_SCALE_RAW = 0, KBT_SCALE_TEMPERED = 1, KBT_SCALE_FINAL = 2 };
+/* NOLINTEND(performance-enum-size) */
+
+/* Of this thread's latest failure. Valid until its next. */
+KBT_API const char* kbt_last_error(void);
+KBT_API const char* kbt_version(void);
+KBT_API const char* kbt_simd_target(void);
+
+/* A vocabulary resolves the text in a request: DRY breakers, biases and bad words. */
+typedef struct kbt_vocab kbt_vocab;
+
+/* Writes up to `capacity` ids, with no special tokens added, and returns how many the text has. */
+typedef size_t (*kbt_tokenize_fn)(void* context, const char* text, size_t length, int32_t* ids,
+                                  size_t capacity);
+
+/* Copies the bytes of each of `count` tokens. `tokenize` may be null; if not, it and `context` are
+ * called whenever the vocabulary is used. */
+KBT_API kbt_status kbt_vocab_create(const char* const* texts, const size_t* lengths, size_t count,
+                                    const int32_t* end_ids, size_t end_count,
+                                    kbt_tokenize_fn tokenize, void* context, kbt_vocab** vocab);
+KBT_API void kbt_vocab_free(kbt_vocab* vocab); /* Null is fine. */
+
+/* One sequence being generated. */
+typedef struct kbt_sampler kbt_sampler;
+
+/* `options` is a JSON object in `dialect`: "kbt" (or null), "openai", "transformers", "llama.cpp"
+ * or "vllm". `vocab` may be null, and need not outlive the call. */
+KBT_API kbt_status kbt_sampler_create(const char* options, const char* dialect,
+                                      const kbt_vocab* vocab, kbt_sampler** sampler);
+KBT_API void kbt_sampler_free(kbt_sampler* sampler); /* Null is fine. */
+
+/* A clone replays the same draws. A fork draws independently of every other sequence number. */
+KBT_API kbt_status kbt_sampler_clone(const kbt_sampler* sampler, kbt_sampler** clone);
+KBT_API kbt_status kbt_sampler_fork(const kbt_sampler* sampler, uint64_t sequence,
+                                    kbt_sampler** fork);
+
+/* Replaces all the options. History and adaptive state stay. */
+KBT_API kbt_status kbt_set_options(kbt_sampler* sampler, const char* options, const char* dialect,
+                                   const kbt_vocab* vocab);
+
+typedef struct kbt_row {
+  const void* logits;
+  size_t size;
+  int32_t dtype;      /* KBT_F32, KBT_F16 or KBT_BF16. */
+  const int32_t* ids; /* Null, or for a short list the token of each logit. */
+  const uint32_t*
+      mask;          /* Null, or a grammar's bitmask: bit t % 32 of word t / 32 allows token t. */
+  size_t mask_words; /* Tokens beyond the mask are dead. */
+} kbt_row;
+
+typedef struct kbt_logprobs {
+  /* The request, with room for its answers. */
+  int32_t scale;
+  size_t top;
+  int32_t* top_ids;
+  double* top_logprobs;
+  size_t named;
+  const int32_t* named_ids;
+  double* named_logprobs;
+
+  /* Set by the call. */
+  double logprob;   /* Of the drawn token. */
+  size_t rank;      /* Of the drawn token, from 1. */
+  size_t top_count; /* At most `top`. */
+} kbt_logprobs;
+
+/* Draws a token. kbt_sample records it, and kbt_peek leaves that to kbt_push. `logprobs` may be
+ * null. The same seed and history replay the same draw: to retry one, fork. */
+KBT_API kbt_status kbt_sample(kbt_sampler* sampler, const kbt_row* row, kbt_logprobs* logprobs,
+                              int32_t* token);
+KBT_API kbt_status kbt_peek(kbt_sampler* sampler, const kbt_row* row, kbt_logprobs* logprobs,
+                            int32_t* token);
+
+/* The tokens that the next draw chooses among, by rising id. Both arrays hold row->size values. */
+KBT_API kbt_status kbt_probabilities(const kbt_sampler* sampler, const kbt_row* row, int32_t* ids,
+                                     double* probabilities, size_t* count);
+
+KBT_API kbt_status kbt_push(kbt_sampler* sampler, int32_t token);
+KBT_API kbt_status kbt_rewind(kbt_sampler* sampler, size_t count);
+KBT_API kbt_status kbt_set_prompt(kbt_sampler* sampler, const int32_t* ids, size_t count);
+KBT_API kbt_status kbt_reset(kbt_sampler* sampler);
+
+/* The seed in use, given or not. */
+KBT_API kbt_status kbt_get_seed(const kbt_sampler* sampler, uint64_t* seed);
+
+/* Each points into the sampler, until it next changes. */
+KBT_API kbt_status kbt_get_prompt(const kbt_sampler* sampler, const int32_t** ids, size_t* count);
+KBT_API kbt_status kbt_get_output(const kbt_sampler* sampler, const int32_t** ids, size_t* count);
+
+/* The options in kbt's dialect. Valid until this thread next calls this function. */
+KBT_API kbt_status kbt_get_options(const kbt_sampler* sampler, const char** json);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* KBT_H_ */

@@ -1,0 +1,50 @@
+// What a Sampler holds: everything but the row that a draw depends on.
+
+#ifndef KBT_SAMPLER_INTERNAL_SEQUENCE_H_
+#define KBT_SAMPLER_INTERNAL_SEQUENCE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "sampler/internal/edits.h"
+#include "sampler/internal/formulas.h"
+#include "sampler/internal/history.h"
+#include "sampler/options.h"
+
+namespace kbt {
+class Sampler;
+}
+
+namespace kbt::internal {
+
+struct Draw {
+  Token token;
+  Feedback feedback;  // What the sequence learns if it takes the token.
+};
+
+struct Sequence {
+  static Sequence& Of(Sampler& sampler);
+  static const Sequence& Of(const Sampler& sampler);
+
+  Options options;
+  std::vector<Stage> stages;  // Those that are on, in order.
+  Token highest_option_id = -1;
+  uint64_t seed = 0;
+  History history;
+  Editor editor;
+  Feedback feedback;
+  std::optional<Draw> peeked;
+
+  // The feedback as it was when the history had this size, for each token that changed it.
+  struct Undo {
+    size_t size;
+    Feedback feedback;
+  };
+  std::vector<Undo> undo;
+};
+
+}  // namespace kbt::internal
+
+#endif  // KBT_SAMPLER_INTERNAL_SEQUENCE_H_

@@ -1,0 +1,131 @@
+// What the parts of the Python module share: errors and arrays.
+
+#ifndef KBT_SAMPLER_PYTHON_BINDINGS_H_
+#define KBT_SAMPLER_PYTHON_BINDINGS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "nanobind/nanobind.h"
+#include "nanobind/ndarray.h"
+#include "nanobind/stl/array.h"
+#include "nanobind/stl/optional.h"
+#include "nanobind/stl/string.h"
+#include "nanobind/stl/string_view.h"
+#include "nanobind/stl/vector.h"
+#include "sampler/logits.h"
+
+namespace kbt::python {
+
+namespace nb = nanobind;
+using nb::literals::operator""_a;
+
+void BindSampler(nb::module_& module);
+void BindBoltzmann(nb::module_& module);
+void BindTwoToken(nb::module_& module);
+
+// Becomes the subclass of kbt.Error for its code. Safe to throw without the GIL.
+struct Failure : std::exception {
+  explicit Failure(absl::Status cause) : status(std::move(cause)) {}
+  absl::Status status;
+};
+
+inline void Take(const absl::Status& status) {
+  if (!status.ok()) throw Failure(status);
+}
+template <class T>
+T Take(absl::StatusOr<T> result) {
+  Take(result.status());
+  return *std::move(result);
+}
+
+// For work of more than microseconds. Around less, getting the GIL back costs more than it frees.
+template <class Work>
+auto Unlocked(Work work) {
+  const nb::gil_scoped_release release;
+  return Take(work());
+}
+
+// Any object. It is checked by the functions below, which give better errors than a signature.
+class ArrayLike : public nb::object {
+  static bool IsAnything(PyObject*) { return true; }
+
+ public:
+  NB_OBJECT_DEFAULT(ArrayLike, object, "numpy.typing.ArrayLike", IsAnything)
+};
+using MaybeArray = std::optional<ArrayLike>;
+
+// One row of logits or several. Borrows f32, f16 and bf16 whose rows are contiguous, and copies
+// anything else.
+class Rows {
+ public:
+  explicit Rows(nb::handle source);
+
+  size_t size() const { return count_; }
+  Logits operator[](size_t i) const {
+    return {data_ + static_cast<ptrdiff_t>(i) * row_bytes_, length_, type_};
+  }
+  std::vector<Logits> All() const;
+  Logits One() const;  // Refuses several.
+
+ private:
+  void Copy(size_t width);
+
+  nb::ndarray<nb::ro> array_;
+  std::vector<char> copy_;
+  const char* data_;
+  ptrdiff_t row_bytes_ = 0;
+  size_t count_ = 1;
+  size_t length_;
+  DType type_;
+};
+
+// A bitmask of int32 or uint32, or nothing.
+class Words {
+ public:
+  explicit Words(const MaybeArray& source);
+  Mask mask() const { return mask_; }
+
+ private:
+  nb::ndarray<nb::ro> array_;
+  Mask mask_;
+};
+
+std::vector<Token> ToIds(nb::handle source, const char* name);
+
+using Doubles = nb::ndarray<const double, nb::c_contig, nb::device::cpu>;
+Doubles ToDoubles(nb::handle source, const char* name);
+
+template <class T>
+using NumPy = nb::ndarray<nb::numpy, T, nb::ndim<1>>;
+
+template <class T>
+NumPy<T> ToNumPy(std::vector<T> values) {
+  auto* owned = new std::vector<T>(std::move(values));
+  const nb::capsule owner(owned, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
+  return NumPy<T>(owned->data(), {owned->size()}, owner);
+}
+
+// Calls a function of kbt/_convert.py.
+template <class... Arguments>
+nb::object Convert(const char* function, const Arguments&... arguments) {
+  return nb::module_::import_("kbt._convert").attr(function)(arguments...);
+}
+
+// A class of results, whose repr lists its fields.
+template <class T>
+nb::class_<T> Record(nb::module_& module, const char* name, const char* doc) {
+  return nb::class_<T>(module, name, doc).def("__repr__", [](nb::handle self) {
+    return nb::str(Convert("describe", self));
+  });
+}
+
+}  // namespace kbt::python
+
+#endif  // KBT_SAMPLER_PYTHON_BINDINGS_H_

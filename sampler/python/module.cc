@@ -1,0 +1,42 @@
+// kbt._core: the errors, and the parts.
+
+#include "sampler/errors.h"
+#include "sampler/python/bindings.h"
+#include "sampler/simd.h"
+#include "sampler/version.h"
+
+namespace kbt::python {
+namespace {
+
+void Translate(const std::exception_ptr& thrown, void*) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Failure& failure) {
+    const absl::StatusCode code = failure.status.code();
+    const char* name = code == kBadLogit      ? "BadLogit"
+                       : code == kNoCandidate ? "NoCandidate"
+                       : code == kNoSolution  ? "NoSolution"
+                                              : "BadArgument";
+    const nb::object type = nb::module_::import_("kbt._errors").attr(name);
+    PyErr_Format(type.ptr(), "%s", std::string(failure.status.message()).c_str());
+  }
+}
+
+void Bind(nb::module_& module) {
+  nb::register_exception_translator(Translate);
+  module.attr("VERSION") = kVersion;
+  module.def("simd_target", SimdTarget,
+             "The instruction set in use. All of them give the same tokens.");
+  module.def("simd_targets", SimdTargets, "Those that this CPU can run, best first.");
+  module.def(
+      "set_simd_target", [](std::string_view name) { Take(SetSimdTarget(name)); }, "name"_a,
+      "Switches the whole process to one of simd_targets().");
+  BindSampler(module);
+  BindBoltzmann(module);
+  BindTwoToken(module);
+}
+
+}  // namespace
+}  // namespace kbt::python
+
+NB_MODULE(_core, module) { kbt::python::Bind(module); }

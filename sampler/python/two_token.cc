@@ -1,0 +1,157 @@
+// kbt.two_token.
+
+#include "sampler/internal/status.h"
+#include "sampler/python/bindings.h"
+#include "sampler/two_token/calibration.h"
+#include "sampler/two_token/logistic.h"
+#include "sampler/two_token/yes_no.h"
+
+namespace kbt::python {
+namespace {
+
+using internal::Refuse;
+
+// The results for a matrix, as columns.
+struct Odds {
+  std::vector<double> log_odds;
+  std::vector<double> probability;
+};
+
+template <class Score>
+Odds ScoreEach(size_t rows, Score score) {
+  const nb::gil_scoped_release release;
+  Odds odds;
+  for (size_t i = 0; i < rows; ++i) {
+    const auto result = Take(internal::Within(score(i), "row ", i));
+    odds.log_odds.push_back(result.log_odds);
+    odds.probability.push_back(result.probability);
+  }
+  return odds;
+}
+
+std::vector<uint8_t> ToLabels(nb::handle source) {
+  const Doubles values = ToDoubles(source, "labels");
+  std::vector<uint8_t> labels;
+  for (const double label : std::span(values.data(), values.size())) {
+    if (label != 0 && label != 1) throw Failure(Refuse("a label must be 0 or 1; got ", label));
+    labels.push_back(label == 1);
+  }
+  return labels;
+}
+
+Doubles ToMatrix(nb::handle features) {
+  Doubles matrix = ToDoubles(features, "features");
+  if (matrix.ndim() != 2)
+    throw Failure(Refuse("features must have 2 dimensions; got ", matrix.ndim()));
+  return matrix;
+}
+
+void BindModel(nb::module_& module) {
+  Record<LogisticModel>(module, "LogisticModel", "Two tokens whose logits are (0, w.x + b).")
+      .def(nb::init<std::vector<double>, double>(), "weights"_a, "bias"_a = 0.0)
+      .def_rw("weights", &LogisticModel::weights)
+      .def_rw("bias", &LogisticModel::bias)
+      .def_rw("features", &LogisticModel::features, "Empty, or a name for each weight.")
+      .def_rw("classes", &LogisticModel::classes)
+      .def(
+          "predict",
+          [](const LogisticModel& self, const ArrayLike& features, double temperature) {
+            const Doubles x = ToMatrix(features);
+            // A copy, since another thread may change the model while the GIL is released.
+            return ScoreEach(x.shape(0), [&, model = self](size_t i) {
+              return model.Predict({x.data() + i * x.shape(1), x.shape(1)}, temperature);
+            });
+          },
+          "features"_a, "temperature"_a = 1.0, "The odds of class 1 for each row of a matrix.")
+      .def(
+          "to_json", [](const LogisticModel& self) { return Take(self.ToJson()); },
+          "The saved form, which `kbt predict` reads.")
+      .def_static(
+          "from_json", [](std::string_view json) { return Take(LogisticModel::FromJson(json)); },
+          "json"_a)
+      .def("__getstate__", [](const LogisticModel& self) { return Take(self.ToJson()); })
+      .def("__setstate__", [](LogisticModel& self, std::string_view json) {
+        new (&self) LogisticModel(Take(LogisticModel::FromJson(json)));
+      });
+  Record<LogisticFit>(module, "LogisticFit", "A model, and how its fit went.")
+      .def_ro("model", &LogisticFit::model)
+      .def_ro("converged", &LogisticFit::converged)
+      .def_ro("separated", &LogisticFit::separated,
+              "A plane parts the classes, so no finite optimum exists without l2.")
+      .def_ro("iterations", &LogisticFit::iterations)
+      .def_ro("loss", &LogisticFit::loss, "The mean negative log-likelihood, without the penalty.")
+      .def_ro("accuracy", &LogisticFit::accuracy);
+  module.def(
+      "fit_logistic",
+      [](const ArrayLike& features, const ArrayLike& labels, double l2, int max_iterations) {
+        const Doubles x = ToMatrix(features);
+        const std::vector<uint8_t> y = ToLabels(labels);
+        if (x.shape(0) != y.size())
+          throw Failure(Refuse("there are ", x.shape(0), " rows but ", y.size(), " labels"));
+        return Unlocked([&] { return FitLogistic({x.data(), x.size()}, y, {l2, max_iterations}); });
+      },
+      "features"_a, "labels"_a, "l2"_a = 0.0, "max_iterations"_a = FitOptions().max_iterations,
+      "Maximum likelihood on labels of 0 or 1. `l2` is scikit-learn's 1 / C.");
+}
+
+void BindCalibration(nb::module_& module) {
+  Record<Quality>(module, "Quality", "How well probabilities agree with what happened.")
+      .def_ro("loss", &Quality::loss)
+      .def_ro("calibration_error", &Quality::calibration_error);
+  Record<TemperatureCalibration>(module, "TemperatureCalibration",
+                                 "The temperature of greatest likelihood.")
+      .def_ro("temperature", &TemperatureCalibration::temperature)
+      .def_ro("before", &TemperatureCalibration::before)
+      .def_ro("after", &TemperatureCalibration::after);
+  Record<PlattScaling>(module, "PlattScaling", "Calibrated log-odds are slope * log_odds + bias.")
+      .def_ro("slope", &PlattScaling::slope)
+      .def_ro("bias", &PlattScaling::bias)
+      .def_ro("before", &PlattScaling::before)
+      .def_ro("after", &PlattScaling::after);
+  module.def(
+      "calibrate_temperature",
+      [](const ArrayLike& logits, const ArrayLike& observed) {
+        const Rows rows(logits);
+        const std::vector<Token> ids = ToIds(observed, "observed");
+        return Unlocked([&] { return CalibrateTemperature(rows.All(), ids); });
+      },
+      "logits"_a, "observed"_a,
+      "The temperature that best fits the token observed after each row.");
+  module.def(
+      "calibrate_log_odds",
+      [](const ArrayLike& log_odds, const ArrayLike& labels) {
+        const Doubles x = ToDoubles(log_odds, "log_odds");
+        const std::vector<uint8_t> y = ToLabels(labels);
+        return Unlocked([&] { return CalibrateLogOdds({x.data(), x.size()}, y); });
+      },
+      "log_odds"_a, "labels"_a, "Platt scaling, on labels of 0 or 1.");
+}
+
+}  // namespace
+
+void BindTwoToken(nb::module_& module) {
+  Record<Odds>(module, "Odds", "A value for each row. Rank by the log-odds, which never saturate.")
+      .def_prop_ro(
+          "log_odds", [](const Odds& o) { return ToNumPy(o.log_odds); }, nb::rv_policy::automatic)
+      .def_prop_ro(
+          "probability", [](const Odds& o) { return ToNumPy(o.probability); },
+          nb::rv_policy::automatic);
+  module.def("sigmoid", Sigmoid, "log_odds"_a,
+             "The softmax of the logits (0, log_odds), at the second.");
+  module.def(
+      "score_yes_no",
+      [](const ArrayLike& logits, const ArrayLike& yes, const ArrayLike& no, double temperature) {
+        const Rows rows(logits);
+        const std::vector<Token> yes_ids = ToIds(yes, "yes");
+        const std::vector<Token> no_ids = ToIds(no, "no");
+        return ScoreEach(rows.size(), [&](size_t i) {
+          return ScoreYesNo(rows[i], yes_ids, no_ids, temperature);
+        });
+      },
+      "logits"_a, "yes"_a, "no"_a, "temperature"_a = 1.0,
+      "One set of token ids against another, for a row or each row of a matrix.");
+  BindModel(module);
+  BindCalibration(module);
+}
+
+}  // namespace kbt::python

@@ -1,0 +1,172 @@
+/* The C API, from C99. The consumer tests build this against each installed library too. */
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "kbt.h"
+
+static int failures = 0;
+
+static void Expect(int holds, const char* text, int line) {
+  if (holds) return;
+  fprintf(stderr, "line %d: %s (last error: %s)\n", line, text, kbt_last_error());
+  ++failures;
+}
+#define EXPECT(condition) Expect(condition, #condition, __LINE__)
+#define OK(call) EXPECT((call) == KBT_OK)
+#define FAILS(call, code, words) EXPECT((call) == (code) && strstr(kbt_last_error(), words) != NULL)
+#define REFUSED(call, words) FAILS(call, KBT_BAD_ARGUMENT, words)
+
+static const float kLogits[] = {3, 1, 0.2f};
+static const kbt_row kRow = {.logits = kLogits, .size = 3};
+
+static kbt_sampler* Make(const char* options) {
+  kbt_sampler* sampler = NULL;
+  OK(kbt_sampler_create(options, NULL, NULL, &sampler));
+  return sampler;
+}
+
+static int Draws(kbt_sampler* sampler, const kbt_row* row, const char* digits) {
+  for (; *digits != '\0'; ++digits) {
+    int32_t token = -1;
+    if (kbt_sample(sampler, row, NULL, &token) != KBT_OK || token != *digits - '0') return 0;
+  }
+  return 1;
+}
+
+/* The tokens are those of tests/data/vectors.jsonl. */
+static void TestHistory(void) {
+  static const uint16_t zeros[4] = {0};
+  static const int32_t prompt[] = {3, 1};
+  const kbt_row even = {.logits = zeros, .size = 4, .dtype = KBT_BF16};
+  kbt_sampler* sampler = Make("{\"temperature\": 1.7, \"seed\": 587024679}");
+  kbt_sampler* copy = NULL;
+  const int32_t* ids = NULL;
+  size_t count = 0;
+  uint64_t seed = 0;
+  int32_t token = -1;
+  const char* json = NULL;
+  EXPECT(Draws(sampler, &kRow, "001102000100"));
+  OK(kbt_sampler_clone(sampler, &copy));
+  EXPECT(Draws(copy, &kRow, "120000110002"));
+  kbt_sampler_free(copy);
+  OK(kbt_rewind(sampler, 7));
+  OK(kbt_peek(sampler, &kRow, NULL, &token));
+  OK(kbt_push(sampler, token));
+  OK(kbt_get_output(sampler, &ids, &count));
+  EXPECT(count == 6 && ids[5] == 2);
+
+  OK(kbt_set_options(sampler, "{\"seed\": 4075944232}", "openai", NULL));
+  OK(kbt_set_prompt(sampler, prompt, 2));
+  EXPECT(Draws(sampler, &even, "012201032130"));
+  OK(kbt_get_prompt(sampler, &ids, &count));
+  OK(kbt_get_seed(sampler, &seed));
+  OK(kbt_get_options(sampler, &json));
+  EXPECT(count == 2 && seed == 4075944232u &&
+         strcmp(json, "{\"seed\":4075944232,\"version\":1}") == 0);
+
+  OK(kbt_set_options(sampler, "{\"seed\": 1022351568}", NULL, NULL));
+  OK(kbt_reset(sampler));
+  OK(kbt_sampler_fork(sampler, 5, &copy));
+  EXPECT(Draws(copy, &even, "020311223032"));
+  kbt_sampler_free(copy);
+  kbt_sampler_free(sampler);
+}
+
+static void TestMasksListsAndLogprobs(void) {
+  static const int32_t listed[] = {33, 2, 1};
+  static const uint32_t mask[] = {0x6, 0};
+  static const int32_t named = 33;
+  const kbt_row row = {.logits = kLogits, .size = 3, .ids = listed, .mask = mask, .mask_words = 2};
+  kbt_sampler* sampler = Make("{\"seed\": 1}");
+  int32_t token = -1, ids[5];
+  double values[5], of_named = 0;
+  size_t count = 0;
+  kbt_logprobs logprobs = {.top = 5,
+                           .top_ids = ids,
+                           .top_logprobs = values,
+                           .named = 1,
+                           .named_ids = &named,
+                           .named_logprobs = &of_named};
+  OK(kbt_sample(sampler, &row, &logprobs, &token));
+  EXPECT(logprobs.top_count == 3 && ids[0] == 33 && fabs(of_named - log(0.8360188)) < 1e-6);
+  EXPECT(token != 33 && ids[logprobs.rank - 1] == token &&
+         values[logprobs.rank - 1] == logprobs.logprob);
+  logprobs.scale = KBT_SCALE_FINAL;
+  OK(kbt_peek(sampler, &row, &logprobs, &token));
+  EXPECT(logprobs.top_count == 2 && of_named == -INFINITY);
+  OK(kbt_probabilities(sampler, &row, ids, values, &count));
+  EXPECT(count == 2 && ids[0] == 1 && ids[1] == 2 && fabs(values[1] - 1 / (1 + exp(-0.8))) < 1e-6);
+  kbt_sampler_free(sampler);
+}
+
+static size_t ByLetter(void* first_letter, const char* text, size_t length, int32_t* ids,
+                       size_t capacity) {
+  for (size_t i = 0; i < length && i < capacity; ++i) ids[i] = text[i] - *(const char*)first_letter;
+  return length;
+}
+
+static void TestVocabulary(void) {
+  static const char* const texts[] = {"a", "b", "c"};
+  static const size_t lengths[] = {1, 1, 1};
+  const char* request = "{\"logit_bias\": [[\"ab\", false]]}";
+  char first_letter = 'a';
+  kbt_vocab* vocab = NULL;
+  kbt_sampler* sampler = NULL;
+  REFUSED(kbt_sampler_create(request, "llama.cpp", NULL, &sampler), "vocabulary");
+  OK(kbt_vocab_create(texts, lengths, 3, NULL, 0, ByLetter, &first_letter, &vocab));
+  OK(kbt_sampler_create(request, "llama.cpp", vocab, &sampler));
+  kbt_vocab_free(vocab);
+  EXPECT(Draws(sampler, &kRow, "2222"));
+  kbt_sampler_free(sampler);
+}
+
+static void TestBadInput(void) {
+  static const float bad[] = {1, NAN};
+  static const uint32_t none = 0;
+  kbt_sampler* sampler = Make("{}");
+  kbt_sampler* other = NULL;
+  kbt_vocab* vocab = NULL;
+  const int32_t* ids = NULL;
+  size_t count = 1;
+  int32_t token = -7;
+  REFUSED(kbt_sampler_create("{\"top_k\": ", NULL, NULL, &other), "not valid JSON");
+  REFUSED(kbt_sampler_create("{}", "klingon", NULL, &other), "klingon");
+  REFUSED(kbt_sampler_create(NULL, NULL, NULL, &other), "options is null");
+  REFUSED(kbt_sampler_create("{}", NULL, NULL, NULL), "sampler is null");
+  REFUSED(kbt_vocab_create(NULL, NULL, 1, NULL, 0, NULL, NULL, &vocab), "texts is null");
+  REFUSED(kbt_sample(NULL, &kRow, NULL, &token), "sampler is null");
+  REFUSED(kbt_sample(sampler, NULL, NULL, &token), "row is null");
+  REFUSED(kbt_sample(sampler, &kRow, NULL, NULL), "token is null");
+  REFUSED(kbt_sample(sampler, &(kbt_row){.size = 3}, NULL, &token), "null");
+  REFUSED(kbt_sample(sampler, &(kbt_row){.logits = bad}, NULL, &token), "empty");
+  REFUSED(kbt_sample(sampler, &((kbt_row){.logits = bad, .size = 1, .dtype = 256}), NULL, &token),
+          "dtype 256");
+  REFUSED(
+      kbt_sample(sampler, &((kbt_row){.logits = bad, .size = 1, .mask_words = 1}), NULL, &token),
+      "mask is null");
+  REFUSED(kbt_sample(sampler, &kRow, &(kbt_logprobs){.top = 1}, &token), "null");
+  REFUSED(kbt_sample(sampler, &kRow, &(kbt_logprobs){.scale = 3}, &token), "scale 3");
+  REFUSED(kbt_set_prompt(sampler, NULL, 1), "ids is null");
+  REFUSED(kbt_rewind(sampler, 1), "rewind");
+  REFUSED(kbt_reset(NULL), "null");
+  FAILS(kbt_sample(sampler, &((kbt_row){.logits = bad, .size = 2}), NULL, &token), KBT_BAD_LOGIT,
+        "token 1");
+  FAILS(kbt_sample(sampler, &((kbt_row){.logits = bad, .size = 2, .mask = &none}), NULL, &token),
+        KBT_NO_CANDIDATE, "no_candidate");
+  OK(kbt_get_output(sampler, &ids, &count));
+  OK(kbt_set_prompt(sampler, NULL, 0));
+  EXPECT(token == -7 && other == NULL && count == 0);
+  kbt_sampler_free(sampler);
+  kbt_sampler_free(NULL);
+}
+
+int main(void) {
+  TestHistory();
+  TestMasksListsAndLogprobs();
+  TestVocabulary();
+  TestBadInput();
+  printf("kbt %s on %s: %d failures\n", kbt_version(), kbt_simd_target(), failures);
+  return failures != 0;
+}

@@ -1,0 +1,181 @@
+"""Every route into kbt, each from a folder outside the checkout, with the system's compiler.
+
+tools/python -m pytest tests/consumers
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+HERE = Path(__file__).parent
+PROGRAMS = [
+    ROOT / "tests/c_api_test.c",
+    *(ROOT / "examples" / name for name in ("sample.c", "sample.cc", "yes_no.cc")),
+]
+RUNTIMES = {"libc", "libm", "libpthread", "librt", "libstdc++", "libgcc_s", "ld-linux-x86-64"}
+
+
+def sh(command, folder=ROOT):
+    environment = os.environ | {
+        "PATH": f"{os.environ['PATH']}:{Path(sys.executable).parent}"
+    }  # For cmake and ninja.
+    environment["CMAKE_GENERATOR"] = "Ninja"
+    result = subprocess.run(
+        command, shell=True, cwd=folder, env=environment, capture_output=True, text=True
+    )
+    assert result.returncode == 0, f"{command}\n{result.stdout[-4000:]}\n{result.stderr[-4000:]}"
+    return result.stdout.strip()
+
+
+def project(name, folder):
+    for file in [*PROGRAMS, *(HERE / name).glob("*")]:
+        shutil.copy(file, folder)
+    (folder / "kbt").symlink_to(ROOT)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def current():
+    """The prefix of Bazel itself, which has the current Abseil and Highway as shared libraries."""
+    return sh("tools/provision environment.yml")
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    built, moved = (
+        tmp_path_factory.mktemp("built") / "kbt",
+        tmp_path_factory.mktemp("moved") / "kbt",
+    )
+    sh(
+        f'tools/install {built} -DCMAKE_PREFIX_PATH="$(tools/cmake-prefixes)" -DCMAKE_INSTALL_LIBDIR=lib'
+    )
+    return built.rename(moved)
+
+
+def test_the_install_is_complete(prefix):
+    assert sh(f"{prefix}/bin/kbt sample --logits 1,9 --temperature 0") == "1"
+    assert "nlohmann" not in sh(f"grep -rh '#include' {prefix}/include")
+    assert "JSON for Modern C++" in (prefix / "share/doc/kbt/NOTICE").read_text()
+    print({name: (prefix / "lib" / name).stat().st_size for name in ("libkbt.so", "libkbt.a")})
+
+
+def test_the_libraries_show_only_the_c_api_and_need_only_the_runtimes(prefix):
+    declared = set(
+        re.findall(r"KBT_API [\w *]+?(kbt_\w+)\(", (prefix / "include/kbt.h").read_text())
+    )
+    assert len(declared) > 15
+    for listing in ("-D lib/libkbt.so", "lib/libkbt.a"):
+        assert (
+            set(
+                sh(
+                    f"nm --defined-only --extern-only --format=just-symbols {listing}", prefix
+                ).split()
+            )
+            == declared
+        )
+    assert not re.search("absl|hwy", sh("nm --undefined-only lib/libkbt.a", prefix))
+    dynamic = sh("readelf -d lib/libkbt.so", prefix)
+    assert set(re.findall(r"Shared library: \[(.+?)\.so", dynamic)) <= RUNTIMES
+    assert "PATH" not in dynamic
+
+
+def test_pkg_config_shared_and_static(prefix, tmp_path):
+    pkg_config = f"PKG_CONFIG_PATH={prefix}/lib/pkgconfig pkg-config --cflags --libs kbt"
+    compile_c = f"cc -std=c99 -pedantic-errors {PROGRAMS[0]}"
+    sh(
+        f"{compile_c} $({pkg_config}) -lm -o shared && LD_LIBRARY_PATH={prefix}/lib ./shared",
+        tmp_path,
+    )
+    sh(f"{compile_c} -static $({pkg_config} --static) -o static && ./static", tmp_path)
+
+
+@pytest.mark.parametrize("library", ["libkbt.so", "libkbt.a"])
+def test_a_host_with_its_own_abseil_and_highway(prefix, current, tmp_path, library):
+    compiler = f"{current}/bin/x86_64-conda-linux-gnu-g++ -std=c++20 -I{prefix}/include -I{current}/include"
+    others = f"-L{current}/lib -labsl_status -lhwy -pthread -Wl,-rpath,{current}/lib:{prefix}/lib,--allow-shlib-undefined"
+    # The host's C library, which libkbt was built against, is newer than this compiler's.
+    sh(
+        f"{compiler} -c {HERE}/busy_host.cpp && cc busy_host.o {prefix}/lib/{library} {others} {current}/lib/libstdc++.so -lm -o host",
+        tmp_path,
+    )
+    assert (
+        sh("./host", tmp_path) == "INTERNAL: the host's own; 1 top_p must be from 0 to 1; got 2; 1"
+    )
+
+
+def test_the_llama_adapter_is_cpp11(prefix, tmp_path):
+    llama = sh("tools/provision tools/env/llama.yml")
+    sh(
+        f"c++ -std=c++11 -Wall -Wextra -Werror -fsyntax-only -isystem {llama}/include -x c++ {prefix}/include/kbt_llama.h",
+        tmp_path,
+    )
+
+
+def test_find_package(prefix, tmp_path):
+    sh(
+        f"cmake -B build -DCMAKE_PREFIX_PATH={prefix} && cmake --build build",
+        project("installed", tmp_path),
+    )
+    assert sh("build/in_c; build/in_cpp", tmp_path).split() == ["0", "0"]
+    sh("build/with_archive && build/with_two_tokens", tmp_path)
+
+
+def test_add_subdirectory_cross_compiled_with_the_current_abseil(tmp_path):
+    tools = sh("tools/provision tools/env/aarch64-tools.yml")
+    libraries = sh("tools/provision tools/env/aarch64-libs.yml --platform linux-aarch64")
+    triple = "aarch64-conda-linux-gnu"
+    (tmp_path / "aarch64.cmake").write_text(f"""
+        set(CMAKE_SYSTEM_NAME Linux)
+        set(CMAKE_SYSTEM_PROCESSOR aarch64)
+        set(CMAKE_C_COMPILER {tools}/bin/{triple}-gcc)
+        set(CMAKE_CXX_COMPILER {tools}/bin/{triple}-g++)
+        set(CMAKE_EXE_LINKER_FLAGS_INIT "-pthread -Wl,-rpath,{libraries}/lib")
+    """)
+    json_headers = sh("tools/cmake-prefixes").split(";")[1]
+    configure = (
+        f"cmake -B build --toolchain aarch64.cmake '-DCMAKE_PREFIX_PATH={libraries};{json_headers}'"
+    )
+    # A host's fast math must not reach kbt's own code.
+    sh(
+        f"{configure} -DCMAKE_CXX_FLAGS=-ffast-math && cmake --build build",
+        project("embedded", tmp_path),
+    )
+    qemu = f"{tools}/bin/qemu-execve-aarch64 -L {tools}/{triple}/sysroot"
+    assert sh(f"{qemu} build/in_c", tmp_path).endswith("on NEON: 0 failures")
+    assert sh(f"{qemu} build/in_cpp", tmp_path) == "0"
+
+
+def test_a_bazel_workspace(tmp_path):
+    project("bazel", tmp_path)
+    sh("mv WORKSPACE.txt WORKSPACE; mv BUILD.txt BUILD; echo kbt > .bazelignore", tmp_path)
+    assert (
+        sh(
+            f"kbt/tools/bazel --batch --output_base={tmp_path}.out run --dynamic_mode=off --linkopt=-pthread //:in_cpp",
+            tmp_path,
+        )
+        == "0"
+    )
+
+
+def test_pip_builds_from_git_and_installs_in_a_clean_venv(tmp_path):
+    sh(f"{sys.executable} -m venv venv && venv/bin/pip wheel --no-deps git+file://{ROOT}", tmp_path)
+    sh("venv/bin/pip install kbt-*.whl", tmp_path)
+    assert sh("venv/bin/kbt sample --logits 1,9 --temperature 0", tmp_path) == "1"
+    check = "import kbt, pathlib; print(kbt.Sampler(top_k=1).sample([1, 9]), pathlib.Path(kbt.__file__).with_name('_core.pyi').exists())"
+    assert sh(f'venv/bin/python -c "{check}"', tmp_path) == "1 True"
+
+
+def test_the_manual_quotes_these_projects():
+    sources = "".join(file.read_text() for file in [*PROGRAMS, *HERE.glob("*/*.txt")])
+    examples = re.findall(
+        r"```(?:c|cmake|starlark)\n(.*?)```", (ROOT / "docs/integrating.md").read_text(), re.DOTALL
+    )
+    assert len(examples) >= 4
+    for example in examples:
+        assert example in sources

@@ -1,0 +1,70 @@
+"""Writes GPT-2 as a GGUF file for llama.cpp, once, and prints its path in the kbt cache."""
+
+import json
+
+import gguf
+import numpy as np
+import transformers
+from save_rows import cache_folder
+
+MODEL = "openai-community/gpt2"
+
+
+def convert(writer: gguf.GGUFWriter) -> None:
+    """Adds the shape, the tokenizer and the weights."""
+    model = transformers.AutoModelForCausalLM.from_pretrained(MODEL)
+    config = model.config
+    writer.add_block_count(config.n_layer)
+    writer.add_context_length(config.n_positions)
+    writer.add_embedding_length(config.n_embd)
+    writer.add_feed_forward_length(4 * config.n_embd)
+    writer.add_head_count(config.n_head)
+    writer.add_layer_norm_eps(config.layer_norm_epsilon)
+
+    bpe = json.loads(transformers.AutoTokenizer.from_pretrained(MODEL).backend_tokenizer.to_str())[
+        "model"
+    ]
+    pieces = sorted(bpe["vocab"], key=bpe["vocab"].get)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("gpt-2")
+    writer.add_token_list(pieces)
+    writer.add_token_types(
+        [
+            gguf.TokenType.CONTROL if i == config.eos_token_id else gguf.TokenType.NORMAL
+            for i in range(len(pieces))
+        ]
+    )
+    writer.add_token_merges([" ".join(pair) for pair in bpe["merges"]])
+    writer.add_bos_token_id(config.bos_token_id)
+    writer.add_eos_token_id(config.eos_token_id)
+
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.GPT2, config.n_layer)
+    for name, tensor in model.state_dict().items():
+        array = tensor.numpy()
+        if array.ndim == 2 and ".h." in name:
+            array = array.T  # GPT-2's layers store their matrices the other way round.
+        kind = np.float16 if array.ndim == 2 and "wpe" not in name else np.float32
+        writer.add_tensor(
+            names.get_name(name, try_suffixes=(".weight", ".bias")),
+            np.ascontiguousarray(array, kind),
+        )
+
+
+def main() -> None:
+    """Runs the command."""
+    path = cache_folder() / "gpt2.gguf"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_suffix(".partial")
+        writer = gguf.GGUFWriter(draft, "gpt2")
+        convert(writer)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+        draft.rename(path)
+    print(path)
+
+
+if __name__ == "__main__":
+    main()
