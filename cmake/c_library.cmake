@@ -25,7 +25,9 @@ if(abseil_kind STREQUAL STATIC_LIBRARY AND KBT_CAN_SEAL AND CMAKE_OBJCOPY)
   set_target_properties(kbt_linked PROPERTIES POSITION_INDEPENDENT_CODE OFF)
   add_custom_command(
     OUTPUT kbt.o
-    COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=kbt_* $<TARGET_FILE:kbt_linked> kbt.o
+    COMMAND ${CMAKE_NM} --defined-only --extern-only --format=just-symbols $<TARGET_FILE:kbt_linked> > kbt.defined
+    COMMAND ${CMAKE_OBJCOPY} --wildcard --weaken-symbols=kbt.defined --weaken-symbol=!kbt_* $<TARGET_FILE:kbt_linked> kbt.o
+    COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=kbt_* kbt.o
     DEPENDS kbt_linked
     VERBATIM)
   add_library(kbt_c_static STATIC ${PROJECT_BINARY_DIR}/kbt.o)

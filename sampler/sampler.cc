@@ -1,5 +1,8 @@
 #include "sampler/sampler.h"
 
+#include <sys/random.h>
+#include <unistd.h>
+
 #include <optional>
 #include <random>
 #include <utility>
@@ -15,8 +18,11 @@ namespace {
 using internal::IdLimit;
 using internal::Refuse;
 
+// std::random_device may use the CPU's RDSEED, which takes longer than making a sampler, so it
+// serves only where a sandbox denies the system call.
 uint64_t SystemSeed() {
-  thread_local std::random_device device;  // Opening one can take longer than a draw.
+  if (uint64_t seed; getentropy(&seed, sizeof(seed)) == 0) return seed;
+  std::random_device device;
   return std::uniform_int_distribution<uint64_t>()(device);
 }
 

@@ -93,8 +93,7 @@ TEST(Fit, EveryUsualFormGivesTheCleanResult) {
   ASSERT_GT(clean["weights"][0], 0);
   const char* const forms[] = {
       "x,label\n0.5,0\n1,1\n2,0\n3,1",
-      "\xEF\xBB\xBF"
-      "dose;ok\r\n0,5;-1\r\n\r\n1;+1\r\n2;-1\r\n3;1\r\n;\r\n",
+      "\uFEFFdose;ok\r\n0,5;-1\r\n\r\n1;+1\r\n2;-1\r\n3;1\r\n;\r\n",
       "Trial of 2024\n\nx\ty\n0.5\tFALSE\n1\ttrue\n2\tFalse\n3\tTrue\n",
       "Results, second run, final\nx,y\n0.5,no\n1,YES\n2,No\n3,yes\n",
       "Results,\nx,y\n0.5,0.0\n1,1.0\n2,0\n3,1\n",

@@ -70,8 +70,7 @@ TEST(Text, EveryUsualFormGivesTheCleanResult) {
   const char* const forms[] = {
       "3,-1,0.25\n-inf,2,1000.5\n",
       "3, -1, .25\n-Infinity, +2, 1.0005e3",
-      "\xEF\xBB\xBF"
-      "3,-1,0.25\r\n\r\n-inf,2,1000.5\r\n,,\r\n",
+      "\uFEFF3,-1,0.25\r\n\r\n-inf,2,1000.5\r\n,,\r\n",
       "3 -1   0.25\r  -inf 2 1000.5 \r",
       "3\t-1\t0,25\n-inf\t2\t1000,5\n",
       "sep=;\n3;-1;0,25;\n-inf;2;1000,5;\n",

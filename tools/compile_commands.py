@@ -27,9 +27,9 @@ def main(prefix: str) -> None:
     # The output base has every external folder; the execution root only those of the last build.
     base = bazel("info", "output_base").strip()
     entries = {}
-    for action in json.loads(bazel("aquery", "--output=jsonproto", "mnemonic(CppCompile, //...)"))[
-        "actions"
-    ]:
+    for action in json.loads(
+        bazel("aquery", "--build_manual_tests", "--output=jsonproto", "mnemonic(CppCompile, //...)")
+    )["actions"]:
         flags = [
             f"{base}/{a}" if a.startswith("external/") else a
             for a in action["arguments"][1:]

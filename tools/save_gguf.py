@@ -1,4 +1,4 @@
-"""Writes GPT-2 as a GGUF file for llama.cpp, once, and prints its path in the kbt cache."""
+"""Writes GPT-2 as a float32 GGUF file for llama.cpp, once, and prints its path in the kbt cache."""
 
 import json
 
@@ -39,14 +39,13 @@ def convert(writer: gguf.GGUFWriter) -> None:
     writer.add_eos_token_id(config.eos_token_id)
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.GPT2, config.n_layer)
-    for name, tensor in model.state_dict().items():
-        array = tensor.numpy()
+    for name, tensor in model.named_parameters():
+        array = tensor.detach().numpy()
         if array.ndim == 2 and ".h." in name:
             array = array.T  # GPT-2's layers store their matrices the other way round.
-        kind = np.float16 if array.ndim == 2 and "wpe" not in name else np.float32
         writer.add_tensor(
             names.get_name(name, try_suffixes=(".weight", ".bias")),
-            np.ascontiguousarray(array, kind),
+            np.ascontiguousarray(array),
         )
 
 

@@ -211,7 +211,8 @@ void Window::SettleRankCut() {
 
 void Window::SettleNucleus() {
   if (!nucleus_) return;
-  const Nucleus nucleus = *std::exchange(nucleus_, std::nullopt);
+  const Nucleus nucleus = *nucleus_;
+  nucleus_.reset();
   const Entry later_cuts = std::exchange(range_, nucleus.window).last;
   const double log_z = LogZAt(nucleus.temperature);
   const Entry floor = FloorOfTail(1 - nucleus.mass, log_z, nucleus.temperature);

@@ -102,21 +102,32 @@ struct State {
     return row;
   }
 
+  // Makes a full row of the candidates, which in a chain's first place are one already.
+  bool Scatter(const llama_token_data_array& array, float* full) const {
+    const llama_token_data* const data = array.data;
+    const size_t in_both = std::min(array.size, vocab_size);
+    size_t i = 0;
+    for (; i < in_both && static_cast<size_t>(data[i].id) == i; ++i) full[i] = data[i].logit;
+    std::fill(full + i, full + vocab_size, -INFINITY);
+    for (; i < array.size; ++i) {
+      if (static_cast<size_t>(data[i].id) >= vocab_size || full[data[i].id] != -INFINITY)
+        return false;
+      full[data[i].id] = data[i].logit;
+    }
+    return true;
+  }
+
   // Only peeks, since a host may apply twice for one token, and then accepts the one it takes.
   bool Apply(llama_token_data_array& array) {
     thread_local std::vector<float> logits;
     thread_local std::vector<llama_token> ids;
     thread_local std::vector<double> probabilities;
-    logits.assign(vocab_size, -INFINITY);
+    logits.resize(vocab_size);
     ids.resize(vocab_size);
     probabilities.resize(vocab_size);
     float* const full = logits.data();
-    for (const llama_token_data* at = array.data; at != array.data + array.size; ++at) {
-      if (static_cast<size_t>(at->id) >= vocab_size || full[at->id] != -INFINITY) {
-        return Fail(KBT_BAD_ARGUMENT, "a candidate is outside the vocabulary, or is listed twice");
-      }
-      full[at->id] = at->logit;
-    }
+    if (!Scatter(array, full))
+      return Fail(KBT_BAD_ARGUMENT, "a candidate is outside the vocabulary, or is listed twice");
 
     const kbt_row row = Row(full);
     llama_token token = 0;

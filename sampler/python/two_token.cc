@@ -18,7 +18,7 @@ struct Odds {
 };
 
 template <class Score>
-Odds ScoreEach(size_t rows, Score score) {
+Odds ScoreEach(size_t rows, const Score& score) {
   const nb::gil_scoped_release release;
   Odds odds;
   for (size_t i = 0; i < rows; ++i) {

@@ -38,25 +38,30 @@ Coordinates::Coordinates(const Points& points, double l2)
   }
 }
 
-void Coordinates::Adapt(std::span<const double> curvature, bool thrifty) {
+void Coordinates::Adapt(std::span<const double> margins, bool thrifty) {
+  const bool narrow = width_ <= kWidestDecorrelated;
+  stride_ = thrifty && narrow ? std::max<size_t>(1, points_.size() / (2000 + 40 * width_)) : 1;
+  std::vector<double>
+      curvature;  // Of each point in the sample, times the points that it stands for.
+  for (size_t i = 0; i < points_.size(); i += stride_) {
+    const double rarer = std::exp(-std::min(std::abs(margins[i]), 600.0));
+    curvature.push_back(slack() * rarer / ((1 + rarer) * (1 + rarer)));
+  }
   Scale(curvature);
-  if (width_ > kWidestDecorrelated) return;
-  stride_ = thrifty ? std::max<size_t>(1, points_.size() / (2000 + 40 * width_)) : 1;
-  if (Decorrelate(curvature) || stride_ == 1) return;
-  stride_ = 1;  // The sample may have missed a rare feature.
-  Decorrelate(curvature);
+  if (narrow && !Decorrelate(curvature) && stride_ > 1)
+    Adapt(margins, false);  // It may have missed a rare feature.
 }
 
 void Coordinates::Scale(std::span<const double> curvature) {
   const double total = std::accumulate(curvature.begin(), curvature.end(), 0.0);
   std::vector<double> sums(width_);
-  for (size_t i = 0; points_.with_bias && i < points_.size(); ++i) {
-    AddCentred(curvature[i] / total, points_.row(i), center_, sums.data());
+  for (size_t i = 0; points_.with_bias && i < curvature.size(); ++i) {
+    AddCentred(curvature[i] / total, points_.row(i * stride_), center_, sums.data());
   }
   for (size_t j = 0; j < width_; ++j) center_[j] += sums[j];
   std::ranges::fill(sums, 0);
-  for (size_t i = 0; i < points_.size(); ++i) {
-    const double* x = points_.row(i);
+  for (size_t i = 0; i < curvature.size(); ++i) {
+    const double* x = points_.row(i * stride_);
     for (size_t j = 0; j < width_; ++j) {
       const double scaled = (x[j] - center_[j]) * unit_[j];  // So that its square cannot overflow.
       sums[j] += curvature[i] * scaled * scaled;
@@ -73,9 +78,9 @@ bool Coordinates::Decorrelate(std::span<const double> curvature) {
   const size_t size = width_ + 1;
   factor_.assign(size * size, 0);
   std::vector<double> v(size);
-  for (size_t i = 0; i < points_.size(); i += stride_) {
-    const double* x = points_.row(i);
-    const double root = std::sqrt(curvature[i] * slack());
+  for (size_t i = 0; i < curvature.size(); ++i) {
+    const double* x = points_.row(i * stride_);
+    const double root = std::sqrt(curvature[i]);
     for (size_t j = 0; j < size; ++j) v[j] = (j < width_ ? x[j] - center_[j] : 1) * root * step_[j];
     for (size_t j = 0; j < size; ++j) {
       for (size_t k = 0; k <= j; ++k) Factor(j, k) += v[j] * v[k];
@@ -89,7 +94,7 @@ bool Coordinates::Decorrelate(std::span<const double> curvature) {
           Factor(j, k) - std::inner_product(&Factor(j, 0), &Factor(j, k), &Factor(k, 0), 0.0);
       Factor(j, k) = k < j ? left * Factor(k, k) : left > kLeastPivot ? 1 / std::sqrt(left) : 0;
     }
-    complete &= Factor(j, j) > 0 || step_[j] == 0;
+    complete &= Factor(j, j) > 0 || (j < width_ ? unit_[j] == 0 : !points_.with_bias);
   }
   return complete;
 }

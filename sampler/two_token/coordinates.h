@@ -18,9 +18,9 @@ class Coordinates {
  public:
   Coordinates(const Points& points, double l2);
 
-  // Fits them to the curvature that each point now has. If `thrifty`, correlations may come from a
-  // sample of the points.
-  void Adapt(std::span<const double> curvature, bool thrifty);
+  // Fits them to the curvature at the points' margins. If `thrifty`, a sample of a long table will
+  // do.
+  void Adapt(std::span<const double> margins, bool thrifty);
 
   const std::vector<double>& center() const { return center_; }
 

@@ -12,12 +12,13 @@
 namespace kbt::internal {
 namespace {
 
-// What remains to be gained, as a share of the loss. The search goes on until double cannot show
-// the gain; well short of that is still converged.
-constexpr double kFinished = 1e-15;
+// What remains to be gained, as a share of the loss. The search goes on until double can barely
+// show the gain; well short of that is still converged.
+constexpr double kFinished = 1e-13;
 constexpr double kConverged = 1e-10;
 constexpr double kCertainLoss = 1e-6;
 constexpr int kIterationsPerRound = 50;
+constexpr size_t kAhead = 256;  // Features are prefetched this far ahead.
 
 // Rounds of L-BFGS, each in coordinates that suit the points still in doubt. With coordinates
 // chosen once, one far outlier could hide how much the others have left to gain.
@@ -53,15 +54,24 @@ class Search {
   void Evaluate() {
     std::ranges::fill(gradient_, 0);
     double lost = 0;  // Kahan's sum: the line search lives on the last digits of the loss.
+    // The two terms of LossAt, for a run of points that share one logarithm. `excess` is the
+    // product of their (1 + rarer), less 1.
+    double wrong = 0;
+    double excess = 0;
     loss_ = 0;
     for (size_t i = 0; i < points_.size(); ++i) {
       const double* x = points_.row(i);
+      for (size_t j = 0; j < width_; j += 8) __builtin_prefetch(x + j + kAhead);
       const double margin = margins_[i] = points_.sign(i) * LogOdds(x);
       const double rarer = std::exp(-std::abs(margin));
-      const double term = std::max(-margin, 0.0) + std::log1p(rarer) - lost;
-      const double sum = loss_ + term;
-      lost = (sum - loss_) - term;
-      loss_ = sum;
+      wrong += (std::abs(margin) - margin) / 2;
+      excess += rarer + excess * rarer;
+      if (i % 32 == 31 || i + 1 == points_.size()) {
+        const double term = std::exchange(wrong, 0) + std::log1p(std::exchange(excess, 0)) - lost;
+        const double sum = loss_ + term;
+        lost = (sum - loss_) - term;
+        loss_ = sum;
+      }
       const double pull = -points_.sign(i) * (margin > 0 ? rarer : 1) / (1 + rarer);
       AddCentred(pull, x, coordinates_.center(), gradient_.data());
       gradient_[width_] += pull;
@@ -87,13 +97,8 @@ class Search {
 
   // Changes the coordinates, and not the model.
   void Adapt(bool thrifty) {
-    std::vector<double>& curvature = margins_;  // Evaluate fills it again.
-    for (double& value : curvature) {
-      const double rarer = std::exp(-std::min(std::abs(value), 600.0));
-      value = rarer / ((1 + rarer) * (1 + rarer));
-    }
     const std::vector<double> old_center = coordinates_.center();
-    coordinates_.Adapt(curvature, thrifty);
+    coordinates_.Adapt(margins_, thrifty);
     for (size_t j = 0; j < width_; ++j) {
       parameters_[width_] += (coordinates_.center()[j] - old_center[j]) * parameters_[j];
     }

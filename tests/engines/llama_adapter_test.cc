@@ -95,7 +95,7 @@ TEST(Generate, ItFollowsOtherSamplersInAChain) {
 
 TEST(Generate, TextAndEndOfGenerationComeFromTheVocabulary) {
   EXPECT_THAT(Gpt2().Text(Direct(R"({"temperature": 0, "logit_bias": [[" penguin", 100]]})")),
-              ::testing::MatchesRegex("( peng|uin)+"));
+              ::testing::MatchesRegex("( pengu|in)+"));
   EXPECT_EQ(Direct(R"({"logit_bias": [[50256, 100]]})").size(), 0);
   EXPECT_EQ(Direct(R"({"logit_bias": [[50256, 100]], "ignore_eos": true})").size(), 32);
   EXPECT_EQ(Kbt(R"({"top_k": "many"})"), nullptr);

@@ -100,7 +100,9 @@ absl::Status Run(const Arguments& arguments) {
     columns.push_back(column);
     if (!table.header().empty()) names.push_back(table.header()[column]);
   }
-  KBT_ASSIGN_OR_RETURN(const std::vector<double> features, table.Matrix(columns));
+  KBT_ASSIGN_OR_RETURN(
+      const std::vector<double> features,
+      internal::Within(table.Matrix(columns), "with column ", label_column + 1, " as --label"));
   KBT_ASSIGN_OR_RETURN(io::Classes classes, io::ReadClasses(table, label_column));
   KBT_RETURN_IF_ERROR(ChoosePositive(arguments, classes));
 

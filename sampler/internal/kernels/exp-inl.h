@@ -5,6 +5,7 @@
 constexpr size_t kAbreast = 4;
 template <class V>
 using Group = std::array<V, kAbreast>;
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares j.
 #define KBT_ABREAST(j) HWY_UNROLL(4) for (size_t j = 0; j < kAbreast; ++j)
 
 // A recipe for 2^y: round y to kFractionBits, look up that power, and multiply by 1 + r * p(r) for

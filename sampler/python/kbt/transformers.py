@@ -172,7 +172,7 @@ class _Chooser:
         self._processors = transformers.LogitsProcessorList(processors)
         self._wants_scores = bool(config.get("output_scores"))
         self._greedy = sampler.options.get("temperature") == 0
-        self._ends = set(np.ravel(config.get("eos_token_id")).tolist())
+        self._ends = set(np.ravel(np.array(config.get("eos_token_id"))).tolist())
         self._pad = config.get("pad_token_id")
         self._tokens: list[int] = []
         self._finished = [False] * len(prompts)
