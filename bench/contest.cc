@@ -10,7 +10,6 @@
 #include "benchmark/benchmark.h"
 #include "sampler/boltzmann/ensemble.h"
 #include "sampler/c/kbt.h"
-#include "sampler/dialects.h"
 #include "sampler/internal/reference.h"
 #include "sampler/sampler.h"
 #include "sampler/simd.h"
@@ -48,8 +47,7 @@ std::optional<std::vector<uint32_t>> MaskOf(double density, size_t vocab_size) {
 
 // With a history, both samplers are fed one fixed text, so that both do the same work throughout.
 std::function<void(size_t)> Kbt(const Setting& setting, const Rotation& rotation) {
-  Options options = ReadOptions(setting.request.dump(), Dialect::kLlamaCpp).value();
-  options.seed = 1;
+  const Options options = setting.options();
   const std::vector<Token> text = Text(rotation.size());
   const std::vector<Token> prompt(text.begin(),
                                   text.begin() + static_cast<ptrdiff_t>(setting.history));

@@ -8,6 +8,7 @@ import tempfile
 import time
 import timeit
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,35 @@ def top_p_inside_generate() -> None:
     )
 
 
+def batches_beside_torch() -> None:
+    """Top-k 40, top-p 0.95, min-p 0.05 and T 0.8. torch sorts only the top k, and has every core."""
+    real = stretched(128_256)
+
+    def with_torch(rows: torch.Tensor) -> torch.Tensor:
+        values, ids = rows.topk(40)
+        p = values.softmax(-1)
+        cut = (p.cumsum(-1) - p >= 0.95) | (p < 0.05 * p[:, :1])
+        return ids.gather(
+            -1, (values.masked_fill(cut, -torch.inf) / 0.8).softmax(-1).multinomial(1)
+        )
+
+    order = ["top_k", "top_p", "min_p", "temperature"]
+    chain = kbt.Sampler(top_k=40, top_p=0.95, min_p=0.05, temperature=0.8, order=order)
+    with ThreadPoolExecutor() as pool:
+        for count in (1, 4, 16, 64, 256):
+            rows = torch.from_numpy(real[np.arange(count) % len(real)])
+            batch = functools.partial(kbt.sample_batch, [chain.fork(i) for i in range(count)], rows)
+            calls = (
+                batch,
+                functools.partial(batch, executor=pool),
+                functools.partial(with_torch, rows),
+            )
+            alone, pooled, theirs = (1e6 * t for t in seconds(*calls, number=512 // count))
+            print(
+                f"Batch of {count}: kbt {alone:.0f} us, with a pool {pooled:.0f} us, torch {theirs:.0f} us"
+            )
+
+
 def fit_beside_sklearn() -> None:
     """scikit-learn gets the loosest tolerance at which its loss is within 1e-6 of kbt's."""
     dice = np.random.default_rng(1)
@@ -129,5 +159,6 @@ if __name__ == "__main__":
     transformers.logging.set_verbosity_error()
     call_overhead()
     top_p_inside_generate()
+    batches_beside_torch()
     fit_beside_sklearn()
     explain_a_long_row()

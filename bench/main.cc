@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "bench/contest.h"
+#include "bench/serving.h"
 #include "bench/timing.h"
 #include "sampler/simd.h"
 
@@ -55,7 +56,7 @@ struct Table {
   }
 };
 
-void Run(const std::set<std::string>& suites, const Table& table) {
+void Run(std::set<std::string> suites, const Table& table) {
   const std::vector<Source> real = RealSources();
   std::vector<Source> large;
   std::ranges::copy_if(real, std::back_inserter(large),
@@ -64,6 +65,9 @@ void Run(const std::set<std::string>& suites, const Table& table) {
     std::fputs("No large real rows are cached; tools/save_rows.py makes them.\n", stderr);
     large.push_back(Broad(kLlama3));
   }
+  if (suites.erase("batches") > 0) PrintBatches(Resized(large.back(), kLlama3));
+  if (suites.erase("shards") > 0) PrintShards(Resized(large.back(), 262'144), 8);
+  if (suites.empty()) return;
   absl::PrintF(
       "SIMD target %s, one core, 8 MB of rows unless stated. Under \"read\" is kbt's time over "
       "that of a bare read of the\n"
@@ -111,9 +115,9 @@ int Main(int argc, char** argv) {
   Table table;
   std::string target(SimdTarget());
   CLI::App app("Times kbt beside a bare read, a scalar sampler and llama.cpp.");
-  app.add_option("SUITE", suites, "Default: all but types and hostile")
-      ->check(CLI::IsMember(
-          {"real", "bands", "memory", "synthetic", "features", "calls", "types", "hostile"}));
+  app.add_option("SUITE", suites, "Default: the first six")
+      ->check(CLI::IsMember({"real", "bands", "memory", "synthetic", "features", "calls", "types",
+                             "hostile", "batches", "shards"}));
   app.add_option("--rows", table.rows_filter, "Only rows whose name has this text");
   app.add_option("--setting", table.setting_filter, "Only settings whose name has this text");
   app.add_option("--simd", target, "A lower SIMD target, for kbt and for the bare read");

@@ -77,6 +77,16 @@ Source Band(const Source& source, double low, double high) {
   return band;
 }
 
+Source Resized(const Source& source, size_t size) {
+  Source resized = {absl::StrCat(source.name, ", resized"), source.rows};
+  for (std::vector<float>& row : resized.rows) {
+    const size_t lag = std::min(row.size(), size - std::min(size, row.size()));
+    while (row.size() < size) row.push_back(row[row.size() - lag]);
+    row.resize(size);
+  }
+  return resized;
+}
+
 Source Peaked(size_t size) { return Synthetic("peaked", size, 23, 2.2); }
 Source Broad(size_t size) { return Synthetic("broad", size, 15, 1.2); }
 Source Flat(size_t size) { return Synthetic("flat", size, 0, 0); }

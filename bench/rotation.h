@@ -26,6 +26,9 @@ std::vector<Source> RealSources();
 // The rows whose entropy, in nats, is at least `low` and under `high`.
 Source Band(const Source& source, double low, double high);
 
+// The rows cut short, or lengthened with copies of their ends.
+Source Resized(const Source& source, size_t size);
+
 // A normal bulk under a Zipf head, which stands out far (peaked), a little (broad) or not at all.
 Source Peaked(size_t size);
 Source Broad(size_t size);
@@ -47,6 +50,11 @@ class Rotation {
   Logits Row(size_t i) const {
     return type_ == DType::kFloat32 ? Logits(Floats(i))
                                     : Logits(&narrow_[i * stride_ / 2], size_, type_);
+  }
+
+  LogitMatrix Matrix(size_t first, size_t rows) const {
+    return {floats_[first * stride_].values, rows, size_, DType::kFloat32,
+            static_cast<ptrdiff_t>(16 * stride_)};
   }
 
  private:

@@ -1,5 +1,7 @@
 #include "bench/settings.h"
 
+#include "sampler/dialects.h"
+
 namespace kbt::bench {
 namespace {
 
@@ -17,6 +19,12 @@ json Only(const char* letter, const char* key, const json& value) {
 }
 
 }  // namespace
+
+Options Setting::options() const {
+  Options options = ReadOptions(request.dump(), Dialect::kLlamaCpp).value();
+  options.seed = 1;
+  return options;
+}
 
 std::vector<Setting> CommonSettings() {
   return {

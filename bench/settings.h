@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "nlohmann/json.hpp"
+#include "sampler/options.h"
 
 namespace kbt::bench {
 
@@ -17,6 +18,8 @@ struct Setting {
   size_t history = 0;
   double mask_density = 0;  // The share of tokens that a random mask allows; 0 for no mask.
   size_t logprobs = 0;      // Top raw logprobs.
+
+  Options options() const;  // With a fixed seed.
 
   // llama.cpp's samplers take neither masks nor logprob requests.
   bool has_peer() const { return mask_density == 0 && logprobs == 0; }

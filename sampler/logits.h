@@ -69,6 +69,30 @@ class Logits {
   std::optional<std::span<const Token>> ids_;
 };
 
+// A view of several rows of one length and type, such as the last step of each sequence of a batch.
+class LogitMatrix {
+ public:
+  LogitMatrix(const void* data, size_t rows, size_t columns, DType type)
+      : LogitMatrix(data, rows, columns, type, static_cast<ptrdiff_t>(columns)) {}
+
+  // Each row starts `stride` logits after the one before.
+  LogitMatrix(const void* data, size_t rows, size_t columns, DType type, ptrdiff_t stride)
+      : first_(data, columns, type), rows_(rows), stride_(data ? stride : 0) {}
+
+  size_t rows() const { return rows_; }
+
+  Logits operator[](size_t row) const {
+    const ptrdiff_t bytes = stride_ * (first_.type() == DType::kFloat32 ? 4 : 2);
+    return {static_cast<const char*>(first_.data()) + static_cast<ptrdiff_t>(row) * bytes,
+            first_.size(), first_.type()};
+  }
+
+ private:
+  Logits first_;
+  size_t rows_;
+  ptrdiff_t stride_;
+};
+
 // The packed bitmask of xgrammar and llguidance: token t is allowed if bit t % 32 of word t / 32
 // is set. Tokens beyond its end are dead, so an empty mask kills all; std::nullopt masks none.
 using Mask = std::optional<std::span<const uint32_t>>;

@@ -33,6 +33,7 @@ struct Sampler::State : internal::Sequence {
     options = std::move(valid);
     stages = internal::ActiveStages(options);
     highest_option_id = internal::HighestId(options);
+    options_digest.reset();
     editor = internal::Editor(options, history);
     peeked.reset();
   }

@@ -65,6 +65,20 @@ class Sampler {
   // it, since they know the probability of no other.
   absl::Status Push(Token token);
 
+  // Speculative decoding. Given k drafted tokens and the model's k + 1 rows for them, samples row
+  // after row while the draft agrees. So the text is that of Sample, whatever the drafter.
+  //
+  // Returns the 1 to k + 1 tokens emitted, which now end output() and are valid as long as it is.
+  // `masks` is empty or has one for each row. Rows after the first disagreement are not read.
+  absl::StatusOr<std::span<const Token>> Verify(LogitMatrix rows, std::span<const Token> draft,
+                                                std::span<const Mask> masks = {});
+
+  // `logprobs` has room for each row, and is filled for each token emitted.
+  absl::StatusOr<std::span<const Token>> Verify(LogitMatrix rows, std::span<const Token> draft,
+                                                std::span<const Mask> masks,
+                                                const LogprobRequest& request,
+                                                std::span<Logprobs> logprobs);
+
   // The tokens that the next draw chooses among. Listing them by rank takes a sort.
   absl::StatusOr<Distribution> Probabilities(Logits logits, Mask mask = std::nullopt,
                                              Listing listing = Listing::kByRank) const;

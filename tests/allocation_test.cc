@@ -4,6 +4,7 @@
 #include <new>
 
 #include "sampler/dialects.h"
+#include "sampler/shards.h"
 #include "tests/support/cases.h"
 #include "tests/support/testing.h"
 
@@ -71,12 +72,43 @@ TEST(Allocation, HistoryGrowthIsAmortised) {
   EXPECT_LE(allocations - before, 5);  // One doubling of each array that follows the history.
 }
 
-TEST(Allocation, AnIdleSamplerIsSmall) {
+TEST(Allocation, NoneInAWarmBatchDraftOrShard) {
+  Sampler first = Make({.top_k = 40, .top_p = 0.9, .seed = 1});
+  Sampler second = Make({.top_k = 1000, .top_p = 0.99, .seed = 1});
+  std::vector<Slot> slots = {{&first}, {&second}};
+  const Row& row = RealRows().back();
+  const LogitMatrix twice(row.data(), 2, row.size(), DType::kFloat32, 0);
+  const Executor executor = [](size_t count, const auto& task) {
+    for (size_t i = 0; i < count; ++i) task(i);
+  };
+  const Shard alone = {.all_gather = [](auto mine, auto all) {
+    std::ranges::copy(mine, all.begin());
+    return absl::OkStatus();
+  }};
+  const Token draft[] = {5};
+  const auto step = [&] {
+    return SampleBatch(twice, slots, executor).ok() && SampleShards(twice, slots, alone).ok() &&
+           slots[1].token.ok() && first.Verify(twice, draft).ok();
+  };
+  for (int i = 0; i < 20; ++i) ASSERT_TRUE(step());
+  ASSERT_TRUE(first.Rewind(first.output().size()).ok() && second.Rewind(40).ok());
+  const size_t before = allocations;
+  for (int i = 0; i < 20; ++i) ASSERT_TRUE(step());
+  EXPECT_EQ(allocations, before);
+}
+
+TEST(Allocation, TenThousandIdleSamplersAreSmall) {
   const size_t before = allocated_bytes;
-  const auto sampler = Sampler::Create(
-      {.temperature = 0.8, .top_k = 40, .top_p = 0.9, .seed = 1, .repetition_penalty = 1.1});
-  EXPECT_LT(allocated_bytes - before, 2048);
-  EXPECT_THAT(sampler, IsOk());
+  std::vector<Sampler> samplers;
+  samplers.reserve(10'000);
+  while (samplers.size() < 10'000) {
+    samplers.push_back(
+        Sampler::Create({.temperature = 0.8, .top_k = 40, .top_p = 0.9, .repetition_penalty = 1.1})
+            .value());
+  }
+  const size_t each = (allocated_bytes - before) / samplers.size();
+  std::printf("%zu bytes a sampler\n", each);
+  EXPECT_LT(each, 2000);
 }
 
 }  // namespace

@@ -162,11 +162,95 @@ static void TestBadInput(void) {
   kbt_sampler_free(NULL);
 }
 
+static void RunBackwards(void* calls, size_t count, void (*task)(void*, size_t), void* work) {
+  ++*(int*)calls;
+  while (count > 0) task(work, --count);
+}
+
+static void TestBatch(void) {
+  static const float padded[] = {3, 1, 0.2f, 99, 1, NAN, 1, 99, 0.2f, 1, 3, 99};
+  const kbt_matrix matrix = {.logits = padded, .rows = 3, .columns = 3, .stride = 4};
+  const uint32_t first_two = 3;
+  kbt_logprobs logprobs = {.scale = KBT_SCALE_RAW};
+  kbt_slot slots[3] = {
+      {.logprobs = &logprobs}, {.token = 0}, {.mask = &first_two, .mask_words = 1}};
+  int calls = 0;
+  for (int i = 0; i < 3; ++i) slots[i].sampler = Make("{\"temperature\": 0}");
+  OK(kbt_sample_batch(&matrix, slots, RunBackwards, &calls));
+  EXPECT(calls == 1 && slots[0].token == 0 && slots[1].token == -1 && slots[2].token == 1);
+  EXPECT(slots[0].status == KBT_OK && *slots[0].error == '\0');
+  EXPECT(slots[1].status == KBT_BAD_LOGIT && strstr(slots[1].error, "token 1 is NaN") != NULL);
+  EXPECT(fabs(exp(logprobs.logprob) - 0.8360) < 1e-4);
+  kbt_sampler_free(slots[1].sampler);
+  slots[1].sampler = slots[0].sampler;
+  REFUSED(kbt_sample_batch(&matrix, slots, NULL, NULL), "same sampler");
+  EXPECT(slots[2].token == -1 && slots[2].status == KBT_BAD_ARGUMENT);
+  REFUSED(kbt_sample_batch(&((kbt_matrix){padded, 3, 3, KBT_F32, 2}), slots, NULL, NULL), "stride");
+  REFUSED(kbt_sample_batch(&matrix, NULL, NULL, NULL), "slots is null");
+  kbt_sampler_free(slots[0].sampler);
+  kbt_sampler_free(slots[2].sampler);
+}
+
+static void TestVerify(void) {
+  static const float rows[] = {3, 1, 0, 0, 3, 1, 1, 0, 3};
+  static const int32_t draft[] = {0, 1};
+  static const uint32_t masks[] = {7, 5, 7};
+  const kbt_matrix matrix = {.logits = rows, .rows = 3, .columns = 3};
+  kbt_sampler* sampler = Make("{\"temperature\": 0}");
+  kbt_logprobs logprobs[3] = {{.top = 0}};
+  int32_t tokens[3];
+  size_t count = 0;
+  OK(kbt_verify(sampler, &matrix, draft, NULL, 0, NULL, tokens, &count));
+  EXPECT(count == 3 && tokens[0] == 0 && tokens[1] == 1 && tokens[2] == 2);
+  OK(kbt_verify(sampler, &matrix, draft, masks, 1, logprobs, tokens, &count));
+  EXPECT(count == 2 && tokens[1] == 2 && logprobs[0].rank == 1 && logprobs[1].rank == 2);
+  logprobs[2].scale = KBT_SCALE_FINAL;
+  REFUSED(kbt_verify(sampler, &matrix, draft, NULL, 0, logprobs, tokens, &count), "different");
+  REFUSED(kbt_verify(sampler, &matrix, NULL, NULL, 0, NULL, tokens, &count), "draft is null");
+  kbt_sampler_free(sampler);
+}
+
+/* Two ranks in turn: the first leaves its message and gives up, and the second hears both. */
+static char left[4096];
+static int Leave(void* context, const void* mine, size_t size, void* all) {
+  (void)context, (void)all;
+  memcpy(left, mine, size);
+  return 7;
+}
+static int HearBoth(void* context, const void* mine, size_t size, void* all) {
+  (void)context;
+  memcpy(all, left, size);
+  memcpy((char*)all + size, mine, size);
+  return 0;
+}
+
+static void TestShards(void) {
+  const kbt_matrix low = {.logits = kLogits, .rows = 1, .columns = 1};
+  const kbt_matrix high = {.logits = kLogits + 1, .rows = 1, .columns = 2};
+  kbt_shard first = {.offset = 0, .ranks = 2, .all_gather = Leave};
+  const kbt_shard second = {.offset = 1, .ranks = 2, .all_gather = HearBoth};
+  kbt_slot slot = {.sampler = Make("{\"temperature\": 1.7, \"seed\": 587024679}")};
+  for (const char* digit = "001102000100"; *digit != '\0'; ++digit) {
+    FAILS(kbt_sample_shards(&low, &slot, &first), KBT_INTERNAL, "all_gather returned 7");
+    OK(kbt_sample_shards(&high, &slot, &second));
+    EXPECT(slot.token == *digit - '0');
+  }
+  first.failure = "the model crashed";
+  EXPECT(kbt_sample_shards(&low, &slot, &first) != KBT_OK);
+  OK(kbt_sample_shards(&high, &slot, &second));
+  EXPECT(slot.token == -1 && strcmp(slot.error, "rank 0: the model crashed") == 0);
+  REFUSED(kbt_sample_shards(&low, &slot, NULL), "null");
+  kbt_sampler_free(slot.sampler);
+}
+
 int main(void) {
   TestHistory();
   TestMasksListsAndLogprobs();
   TestVocabulary();
   TestBadInput();
+  TestBatch();
+  TestVerify();
+  TestShards();
   printf("kbt %s on %s: %d failures\n", kbt_version(), kbt_simd_target(), failures);
   return failures != 0;
 }

@@ -3,7 +3,6 @@
 #include "sampler/internal/reference.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <numeric>
 #include <optional>
 
@@ -15,12 +14,6 @@ namespace kbt::testing {
 namespace {
 
 using internal::Reference;
-
-// KBT_CASES=100 runs a hundred times as many.
-uint64_t Cases(uint64_t usual) {
-  const char* factor = std::getenv("KBT_CASES");
-  return usual * (factor ? std::strtoull(factor, nullptr, 10) : 1);
-}
 
 struct Case {
   TypedRow row;

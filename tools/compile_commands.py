@@ -26,6 +26,7 @@ def main(prefix: str) -> None:
     ]
     # The output base has every external folder; the execution root only those of the last build.
     base = bazel("info", "output_base").strip()
+    bazel("build", *bazel("query", "kind(kbt_unit, //...)").split())
     entries = {}
     for action in json.loads(
         bazel("aquery", "--build_manual_tests", "--output=jsonproto", "mnemonic(CppCompile, //...)")

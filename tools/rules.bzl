@@ -5,17 +5,41 @@ load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 # Edits round once per operation, and a fused multiply-add would change tokens.
 _COPTS = ["-ffp-contract=off", "-std=c++20"]
 
-def kbt_library(name, copts = [], **kwargs):
-    cc_library(name = name, copts = _COPTS + copts, **kwargs)
+def _unit_impl(ctx):
+    unit = ctx.actions.declare_file(ctx.label.name + ".cc")
+    line = '#include "%s/%s"  // NOLINT(bugprone-suspicious-include)\n'
+    ctx.actions.write(unit, "".join([line % (ctx.label.package, src) for src in ctx.attr.parts]))
+    return DefaultInfo(files = depset([unit]))
 
-def kbt_binary(name, copts = [], **kwargs):
-    cc_binary(name = name, copts = _COPTS + copts, **kwargs)
+kbt_unit = rule(_unit_impl, attrs = {"parts": attr.string_list()})
+
+def _as_one_unit(name, srcs):
+    """Joins a target's sources, which would each spend most of their time on the same headers.
+
+    Returns the new `srcs`, and the files that it includes.
+    """
+    parts = [src for src in srcs if src.endswith(".cc")]
+    if len(parts) < 2:
+        return srcs, []
+    kbt_unit(name = name + "_unit", parts = parts)
+    return [name + "_unit"] + [src for src in srcs if src not in parts], parts
+
+def kbt_library(name, srcs = [], copts = [], textual_hdrs = [], **kwargs):
+    srcs, parts = _as_one_unit(name, srcs)
+    cc_library(name = name, srcs = srcs, textual_hdrs = textual_hdrs + parts, copts = _COPTS + copts, **kwargs)
+
+def kbt_binary(name, srcs, copts = [], deps = [], **kwargs):
+    srcs, parts = _as_one_unit(name, srcs)
+    if parts:
+        cc_library(name = name + "_parts", textual_hdrs = parts)
+        deps = deps + [name + "_parts"]
+    cc_binary(name = name, srcs = srcs, copts = _COPTS + copts, deps = deps, **kwargs)
 
 def kbt_test(name, deps = [], size = "small", **kwargs):
     cc_test(
         name = name,
         srcs = [name + ".cc"],
-        copts = _COPTS,
+        copts = _COPTS + ["-O0"],  # Halves the build. The code under test is still optimised.
         size = size,
         deps = deps + ["@googletest//:gtest_main"],
         **kwargs

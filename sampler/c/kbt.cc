@@ -1,62 +1,23 @@
 #include "sampler/c/kbt.h"
 
 #include <algorithm>
-#include <exception>
 #include <initializer_list>
 #include <memory>
-#include <new>
 #include <string>
 #include <utility>
 
+#include "sampler/c/boundary.h"
 #include "sampler/dialects.h"
 #include "sampler/internal/status.h"
 #include "sampler/sampler.h"
 #include "sampler/simd.h"
 #include "sampler/version.h"
 
-struct kbt_vocab : kbt::Vocabulary {};
-struct kbt_sampler : kbt::Sampler {};
-
 namespace {
 
+using kbt::internal::Guard;
+using kbt::internal::Needed;
 using kbt::internal::Refuse;
-
-thread_local char last_error[512];  // Not a string, since out of memory must be reportable.
-
-kbt_status Fail(kbt_status code, std::string_view message) {
-  last_error[message.copy(last_error, sizeof(last_error) - 1)] = '\0';
-  return code;
-}
-
-struct Needed {
-  const char* name;
-  const void* pointer;
-  size_t count = 1;
-};
-
-// Every entry point goes through here.
-template <class Body>
-kbt_status Guard(std::initializer_list<Needed> pointers, Body body) noexcept {
-  try {
-    for (const auto& [name, pointer, count] : pointers) {
-      if (pointer == nullptr && count > 0)
-        return Fail(KBT_BAD_ARGUMENT, absl::StrCat(name, " is null"));
-    }
-    const absl::Status status = body();
-    if (status.ok()) return KBT_OK;
-    const absl::StatusCode code = status.code();
-    return Fail(code == kbt::kBadLogit      ? KBT_BAD_LOGIT
-                : code == kbt::kNoCandidate ? KBT_NO_CANDIDATE
-                                            : KBT_BAD_ARGUMENT,
-                status.message());
-  } catch (const std::bad_alloc&) {
-    return Fail(KBT_OUT_OF_MEMORY, "out of memory");
-  } catch (const std::exception& error) {
-    return Fail(KBT_INTERNAL, error.what());
-  } catch (...) {
-    return Fail(KBT_INTERNAL, "the tokenize callback threw");
-  }
-}
 
 absl::StatusOr<kbt::Options> Read(const char* json, const char* dialect_name,
                                   const kbt_vocab* vocab) {
@@ -66,35 +27,20 @@ absl::StatusOr<kbt::Options> Read(const char* json, const char* dialect_name,
 }
 
 absl::StatusOr<std::pair<kbt::Logits, kbt::Mask>> Open(const kbt_row& row) {
-  if (row.dtype < KBT_F32 || row.dtype > KBT_BF16)
-    return Refuse("dtype ", row.dtype, " is unknown");
-  if (row.mask == nullptr && row.mask_words > 0)
-    return Refuse("mask is null, but mask_words is not 0");
-  const kbt::Logits values(row.logits, row.size, static_cast<kbt::DType>(row.dtype));
-  return std::pair(row.ids ? kbt::Logits::ShortList({row.ids, row.size}, values) : values,
-                   row.mask ? kbt::Mask({row.mask, row.mask_words}) : std::nullopt);
+  KBT_ASSIGN_OR_RETURN(const kbt::DType type, kbt::internal::TypeOf(row.dtype));
+  KBT_ASSIGN_OR_RETURN(const kbt::Mask mask, kbt::internal::MaskOf(row.mask, row.mask_words));
+  const kbt::Logits values(row.logits, row.size, type);
+  return std::pair(row.ids ? kbt::Logits::ShortList({row.ids, row.size}, values) : values, mask);
 }
 
 absl::StatusOr<kbt::Token> Peek(kbt::Sampler& sampler, const kbt_row& row, kbt_logprobs* out) {
   KBT_ASSIGN_OR_RETURN(const auto opened, Open(row));
   if (out == nullptr) return sampler.Peek(opened.first, opened.second);
-  if (out->scale < KBT_SCALE_RAW || out->scale > KBT_SCALE_FINAL)
-    return Refuse("scale ", out->scale, " is unknown");
-  if ((out->top > 0 && !(out->top_ids && out->top_logprobs)) ||
-      (out->named > 0 && !(out->named_ids && out->named_logprobs))) {
-    return Refuse("an array of the logprobs is null");
-  }
+  KBT_ASSIGN_OR_RETURN(const kbt::LogprobRequest request, kbt::internal::RequestOf(*out));
   thread_local kbt::Logprobs found;
-  const kbt::LogprobRequest request = {
-      static_cast<kbt::Scale>(out->scale), out->top, {out->named_ids, out->named}};
   KBT_ASSIGN_OR_RETURN(const kbt::Token token,
                        sampler.Peek(opened.first, opened.second, request, found));
-  std::ranges::transform(found.top, out->top_ids, &kbt::TokenLogprob::id);
-  std::ranges::transform(found.top, out->top_logprobs, &kbt::TokenLogprob::logprob);
-  std::ranges::transform(found.named, out->named_logprobs, &kbt::TokenLogprob::logprob);
-  out->logprob = found.drawn.logprob;
-  out->rank = found.rank;
-  out->top_count = found.top.size();
+  kbt::internal::CopyOut(found, *out);
   return token;
 }
 
@@ -128,11 +74,10 @@ kbt_status Lend(const kbt_sampler* sampler,
 
 }  // namespace
 
-const char* kbt_last_error() { return last_error; }
+const char* kbt_last_error() { return kbt::internal::last_error; }
 const char* kbt_version() { return kbt::kVersion; }
-const char* kbt_simd_target() {
-  return kbt::SimdTarget().data();
-}  // NOLINT(bugprone-suspicious-stringview-data-usage): a literal.
+// NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it views a literal.
+const char* kbt_simd_target() { return kbt::SimdTarget().data(); }
 
 kbt_status kbt_vocab_create(const char* const* texts, const size_t* lengths, size_t count,
                             const int32_t* end_ids, size_t end_count, kbt_tokenize_fn tokenize,

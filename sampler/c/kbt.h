@@ -35,7 +35,7 @@ enum {
   KBT_BAD_LOGIT = 2,     /* NaN or +inf in a live token. */
   KBT_NO_CANDIDATE = 3,  /* Every token is -inf, masked out or banned. */
   KBT_OUT_OF_MEMORY = 4, /* The one failure after which a sampler is only fit to be freed. */
-  KBT_INTERNAL = 5       /* A fault in kbt, or in the system under it. */
+  KBT_INTERNAL = 5       /* A fault in kbt, in a callback, or in the system under it. */
 };
 
 enum { KBT_F32 = 0, KBT_F16 = 1, KBT_BF16 = 2 };
@@ -82,11 +82,10 @@ KBT_API kbt_status kbt_set_options(kbt_sampler* sampler, const char* options, co
 typedef struct kbt_row {
   const void* logits;
   size_t size;
-  int32_t dtype;      /* KBT_F32, KBT_F16 or KBT_BF16. */
-  const int32_t* ids; /* Null, or for a short list the token of each logit. */
-  const uint32_t*
-      mask;          /* Null, or a grammar's bitmask: bit t % 32 of word t / 32 allows token t. */
-  size_t mask_words; /* Tokens beyond the mask are dead. */
+  int32_t dtype;        /* KBT_F32, KBT_F16 or KBT_BF16. */
+  const int32_t* ids;   /* Null, or for a short list the token of each logit. */
+  const uint32_t* mask; /* Null, or a bitmask: bit t % 32 of word t / 32 allows token t. */
+  size_t mask_words;    /* Tokens beyond the mask are dead. */
 } kbt_row;
 
 typedef struct kbt_logprobs {
@@ -130,6 +129,62 @@ KBT_API kbt_status kbt_get_output(const kbt_sampler* sampler, const int32_t** id
 
 /* The options in kbt's dialect. Valid until this thread next calls this function. */
 KBT_API kbt_status kbt_get_options(const kbt_sampler* sampler, const char** json);
+
+/* Serving. sampler/batch.h, sampler/shards.h and docs/serving.md have the details. */
+
+typedef struct kbt_matrix {
+  const void* logits;
+  size_t rows;
+  size_t columns;
+  int32_t dtype;
+  size_t stride; /* In logits, from one row to the next; 0 stands for `columns`. */
+} kbt_matrix;
+
+/* One row's part in a batch. */
+typedef struct kbt_slot {
+  kbt_sampler* sampler;
+  const uint32_t* mask; /* As in kbt_row. */
+  size_t mask_words;
+  kbt_logprobs* logprobs; /* May be null. */
+
+  /* Set by the call. A row that fails has the token -1, and its sampler is as it was. */
+  int32_t token;
+  kbt_status status;
+  const char* error; /* Empty on success. Valid until this thread's next batch. */
+} kbt_slot;
+
+/* Runs task(work, i) once for each i below `count`, on any threads, and waits for them all. */
+typedef void (*kbt_executor_fn)(void* context, size_t count, void (*task)(void* work, size_t i),
+                                void* work);
+
+/* Samples each row with its slot; `executor` may be null. KBT_OK says that the batch ran, so look
+ * at the status of every slot. */
+KBT_API kbt_status kbt_sample_batch(const kbt_matrix* matrix, kbt_slot* slots,
+                                    kbt_executor_fn executor, void* context);
+
+/* Speculative decoding: samples row after row while `draft`, which has one token fewer than there
+ * are rows, agrees. Writes the `count` tokens emitted. `tokens` has room for one a row. So has
+ * `logprobs`, whose requests must be equal, unless it is null. `masks` is null, or has `mask_words`
+ * words for each row. */
+KBT_API kbt_status kbt_verify(kbt_sampler* sampler, const kbt_matrix* matrix, const int32_t* draft,
+                              const uint32_t* masks, size_t mask_words, kbt_logprobs* logprobs,
+                              int32_t* tokens, size_t* count);
+
+/* Fills `all` with the `size` bytes of every rank's `mine`, as MPI_Allgather does; 0 if it could.
+ */
+typedef int (*kbt_all_gather_fn)(void* context, const void* mine, size_t size, void* all);
+
+typedef struct kbt_shard {
+  size_t offset; /* The id of this rank's first column. */
+  size_t ranks;
+  kbt_all_gather_fn all_gather;
+  void* context;
+  const char* failure; /* Null, or why this rank has no logits to give. It reaches every rank. */
+} kbt_shard;
+
+/* As kbt_sample_batch, for one rank's columns of a vocabulary that is split over several. */
+KBT_API kbt_status kbt_sample_shards(const kbt_matrix* matrix, kbt_slot* slots,
+                                     const kbt_shard* shard);
 
 #ifdef __cplusplus
 }

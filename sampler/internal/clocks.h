@@ -55,6 +55,14 @@ class Clocks {
         block_key_(Word(key_, 0)),
         token_key_(Word(key_, 1)) {}
 
+  // The same clocks, for ids that count from `base`, a multiple of kBlock.
+  Clocks From(size_t base) const {
+    Clocks shifted = *this;
+    shifted.block_key_ += kGamma * (base / kBlock);
+    shifted.token_key_ += kGamma * base;
+    return shifted;
+  }
+
   uint64_t key() const { return key_; }
   uint64_t block_key() const { return block_key_; }
   uint64_t BlockWord(size_t block) const { return Word(block_key_, block); }

@@ -1,11 +1,13 @@
 #include "sampler/internal/option_table.h"
 
 #include <algorithm>
+#include <bit>
 #include <iterator>
 #include <ranges>
 #include <type_traits>
 
 #include "absl/strings/str_cat.h"
+#include "sampler/internal/clocks.h"
 #include "sampler/internal/rank.h"
 #include "sampler/internal/status.h"
 
@@ -144,6 +146,25 @@ void ForEachId(const Options& options, const Field& field, const Visit& visit) {
   std::visit([&](auto member) { ForEachId(options.*member, visit); }, field.member);
 }
 
+template <class T>
+uint64_t Mix(uint64_t digest, const T& value) {
+  if constexpr (std::is_same_v<T, uint64_t>) {
+    return digest;
+  } else if constexpr (std::is_same_v<T, double>) {
+    return Word(digest, std::bit_cast<uint64_t>(value));
+  } else if constexpr (std::is_scalar_v<T>) {
+    return Word(digest, static_cast<uint64_t>(value));
+  } else if constexpr (requires { *value; }) {
+    return value ? Mix(digest, *value) : digest;
+  } else if constexpr (std::ranges::range<T>) {
+    for (const auto& item : value) digest = Mix(digest, item);
+    return Word(digest, value.size());
+  } else {
+    const auto& [tokens, bias] = value;
+    return Mix(Mix(digest, tokens), bias);
+  }
+}
+
 }  // namespace
 
 std::string Bounds::ToString() const {
@@ -182,6 +203,14 @@ absl::Status CheckIds(const Options& options, size_t vocab_size) {
     });
   }
   return status;
+}
+
+uint64_t Digest(const Options& options) {
+  uint64_t digest = 0;
+  for (const Field& field : kFields) {
+    std::visit([&](auto member) { digest = Mix(Word(digest, 0), options.*member); }, field.member);
+  }
+  return digest;
 }
 
 Token HighestId(const Options& options) {

@@ -65,6 +65,9 @@ inline size_t IdLimit(const Options& options) {
 // Refuses a token id, in any option, that is negative or not below `vocab_size`.
 absl::Status CheckIds(const Options& options, size_t vocab_size);
 
+// A hash of all but the seed and the sequence, the same in every process.
+uint64_t Digest(const Options& options);
+
 // The highest token id in any option, or -1.
 Token HighestId(const Options& options);
 

@@ -3,6 +3,7 @@
 #ifndef KBT_SAMPLER_INTERNAL_RANK_H_
 #define KBT_SAMPLER_INTERNAL_RANK_H_
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -42,6 +43,15 @@ constexpr Entry Later(Entry a, Entry b) { return RanksBefore(a, b) ? b : a; }
 constexpr Entry BeforeAll(float logit) { return {logit, -1}; }
 constexpr Entry AfterAll(float logit) { return {logit, std::numeric_limits<Token>::max()}; }
 inline constexpr Entry kLastRank = AfterAll(std::numeric_limits<float>::lowest());
+
+constexpr Entry JustBefore(Entry token) { return {token.logit, token.id - 1}; }
+
+// The place after the last logit that is within this gap, which is not positive, of the top.
+inline Entry FloorAtGap(float top, double gap) {
+  const double floor = std::clamp<double>(top + gap, kLastRank.logit, top);
+  const auto nearest = static_cast<float>(floor);
+  return nearest < floor ? BeforeAll(nearest) : AfterAll(nearest);
+}
 
 // Consecutive ranks, both ends included.
 struct Range {

@@ -15,20 +15,30 @@ absl::Status CheckRow(Logits logits) {
   return absl::OkStatus();
 }
 
+absl::Status CheckLength(size_t size, size_t vocab_size) {
+  if (size < vocab_size) {
+    return Refuse("the row has ", size, " logits, fewer than vocab_size ", vocab_size);
+  }
+  if (vocab_size == 0 && size > kMaxVocabSize) {
+    return Refuse("the row has ", size, " logits; the limit is ", kMaxVocabSize);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status NoCandidate() {
+  return {kNoCandidate, "no_candidate: every token is -inf, masked out or banned"};
+}
+
 absl::Status Row::Load(Logits logits, size_t vocab_size, Mask mask, Mask second_mask) {
   KBT_RETURN_IF_ERROR(CheckRow(logits));
   view_ = {.data = logits.data(), .type = logits.type(), .size = logits.size()};
+  base_ = 0;
   if (logits.ids()) {
     vocab_size_ = vocab_size > 0 ? vocab_size : kMaxVocabSize;
     KBT_RETURN_IF_ERROR(Scatter(logits));
   } else {
     view_.size = vocab_size_ = vocab_size > 0 ? vocab_size : logits.size();
-    if (logits.size() < vocab_size) {
-      return Refuse("the row has ", logits.size(), " logits, fewer than vocab_size ", vocab_size);
-    }
-    if (view_.size > kMaxVocabSize) {
-      return Refuse("the row has ", view_.size, " logits; the limit is ", kMaxVocabSize);
-    }
+    KBT_RETURN_IF_ERROR(CheckLength(logits.size(), vocab_size));
   }
   edits_.Fit(view_.size);
   edited_.Fit(view_.size / 32);
@@ -39,6 +49,27 @@ absl::Status Row::Load(Logits logits, size_t vocab_size, Mask mask, Mask second_
   if (mask) Restrict(*mask);
   if (second_mask) Restrict(*second_mask);
   clean_ = ActiveKernels().scan(view_);
+  return absl::OkStatus();
+}
+
+// Clocks come in blocks, so a slice that starts inside one is copied behind some dead tokens.
+absl::Status Row::LoadSlice(Logits slice, size_t offset, Mask mask, Mask second_mask) {
+  KBT_RETURN_IF_ERROR(CheckRow(slice));
+  const size_t lead = offset % kBlock;
+  if (lead > 0) {
+    const size_t width = slice.type() == DType::kFloat32 ? 4 : 2;
+    const uint16_t narrow = slice.type() == DType::kFloat16 ? 0xFC00 : 0xFF80;
+    const void* dead = width == 4 ? static_cast<const void*>(&kDead) : &narrow;
+    auto* padded = reinterpret_cast<char*>(padded_.Fit(2 * (lead + slice.size())));
+    for (size_t i = 0; i < lead; ++i) std::memcpy(padded + i * width, dead, width);
+    std::memcpy(padded + lead * width, slice.data(), slice.size() * width);
+    slice = {padded, lead + slice.size(), slice.type()};
+  }
+  for (Mask* m : {&mask, &second_mask}) {
+    if (*m) *m = (*m)->subspan(std::min((*m)->size(), (offset - lead) / 32));
+  }
+  KBT_RETURN_IF_ERROR(Load(slice, 0, mask, second_mask));
+  base_ = static_cast<Token>(offset - lead);
   return absl::OkStatus();
 }
 
@@ -82,6 +113,11 @@ void Row::BeginEdits() {
 }
 
 absl::Status Row::Finish() {
+  KBT_RETURN_IF_ERROR(FindBest());
+  return best_.logit == kDead ? NoCandidate() : absl::OkStatus();
+}
+
+absl::Status Row::FindBest() {
   const Kernels& kernels = ActiveKernels();
   // What the scan objected to may since have been banned, so look at every block again.
   for (size_t block = 0; (view_.edited || !clean_) && block < view_.blocks(); ++block) {
@@ -90,16 +126,13 @@ absl::Status Row::Finish() {
     if (!(view_.tops[block] < INFINITY)) return FindBadLogit(block);
   }
   best_ = kernels.best(view_);
-  if (best_.logit == kDead) {
-    return absl::Status(kNoCandidate, "no_candidate: every token is -inf, masked out or banned");
-  }
   return absl::OkStatus();
 }
 
 absl::Status Row::FindBadLogit(size_t block) const {
-  auto id = static_cast<Token>(block * kBlock);
+  Token id = base_ + static_cast<Token>(block * kBlock);
   while (At(id) < INFINITY) ++id;
-  const bool edited = view_.edited && Has(view_.edited, id);
+  const bool edited = view_.edited && Has(view_.edited, id - base_);
   return absl::Status(
       kBadLogit, absl::StrCat("bad_logit: token ", id, std::isnan(At(id)) ? " is NaN" : " is +inf",
                               edited ? " after its edits" : ""));

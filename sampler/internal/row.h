@@ -18,6 +18,8 @@ namespace kbt::internal {
 
 // Whether the view can be read at all.
 absl::Status CheckRow(Logits logits);
+absl::Status CheckLength(size_t size, size_t vocab_size);  // A `vocab_size` of 0 takes any.
+absl::Status NoCandidate();
 
 // Load, then any edits, then Finish. The row is never copied: an edit goes to the same position of
 // a scratch row, and a bitmap says where to look.
@@ -27,6 +29,9 @@ class Row {
   absl::Status Load(Logits logits, size_t vocab_size = 0, Mask mask = std::nullopt,
                     Mask second_mask = std::nullopt);
 
+  // A shard's part of a row, whose first id is `offset`. The masks are over the whole row.
+  absl::Status LoadSlice(Logits slice, size_t offset, Mask mask, Mask second_mask);
+
   // Replaces a live token's logit z with change(z).
   template <class Change>
   void Edit(Token id, Change change) {
@@ -34,7 +39,7 @@ class Row {
     if (before == kDead) return;
     const float after = change(before);
     if (!view_.edited) BeginEdits();
-    const auto at = static_cast<size_t>(id);
+    const auto at = static_cast<size_t>(id - base_);
     edits_[at] = after;
     edited_[at / 32] |= 1u << at % 32;
     // Most edits leave their block's top alone. NaN fails both tests.
@@ -48,10 +53,11 @@ class Row {
 
   // Fails with kBadLogit or kNoCandidate.
   absl::Status Finish();
+  absl::Status FindBest();  // As Finish, but content with a best logit of kDead.
 
   // The edited logit of any id that is not negative; kDead if the token is dead.
   float At(Token id) const {
-    const auto at = static_cast<size_t>(id);
+    const auto at = static_cast<size_t>(id - base_);
     if (at >= view_.size || (view_.alive && !Has(view_.alive, at))) return kDead;
     if (view_.edited && Has(view_.edited, at)) return edits_[at];
     if (view_.type != DType::kFloat32) return Logits(view_.data, view_.size, view_.type)[at];
@@ -65,6 +71,7 @@ class Row {
   bool is_masked_or_edited() const { return masked_ || view_.edited; }
   const RowView& view() const { return view_; }
   Entry best() const { return best_; }
+  Token base() const { return base_; }  // What view() and best() count ids from; 0 but in a slice.
 
  private:
   static bool Has(const uint32_t* bitmap, size_t at) {
@@ -78,6 +85,7 @@ class Row {
 
   RowView view_;
   size_t vocab_size_ = 0;
+  Token base_ = 0;
   bool masked_ = false;
   bool clean_ = false;  // The scan saw no NaN or +inf.
   Entry best_ = {};
@@ -85,6 +93,7 @@ class Row {
   Buffer<uint32_t> alive_;
   Buffer<uint32_t> edited_;
   Buffer<float> edits_;
+  Buffer<uint16_t> padded_;
   Buffer<uint16_t> stale_;  // Blocks whose top needs another look. Bytes would alias every field.
 };
 

@@ -8,6 +8,8 @@
 #include <optional>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "sampler/internal/clocks.h"
 #include "sampler/internal/edits.h"
 #include "sampler/internal/formulas.h"
 #include "sampler/internal/history.h"
@@ -28,9 +30,18 @@ struct Sequence {
   static Sequence& Of(Sampler& sampler);
   static const Sequence& Of(const Sampler& sampler);
 
+  Clocks clocks() const { return {seed, options.sequence, history.digest()}; }
+
+  // Without a vocab_size, only a row tells how large the vocabulary is.
+  absl::Status CheckIdsFit(size_t vocab_size) const;
+
+  // Equal for sequences whose seed, history and options are.
+  uint64_t Fingerprint();
+
   Options options;
   std::vector<Stage> stages;  // Those that are on, in order.
   Token highest_option_id = -1;
+  std::optional<uint64_t> options_digest;  // Made when first needed.
   uint64_t seed = 0;
   History history;
   Editor editor;

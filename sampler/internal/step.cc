@@ -12,7 +12,7 @@ namespace kbt::internal {
 Step::Step(const Sequence& sequence, Logits logits)
     : sequence_(sequence),
       logits_(logits),
-      clocks_(sequence.seed, sequence.options.sequence, sequence.history.digest()),
+      clocks_(sequence.clocks()),
       space_(Workspace::OfThisThread()),
       window_(space_.window),
       raced_row_(&space_.row) {}
@@ -24,22 +24,11 @@ absl::Status Step::Edit(Mask mask) {
   }
   KBT_RETURN_IF_ERROR(
       space_.row.Load(logits_, options.vocab_size, mask, sequence_.editor.allowed()));
-  KBT_RETURN_IF_ERROR(CheckIdsFit());
+  KBT_RETURN_IF_ERROR(sequence_.CheckIdsFit(space_.row.vocab_size()));
   sequence_.editor.Apply(options, sequence_.history, space_.repeats, space_.row);
   KBT_RETURN_IF_ERROR(space_.row.Finish());
   window_.Open(space_.row);
   return absl::OkStatus();
-}
-
-// Without a vocab_size, only the row tells how large the vocabulary is.
-absl::Status Step::CheckIdsFit() const {
-  const size_t vocab_size = space_.row.vocab_size();
-  if (sequence_.highest_option_id >= static_cast<Token>(vocab_size)) {
-    return CheckIds(sequence_.options, vocab_size);
-  }
-  if (sequence_.history.ceiling() < static_cast<Token>(vocab_size)) return absl::OkStatus();
-  KBT_RETURN_IF_ERROR(CheckEachId(sequence_.history.prompt(), vocab_size, "the prompt"));
-  return CheckEachId(sequence_.history.output(), vocab_size, "the output");
 }
 
 void Step::Run(Stage stage) {
@@ -124,7 +113,7 @@ absl::Status Step::Report(Token drawn, const LogprobRequest& request, Logprobs& 
     window_.Open(*row);
   }
 
-  logprobs.rank = 1 + window_.CountThrough({row->At(drawn), drawn - 1});
+  logprobs.rank = 1 + window_.CountThrough(JustBefore({row->At(drawn), drawn}));
   if (request.scale == Scale::kTempered) window_.SetTemperature(temperature_);
   const Normaliser normaliser = Normalise();
   const auto score = [&](Token id) {

@@ -30,7 +30,6 @@ class Step {
   absl::Status Report(Token drawn, const LogprobRequest& request, Logprobs& logprobs);
 
  private:
-  absl::Status CheckIdsFit() const;
   void Run(Stage stage);
   absl::Status RewriteForAdaptiveP();
 

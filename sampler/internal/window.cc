@@ -38,12 +38,6 @@ void Window::Open(const Row& row) {
   head_.Fit(row_.size);
 }
 
-Entry Window::FloorAtGap(double gap) const {
-  const double floor = std::clamp<double>(top().logit + gap, kLastRank.logit, top().logit);
-  const auto nearest = static_cast<float>(floor);
-  return nearest < floor ? BeforeAll(nearest) : AfterAll(nearest);
-}
-
 bool Window::Contains(Entry token) {
   Settle();
   return range_.Contains(token);
@@ -296,7 +290,7 @@ Entry Window::Race(const Clocks& clocks) {
     if (verdict == Verdict::kInside || (verdict == Verdict::kTooClose && Contains(winner))) {
       return winner;
     }
-    KeepThrough({winner.logit, winner.id - 1});
+    KeepThrough(JustBefore(winner));
   }
   return top();
 }

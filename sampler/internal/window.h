@@ -34,7 +34,7 @@ class Window {
 
   // The place after the last token with at least this level, or within this gap of the top.
   Entry FloorAtLevel(double level) const { return FloorAtGap(level * temperature_); }
-  Entry FloorAtGap(double gap) const;
+  Entry FloorAtGap(double gap) const { return internal::FloorAtGap(top().logit, gap); }
 
   // Queries.
   bool Contains(Entry token);

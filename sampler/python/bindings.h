@@ -36,6 +36,9 @@ struct Failure : std::exception {
   absl::Status status;
 };
 
+// An instance of that subclass.
+nb::object ErrorOf(const absl::Status& status);
+
 inline void Take(const absl::Status& status) {
   if (!status.ok()) throw Failure(status);
 }
@@ -73,6 +76,9 @@ class Rows {
   }
   std::vector<Logits> All() const;
   Logits One() const;  // Refuses several.
+  LogitMatrix matrix() const {
+    return {data_, count_, length_, type_, row_bytes_ / (type_ == DType::kFloat32 ? 4 : 2)};
+  }
 
  private:
   void Copy(size_t width);
@@ -110,6 +116,10 @@ NumPy<T> ToNumPy(std::vector<T> values) {
   auto* owned = new std::vector<T>(std::move(values));
   const nb::capsule owner(owned, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
   return NumPy<T>(owned->data(), {owned->size()}, owner);
+}
+
+inline nb::object Decode(std::string_view utf8) {
+  return nb::bytes(utf8.data(), utf8.size()).attr("decode")("utf-8", "replace");
 }
 
 // Calls a function of kbt/_convert.py.

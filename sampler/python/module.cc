@@ -6,19 +6,24 @@
 #include "sampler/version.h"
 
 namespace kbt::python {
+
+nb::object ErrorOf(const absl::Status& status) {
+  const absl::StatusCode code = status.code();
+  const char* name = code == kBadLogit      ? "BadLogit"
+                     : code == kNoCandidate ? "NoCandidate"
+                     : code == kNoSolution  ? "NoSolution"
+                                            : "BadArgument";
+  return nb::module_::import_("kbt._errors").attr(name)(Decode(status.message()));
+}
+
 namespace {
 
 void Translate(const std::exception_ptr& thrown, void*) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Failure& failure) {
-    const absl::StatusCode code = failure.status.code();
-    const char* name = code == kBadLogit      ? "BadLogit"
-                       : code == kNoCandidate ? "NoCandidate"
-                       : code == kNoSolution  ? "NoSolution"
-                                              : "BadArgument";
-    const nb::object type = nb::module_::import_("kbt._errors").attr(name);
-    PyErr_Format(type.ptr(), "%s", std::string(failure.status.message()).c_str());
+    const nb::object error = ErrorOf(failure.status);
+    PyErr_SetObject(error.type().ptr(), error.ptr());
   }
 }
 

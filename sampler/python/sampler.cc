@@ -2,39 +2,14 @@
 
 #include "sampler/sampler.h"
 
-#include <mutex>
-
 #include "sampler/dialects.h"
 #include "sampler/internal/status.h"
 #include "sampler/python/bindings.h"
+#include "sampler/python/shared.h"
 #include "sampler/saved.h"
 
 namespace kbt::python {
 namespace {
-
-// Some calls release the GIL, so Python's threads take turns here.
-class Shared {
- public:
-  explicit Shared(Sampler sampler) : sampler_(std::move(sampler)) {}
-
-  // `work` must not touch Python.
-  template <class Work>
-  auto With(Work work) {
-    if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) return work(sampler_);
-    return WithoutGil(work);
-  }
-
-  template <class Work>
-  auto WithoutGil(Work work) {
-    const nb::gil_scoped_release release;
-    const std::lock_guard lock(mutex_);
-    return work(sampler_);
-  }
-
- private:
-  std::mutex mutex_;
-  Sampler sampler_;
-};
 
 // The arguments that every draw takes.
 class Inputs {
@@ -63,9 +38,7 @@ Options Read(nb::handle request, std::string_view dialect = "kbt", nb::handle wo
     vocabulary.end_of_generation = ToIds(words.attr("end_of_generation"), "end_of_generation");
     if (const nb::object tokenize = words.attr("tokenize"); !tokenize.is_none()) {
       vocabulary.tokenize = [=](std::string_view text) {
-        return ToIds(
-            tokenize(nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace")),
-            "tokenize's result");
+        return ToIds(tokenize(Decode(text)), "tokenize's result");
       };
     }
   }
@@ -94,10 +67,9 @@ template <bool kRecord>
 Logprobs DrawWithLogprobs(Shared& self, const ArrayLike& logits, const MaybeArray& mask,
                           const MaybeArray& ids, int64_t top, const MaybeArray& named,
                           std::string_view scale) {
-  if (top < 0) throw Failure(internal::Refuse("top must be at least 0; got ", top));
   const Inputs in(logits, mask, ids);
-  const std::vector<Token> named_ids = named ? ToIds(*named, "named") : std::vector<Token>();
-  const LogprobRequest request = {Take(ScaleNamed(scale)), static_cast<size_t>(top), named_ids};
+  const OwnedRequest asked(top, named, scale);
+  const LogprobRequest request = asked.view();
   Logprobs out;
   Take(self.WithoutGil([&](Sampler& s) {
     return kRecord ? s.Sample(in.logits(), in.mask(), request, out)
@@ -270,6 +242,7 @@ void BindSampler(nb::module_& module) {
            [](Shared& self, std::string_view saved) { new (&self) Shared(Take(Load(saved))); });
   BindDraws(sampler);
   BindHistory(sampler);
+  BindServing(module, sampler);
 }
 
 }  // namespace kbt::python

@@ -2,10 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <numeric>
 #include <utility>
 
 namespace kbt::testing {
+
+uint64_t Cases(uint64_t usual) {
+  const char* factor = std::getenv("KBT_CASES");
+  return static_cast<uint64_t>(static_cast<double>(usual) *
+                               (factor ? std::strtod(factor, nullptr) : 1));
+}
 
 Options RandomStages(Dice& dice, double chance) {
   // Round values land exactly on thresholds in tied rows.

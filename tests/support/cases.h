@@ -13,6 +13,9 @@
 
 namespace kbt::testing {
 
+// KBT_CASES=100 in the environment asks for a hundred times the usual number, and 0.1 for a tenth.
+uint64_t Cases(uint64_t usual);
+
 // Valid, with a seed. Each stage is on with about this chance, and they come in any order.
 Options RandomStages(Dice& dice, double chance);
 

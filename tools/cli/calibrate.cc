@@ -99,7 +99,7 @@ absl::Status FitPlatt(const Arguments& arguments, io::Rows& rows, const std::str
       best.before, best.after);
 }
 
-absl::Status Run(const Arguments& arguments) {
+absl::Status RunCalibrate(const Arguments& arguments) {
   KBT_ASSIGN_OR_RETURN(const std::string path, arguments.Required("--labels"));
   KBT_ASSIGN_OR_RETURN(const std::string labels, io::ReadFile(path));
   KBT_ASSIGN_OR_RETURN(io::Rows rows, LoadRows(arguments));
@@ -131,7 +131,7 @@ Command CalibrateCommand() {
           "kbt calibrate rows.npy --labels tokens.txt\n"
           "kbt calibrate rows.npy --yes 3763,3363 --no 645,1400 --labels answers.txt",
       .flags = flags,
-      .run = Run,
+      .run = RunCalibrate,
   };
 }
 

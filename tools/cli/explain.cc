@@ -77,7 +77,7 @@ absl::Status WriteExplainPage(const std::string& path, Json rows) {
   return WritePage(path, "kbt explain", kBody, data);
 }
 
-absl::Status Run(const Arguments& arguments) {
+absl::Status RunExplain(const Arguments& arguments) {
   const std::optional<std::string> page = arguments.Text("--html");
   KBT_ASSIGN_OR_RETURN(const uint64_t rungs, arguments.Count("--top", page ? 16 : 10));
   if (rungs == 0) return Refuse("--top must be at least 1");
@@ -128,7 +128,7 @@ Command ExplainCommand() {
           {"--top", "N", "The number of tokens on the ladder"},
           {"--html", "FILE", "Also writes a page with a temperature slider"},
       }),
-      .run = Run,
+      .run = RunExplain,
   };
 }
 

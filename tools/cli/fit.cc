@@ -87,7 +87,7 @@ absl::Status WriteFitPage(const std::string& path, const LogisticFit& fit, Json 
   return WritePage(path, "kbt fit", kBody, data);
 }
 
-absl::Status Run(const Arguments& arguments) {
+absl::Status RunFit(const Arguments& arguments) {
   KBT_ASSIGN_OR_RETURN(const double l2, arguments.Number("--l2", 0));
   KBT_ASSIGN_OR_RETURN(const io::Table table, LoadTable(arguments));
   if (table.columns() < 2)
@@ -146,7 +146,7 @@ Command FitCommand() {
               {"--html", "FILE", "Writes a page that draws the points and the model"},
               {"--json", "", "Prints the model and how the fit went, as JSON"},
           },
-      .run = Run,
+      .run = RunFit,
   };
 }
 

@@ -8,7 +8,7 @@
 namespace kbt::cli {
 namespace {
 
-absl::Status Run(const Arguments& arguments) {
+absl::Status RunOptions(const Arguments& arguments) {
   KBT_ASSIGN_OR_RETURN(const Settings settings, LoadSettings(arguments));
   return Print(ToJson(settings.options));
 }
@@ -23,7 +23,7 @@ Command OptionsCommand() {
           "kbt options --temperature 0.8 --top-p 0.9 > options.json\n"
           "kbt options --dialect llama.cpp --options '{\"repeat_penalty\": 1.1}'",
       .flags = SettingFlags(),
-      .run = Run,
+      .run = RunOptions,
   };
 }
 

@@ -51,7 +51,7 @@ absl::StatusOr<std::vector<size_t>> FeatureColumns(const io::Table& table,
   return columns;
 }
 
-absl::Status Run(const Arguments& arguments) {
+absl::Status RunPredict(const Arguments& arguments) {
   KBT_ASSIGN_OR_RETURN(const double temperature, arguments.Number("--temperature", 1));
   KBT_ASSIGN_OR_RETURN(const std::string path, arguments.Required("MODEL"));
   KBT_ASSIGN_OR_RETURN(const std::string json, io::ReadFile(path));
@@ -106,7 +106,7 @@ Command PredictCommand() {
               {"--temperature", "T", "Divides the weights and the bias"},
               {"--json", "", "Prints a JSON object a row"},
           },
-      .run = Run,
+      .run = RunPredict,
   };
 }
 

@@ -26,7 +26,7 @@ absl::Status PrintBars(const Distribution& kept, size_t shown, const Settings& s
                                kept.ids.size() - shown));
 }
 
-absl::Status Run(const Arguments& arguments) {
+absl::Status RunProbs(const Arguments& arguments) {
   const bool as_json = arguments.Has("--json");
   KBT_ASSIGN_OR_RETURN(const uint64_t top, arguments.Count("--top", as_json ? 0 : 20));
   KBT_ASSIGN_OR_RETURN(Job job, LoadJob(arguments));
@@ -58,7 +58,7 @@ Command ProbsCommand() {
           "kbt probs rows.npy --min-p 0.05 --vocab tokenizer.json",
       .flags = JobFlags(
           {{"--top", "N", "Lists N tokens, or all for 0. Default: 20, or all with --json"}}),
-      .run = Run,
+      .run = RunProbs,
   };
 }
 

@@ -29,7 +29,7 @@ absl::Status PrintStep(const Job& job, size_t row, Token token, const Logprobs* 
   return PrintJson(step);
 }
 
-absl::Status Run(const Arguments& arguments) {
+absl::Status RunSample(const Arguments& arguments) {
   KBT_ASSIGN_OR_RETURN(const uint64_t draws, arguments.Count("--draws", 1));
   if (draws == 0) return internal::Refuse("--draws must be at least 1");
   const bool wants_logprobs =
@@ -76,7 +76,7 @@ Command SampleCommand() {
           {"--logprob-ids", "ID,ID,...", "Also gives the logprobs of these tokens"},
           {"--scale", "NAME", "Of the logprobs: raw (the default), tempered or final"},
       }),
-      .run = Run,
+      .run = RunSample,
   };
 }
 

@@ -3,8 +3,9 @@
 >>> Sampler(temperature=0.8, top_p=0.9, seed=1).sample([3.0, 1.0, 0.2])
 0
 
-`kbt.boltzmann` explains temperature, `kbt.two_token` scores and fits yes/no choices, and
-`kbt.transformers`, imported on its own, has a drop-in for `model.generate`.
+`kbt.boltzmann` explains temperature, `kbt.two_token` scores and fits yes/no choices. Two
+modules need torch, and are imported on their own: `kbt.transformers` has a drop-in for
+`model.generate`, and `kbt.distributed` samples a vocabulary that is split over processes.
 """
 
 from kbt import boltzmann, two_token
@@ -14,6 +15,7 @@ from kbt._core import (
     Cut,
     Distribution,
     Explanation,
+    LogprobRequest,
     Logprobs,
     Sampler,
     logsumexp,
@@ -24,15 +26,18 @@ from kbt._core import (
     softmax,
 )
 from kbt._errors import BadArgument, BadLogit, Error, NoCandidate, NoSolution
+from kbt._serving import Batch, sample_batch, sample_shards
 
 __version__ = VERSION
 __all__ = [
     "BadArgument",
     "BadLogit",
+    "Batch",
     "Cut",
     "Distribution",
     "Error",
     "Explanation",
+    "LogprobRequest",
     "Logprobs",
     "NoCandidate",
     "NoSolution",
@@ -40,6 +45,8 @@ __all__ = [
     "Vocabulary",
     "boltzmann",
     "logsumexp",
+    "sample_batch",
+    "sample_shards",
     "score_tokens",
     "set_simd_target",
     "simd_target",

@@ -2,7 +2,9 @@
 
 import json
 import math
+import os
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,6 +72,23 @@ def ids(source: Any, name: str) -> NDArray[np.int32]:
 def words(source: Any, name: str) -> NDArray[np.uint32]:
     """A bitmask given as a list, of signed or unsigned words."""
     return _integers(source, name, -(2**31), 2**32 - 1).astype(np.uint32)
+
+
+def each(source: Any, count: int, name: str) -> list[Any]:
+    """The items of a sequence, or the rows of a matrix, which must be one for each row."""
+    try:
+        items = list(source)
+    except TypeError as error:
+        raise BadArgument(f"{name} must be a sequence or a matrix: {error}") from error
+    if len(items) != count:
+        raise BadArgument(f"there are {len(items)} {name} for {count} rows")
+    return items
+
+
+def help_with(executor: Executor, rows: int, take_rows: Callable[[], None]) -> None:
+    """Asks for a thread for each core but the caller's."""
+    for _ in range(min(rows, os.cpu_count() or 1) - 1):
+        executor.submit(take_rows)
 
 
 def _plain(value: Any) -> Any:

@@ -1,0 +1,43 @@
+// Samples many sequences in one call, each with the token that it would draw alone.
+//
+//   std::vector<kbt::Slot> slots = {{&first}, {&second, grammar_mask}};
+//   absl::Status ran = kbt::SampleBatch({logits, 2, vocab_size, kbt::DType::kBFloat16}, slots);
+
+#ifndef KBT_SAMPLER_BATCH_H_
+#define KBT_SAMPLER_BATCH_H_
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <span>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "sampler/sampler.h"
+
+namespace kbt {
+
+// One row's part in a batch. Keep the slots between steps, and their logprobs stop allocating.
+struct Slot {
+  Sampler* sampler = nullptr;
+  Mask mask = std::nullopt;
+  std::optional<LogprobRequest> request = std::nullopt;
+
+  // Set by the call. A row that fails leaves its sampler as it was, and harms no other row.
+  absl::StatusOr<Token> token = absl::StatusOr<Token>();
+  Logprobs logprobs = {};
+};
+
+// Runs task(i) once for each i below `count`, on any threads, and returns when all have ended.
+// kbt starts no thread of its own. With OpenMP, it is a `parallel for`.
+using Executor = std::function<void(size_t count, const std::function<void(size_t)>& task)>;
+
+// Calls Sample on row i for slots[i], on this thread unless there is an executor.
+//
+// The result is about the batch as a whole. If the slots do not match the rows, or a sampler is
+// null or there twice, nothing is drawn and every slot holds that error too.
+absl::Status SampleBatch(LogitMatrix rows, std::span<Slot> slots, const Executor& executor = {});
+
+}  // namespace kbt
+
+#endif  // KBT_SAMPLER_BATCH_H_

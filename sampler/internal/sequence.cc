@@ -1,0 +1,20 @@
+#include "sampler/internal/sequence.h"
+
+#include "sampler/internal/option_table.h"
+#include "sampler/internal/status.h"
+
+namespace kbt::internal {
+
+absl::Status Sequence::CheckIdsFit(size_t vocab_size) const {
+  if (highest_option_id >= static_cast<Token>(vocab_size)) return CheckIds(options, vocab_size);
+  if (history.ceiling() < static_cast<Token>(vocab_size)) return absl::OkStatus();
+  KBT_RETURN_IF_ERROR(CheckEachId(history.prompt(), vocab_size, "the prompt"));
+  return CheckEachId(history.output(), vocab_size, "the output");
+}
+
+uint64_t Sequence::Fingerprint() {
+  if (!options_digest) options_digest = Digest(options);
+  return Word(Word(clocks().key(), history.prompt().size()), *options_digest);
+}
+
+}  // namespace kbt::internal

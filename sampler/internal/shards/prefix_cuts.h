@@ -1,0 +1,43 @@
+// Top-k, top-p and min-p each keep a prefix of the ranking. So in any order they keep a token by
+// three tests on what ranks before it, and those are sums, which the slices can add up.
+
+#ifndef KBT_SAMPLER_INTERNAL_SHARDS_PREFIX_CUTS_H_
+#define KBT_SAMPLER_INTERNAL_SHARDS_PREFIX_CUTS_H_
+
+#include <cstddef>
+
+#include "absl/status/status.h"
+#include "sampler/internal/rank.h"
+#include "sampler/internal/sequence.h"
+
+namespace kbt::internal {
+
+struct PrefixCuts {
+  // Names a stage that is of another kind.
+  static absl::Status Check(const Sequence& sequence);
+
+  explicit PrefixCuts(const Sequence& sequence);
+
+  // Where min-p cuts, min_keep apart, in a row with this top.
+  Entry MinPFloor(Entry top) const;
+
+  double temperature = 1;  // Of the race; 0 for greedy.
+  size_t min_keep = 1;
+
+  size_t top_k = 0;  // 0 if off.
+  bool keep_ties = false;
+
+  double min_p_gap = -INFINITY;  // From the top logit.
+
+  double top_p = 1;
+  double top_p_temperature = 0;  // 0 if off.
+  bool top_p_follows_top_k = false;
+  bool top_p_follows_min_p = false;
+
+  bool has_min_p() const { return min_p_gap > -INFINITY; }
+  bool has_top_p() const { return top_p_temperature > 0; }
+};
+
+}  // namespace kbt::internal
+
+#endif  // KBT_SAMPLER_INTERNAL_SHARDS_PREFIX_CUTS_H_

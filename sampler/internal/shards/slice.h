@@ -1,0 +1,21 @@
+// One rank's side of a round: it answers a question from its own slice of a row.
+
+#ifndef KBT_SAMPLER_INTERNAL_SHARDS_SLICE_H_
+#define KBT_SAMPLER_INTERNAL_SHARDS_SLICE_H_
+
+#include <cstddef>
+
+#include "sampler/internal/sequence.h"
+#include "sampler/internal/shards/message.h"
+#include "sampler/logits.h"
+
+namespace kbt::internal {
+
+// Any error goes into the message. The slice is scanned anew, so that no scratch memory is held for
+// each row of a batch between rounds.
+Message Answer(const Question& question, Sequence& sequence, Logits slice, size_t offset,
+               Mask mask);
+
+}  // namespace kbt::internal
+
+#endif  // KBT_SAMPLER_INTERNAL_SHARDS_SLICE_H_

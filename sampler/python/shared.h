@@ -1,0 +1,66 @@
+// The objects behind kbt.Sampler and kbt.LogprobRequest.
+
+#ifndef KBT_SAMPLER_PYTHON_SHARED_H_
+#define KBT_SAMPLER_PYTHON_SHARED_H_
+
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "sampler/internal/status.h"
+#include "sampler/python/bindings.h"
+#include "sampler/sampler.h"
+
+namespace kbt::python {
+
+// Some calls release the GIL, so Python's threads take turns here. None waits while it has the GIL.
+class Shared {
+ public:
+  using Lock = std::unique_lock<std::recursive_mutex>;  // A callback may read its own samplers.
+
+  explicit Shared(Sampler sampler) : sampler_(std::move(sampler)) {}
+
+  // `work` must not touch Python.
+  template <class Work>
+  auto With(Work work) {
+    if (const Lock lock(mutex_, std::try_to_lock); lock) return work(sampler_);
+    return WithoutGil(work);
+  }
+
+  template <class Work>
+  auto WithoutGil(Work work) {
+    const nb::gil_scoped_release release;
+    const Lock lock = Hold();
+    return work(sampler_);
+  }
+
+  // For a call on many samplers.
+  Lock Hold() { return Lock(mutex_); }
+  Sampler* unguarded() { return &sampler_; }
+
+ private:
+  std::recursive_mutex mutex_;
+  Sampler sampler_;
+};
+
+class OwnedRequest {
+ public:
+  OwnedRequest(int64_t top, const MaybeArray& named, std::string_view scale)
+      : scale_(Take(ScaleNamed(scale))), top_(static_cast<size_t>(top)) {
+    if (top < 0) throw Failure(internal::Refuse("top must be at least 0; got ", top));
+    if (named) named_ = ToIds(*named, "named");
+  }
+
+  LogprobRequest view() const { return {scale_, top_, named_}; }
+
+ private:
+  Scale scale_;
+  size_t top_;
+  std::vector<Token> named_;
+};
+
+void BindServing(nb::module_& module, nb::class_<Shared>& sampler);
+
+}  // namespace kbt::python
+
+#endif  // KBT_SAMPLER_PYTHON_SHARED_H_

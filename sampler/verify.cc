@@ -1,0 +1,70 @@
+// Sampler::Verify.
+
+#include <optional>
+#include <vector>
+
+#include "sampler/internal/sequence.h"
+#include "sampler/internal/status.h"
+#include "sampler/sampler.h"
+
+namespace kbt {
+namespace {
+
+using internal::Refuse;
+
+// sample(i) draws from row i, and records the token.
+template <class SampleRow>
+absl::StatusOr<std::span<const Token>> Follow(Sampler& sampler, LogitMatrix rows,
+                                              std::span<const Token> draft,
+                                              std::span<const Mask> masks, SampleRow sample) {
+  if (rows.rows() != draft.size() + 1) {
+    return Refuse("a draft of ", draft.size(), " tokens needs ", draft.size() + 1, " rows; got ",
+                  rows.rows());
+  }
+  if (!masks.empty() && masks.size() != rows.rows()) {
+    return Refuse("there are ", masks.size(), " masks for ", rows.rows(), " rows");
+  }
+  if (rows[0].size() == 0) return Refuse("the rows are empty");
+  KBT_RETURN_IF_ERROR(internal::CheckEachId(draft, rows[0].size(), "the draft"));
+
+  // A draft looked up in the sampler's own history would dangle when that grows.
+  thread_local std::vector<Token> copy;
+  copy.assign(draft.begin(), draft.end());
+  draft = copy;
+
+  internal::Sequence& sequence = internal::Sequence::Of(sampler);
+  const std::optional<internal::Draw> peeked = sequence.peeked;
+  for (size_t i = 0;; ++i) {
+    const absl::StatusOr<Token> token = sample(i, masks.empty() ? std::nullopt : masks[i]);
+    if (!token.ok()) {
+      KBT_RETURN_IF_ERROR(sampler.Rewind(i));
+      sequence.peeked = peeked;
+      return internal::Within(token.status(), "row ", i);
+    }
+    if (i == draft.size() || *token != draft[i]) return sampler.output().last(i + 1);
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::span<const Token>> Sampler::Verify(LogitMatrix rows,
+                                                       std::span<const Token> draft,
+                                                       std::span<const Mask> masks) {
+  return Follow(*this, rows, draft, masks,
+                [&](size_t i, Mask mask) { return Sample(rows[i], mask); });
+}
+
+absl::StatusOr<std::span<const Token>> Sampler::Verify(LogitMatrix rows,
+                                                       std::span<const Token> draft,
+                                                       std::span<const Mask> masks,
+                                                       const LogprobRequest& request,
+                                                       std::span<Logprobs> logprobs) {
+  if (logprobs.size() < rows.rows()) {
+    return Refuse("there is room for the logprobs of ", logprobs.size(), " of ", rows.rows(),
+                  " rows");
+  }
+  return Follow(*this, rows, draft, masks,
+                [&](size_t i, Mask mask) { return Sample(rows[i], mask, request, logprobs[i]); });
+}
+
+}  // namespace kbt
