@@ -39,7 +39,8 @@ def kbt_test(name, deps = [], size = "small", **kwargs):
     cc_test(
         name = name,
         srcs = [name + ".cc"],
-        copts = _COPTS + ["-O0"],  # Halves the build. The code under test is still optimised.
+        # A short test spends its time compiling. The code under test is optimised all the same.
+        copts = _COPTS + ["-O0" if size == "small" else "-O1"],
         size = size,
         deps = deps + ["@googletest//:gtest_main"],
         **kwargs

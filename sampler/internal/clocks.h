@@ -65,6 +65,7 @@ class Clocks {
 
   uint64_t key() const { return key_; }
   uint64_t block_key() const { return block_key_; }
+  uint64_t token_key() const { return token_key_; }
   uint64_t BlockWord(size_t block) const { return Word(block_key_, block); }
   uint64_t TokenWord(size_t id) const { return Word(token_key_, id); }
 

@@ -87,7 +87,11 @@ void Editor::Apply(const Options& o, const History& history, RepeatFinder& finde
     if (Awaits(history.tokens(), ids)) ApplyBias(ids.back(), bias, row);
   }
   for (const Penalties& p : penalties_) {
-    for (const Tally::Count count : p.tally.counts()) {
+    const std::span<const Tally::Count> counts = p.tally.counts();
+    for (size_t i = 0; i < counts.size(); ++i) {
+      if (constexpr size_t kAhead = 16; i + kAhead < counts.size())
+        row.ExpectEdit(counts[i + kAhead].id);
+      const Tally::Count count = counts[i];
       row.Edit(count.id, [&](float z) {
         // One of the two terms is 0. A branch on the sign would be mispredicted half the time.
         z = std::max(z, 0.0f) / p.repetition + std::min(z, 0.0f) * p.repetition;

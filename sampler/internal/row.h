@@ -47,6 +47,13 @@ class Row {
     stale_[at / kBlock] |= !(before < top && after < top);
   }
 
+  // Edits land all over a scratch row that the logits have just pushed out of the cache.
+  void ExpectEdit(Token id) const {
+    if (const auto at = static_cast<size_t>(id - base_); at < view_.size) {
+      __builtin_prefetch(&edits_[at], 1);
+    }
+  }
+
   void Ban(Token id) {
     Edit(id, [](float) { return kDead; });
   }

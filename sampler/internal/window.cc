@@ -32,6 +32,7 @@ void Window::Open(const Row& row) {
     list->ids.Fit(row_.size);
   }
   packed_tops_.Fit(row_.blocks());
+  sampled_tops_.Fit(row_.blocks());
   work_.Fit(row_.size);
   keys_.Fit(row_.size);
   weights_.Fit(row_.size);
@@ -45,8 +46,7 @@ bool Window::Contains(Entry token) {
 
 size_t Window::CountThrough(Entry last) {
   Settle();
-  const Range range = {top(), Earlier(last, range_.last)};
-  return static_cast<size_t>(kernels_->spread(view_, range, 0).zeroth);
+  return kernels_->count(view_, Earlier(last, range_.last), SIZE_MAX);
 }
 
 double Window::Deviation() {
@@ -81,16 +81,33 @@ void Window::Gather(Entry last, size_t enough) {
                                     gathered_.logits.data(), gathered_.ids.data());
 }
 
+// A logit that `count` tokens reach, or that they probably do.
+float Window::GuessFloor(size_t count) {
+  const auto nth = [&](const float* logits, size_t size, size_t rank) {
+    return static_cast<float>(kernels_->select_by_rank(logits, size, rank, work_.data()).key);
+  };
+  if (count <= view_.blocks()) return nth(view_.tops, view_.blocks(), count);
+
+  // A sample of the blocks, which leaves out the first, where the best tokens crowd.
+  constexpr size_t kEvery = 16;
+  if (view_.blocks() < 4 * kEvery || count > view_.size / 2) return kLastRank.logit;
+  RowView sample = view_;
+  sample.tops = sampled_tops_.data();
+  for (size_t i = 0; i < RoundUp(view_.blocks(), 64); ++i) {
+    sample.tops[i] = i % kEvery == kEvery / 2 ? view_.tops[i] : kDead;
+  }
+  const size_t size =
+      kernels_->gather(sample, range_, SIZE_MAX, gathered_.logits.data(), gathered_.ids.data());
+  const size_t rank = 3 * count / (2 * kEvery) + 16;
+  return rank < size ? nth(gathered_.logits.data(), size, rank) : kLastRank.logit;
+}
+
 // Gathers the first `count` ranks, among others, and returns the last of them.
 Entry Window::GatherFirst(size_t count, bool all_ties) {
-  // A logit that the tops of `count` blocks reach is one that `count` tokens reach.
-  Entry floor = kLastRank;
-  if (count <= view_.blocks()) {
-    const Selection tops =
-        kernels_->select_by_rank(view_.tops, view_.blocks(), count, work_.data());
-    floor = AfterAll(static_cast<float>(tops.key));
-  }
-  Gather(floor, all_ties ? SIZE_MAX : count);
+  const size_t enough = all_ties ? SIZE_MAX : count;
+  const Entry floor = AfterAll(GuessFloor(count));
+  Gather(floor, enough);
+  if (gathered_.size < count && RanksBefore(floor, range_.last)) Gather(kLastRank, enough);
   count = std::min(count, gathered_.size);
   const auto [logit, before] =
       kernels_->select_by_rank(gathered_.logits.data(), gathered_.size, count, work_.data());
@@ -267,14 +284,13 @@ void Window::DropBefore(Entry first) {
 bool Window::SurelyKeeps(Entry token) const {
   const size_t count = rank_cut_ ? rank_cut_->count : 0;
   const auto reaches = [&](float logit) { return logit >= token.logit; };
-  const Range through = {top(), token};
   if (std::cmp_greater(std::count_if(view_.tops, view_.tops + view_.blocks(), reaches), count) ||
-      kernels_->spread(view_, through, 0).zeroth > static_cast<double>(count)) {
+      kernels_->count(view_, token, count + 1) > count) {
     return false;
   }
   if (!nucleus_) return true;
   Nucleus with_least_z = *nucleus_;
-  with_least_z.window = through;
+  with_least_z.window = {top(), token};
   return with_least_z.Judge(*kernels_, view_, token) == Verdict::kInside;
 }
 

@@ -79,6 +79,7 @@ class Window {
 
   bool IsOneToken() const { return !RanksBefore(range_.first, range_.last); }
   void Gather(Entry last, size_t enough = SIZE_MAX);
+  float GuessFloor(size_t count);
   Entry GatherFirst(size_t count, bool all_ties);
   void Pack();
   double PackAndWeigh(Entry last, double temperature);
@@ -101,6 +102,7 @@ class Window {
   List gathered_;
   List packed_;
   Buffer<float> packed_tops_;
+  Buffer<float> sampled_tops_;
   Buffer<float> work_;
   Buffer<double> keys_;
   Buffer<double> weights_;

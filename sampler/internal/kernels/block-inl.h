@@ -135,9 +135,13 @@ HWY_INLINE hn::Mask<DF> RankBefore(VF logits, hn::Vec<DI> ids, Entry mark) {
   return hn::Or(hn::Gt(logits, logit), hn::And(hn::Eq(logits, logit), lower_id));
 }
 
+HWY_INLINE Entry JustAfter(Entry last) {
+  return {last.logit, std::min<Token>(last.id, kMaxVocabSize) + 1};
+}
+
 HWY_INLINE hn::Mask<DF> RankWithin(VF logits, hn::Vec<DI> ids, Range range) {
-  const Entry end = {range.last.logit, std::min<Token>(range.last.id, kMaxVocabSize) + 1};
-  return hn::AndNot(RankBefore(logits, ids, range.first), RankBefore(logits, ids, end));
+  return hn::AndNot(RankBefore(logits, ids, range.first),
+                    RankBefore(logits, ids, JustAfter(range.last)));
 }
 
 // As Open, with the tokens outside the range dead. Requires true tops.
@@ -172,6 +176,28 @@ HWY_INLINE void ForEachReaching(const float* values, size_t count, const float& 
       visit(first + std::countr_zero(bits));
     }
   }
+}
+
+// Calls visit(i, vector) for each vector of a block that has a logit of at least `floor`. Finding
+// them all first costs one mispredicted branch, and not one for each.
+template <class Visit>
+HWY_INLINE void ForEachVectorReaching(const float* logits, float floor, Visit visit) {
+  uint64_t vectors = 0;
+  HWY_UNROLL(16)
+  for (size_t i = 0; i < kBlock / kLanes; ++i) {
+    const auto reach = hn::Ge(hn::LoadU(df, logits + i * kLanes), hn::Set(df, floor));
+    vectors |= uint64_t{!hn::AllFalse(df, reach)} << i;
+  }
+  for (; vectors != 0; vectors &= vectors - 1) {
+    const size_t i = std::countr_zero(vectors) * kLanes;
+    visit(i, hn::LoadU(df, logits + i));
+  }
+}
+
+// Not CompressStore: compressing straight to memory is microcoded on some AVX-512 CPUs.
+template <class D>
+HWY_INLINE void Append(D d, hn::Vec<D> v, hn::Mask<D> keep, hn::TFromD<D>* end) {
+  hn::StoreU(hn::Compress(v, keep), d, end);
 }
 
 // Requires that some value reaches `floor`.

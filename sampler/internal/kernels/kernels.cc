@@ -37,6 +37,7 @@ constexpr Kernels kKernels = {
     .block_top = BlockTop,
     .best = Best,
     .gather = Gather,
+    .count = Count,
     .spread = Spread,
     .weigh = Weigh<false>,
     .weigh_with_moments = Weigh<true>,

@@ -76,6 +76,9 @@ struct Kernels {
   // `enough`, it may skip ties with range.last. Tops need only be upper bounds.
   size_t (*gather)(const RowView& row, Range range, size_t enough, float* logits, Token* ids);
 
+  // The tokens down to `last`, or some number that is at least `enough`.
+  size_t (*count)(const RowView& row, Entry last, size_t enough);
+
   // x is logit - center.
   PowerSums (*spread)(const RowView& row, Range window, double center);
 

@@ -12,98 +12,145 @@ HWY_INLINE float LogBelow(float x) {
   return static_cast<float>(std::bit_cast<int32_t>(x) - kOneBits) * kNatsPerStep - kMargin;
 }
 
-// For consecutive blocks, the top 31 bits of Clocks::BlockWord. Word's last step leaves them alone.
-class BlockWords {
-  using D64 = hn::Repartition<uint64_t, DF>;
-  static constexpr D64 d64 = {};
+using D64 = hn::Repartition<uint64_t, DF>;
+constexpr D64 d64;
 
+// Under Unit(Word(key, i)) for each i, by less than 2^-31. Word's last step leaves those bits
+// alone.
+HWY_INLINE VF UnitsBelow(uint64_t key, hn::Vec<DI> indices) {
+  const hn::RebindToUnsigned<DF> du;
+  const auto mix = [&](hn::Vec<D64> index) HWY_ATTR {
+    auto z = hn::Add(hn::Set(d64, key + kGamma), hn::Mul(index, hn::Set(d64, kGamma)));
+    z = hn::Mul(hn::Xor(z, hn::ShiftRight<30>(z)), hn::Set(d64, kMixFirst));
+    return hn::Mul(hn::Xor(z, hn::ShiftRight<27>(z)), hn::Set(d64, kMixSecond));
+  };
+  const auto pairs = hn::BitCast(d64, indices);
+  const auto even = hn::ShiftRight<32>(mix(hn::And(pairs, hn::Set(d64, 0xFFFFFFFF))));
+  const auto odd = mix(hn::ShiftRight<32>(pairs));
+  const auto high = hn::ShiftRight<1>(hn::OddEven(hn::BitCast(du, odd), hn::BitCast(du, even)));
+  // No unit is under 2^-53.
+  return hn::Mul(hn::Max(hn::ConvertTo(df, hn::BitCast(di, high)), hn::Set(df, 0x1p-22f)),
+                 hn::Set(df, 0x1p-31f));
+}
+
+class Racecourse {
  public:
-  explicit BlockWords(const Clocks& clocks)
-      : state_(hn::Add(hn::Set(d64, clocks.block_key()),
-                       hn::Mul(hn::Iota(d64, 1), hn::Set(d64, kGamma)))) {}
+  Racecourse(const RowView& row, Range range, double temperature, const Clocks& clocks)
+      : row_(row),
+        range_(range),
+        temperature_(temperature),
+        coldness_(temperature > kRoughHottest
+                      ? 0
+                      : static_cast<float>(1 / std::max(temperature, kRoughColdest))),
+        above_last_(std::nextafter(range.last.logit, INFINITY)),
+        clocks_(clocks),
+        leader_(range.first),
+        best_(clocks.Score(leader_.id, 0)),
+        bar_(static_cast<float>(best_)) {}
 
-  HWY_INLINE hn::Vec<DI> Next() {
-    const hn::RebindToUnsigned<DF> du;
-    const auto low = hn::BitCast(du, NextHalf());
-    const auto high = hn::BitCast(du, NextHalf());
-    return hn::BitCast(di, hn::ShiftRight<1>(hn::ConcatOdd(du, high, low)));
+  Entry Run(float* reach) {
+    // No token of block b scores above reach[b], since Exp1(word) >= Unit(word).
+    for (size_t i = 0; i < RoundUp(row_.blocks(), 64); i += kLanes) {
+      const auto blocks = hn::Iota(di, i);
+      const VF tops = hn::LoadU(df, row_.tops + i);
+      const VF clocks =
+          hn::Mul(UnitsBelow(clocks_.block_key(), blocks), hn::Set(df, 1.0f / kBlock));
+      const auto inside =
+          RankBefore(tops, hn::Mul(blocks, hn::Set(di, kBlock)), JustAfter(range_.last));
+      hn::StoreU(hn::IfThenElse(inside, ScoresAbove(tops, clocks), hn::Set(df, kDead)), df,
+                 reach + i);
+    }
+    // The block that could score highest often does, and then sets a bar that few others pass.
+    const size_t favourite = FirstReaching(reach, Highest(reach, row_.blocks()));
+    Enter(favourite);
+    RunHeat();
+    reach[favourite] = kDead;
+    ForEachReaching(reach, row_.blocks(), bar_, [&](size_t index) HWY_ATTR {
+      if (reach[index] >= bar_) Enter(index);
+      if (entered_ >= kHeat) RunHeat();
+    });
+    RunHeat();
+    return leader_;
   }
 
  private:
-  HWY_INLINE hn::Vec<D64> NextHalf() {
-    auto z = state_;
-    state_ = hn::Add(state_, hn::Set(d64, kGamma * hn::MaxLanes(d64)));
-    z = hn::Mul(hn::Xor(z, hn::ShiftRight<30>(z)), hn::Set(d64, kMixFirst));
-    return hn::Mul(hn::Xor(z, hn::ShiftRight<27>(z)), hn::Set(d64, kMixSecond));
-  }
+  static constexpr size_t kHeat = 96;  // Tokens wait until they fill a few vectors.
 
-  hn::Vec<D64> state_;
-};
-
-// No token of block b scores above reach[b]. Every shortcut here errs upward.
-HWY_INLINE void BoundBlocks(const RowView& row, Range range, double temperature,
-                            const Clocks& clocks, float* reach) {
-  const VF coldness =
-      hn::Set(df, temperature > kRoughHottest
-                      ? 0
-                      : static_cast<float>(1 / std::max(temperature, kRoughColdest)));
-  BlockWords words(clocks);
-  for (size_t i = 0; i < RoundUp(row.blocks(), 64); i += kLanes) {
-    const VF tops = hn::LoadU(df, row.tops + i);
-    const VF gap = hn::Clamp(hn::Sub(tops, hn::Set(df, range.first.logit)),
+  // Every shortcut here errs upward.
+  HWY_INLINE VF ScoresAbove(VF logits, VF clocks) const {
+    const VF gap = hn::Clamp(hn::Sub(logits, hn::Set(df, range_.first.logit)),
                              hn::Set(df, kLastRank.logit), hn::Zero(df));
-    // Exp1(word) >= Unit(word) >= 2^-53.
-    const VF unit = hn::Max(hn::ConvertTo(df, words.Next()), hn::Set(df, 0x1p-22f));
-    const VF clock = hn::Mul(unit, hn::Set(df, 0x1p-31f / kBlock));
-    const VF steps = hn::ConvertTo(df, hn::Sub(hn::Set(di, kOneBits), hn::BitCast(di, clock)));
+    const VF steps = hn::ConvertTo(df, hn::Sub(hn::Set(di, kOneBits), hn::BitCast(di, clocks)));
     const VF luck = hn::MulAdd(steps, hn::Set(df, kNatsPerStep), hn::Set(df, kMargin));
-    const auto inside = hn::Ge(tops, hn::Set(df, range.last.logit));
-    hn::StoreU(hn::IfThenElse(inside, hn::MulAdd(gap, coldness, luck), hn::Set(df, kDead)), df,
-               reach + i);
+    return hn::MulAdd(gap, hn::Set(df, coldness_), luck);
   }
-}
+
+  // Enters the tokens that would win if they had the least clock of their block. One has.
+  HWY_INLINE void Enter(size_t index) {
+    const uint64_t word = clocks_.BlockWord(index);
+    const auto first = static_cast<Token>(index * kBlock);
+    const double top = range_.first.logit;
+    const double enough =
+        top + temperature_ * (best_ + LogBelow(static_cast<float>(Unit(word) / kBlock)));
+    const auto floor = static_cast<float>(std::max<double>(
+        std::min(enough, top), first > range_.last.id ? above_last_ : range_.last.logit));
+    Block block;
+    const float* logits = Open(row_, index, block);
+    const auto lucky = static_cast<Token>(word % kBlock);
+    if (logits[lucky] >= floor) Challenge({logits[lucky], first + lucky});
+    size_t entered = entered_;
+    ForEachVectorReaching(logits, floor, [&](size_t i, VF v) HWY_ATTR {
+      const auto reach = hn::Ge(v, hn::Set(df, floor));
+      Append(df, v, reach, logits_ + entered);
+      Append(di, hn::Iota(di, first + i), hn::RebindMask(di, reach), ids_ + entered);
+      entered += hn::CountTrue(df, reach);
+    });
+    entered_ = entered;
+  }
+
+  // The clock of any other token is above the unit of its own word.
+  void RunHeat() {
+    hn::StoreU(hn::Zero(df), df, logits_ + entered_);
+    hn::StoreU(hn::Zero(di), di, ids_ + entered_);
+    for (size_t i = 0; i < entered_; i += kLanes) {
+      const VF units = UnitsBelow(clocks_.token_key(), hn::LoadU(di, ids_ + i));
+      const VF scores = ScoresAbove(hn::LoadU(df, logits_ + i), units);
+      const auto contends =
+          hn::And(hn::Ge(scores, hn::Set(df, bar_)), hn::FirstN(df, entered_ - i));
+      for (uint64_t bits = hn::BitsFromMask(df, contends); bits != 0; bits &= bits - 1) {
+        const size_t at = i + std::countr_zero(bits);
+        Challenge({logits_[at], ids_[at]});
+      }
+    }
+    entered_ = 0;
+  }
+
+  HWY_NOINLINE void Challenge(Entry token) {
+    if (token.id == leader_.id || !range_.Contains(token)) return;
+    const double score =
+        clocks_.Score(token.id, Level(token.logit, range_.first.logit, temperature_));
+    if (score > best_ || (score == best_ && RanksBefore(token, leader_))) {
+      leader_ = token;
+      best_ = score;
+      bar_ = static_cast<float>(score);
+    }
+  }
+
+  const RowView& row_;
+  const Range range_;
+  const double temperature_;
+  const float coldness_;
+  const float above_last_;  // The floor of blocks that lie past the last of the ties kept.
+  const Clocks& clocks_;
+  Entry leader_;
+  double best_;
+  float bar_;
+  size_t entered_ = 0;
+  float logits_[kHeat + kBlock + kLanes];
+  Token ids_[kHeat + kBlock + kLanes];
+};
 
 Entry Race(const RowView& row, Range range, double temperature, const Clocks& clocks,
            float* reach) {
-  const double top = range.first.logit;
-  const double coldness = 1 / temperature;
-  Entry leader = range.first;
-  double best = clocks.Score(leader.id, 0);
-  auto bar = static_cast<float>(best);
-
-  const auto contest = [&](size_t index) HWY_ATTR {
-    if (reach[index] < bar) return;
-    const uint64_t word = clocks.BlockWord(index);
-    const auto least_clock = static_cast<float>(Unit(word) / kBlock);
-    const auto lowest_contender = [&] {
-      const double logit = top + temperature * (best + LogBelow(least_clock));
-      return static_cast<float>(std::clamp<double>(logit, range.last.logit, top));
-    };
-    Block block;
-    const float* logits = Open(row, index, block);
-    float floor = lowest_contender();
-    ForEachReaching(logits, kBlock, floor, [&](size_t i) {
-      const Entry entry = {logits[i], static_cast<Token>(index * kBlock + i)};
-      const auto own =
-          static_cast<float>(i == word % kBlock ? 0 : Unit(clocks.TokenWord(entry.id)));
-      if ((entry.logit - top) * coldness - LogBelow(least_clock + own) < best) return;
-      if (entry.id == leader.id || !range.Contains(entry)) return;
-      const double score =
-          clocks.Score(entry.id, Level(entry.logit, range.first.logit, temperature));
-      if (score > best || (score == best && RanksBefore(entry, leader))) {
-        leader = entry;
-        best = score;
-        bar = static_cast<float>(best);
-        floor = lowest_contender();
-      }
-    });
-  };
-
-  BoundBlocks(row, range, temperature, clocks, reach);
-  // The block that could score highest often does, and then sets a bar that few others pass.
-  const size_t favourite = FirstReaching(reach, Highest(reach, row.blocks()));
-  contest(favourite);
-  reach[favourite] = kDead;
-  ForEachReaching(reach, row.blocks(), bar, contest);
-  return leader;
+  return Racecourse(row, range, temperature, clocks).Run(reach);
 }

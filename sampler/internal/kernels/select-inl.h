@@ -1,11 +1,5 @@
 // Finding a rank, or a point of cumulative weight, without sorting.
 
-// Not CompressStore: compressing straight to memory is microcoded on some AVX-512 CPUs.
-template <class D>
-HWY_INLINE void Append(D d, hn::Vec<D> v, hn::Mask<D> keep, hn::TFromD<D>* end) {
-  hn::StoreU(hn::Compress(v, keep), d, end);
-}
-
 size_t Gather(const RowView& row, Range range, size_t enough, float* logits_out, Token* ids_out) {
   size_t count = 0;
   const float floor = range.last.logit;
@@ -16,20 +10,31 @@ size_t Gather(const RowView& row, Range range, size_t enough, float* logits_out,
     }
     Block block;
     const float* logits = Open(row, index, block);
-    uint64_t vectors = 0;
-    HWY_UNROLL(16)
-    for (size_t i = 0; i < kBlock / kLanes; ++i) {
-      const auto reach = hn::Ge(hn::LoadU(df, logits + i * kLanes), hn::Set(df, floor));
-      vectors |= uint64_t{!hn::AllFalse(df, reach)} << i;
-    }
-    for (; vectors != 0; vectors &= vectors - 1) {
-      const size_t i = std::countr_zero(vectors) * kLanes;
-      const VF v = hn::LoadU(df, logits + i);
+    ForEachVectorReaching(logits, floor, [&](size_t i, VF v) HWY_ATTR {
       const auto ids = IdsAt(row, index * kBlock + i);
       const auto inside = RankWithin(v, ids, range);
       Append(df, v, inside, logits_out + count);
       Append(di, ids, hn::RebindMask(di, inside), ids_out + count);
       count += hn::CountTrue(df, inside);
+    });
+  });
+  return count;
+}
+
+size_t Count(const RowView& row, Entry last, size_t enough) {
+  size_t count = 0;
+  float floor = last.logit;
+  ForEachReaching(row.tops, row.blocks(), floor, [&](size_t index) HWY_ATTR {
+    if (count >= enough) {
+      floor = INFINITY;
+      return;
+    }
+    Block block;
+    const float* logits = Open(row, index, block);
+    HWY_UNROLL(4)
+    for (size_t i = 0; i < kBlock; i += kLanes) {
+      const auto ids = IdsAt(row, index * kBlock + i);
+      count += hn::CountTrue(df, RankBefore(hn::LoadU(df, logits + i), ids, JustAfter(last)));
     }
   });
   return count;

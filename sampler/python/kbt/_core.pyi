@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import numpy
@@ -178,6 +178,28 @@ class Sampler:
 
     @property
     def output(self) -> list[int]: ...
+
+    def verify(self, rows: numpy.typing.ArrayLike, draft: numpy.typing.ArrayLike, masks: numpy.typing.ArrayLike | None = None) -> list[int]:
+        """
+        Speculative decoding: samples row after row while the draft agrees.
+
+        Takes k + 1 rows for k drafted tokens, and returns the 1 to k + 1 tokens emitted. They are
+        those of sample(), whatever the drafter. `masks` has a bitmask, or None, for each row.
+        """
+
+    def verify_with_logprobs(self, rows: numpy.typing.ArrayLike, draft: numpy.typing.ArrayLike, masks: numpy.typing.ArrayLike | None = None, *, top: int = 0, named: numpy.typing.ArrayLike | None = None, scale: str = 'raw') -> list[Logprobs]:
+        """As verify, with the logprobs of each token."""
+
+class LogprobRequest:
+    """Which logprobs a row of a batch wants, as in sample_with_logprobs."""
+
+    def __init__(self, *, top: int = 0, named: numpy.typing.ArrayLike | None = None, scale: str = 'raw') -> None: ...
+
+def sample_batch(samplers: Sequence[Sampler], rows: numpy.typing.ArrayLike, masks: numpy.typing.ArrayLike | None, requests: Sequence[LogprobRequest | None], executor: object | None) -> tuple[Annotated[NDArray[numpy.int32], dict(shape=(None,))], list, list]: ...
+
+def sample_shards(samplers: Sequence[Sampler], rows: numpy.typing.ArrayLike, masks: numpy.typing.ArrayLike | None, offset: int, ranks: int, all_gather: Callable) -> tuple[Annotated[NDArray[numpy.int32], dict(shape=(None,))], list, list]: ...
+
+def fail_shards(why: str, rows: int, ranks: int, all_gather: Callable) -> None: ...
 
 def softmax(logits: numpy.typing.ArrayLike, temperature: float = 1.0) -> Annotated[NDArray[numpy.float64], dict(shape=(None,))]:
     """exp(logit / T) / Z for one row, in float64."""
