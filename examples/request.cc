@@ -15,7 +15,7 @@ absl::Status Serve(std::string_view request, kbt::Logits logits, kbt::Mask gramm
   kbt::Logprobs logprobs;
   const absl::StatusOr<kbt::Token> token = sampler->Sample(logits, grammar, {.top = 2}, logprobs);
   if (!token.ok()) return token.status();
-  std::cout << *token << " has logprob " << logprobs.drawn.logprob << '\n';
+  std::cout << *token << " has logprob " << logprobs.logprob << '\n';
   return absl::OkStatus();
 }
 

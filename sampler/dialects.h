@@ -44,20 +44,6 @@ absl::StatusOr<Options> ReadOptions(std::string_view json, Dialect dialect = Dia
 // options, in this release and every later one.
 std::string ToJson(const Options& options);
 
-// For building flags and help.
-struct OptionInfo {
-  std::string_view name;
-  std::string_view form;  // What SetOption takes: "NUMBER", "BOOL", "ID,ID,...".
-  std::string range;      // Empty if there is none to state.
-  std::string default_value;
-  std::string_view help;
-};
-std::vector<OptionInfo> DescribeOptions();
-
-// Sets one field from text as typed in a flag: "0.8", "1,2,3", "5=-1,7=-inf", or its JSON.
-// Fields depend on each other, so ranges are left to Validate.
-absl::Status SetOption(Options& options, std::string_view name, std::string_view text);
-
 }  // namespace kbt
 
 #endif  // KBT_SAMPLER_DIALECTS_H_

@@ -50,8 +50,8 @@ absl::StatusOr<Scale> ScaleNamed(std::string_view name);
 
 struct LogprobRequest {
   Scale scale = Scale::kRaw;
-  size_t top = 0;                   // How many of the best tokens to list.
-  std::span<const Token> ids = {};  // Tokens to score, wherever they rank.
+  size_t top = 0;                     // How many of the best tokens to list.
+  std::span<const Token> named = {};  // Tokens to score, wherever they rank.
 };
 
 struct TokenLogprob {
@@ -61,10 +61,11 @@ struct TokenLogprob {
 
 // Pass the same object at each step, and its vectors stop allocating.
 struct Logprobs {
-  TokenLogprob drawn;
-  size_t rank = 0;                  // Of the drawn token on this scale; the best has rank 1.
+  Token token = 0;  // The one drawn.
+  double logprob = 0;
+  size_t rank = 0;                  // On this scale; the best has rank 1.
   std::vector<TokenLogprob> top;    // Best first. Shorter than asked if the scale has fewer.
-  std::vector<TokenLogprob> named;  // In the order of LogprobRequest::ids.
+  std::vector<TokenLogprob> named;  // In the order of LogprobRequest::named.
 };
 
 }  // namespace kbt

@@ -3,7 +3,7 @@
 
 namespace kbt {
 
-inline constexpr char kVersion[] = "0.1.0-dev";
+inline constexpr char kVersion[] = "0.1.0";
 
 // Names the rule that turns a seed and a history into clocks (docs/design.md).
 inline constexpr int kStreamVersion = 1;

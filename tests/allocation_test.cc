@@ -44,7 +44,7 @@ TEST(Allocation, NoneOnceWarmWhateverTheRowAndOptions) {
     const std::vector<uint32_t> words = RandomMask(first.size(), dice);
     const Mask mask = seed % 2 ? Mask(words) : std::nullopt;
     const LogprobRequest request = {
-        .scale = static_cast<Scale>(seed % 3), .top = 5, .ids = favourites};
+        .scale = static_cast<Scale>(seed % 3), .top = 5, .named = favourites};
     Logprobs logprobs;
     logprobs.top.reserve(request.top);
     if (!sampler.Peek(first, mask, request, logprobs).ok()) continue;

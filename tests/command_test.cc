@@ -87,7 +87,7 @@ TEST(Command, FlagsBuildOnWhatADialectRead) {
 
 TEST(Command, Logprobs) {
   const json step =
-      json::parse(Output("kbt sample --logits 3,1,0.2 --top-k 1 --logprobs 2 --logprob-ids 2"));
+      json::parse(Output("kbt sample --logits 3,1,0.2 --top-k 1 --logprobs 2 --named-logprobs 2"));
   EXPECT_EQ(step["token"], 0);
   EXPECT_EQ(step["rank"], 1);
   EXPECT_NEAR(step["logprob"], std::log(0.8360188), 1e-7);

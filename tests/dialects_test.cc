@@ -1,5 +1,6 @@
 #include "sampler/dialects.h"
 
+#include "sampler/dialects/flags.h"
 #include "tests/support/cases.h"
 #include "tests/support/testing.h"
 
@@ -78,7 +79,7 @@ TEST(Flags, TakeWhatPeopleType) {
                                    {"eos_token_ids", "2"},
                                    {"banned_sequences", "[[1,2]]"},
                                    {"top_k_keeps_ties", "true"}}) {
-    EXPECT_THAT(SetOption(o, name, text), IsOk());
+    EXPECT_THAT(internal::SetOption(o, name, text), IsOk());
   }
   EXPECT_EQ(o, (Options{.top_p = 0.5,
                         .order = {Stage::kTopP, Stage::kTopK},
@@ -86,8 +87,8 @@ TEST(Flags, TakeWhatPeopleType) {
                         .logit_bias = {{5, -1}, {7, -kInf}},
                         .banned_sequences = {{1, 2}},
                         .eos_token_ids = {2}}));
-  EXPECT_THAT(SetOption(o, "top_k", "many"), IsRefused("top_k: expected a whole number"));
-  EXPECT_THAT(SetOption(o, "topk", "1"), IsRefused("unknown option"));
+  EXPECT_THAT(internal::SetOption(o, "top_k", "many"), IsRefused("top_k: expected a whole number"));
+  EXPECT_THAT(internal::SetOption(o, "topk", "1"), IsRefused("unknown option"));
 }
 
 TEST(Dialects, EachHasItsOrder) {

@@ -7,7 +7,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "gmock/gmock.h"
-#include "sampler/dialects.h"
+#include "sampler/dialects/flags.h"
 #include "tests/support/shell.h"
 #include "tools/io/files.h"
 
@@ -71,7 +71,7 @@ TEST(Docs, CppSnippetsComeFromTheExamples) {
 
 TEST(Docs, TheTableOfOptionsIsCurrent) {
   std::string table;
-  for (const OptionInfo& o : DescribeOptions()) {
+  for (const internal::OptionInfo& o : internal::DescribeOptions()) {
     absl::StrAppend(&table, "| `", o.name, "` | ", o.default_value, " | ",
                     o.range.empty() ? absl::StrCat("`", o.form, "`") : o.range, " | ",
                     absl::StrReplaceAll(o.help, {{"*", "×"}}), " |\n");

@@ -13,8 +13,8 @@ std::vector<double> Shifts(const Options& options, const Ids& prompt, const Ids&
   Sampler sampler = Make(options, prompt);
   for (const Token token : output) EXPECT_THAT(sampler.Push(token), IsOk());
   Logprobs logprobs;
-  EXPECT_THAT(sampler.Peek(Row(6, 0), {}, {.scale = Scale::kTempered, .ids = Ids{0, 1, 2, 3, 4, 5}},
-                           logprobs),
+  EXPECT_THAT(sampler.Peek(Row(6, 0), {},
+                           {.scale = Scale::kTempered, .named = Ids{0, 1, 2, 3, 4, 5}}, logprobs),
               IsOk());
   std::vector<double> shifts(5);
   for (size_t id = 0; id < 5; ++id)
@@ -101,7 +101,7 @@ TEST(Stages, MirostatHoldsTheMeanSurprise) {
     double bits = 0;
     for (int i = 0; i < 3000; ++i) {
       ASSERT_THAT(sampler.Sample(zipf, {}, {.scale = Scale::kFinal}, logprobs), IsOk());
-      bits -= logprobs.drawn.logprob / std::log(2);
+      bits -= logprobs.logprob / std::log(2);
     }
     EXPECT_NEAR(bits / 3000, 3, 0.02);
   }

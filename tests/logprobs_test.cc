@@ -53,7 +53,7 @@ TEST(Logprobs, EachScaleMatchesTheReferenceAndLeavesTheTokenAlone) {
         Logprobs got;
         ASSERT_EQ(Make(options, prompt).Sample(row, mask, {scale, top, favourites}, got).value(),
                   step->token);
-        ExpectLogprob(got.drawn, step->token, wanted);
+        ExpectLogprob({got.token, got.logprob}, step->token, wanted);
         // At T = 0 the tempered scale has one token, and ranks go by the row.
         const Ids& ranked = scale == Scale::kTempered ? by_logit : wanted.ids;
         EXPECT_EQ(got.rank, std::ranges::find(ranked, step->token) - ranked.begin() + 1);
@@ -73,7 +73,7 @@ TEST(Logprobs, EachScaleMatchesTheReferenceAndLeavesTheTokenAlone) {
 TEST(Logprobs, ANearCertainTokenKeepsItsDigits) {
   Logprobs got;
   ASSERT_THAT(Make({}).Sample(Row{0, 60}, {}, {}, got), IsOk());
-  EXPECT_NEAR(got.drawn.logprob / -std::exp(-60), 1, 1e-12);
+  EXPECT_NEAR(got.logprob / -std::exp(-60), 1, 1e-12);
 }
 
 TEST(Logprobs, TheRawScaleReadsMaskedTokensButNotPadding) {
@@ -83,7 +83,7 @@ TEST(Logprobs, TheRawScaleReadsMaskedTokensButNotPadding) {
               Fails(kBadLogit, "raw logprobs"));
   ASSERT_THAT(Make({.vocab_size = 2, .allowed_token_ids = Ids{0}}).Sample(row, {}, {}, got),
               IsOk());
-  EXPECT_DOUBLE_EQ(got.drawn.logprob, std::log(0.5));
+  EXPECT_DOUBLE_EQ(got.logprob, std::log(0.5));
 }
 
 }  // namespace

@@ -115,7 +115,7 @@ TEST(Sampler, AnErrorChangesNothing) {
     Logprobs logprobs;
     EXPECT_FALSE(sampler.Sample(Row(row.size(), NAN)).ok());
     EXPECT_FALSE(sampler.Sample(row, std::span<const uint32_t>()).ok());
-    EXPECT_FALSE(sampler.Sample(row, {}, {.ids = Ids{300}}, logprobs).ok());
+    EXPECT_FALSE(sampler.Sample(row, {}, {.named = Ids{300}}, logprobs).ok());
     EXPECT_FALSE(sampler.Push(-1).ok());
     EXPECT_FALSE(sampler.Rewind(1).ok());
     EXPECT_FALSE(sampler.SetPrompt(Ids{1, -1}).ok());

@@ -91,7 +91,7 @@ TEST(Batch, TokensDependOnNeitherSizeNorOrderNorThreads) {
         ASSERT_EQ(slots[i].token, wanted);
         ++(wanted.ok() ? drawn : failed);
         if (!wanted.ok() || !slots[i].request) continue;
-        EXPECT_EQ(slots[i].logprobs.drawn.logprob, logprobs.drawn.logprob);
+        EXPECT_EQ(slots[i].logprobs.logprob, logprobs.logprob);
         EXPECT_EQ(slots[i].logprobs.top.size(), logprobs.top.size());
       }
     }
@@ -167,7 +167,7 @@ TEST(Verify, TheTextIsThatOfPlainSamplingWhateverTheDraft) {
       ASSERT_THAT(emitted.value(), ElementsAreArray(text.subspan(at, agreed + 1)));
       ASSERT_EQ(Save(speculating), Save(plain[at + agreed + 1]));
       for (size_t i = 0; seed % 2 == 0 && i <= agreed; ++i) {
-        EXPECT_EQ(logprobs[i].drawn.logprob, wanted[at + i].drawn.logprob);
+        EXPECT_EQ(logprobs[i].logprob, wanted[at + i].logprob);
       }
       accepted += agreed;
       rejected += agreed < draft.size();

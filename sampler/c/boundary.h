@@ -83,7 +83,7 @@ inline void CopyOut(const Logprobs& found, kbt_logprobs& out) {
   std::ranges::transform(found.top, out.top_ids, &TokenLogprob::id);
   std::ranges::transform(found.top, out.top_logprobs, &TokenLogprob::logprob);
   std::ranges::transform(found.named, out.named_logprobs, &TokenLogprob::logprob);
-  out.logprob = found.drawn.logprob;
+  out.logprob = found.logprob;
   out.rank = found.rank;
   out.top_count = found.top.size();
 }

@@ -76,7 +76,7 @@ absl::StatusOr<std::span<const Token>> VerifyWithLogprobs(Sampler& sampler, Logi
   for (size_t i = 1; i < rows.rows(); ++i) {
     KBT_ASSIGN_OR_RETURN(const LogprobRequest other, Within(RequestOf(out[i]), "row ", i));
     if (other.scale != request.scale || other.top != request.top ||
-        !std::ranges::equal(other.ids, request.ids)) {
+        !std::ranges::equal(other.named, request.named)) {
       return Refuse("rows 0 and ", i, " ask for different logprobs");
     }
   }

@@ -18,6 +18,8 @@ inline constexpr int kOptionsFormat = 1;
 const Field* FindField(std::string_view name);  // Null if there is none.
 absl::Status UnknownOption(std::string_view name);
 
+Json ValueOf(const Options& options, const Field& field);
+
 // Null sets the default. On an error, the field stays as it was.
 absl::Status SetField(Options& options, const Field& field, const Json& value);
 

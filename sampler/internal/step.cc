@@ -101,7 +101,7 @@ Draw Step::Race() {
 }
 
 absl::Status Step::Report(Token drawn, const LogprobRequest& request, Logprobs& logprobs) {
-  KBT_RETURN_IF_ERROR(CheckEachId(request.ids, space_.row.vocab_size(), "the logprob request"));
+  KBT_RETURN_IF_ERROR(CheckEachId(request.named, space_.row.vocab_size(), "the logprob request"));
   const Row* row = &space_.row;
   if (request.scale == Scale::kFinal) {
     row = raced_row_;
@@ -120,10 +120,11 @@ absl::Status Step::Report(Token drawn, const LogprobRequest& request, Logprobs& 
     const Entry entry = {row->At(id), id};
     return TokenLogprob{id, window_.Contains(entry) ? normaliser.Logprob(entry.logit) : -INFINITY};
   };
-  logprobs.drawn = score(drawn);
+  logprobs.token = drawn;
+  logprobs.logprob = score(drawn).logprob;
 
   logprobs.named.clear();
-  for (const Token id : request.ids) logprobs.named.push_back(score(id));
+  for (const Token id : request.named) logprobs.named.push_back(score(id));
   logprobs.top.clear();
   for (const Entry entry : window_.Head(request.top)) logprobs.top.push_back(score(entry.id));
   return absl::OkStatus();

@@ -87,8 +87,8 @@ nb::typed<nb::dict, int, double> ToDict(const std::vector<TokenLogprob>& entries
 void BindResults(nb::module_& module) {
   Record<Logprobs>(module, "Logprobs",
                    "A drawn token with its logprobs, in nats, on the scale that was asked for.")
-      .def_prop_ro("token", [](const Logprobs& l) { return l.drawn.id; })
-      .def_prop_ro("logprob", [](const Logprobs& l) { return l.drawn.logprob; })
+      .def_ro("token", &Logprobs::token)
+      .def_ro("logprob", &Logprobs::logprob)
       .def_ro("rank", &Logprobs::rank, "Of the drawn token; the best has rank 1.")
       .def_prop_ro(
           "top", [](const Logprobs& l) { return ToDict(l.top); }, "By token id, best first.")

@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "sampler/dialects/flags.h"
 #include "sampler/internal/status.h"
 #include "sampler/simd.h"
 #include "tools/cli/terminal.h"
@@ -17,6 +18,8 @@
 namespace kbt::cli {
 namespace {
 
+using internal::DescribeOptions;
+using internal::OptionInfo;
 using internal::Refuse;
 using internal::Within;
 
@@ -39,7 +42,7 @@ absl::StatusOr<Options> LoadOptions(const Arguments& arguments, const Vocabulary
     if (option.name == "eos_token_ids" && dialect == Dialect::kVllm && options.min_new_tokens > 0)
       continue;
     if (const auto text = arguments.Text(FlagFor(option))) {
-      KBT_RETURN_IF_ERROR(SetOption(options, option.name, *text));
+      KBT_RETURN_IF_ERROR(internal::SetOption(options, option.name, *text));
     }
   }
   KBT_RETURN_IF_ERROR(Validate(options));

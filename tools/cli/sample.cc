@@ -21,7 +21,7 @@ absl::Status PrintStep(const Job& job, size_t row, Token token, const Logprobs* 
   Json step = {{"token", token}, {"row", row}, {"seed", job.sampler.seed()}};
   if (!job.settings.Label(token).empty()) step["text"] = job.settings.vocabulary.texts[token];
   if (logprobs != nullptr) {
-    step["logprob"] = logprobs->drawn.logprob;
+    step["logprob"] = logprobs->logprob;
     step["rank"] = logprobs->rank;
     step["top_logprobs"] = ToJson(logprobs->top);
     step["named_logprobs"] = ToJson(logprobs->named);
@@ -33,15 +33,15 @@ absl::Status RunSample(const Arguments& arguments) {
   KBT_ASSIGN_OR_RETURN(const uint64_t draws, arguments.Count("--draws", 1));
   if (draws == 0) return internal::Refuse("--draws must be at least 1");
   const bool wants_logprobs =
-      arguments.Has("--logprobs") || arguments.Has("--logprob-ids") || arguments.Has("--scale");
+      arguments.Has("--logprobs") || arguments.Has("--named-logprobs") || arguments.Has("--scale");
   const bool as_json = arguments.Has("--json") || wants_logprobs;
   LogprobRequest request;
   KBT_ASSIGN_OR_RETURN(request.top, arguments.Count("--logprobs", 0));
   KBT_ASSIGN_OR_RETURN(
       request.scale,
       internal::Within(ScaleNamed(arguments.Text("--scale").value_or("raw")), "--scale"));
-  KBT_ASSIGN_OR_RETURN(const auto named, LoadIds(arguments, "--logprob-ids"));
-  if (named) request.ids = *named;
+  KBT_ASSIGN_OR_RETURN(const auto named, LoadIds(arguments, "--named-logprobs"));
+  if (named) request.named = *named;
   KBT_ASSIGN_OR_RETURN(Job job, LoadJob(arguments));
 
   Logprobs logprobs;
@@ -73,7 +73,7 @@ Command SampleCommand() {
       .flags = JobFlags({
           {"--draws", "N", "Repeats each row for N steps"},
           {"--logprobs", "N", "Prints JSON with the token's logprob and rank, and the top N"},
-          {"--logprob-ids", "ID,ID,...", "Also gives the logprobs of these tokens"},
+          {"--named-logprobs", "ID,ID,...", "Also gives the logprobs of these tokens"},
           {"--scale", "NAME", "Of the logprobs: raw (the default), tempered or final"},
       }),
       .run = RunSample,
