@@ -30,6 +30,7 @@ struct Vocabulary {
   std::function<std::vector<Token>(std::string_view)> tokenize = {};
 };
 
+// The longest request. It may nest 256 deep.
 inline constexpr size_t kMaxJsonBytes = size_t{64} << 20;
 
 // Reads a JSON object into valid options. A null value is the default.

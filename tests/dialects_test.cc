@@ -50,6 +50,7 @@ TEST(Kbt, ReadsWhatClientsSend) {
 TEST(Kbt, RefusesByName) {
   const std::string deep =
       R"({"order": )" + std::string(200'000, '[') + std::string(200'000, ']') + "}";
+  const std::string only_looks_deep = R"({"order": "\")" + std::string(300, '[') + "\"}";
   const std::pair<std::string_view, std::string_view> cases[] = {
       {R"({"temprature": 1})", "unknown option \"temprature\""},
       {R"({"top_k": 1.5})", "top_k: expected a whole number; got 1.5"},
@@ -66,7 +67,8 @@ TEST(Kbt, RefusesByName) {
       {R"({"version": 2})", "version"},
       {"[1]", "expected a JSON object"},
       {"", "not valid JSON"},
-      {deep, "order"},
+      {deep, "at most 256 deep"},
+      {only_looks_deep, "order"},
   };
   for (const auto& [json, words] : cases) EXPECT_THAT(ReadOptions(json).status(), IsRefused(words));
 }

@@ -1,55 +1,15 @@
 // The draws follow the distribution, tail included. Expected counts come from plain arithmetic
 // here, not from kbt. A correct sampler fails each check for about one seed in a million.
 
-#include <algorithm>
-#include <functional>
-#include <numeric>
-
+#include "tests/support/frequencies.h"
 #include "tests/support/rows.h"
 #include "tests/support/testing.h"
 
 namespace kbt::testing {
 namespace {
 
-using Drawer = std::function<Token()>;
-
-// Pearson's statistic over its critical value, so a sampler passes below 1. Tokens are pooled by
-// falling probability until each cell expects 50 draws; the critical value is Wilson and
-// Hilferty's, at 4.753 standard deviations.
-double Misfit(const std::vector<double>& weights, int draws, const Drawer& draw) {
-  std::vector<int> counts(weights.size());
-  for (int i = 0; i < draws; ++i) ++counts.at(draw());
-  std::vector<size_t> ranked(weights.size());
-  std::iota(ranked.begin(), ranked.end(), 0);
-  std::ranges::stable_sort(ranked, {}, [&](size_t id) { return -weights[id]; });
-
-  const double per_weight = draws / std::accumulate(weights.begin(), weights.end(), 0.0);
-  std::vector<std::pair<double, double>> cells(1);  // Expected, seen.
-  double unassigned = draws;
-  for (const size_t id : ranked) {
-    if (weights[id] == 0 && counts[id] > 0) return INFINITY;
-    if (cells.back().first >= 50 && unassigned >= 50) cells.emplace_back();
-    cells.back().first += weights[id] * per_weight;
-    cells.back().second += counts[id];
-    unassigned -= weights[id] * per_weight;
-  }
-  double chi_square = 0;
-  for (const auto& [expected, seen] : cells) chi_square += std::pow(seen - expected, 2) / expected;
-  const auto freedom = static_cast<double>(cells.size() - 1);
-  return chi_square /
-         (freedom * std::pow(1 - 2 / (9 * freedom) + 4.753 * std::sqrt(2 / (9 * freedom)), 3));
-}
-
 Drawer From(const Options& options, const Row& row) {
   return [sampler = Make(options), row]() mutable { return sampler.Sample(row).value(); };
-}
-
-std::vector<double> Weights(const Row& row, double temperature) {
-  const double top = std::ranges::max(row);
-  std::vector<double> weights(row.size());
-  std::ranges::transform(row, weights.begin(),
-                         [&](float z) { return std::exp((z - top) / temperature); });
-  return weights;
 }
 
 // One token with 99 % of the mass, and 9,999 that share the rest.

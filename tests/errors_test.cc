@@ -1,5 +1,7 @@
 // Bad input gets an error that names its cause.
 
+#include <sys/mman.h>
+
 #include "tests/support/rows.h"
 #include "tests/support/testing.h"
 
@@ -110,6 +112,15 @@ TEST(BadIds, AreRefusedAsSoonAsTheVocabularyIsKnown) {
   EXPECT_THAT(sampler.Sample(kRow), IsRefused("the output has token 9"));
   ASSERT_THAT(sampler.Rewind(1), IsOk());
   EXPECT_THAT(sampler.Sample(kRow), IsOk());
+}
+
+TEST(BadPrompt, IsRefusedPastTheLimitWithoutBeingRead) {
+  const size_t bytes = (kMaxHistory + 1) * sizeof(Token);
+  void* unreadable = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  ASSERT_NE(unreadable, MAP_FAILED);
+  EXPECT_THAT(Make({}).SetPrompt({static_cast<Token*>(unreadable), kMaxHistory + 1}),
+              IsRefused("the limit is 268435456"));
+  munmap(unreadable, bytes);
 }
 
 TEST(BadRewind, CannotReachThePrompt) {

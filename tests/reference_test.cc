@@ -3,8 +3,10 @@
 #include "sampler/internal/reference.h"
 
 #include <algorithm>
+#include <bit>
+#include <cfenv>
+#include <cfloat>
 #include <numeric>
-#include <optional>
 
 #include "sampler/dialects.h"
 #include "tests/support/cases.h"
@@ -14,13 +16,6 @@ namespace kbt::testing {
 namespace {
 
 using internal::Reference;
-
-struct Case {
-  TypedRow row;
-  Options options;
-  Ids prompt = {};
-  std::optional<std::vector<uint32_t>> mask = {};
-};
 
 void ExpectSameDistribution(const Distribution& got, const Distribution& wanted) {
   ASSERT_EQ(got.ids.size(), wanted.ids.size());
@@ -71,15 +66,23 @@ size_t ExpectSameSteps(const Case& c, size_t steps) {
   return wanted.size() - (wanted.back().ok() ? 0 : 1);
 }
 
-size_t AwkwardSize(Dice& dice) {
-  const size_t edge = dice.OneOf<size_t>({1, 8, 16, 32, 64, 256, 512, 1024, 4096});
-  return dice.Chance(0.7) ? std::max<size_t>(1, edge + dice.Below(5) - 1) - (edge > 1 ? 1 : 0)
-                          : 1 + dice.Below(2000);
-}
+class FlushToZero {
+ public:
+  FlushToZero() {
+    std::fegetenv(&saved_);
+    std::fenv_t flushing = saved_;
+#if defined(__x86_64__)
+    flushing.__mxcsr |= 0x8040;  // Results, and inputs too.
+#else
+    flushing.__fpcr |= 1 << 24;
+#endif
+    std::fesetenv(&flushing);
+  }
+  ~FlushToZero() { std::fesetenv(&saved_); }
 
-TypedRow InAnyType(const Row& values, Dice& dice) {
-  return {values, static_cast<DType>(dice.Below(3)), dice.Below(64)};
-}
+ private:
+  std::fenv_t saved_;
+};
 
 // Runs seeded cases until one fails, and makes sure that most of them drew tokens.
 template <class MakeCase>
@@ -133,21 +136,31 @@ TEST(Reference, ManyRacesOnOneRow) {
 }
 
 TEST(Reference, EditsHistoriesMasksAndPadding) {
-  CheckCases(3000, 8, [](uint64_t seed, Dice& dice) {
+  CheckCases(3000, 8, [](uint64_t, Dice& dice) {
     const size_t size = AwkwardSize(dice) % 1100 + 1;
-    Row row = MakeRow(static_cast<Shape>(seed % kShapes), size, dice);
-    Options options = RandomStages(dice, 0.1);
-    const Ids favourites = Favourites(row, size, dice);
-    AddRandomEdits(options, favourites, dice);
-    if (dice.Chance(0.1)) row[favourites.back()] = dice.OneOf({NAN, -NAN, kInf});  // Often banned.
-    if (dice.Chance(0.3)) {
-      options.vocab_size = static_cast<int64_t>(size);
-      row.resize(size + dice.Below(300), dice.OneOf({NAN, 1e4f}));
-    }
-    Case c = {InAnyType(row, dice), options, RandomText(favourites, dice.Below(60), dice)};
-    if (dice.Chance(0.4)) c.mask = RandomMask(size, dice);
-    return c;
+    return EditedCase(size, RandomStages(dice, 0.1), dice);
   });
+}
+
+// Hosts turn this mode on for speed, and some libraries do so as they load.
+TEST(Reference, FlushToZeroChangesNothing) {
+  size_t drawn = 0;
+  for (uint64_t seed = 0; seed < Cases(2000) && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Dice dice(seed);
+    const size_t size = AwkwardSize(dice);
+    const Case c = EditedCase(size, RandomStages(dice, 0.2), dice);
+    const auto wanted = Reference(c.options, c.prompt).Sample(c.row.logits(), c.mask);
+    drawn += wanted.ok();
+    const FlushToZero mode;
+    const volatile float least_normal = FLT_MIN;
+    ASSERT_EQ(std::bit_cast<uint32_t>(least_normal / 2), 0);
+    OnEveryTarget([&] {
+      const auto token = Make(c.options, c.prompt).Sample(c.row.logits(), c.mask);
+      ASSERT_EQ(token.value_or(-1), wanted.ok() ? wanted->token : -1) << ToJson(c.options);
+    });
+  }
+  EXPECT_GT(drawn, Cases(2000) / 2);
 }
 
 TEST(Reference, ShortListIsTheRowWithTheRestDead) {

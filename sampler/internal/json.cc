@@ -9,9 +9,23 @@ std::string Shorten(std::string_view text, size_t limit) {
   return absl::StrCat(text.substr(0, limit), text.size() > limit ? "..." : "");
 }
 
+// Ahead of the parser, which would first spend 80 bytes on each bracket.
+bool NestsTooDeeply(std::string_view text) {
+  int64_t depth = 0;
+  bool quoted = false;
+  for (size_t i = 0; i < text.size() && depth <= kMaxJsonDepth; ++i) {
+    const char c = text[i];
+    if (c == '\\') ++i;
+    if (c == '"') quoted = !quoted;
+    if (!quoted) depth += (c == '[' || c == '{') - (c == ']' || c == '}');
+  }
+  return depth > kMaxJsonDepth;
+}
+
 }  // namespace
 
 absl::StatusOr<Json> ParseJson(std::string_view text) {
+  if (NestsTooDeeply(text)) return Refuse("JSON may nest at most ", kMaxJsonDepth, " deep");
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {

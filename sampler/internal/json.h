@@ -13,7 +13,8 @@ namespace kbt::internal {
 
 using Json = nlohmann::json;
 
-// Parsing does not recurse, so any depth is safe. Copying and dumping do: use Describe.
+inline constexpr int kMaxJsonDepth = 256;
+
 absl::StatusOr<Json> ParseJson(std::string_view text);
 absl::StatusOr<Json> ParseObject(std::string_view text);
 

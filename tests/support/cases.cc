@@ -134,4 +134,31 @@ std::vector<uint32_t> RandomMask(size_t vocab_size, Dice& dice) {
   return mask;
 }
 
+size_t AwkwardSize(Dice& dice) {
+  const size_t edge = dice.OneOf<size_t>({1, 8, 16, 32, 64, 256, 512, 1024, 4096});
+  return dice.Chance(0.7) ? std::max<size_t>(1, edge + dice.Below(5) - 1) - (edge > 1 ? 1 : 0)
+                          : 1 + dice.Below(2000);
+}
+
+TypedRow InAnyType(std::span<const float> values, Dice& dice) {
+  return {values, static_cast<DType>(dice.Below(3)), dice.Below(64)};
+}
+
+Case EditedCase(size_t vocab_size, Options stages, Dice& dice) {
+  std::vector<float> row = MakeRow(static_cast<Shape>(dice.Below(kShapes)), vocab_size, dice);
+  const std::vector<Token> favourites = Favourites(row, vocab_size, dice);
+  Options options = std::move(stages);
+  AddRandomEdits(options, favourites, dice);
+  if (dice.Chance(0.1))
+    row[favourites.back()] = dice.OneOf({NAN, -NAN, INFINITY});  // Often banned.
+  if (dice.Chance(0.3)) {
+    options.vocab_size = static_cast<int64_t>(vocab_size);
+    const size_t padding = dice.Below(300);
+    row.resize(vocab_size + padding, dice.OneOf({NAN, 1e4f}));
+  }
+  Case c = {InAnyType(row, dice), options, RandomText(favourites, dice.Below(60), dice)};
+  if (dice.Chance(0.4)) c.mask = RandomMask(vocab_size, dice);
+  return c;
+}
+
 }  // namespace kbt::testing

@@ -31,6 +31,21 @@ std::vector<Token> RandomText(const std::vector<Token>& favourites, size_t lengt
 // Dense or sparse, and sometimes shorter or longer than the row.
 std::vector<uint32_t> RandomMask(size_t vocab_size, Dice& dice);
 
+// Mostly within 2 of the edge of a vector or a block.
+size_t AwkwardSize(Dice& dice);
+
+TypedRow InAnyType(std::span<const float> values, Dice& dice);
+
+struct Case {
+  TypedRow row;
+  Options options;
+  std::vector<Token> prompt = {};
+  std::optional<std::vector<uint32_t>> mask = {};
+};
+
+// A row of any shape, with edits and a prompt, and sometimes a mask, padding or a bad logit.
+Case EditedCase(size_t vocab_size, Options stages, Dice& dice);
+
 }  // namespace kbt::testing
 
 #endif  // KBT_TESTS_SUPPORT_CASES_H_

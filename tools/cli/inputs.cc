@@ -34,7 +34,7 @@ absl::StatusOr<Options> LoadOptions(const Arguments& arguments, const Vocabulary
   std::string source = "--options";
   if (!absl::StripLeadingAsciiWhitespace(json).starts_with('{')) {
     source = json;
-    KBT_ASSIGN_OR_RETURN(json, io::ReadFile(source));
+    KBT_ASSIGN_OR_RETURN(json, io::ReadFile(source, kMaxJsonBytes));
   }
   KBT_ASSIGN_OR_RETURN(Options options, Within(ReadOptions(json, dialect, vocabulary), source));
   for (const OptionInfo& option : DescribeOptions()) {
@@ -111,6 +111,8 @@ absl::StatusOr<io::Rows> LoadRows(const Arguments& arguments) {
   KBT_ASSIGN_OR_RETURN(io::Rows rows,
                        text ? io::Rows::FromText(*text, "--logits") : io::Rows::FromFile(*path));
   for (const std::string& note : rows.notes()) Tell("note", note);
+  constexpr size_t kLogitsWorthAWait = size_t{1} << 26;
+  if (rows.size() >= kLogitsWorthAWait / rows.columns()) rows.Watch(ShowProgress);
   return rows;
 }
 

@@ -1,5 +1,6 @@
 // The kbt command.
 
+#include <csignal>
 #include <cstdlib>
 #include <exception>
 #include <filesystem>
@@ -78,6 +79,9 @@ absl::Status Main(int argc, char** argv) {
 }  // namespace kbt::cli
 
 int main(int argc, char** argv) {
+  // A write then fails in the usual way, and the draft of a file is removed.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
   absl::Status status;
   try {
     status = kbt::cli::Main(argc, argv);

@@ -1,5 +1,7 @@
 #include "tools/cli/terminal.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <clocale>
@@ -7,6 +9,7 @@
 #include <cstdio>
 #include <cstring>
 #include <cwchar>
+#include <utility>
 
 #include "absl/strings/str_format.h"
 #include "sampler/internal/status.h"
@@ -17,6 +20,12 @@ namespace {
 bool IsControl(wchar_t c) {
   return c < 0x20 || (c >= 0x7F && c < 0xA0) || c == 0x61C || c == 0x200E || c == 0x200F ||
          (c >= 0x2028 && c <= 0x202E) || (c >= 0x2066 && c <= 0x2069) || c > 0x10FFFF;
+}
+
+int percent_shown = -1;
+
+void ClearProgress() {
+  if (std::exchange(percent_shown, -1) >= 0) std::fputs("\r\x1b[K", stderr);
 }
 
 absl::Status Written(bool ok) {
@@ -47,6 +56,8 @@ std::string Printable(std::string_view text) {
 }
 
 absl::Status Print(std::string_view line) {
+  static const bool shares_the_screen = isatty(STDOUT_FILENO) != 0;
+  if (shares_the_screen) ClearProgress();
   return Written(std::fwrite(line.data(), 1, line.size(), stdout) == line.size() &&
                  std::fputc('\n', stdout) != EOF);
 }
@@ -60,7 +71,17 @@ absl::Status PrintJson(const Json& object) { return Print(Dump(object)); }
 absl::Status Flush() { return Written(std::fflush(stdout) == 0); }
 
 void Tell(std::string_view kind, std::string_view message) {
+  ClearProgress();
   absl::FPrintF(stderr, "kbt: %s: %s\n", kind, Printable(message));
+}
+
+void ShowProgress(double share) {
+  static const bool is_watched = isatty(STDERR_FILENO) != 0;
+  const int percent = static_cast<int>(100 * share);
+  if (!is_watched || percent == percent_shown) return;
+  if (percent == 100) return ClearProgress();
+  absl::FPrintF(stderr, "\rkbt: %s %2d %%", Bar(share, 20), percent);
+  percent_shown = percent;
 }
 
 std::string Bar(double share, int width) {

@@ -26,6 +26,9 @@ absl::Status Flush();
 
 void Tell(std::string_view kind, std::string_view message);  // "kbt: note: ..."
 
+// If stderr is a terminal, keeps one line there, which gives way to all other output.
+void ShowProgress(double share);
+
 // A bar of `width` cells at a share of 1, padded to that width.
 std::string Bar(double share, int width);
 

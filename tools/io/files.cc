@@ -1,7 +1,9 @@
 #include "tools/io/files.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
@@ -29,22 +31,29 @@ absl::StatusOr<File> Open(const std::string& path) {
   return file;
 }
 
-absl::StatusOr<std::string> ReadRest(std::FILE* file) {
+std::optional<uint64_t> BytesLeft(std::FILE* file) {
+  struct stat info = {};
+  if (fstat(fileno(file), &info) != 0 || !S_ISREG(info.st_mode)) return std::nullopt;
+  return std::max<int64_t>(0, info.st_size - std::ftell(file));
+}
+
+absl::StatusOr<std::string> ReadRest(std::FILE* file, size_t limit) {
+  const auto too_long = [&] { return Refuse("text is limited to ", limit, " bytes"); };
+  if (BytesLeft(file) > limit) return too_long();
   std::string text;
   char chunk[1 << 16];
   while (std::feof(file) == 0) {
     const size_t count = std::fread(chunk, 1, sizeof(chunk), file);
     if (std::ferror(file) != 0) return Refuse(std::strerror(errno));
-    if (text.size() + count > kMaxTextBytes)
-      return Refuse("text is limited to ", kMaxTextBytes, " bytes");
+    if (text.size() + count > limit) return too_long();
     text.append(chunk, count);
   }
   return text;
 }
 
-absl::StatusOr<std::string> ReadFile(const std::string& path) {
+absl::StatusOr<std::string> ReadFile(const std::string& path, size_t limit) {
   KBT_ASSIGN_OR_RETURN(const File file, Open(path));
-  return internal::Within(ReadRest(file.get()), "cannot read ", path);
+  return internal::Within(ReadRest(file.get(), limit), "cannot read ", path);
 }
 
 absl::Status WriteFile(const std::string& path, std::string_view contents) {

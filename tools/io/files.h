@@ -3,8 +3,10 @@
 #ifndef KBT_TOOLS_IO_FILES_H_
 #define KBT_TOOLS_IO_FILES_H_
 
+#include <cstdint>
 #include <cstdio>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -19,8 +21,9 @@ inline constexpr size_t kMaxTextBytes = size_t{1} << 30;
 using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
 absl::StatusOr<File> Open(const std::string& path);
-absl::StatusOr<std::string> ReadRest(std::FILE* file);
-absl::StatusOr<std::string> ReadFile(const std::string& path);
+std::optional<uint64_t> BytesLeft(std::FILE* file);  // A pipe cannot tell.
+absl::StatusOr<std::string> ReadRest(std::FILE* file, size_t limit = kMaxTextBytes);
+absl::StatusOr<std::string> ReadFile(const std::string& path, size_t limit = kMaxTextBytes);
 
 // Writes all of the file or leaves what was there.
 absl::Status WriteFile(const std::string& path, std::string_view contents);

@@ -1,7 +1,5 @@
 #include "tools/io/npy.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -117,10 +115,8 @@ absl::Status NpyReader::ReadShape(std::string_view shape, bool fortran_order) {
 
 // A pipe cannot tell its length; Next catches the shortfall there.
 absl::Status NpyReader::CheckLength() {
-  struct stat info = {};
-  if (fstat(fileno(file_.get()), &info) != 0 || !S_ISREG(info.st_mode)) return absl::OkStatus();
-  const auto present =
-      static_cast<uint64_t>(info.st_size - std::ftell(file_.get())) / (columns_ * width_);
+  const std::optional<uint64_t> bytes = BytesLeft(file_.get());
+  const uint64_t present = bytes ? *bytes / (columns_ * width_) : rows_;
   if (present >= rows_) return absl::OkStatus();
   return Refuse("the file is truncated in row ", present, ": its header claims ", rows_,
                 " rows of ", columns_);

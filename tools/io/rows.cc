@@ -64,6 +64,7 @@ absl::Status Rows::ForEach(const std::function<absl::Status(size_t, Logits)>& vi
     }
     if (!row) return absl::OkStatus();
     KBT_RETURN_IF_ERROR(Within(visit(i, *row), "row ", i));
+    if (watcher_) watcher_(static_cast<double>(i + 1) / static_cast<double>(size()));
   }
 }
 

@@ -7,6 +7,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -26,6 +27,9 @@ class Rows {
   size_t columns() const { return npy_ ? npy_->columns() : text_rows_[0].size(); }
   const std::vector<std::string>& notes() const { return notes_; }
 
+  // Told the share of the rows that is done, after each.
+  void Watch(std::function<void(double)> watcher) { watcher_ = std::move(watcher); }
+
   // Goes through the rows, once. An error of `visit` gains the number of its row, from 0.
   absl::Status ForEach(const std::function<absl::Status(size_t, Logits)>& visit);
 
@@ -37,6 +41,7 @@ class Rows {
   std::optional<NpyReader> npy_;
   std::vector<std::vector<float>> text_rows_;
   std::vector<std::string> notes_;
+  std::function<void(double)> watcher_;
 };
 
 // Token ids in any layout that a table may have, in reading order.
