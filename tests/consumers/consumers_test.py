@@ -69,7 +69,10 @@ def test_the_libraries_show_only_the_c_api_and_need_only_the_runtimes(prefix):
     declared = set(
         re.findall(r"KBT_API [\w *]+?(kbt_\w+)\(", (prefix / "include/kbt.h").read_text())
     )
-    assert len(declared) > 15
+    released = {
+        n for file in ROOT.glob("tests/release/*/symbols.txt") for n in file.read_text().split()
+    }
+    assert released and released <= declared
     for listing in ("-D lib/libkbt.so", "lib/libkbt.a"):
         assert (
             set(

@@ -4,6 +4,7 @@ import copy
 import doctest
 import json
 import pickle
+import runpy
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -236,3 +237,10 @@ def test_the_docstring_is_true_and_the_stub_is_current():
     generator.put(kbt._core)
     stub = Path(kbt.__file__).with_name("_core.pyi")
     assert stub.read_text() == generator.get(), "run tools/bazel run //sampler/python:stub"
+
+
+def test_programs_written_against_a_release_still_run():
+    programs = list(Path("tests/release").glob("*/program.py"))
+    assert programs
+    for program in programs:
+        runpy.run_path(str(program))
