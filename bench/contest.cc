@@ -22,19 +22,7 @@ namespace {
 using benchmark::DoNotOptimize;
 using testing::Dice;
 
-// Zipf's law over the ids, with one token in five part of a phrase said before. About 1,700 of
-// any 4,096 are distinct, which is more than in real prose.
-std::vector<Token> Text(size_t vocab_size) {
-  Dice dice(1);
-  std::vector<Token> text;
-  while (text.size() < 1 << 15) {
-    text.push_back(static_cast<Token>(std::pow(vocab_size, dice.Between(0, 1))) - 1);
-    if (text.size() < 2000 || !dice.Chance(0.05)) continue;
-    const size_t lag = 5 + dice.Below(1995);
-    for (int i = 0; i < 5; ++i) text.push_back(text[text.size() - lag]);
-  }
-  return text;
-}
+constexpr size_t kTextLength = 1 << 15;
 
 std::optional<std::vector<uint32_t>> MaskOf(double density, size_t vocab_size) {
   if (density == 0) return std::nullopt;
@@ -48,7 +36,7 @@ std::optional<std::vector<uint32_t>> MaskOf(double density, size_t vocab_size) {
 // With a history, both samplers are fed one fixed text, so that both do the same work throughout.
 std::function<void(size_t)> Kbt(const Setting& setting, const Rotation& rotation) {
   const Options options = setting.options();
-  const std::vector<Token> text = Text(rotation.size());
+  const std::vector<Token> text = Text(rotation.size(), kTextLength);
   const std::vector<Token> prompt(text.begin(),
                                   text.begin() + static_cast<ptrdiff_t>(setting.history));
   const auto mask = MaskOf(setting.mask_density, rotation.size());
@@ -73,7 +61,7 @@ std::function<void(size_t)> Kbt(const Setting& setting, const Rotation& rotation
 }
 
 std::function<void(size_t)> Llama(const Setting& setting, const Rotation& rotation) {
-  const std::vector<Token> text = Text(rotation.size());
+  const std::vector<Token> text = Text(rotation.size(), kTextLength);
   auto chain = std::make_shared<testing::LlamaChain>(setting.request, rotation.size());
   for (size_t i = 0; i < setting.history; ++i) chain->Accept(text[i]);
   return [=, &rotation, at = setting.history](size_t i) mutable {
@@ -138,7 +126,8 @@ std::vector<Result> RunContest(const Rotation& rotation, const std::vector<Setti
   results.reserve(settings.size());
   for (const Setting& s : settings) {
     results.push_back({s.name, micros["kbt " + s.name], micros["read"], micros["scalar"],
-                       micros["llama " + s.name]});
+                       micros["llama " + s.name],
+                       Percentile99(contenders["kbt " + s.name], rotation.count())});
   }
   return results;
 }

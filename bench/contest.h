@@ -18,6 +18,7 @@ struct Result {
   double read;
   double scalar;
   double llama;
+  double kbt_p99 = 0;
 };
 
 // Checks kbt's tokens against the reference first, and throws if one differs. The bare read and

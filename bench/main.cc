@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "bench/contest.h"
+#include "bench/scaling.h"
 #include "bench/serving.h"
 #include "bench/timing.h"
 #include "sampler/simd.h"
@@ -48,9 +49,11 @@ struct Table {
       const auto lead = [&](double peer) {
         return peer > 0 ? absl::StrFormat("%.0f", peer / r.kbt) : "-";
       };
-      absl::PrintF("| %-48s | %6d | %-23s | %7.2f | %7.0f | %5.1f | %6.2f | %6s | %9s |\n", name,
-                   rotation.size(), r.setting, r.kbt, 1e6 / r.kbt, bytes / r.kbt / 1e3,
-                   r.kbt / r.read, lead(r.scalar), lead(r.llama));
+      absl::PrintF("| %-48s | %6d | %-23s | %7.2f | %7.0f | %5.1f | %6.2f | %6s | %6s | %9s |\n",
+                   name, rotation.size(), r.setting, r.kbt, 1e6 / r.kbt, bytes / r.kbt / 1e3,
+                   r.kbt / r.read,
+                   r.kbt_p99 > 0 ? absl::StrFormat("%.1f", r.kbt_p99 / r.read) : "-",
+                   lead(r.scalar), lead(r.llama));
     }
     std::fflush(stdout);
   }
@@ -67,16 +70,18 @@ void Run(std::set<std::string> suites, const Table& table) {
   }
   if (suites.erase("batches") > 0) PrintBatches(Resized(large.back(), kLlama3));
   if (suites.erase("shards") > 0) PrintShards(Resized(large.back(), 262'144), 8);
+  if (suites.erase("scaling") > 0) PrintScaling(large.back());
   if (suites.empty()) return;
   absl::PrintF(
       "SIMD target %s, one core, 8 MB of rows unless stated. Under \"read\" is kbt's time over "
       "that of a bare read of the\n"
-      "float32 rows; under \"scalar\" and \"llama.cpp\", how many times faster kbt is.\n\n",
+      "float32 rows, and under \"p99\" the same for its 99th percentile; under \"scalar\" and "
+      "\"llama.cpp\", how many times faster kbt is.\n\n",
       SimdTarget());
   absl::PrintF(
-      "| %-48s | %6s | %-23s | %7s | %7s | %5s | %6s | %6s | %9s "
-      "|\n|---|--:|---|--:|--:|--:|--:|--:|--:|\n",
-      "rows", "size", "setting", "us", "token/s", "GB/s", "read", "scalar", "llama.cpp");
+      "| %-48s | %6s | %-23s | %7s | %7s | %5s | %6s | %6s | %6s | %9s "
+      "|\n|---|--:|---|--:|--:|--:|--:|--:|--:|--:|\n",
+      "rows", "size", "setting", "us", "token/s", "GB/s", "read", "p99", "scalar", "llama.cpp");
 
   for (const Source& source : real) {
     if (suites.contains("real")) table.Add(source, CommonSettings());
@@ -117,7 +122,7 @@ int Main(int argc, char** argv) {
   CLI::App app("Times kbt beside a bare read, a scalar sampler and llama.cpp.");
   app.add_option("SUITE", suites, "Default: the first six")
       ->check(CLI::IsMember({"real", "bands", "memory", "synthetic", "features", "calls", "types",
-                             "hostile", "batches", "shards"}));
+                             "hostile", "batches", "shards", "scaling"}));
   app.add_option("--rows", table.rows_filter, "Only rows whose name has this text");
   app.add_option("--setting", table.setting_filter, "Only settings whose name has this text");
   app.add_option("--simd", target, "A lower SIMD target, for kbt and for the bare read");

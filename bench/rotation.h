@@ -37,6 +37,10 @@ Source Flat(size_t size);
 // Shapes that defeat one shortcut or another.
 std::vector<Source> Hostile(size_t size);
 
+// Zipf's law over the ids, with one token in five part of a phrase said before. About 1,700 of
+// any 4,096 are distinct, which is more than in real prose.
+std::vector<Token> Text(size_t vocab_size, size_t length);
+
 class Rotation {
  public:
   // Takes evenly spaced rows, and repeats them as need be to fill `megabytes` as float32.

@@ -1,5 +1,7 @@
 #include "bench/timing.h"
 
+#include <algorithm>
+#include <chrono>
 #include <vector>
 
 #include "benchmark/benchmark.h"
@@ -45,6 +47,18 @@ std::map<std::string, double> Time(const Contenders& contenders, size_t rows, si
   benchmark::RunSpecifiedBenchmarks(&medians);
   benchmark::ClearRegisteredBenchmarks();
   return medians.micros;
+}
+
+double Percentile99(const std::function<void(size_t)>& handle, size_t rows) {
+  using Clock = std::chrono::steady_clock;
+  std::vector<double> micros(2000);
+  for (size_t i = 0; i < micros.size(); ++i) {
+    const Clock::time_point start = Clock::now();
+    handle(i % rows);
+    micros[i] = std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+  }
+  std::ranges::sort(micros);
+  return micros[micros.size() * 99 / 100];
 }
 
 }  // namespace kbt::bench

@@ -19,6 +19,9 @@ void InitTiming(int& argc, char** argv);
 using Contenders = std::map<std::string, std::function<void(size_t)>>;
 std::map<std::string, double> Time(const Contenders& contenders, size_t rows, size_t batch);
 
+// Of 2,000 calls, each timed alone, in microseconds.
+double Percentile99(const std::function<void(size_t)>& handle, size_t rows);
+
 }  // namespace kbt::bench
 
 #endif  // KBT_BENCH_TIMING_H_

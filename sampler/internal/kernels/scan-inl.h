@@ -21,6 +21,7 @@ template <>
 class Folder<DType::kFloat32> {
  public:
   using Lane = float;
+  using Key = float;
 
   HWY_INLINE Folder() : nan_(hn::MaskFalse(df)) {}
 
@@ -68,14 +69,16 @@ class Folder {
   static constexpr hn::RebindToUnsigned<D16> du16 = {};
   static constexpr uint16_t kInfinity = kType == DType::kFloat16 ? 0x7C00 : 0x7F80;
   static constexpr uint16_t kMinusInfinity = kInfinity | 0x8000;
+  static constexpr int16_t kMagnitude = 0x7FFF;
 
  public:
   using Lane = int16_t;
+  using Key = int32_t;  // Its high half rises with the logit.
 
   HWY_INLINE Folder() : high_(hn::Zero(d16)), unsigned_high_(hn::Zero(du16)) {}
 
   template <bool kMasked>
-  HWY_INLINE VF Fold(const int16_t* logits, const uint32_t* alive) {
+  HWY_INLINE hn::Vec<DI> Fold(const int16_t* logits, const uint32_t* alive) {
     const auto load = [&](size_t i) HWY_ATTR {
       PrefetchAhead<2 * kLanes>(logits, i);
       const V16 v = hn::LoadU(d16, logits + i);
@@ -95,20 +98,21 @@ class Folder {
     high_ = hn::Max(high_, high);
     unsigned_high_ = hn::Max(unsigned_high_, unsigned_high);
 
-    // As the high half of a float32, either format keeps its order.
-    const auto pairs = hn::BitCast(di, hn::IfNegativeThenElse(high, low, high));
-    return hn::Max(hn::BitCast(df, hn::ShiftLeft<16>(pairs)),
-                   hn::BitCast(df, hn::And(pairs, hn::Set(di, ~0xFFFF))));
+    // Bitwise, since a trip through a mask register would stall each block.
+    const V16 keys = hn::BitwiseIfThenElse(hn::BroadcastSignBit(high),
+                                           hn::Xor(low, hn::Set(d16, kMagnitude)), high);
+    return hn::Max(hn::BitCast(di, keys), hn::ShiftLeft<16>(hn::BitCast(di, keys)));
   }
 
-  HWY_INLINE static VF FoldOfTheDead() {
-    return hn::Set(df, std::bit_cast<float>(uint32_t{kMinusInfinity} << 16));
+  HWY_INLINE static hn::Vec<DI> FoldOfTheDead() {
+    return hn::Set(di, (kMinusInfinity ^ kMagnitude) << 16);
   }
 
-  HWY_INLINE static VF ToLogits(VF tops) {
-    if constexpr (kType == DType::kBFloat16) return tops;
-    const auto bits = hn::ShiftRight<16>(hn::BitCast(hn::RebindToUnsigned<DF>(), tops));
-    return FromFloat16(hn::TruncateTo(D16Narrow(), bits));
+  HWY_INLINE static VF ToLogits(hn::Vec<DI> keys) {
+    const auto flip = hn::And(hn::BroadcastSignBit(keys), hn::Set(di, kMagnitude));
+    const auto bits = hn::Xor(hn::ShiftRight<16>(keys), flip);
+    if constexpr (kType == DType::kBFloat16) return hn::BitCast(df, hn::ShiftLeft<16>(bits));
+    return FromFloat16(hn::TruncateTo(D16Narrow(), hn::BitCast(hn::RebindToUnsigned<DF>(), bits)));
   }
 
   HWY_INLINE bool SawNaN() const {
@@ -123,39 +127,41 @@ class Folder {
 
 // Lane i of the result is the maximum of vector i. Reducing a vector on its own takes as many
 // shuffles as this takes for every two.
-HWY_INLINE VF MaxOfEach(Block& vectors) {
-  float* v = vectors.logits;
+template <class D>
+HWY_INLINE hn::Vec<D> MaxOfEach(D d, hn::TFromD<D>* v) {
   HWY_UNROLL(4)
   for (size_t count = kLanes / 2; count > 0; count /= 2) {
     HWY_UNROLL(8)
     for (size_t i = 0; i < count; ++i) {
-      const VF low = hn::Load(df, v + 2 * i * kLanes);
-      const VF high = hn::Load(df, v + (2 * i + 1) * kLanes);
-      hn::Store(hn::Max(hn::ConcatEven(df, high, low), hn::ConcatOdd(df, high, low)), df,
+      const auto low = hn::Load(d, v + 2 * i * kLanes);
+      const auto high = hn::Load(d, v + (2 * i + 1) * kLanes);
+      hn::Store(hn::Max(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low)), d,
                 v + i * kLanes);
     }
   }
-  return hn::Load(df, v);
+  return hn::Load(d, v);
 }
 
 // Fills the tops of the whole blocks, and returns whether it saw NaN.
 template <DType kType, bool kMasked>
 bool ScanWholeBlocks(const RowView& row) {
+  using Key = typename Folder<kType>::Key;
+  constexpr hn::Rebind<Key, DF> d;
   Folder<kType> folder;
   const auto* logits = static_cast<const typename Folder<kType>::Lane*>(row.data);
   const size_t blocks = row.size / kBlock;
   for (size_t first = 0; first < blocks; first += kLanes) {
-    Block folded;
+    alignas(64) Key folded[kLanes * kLanes];
     for (size_t i = 0; i < kLanes; ++i) {
       const size_t block = first + i;
       const uint32_t* alive =
           kMasked && block < blocks ? row.alive + block * kWordsPerBlock : nullptr;
-      const VF v = block < blocks && (!kMasked || AnyBit(alive))
-                       ? folder.template Fold<kMasked>(logits + block * kBlock, alive)
-                       : Folder<kType>::FoldOfTheDead();
-      hn::Store(v, df, folded.logits + i * kLanes);
+      const auto v = block < blocks && (!kMasked || AnyBit(alive))
+                         ? folder.template Fold<kMasked>(logits + block * kBlock, alive)
+                         : Folder<kType>::FoldOfTheDead();
+      hn::Store(v, d, folded + i * kLanes);
     }
-    hn::StoreU(Folder<kType>::ToLogits(MaxOfEach(folded)), df, row.tops + first);
+    hn::StoreU(Folder<kType>::ToLogits(MaxOfEach(d, folded)), df, row.tops + first);
   }
   return folder.SawNaN();
 }
