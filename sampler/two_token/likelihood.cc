@@ -18,7 +18,7 @@ constexpr double kFinished = 1e-13;
 constexpr double kConverged = 1e-10;
 constexpr double kCertainLoss = 1e-6;
 constexpr int kIterationsPerRound = 50;
-constexpr size_t kAhead = 256;  // Features are prefetched this far ahead.
+constexpr size_t kRun = 16;
 
 // Rounds of L-BFGS, each in coordinates that suit the points still in doubt. With coordinates
 // chosen once, one far outlier could hide how much the others have left to gain.
@@ -54,33 +54,48 @@ class Search {
   void Evaluate() {
     std::ranges::fill(gradient_, 0);
     double lost = 0;  // Kahan's sum: the line search lives on the last digits of the loss.
-    // The two terms of LossAt, for a run of points that share one logarithm. `excess` is the
-    // product of their (1 + rarer), less 1.
-    double wrong = 0;
-    double excess = 0;
     loss_ = 0;
-    for (size_t i = 0; i < points_.size(); ++i) {
-      const double* x = points_.row(i);
-      for (size_t j = 0; j < width_; j += 8) __builtin_prefetch(x + j + kAhead);
-      const double margin = margins_[i] = points_.sign(i) * LogOdds(x);
-      const double rarer = std::exp(-std::abs(margin));
-      wrong += (std::abs(margin) - margin) / 2;
-      excess += rarer + excess * rarer;
-      if (i % 32 == 31 || i + 1 == points_.size()) {
-        const double term = std::exchange(wrong, 0) + std::log1p(std::exchange(excess, 0)) - lost;
-        const double sum = loss_ + term;
-        lost = (sum - loss_) - term;
-        loss_ = sum;
-      }
-      const double pull = -points_.sign(i) * (margin > 0 ? rarer : 1) / (1 + rarer);
-      AddCentred(pull, x, coordinates_.center(), gradient_.data());
-      gradient_[width_] += pull;
+    for (size_t first = 0; first < points_.size(); first += kRun) {
+      const double term = EvaluateRun(first, std::min(first + kRun, points_.size())) - lost;
+      const double sum = loss_ + term;
+      lost = (sum - loss_) - term;
+      loss_ = sum;
     }
     for (size_t j = 0; j < width_; ++j) {
       loss_ += l2_ / 2 * parameters_[j] * parameters_[j];
       gradient_[j] += l2_ * parameters_[j];
     }
     coordinates_.FromGradient(gradient_);
+  }
+
+  // Returns the loss of a few points, which share one logarithm. In one loop, each point's three
+  // steps would wait on each other.
+  double EvaluateRun(size_t first, size_t end) {
+    // The next run arrives meanwhile, a third of a point at a time.
+    auto fetch_some = [&, next = points_.row(end)]() mutable {
+      for (size_t j = 0; j < width_; j += 3 * 8, next += 8) __builtin_prefetch(next);
+    };
+    for (size_t i = first; i < end; ++i) {
+      fetch_some();
+      margins_[i] = points_.sign(i) * LogOdds(points_.row(i));
+    }
+    double pulls[kRun];
+    double wrong = 0;
+    double excess = 0;  // The product of the (1 + rarer), less 1.
+    for (size_t i = first; i < end; ++i) {
+      fetch_some();
+      const double margin = margins_[i];
+      const double rarer = std::exp(-std::abs(margin));
+      wrong += (std::abs(margin) - margin) / 2;
+      excess += rarer + excess * rarer;
+      pulls[i - first] = -points_.sign(i) * (margin > 0 ? rarer : 1) / (1 + rarer);
+    }
+    for (size_t i = first; i < end; ++i) {
+      fetch_some();
+      AddCentred(pulls[i - first], points_.row(i), coordinates_.center(), gradient_.data());
+      gradient_[width_] += pulls[i - first];
+    }
+    return wrong + std::log1p(excess);
   }
 
   double LogOdds(const double* x) const {

@@ -16,7 +16,7 @@ struct Points {
   size_t size() const { return labels.size(); }
   size_t width() const { return features.size() / labels.size(); }
   const double* row(size_t i) const { return features.data() + i * width(); }
-  double sign(size_t i) const { return labels[i] != 0 ? 1 : -1; }
+  double sign(size_t i) const { return 2 * labels[i] - 1; }
 };
 
 }  // namespace kbt::internal
