@@ -97,7 +97,9 @@ class Racecourse {
     Block block;
     const float* logits = Open(row_, index, block);
     const auto lucky = static_cast<Token>(word % kBlock);
-    if (logits[lucky] >= floor) Challenge({logits[lucky], first + lucky});
+    float lucky_logit;  // The row may have any alignment.
+    std::memcpy(&lucky_logit, logits + lucky, sizeof(float));
+    if (lucky_logit >= floor) Challenge({lucky_logit, first + lucky});
     size_t entered = entered_;
     ForEachVectorReaching(logits, floor, [&](size_t i, VF v) HWY_ATTR {
       const auto reach = hn::Ge(v, hn::Set(df, floor));
