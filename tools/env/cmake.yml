@@ -1,0 +1,4 @@
+channels: [conda-forge]
+dependencies:
+  - cmake=4
+  - ninja
