@@ -10,6 +10,7 @@
 
 #include "sampler/dialects.h"
 #include "tests/support/cases.h"
+#include "tests/support/close_calls.h"
 #include "tests/support/testing.h"
 
 namespace kbt::testing {
@@ -132,6 +133,20 @@ TEST(Reference, ManyRacesOnOneRow) {
                              .seed = seed};
     return Case{{MakeRow(seed % 4 < 2 ? Shape::kReal : Shape::kFlat, 1500, dice), DType::kFloat32},
                 options};
+  });
+}
+
+TEST(Reference, CloseCalls) {
+  CheckCases(1000, 1, [](uint64_t seed, Dice& dice) {
+    return seed % 2 ? PhotoFinish(dice) : EdgeOfTheNucleus(dice);
+  });
+}
+
+TEST(Reference, RoundNumbersDoNotLandOnTheEdgeOfTheTolerance) {
+  CheckCases(300, 2, [](uint64_t seed, Dice& dice) {
+    Options options = {.temperature = 1e10 + dice.OneOf({0.0, dice.Between(0, 2)}), .seed = seed};
+    (seed % 2 ? options.typical_p : options.epsilon_cutoff) = dice.OneOf({0.25, 0.5});
+    return Case{InAnyType(Row{0, dice.OneOf({1.0f, 2.0f})}, dice), options};
   });
 }
 

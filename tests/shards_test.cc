@@ -43,19 +43,6 @@ LogitMatrix Columns(Logits all, size_t rows, Part part) {
           static_cast<ptrdiff_t>(all.size() / rows)};
 }
 
-Options RandomPrefixCuts(Dice& dice) {
-  const Options any = RandomStages(dice, dice.OneOf({0.2, 0.4}));
-  return {
-      .temperature = any.temperature,
-      .top_k = any.top_k > 0 && dice.Chance(0.3) ? dice.OneOf<int64_t>({5, 63, 64, 65}) : any.top_k,
-      .top_p = any.top_p,
-      .min_p = any.min_p,
-      .seed = any.seed,
-      .order = any.order,
-      .top_k_keeps_ties = any.top_k_keeps_ties,
-      .min_keep = any.min_keep};
-}
-
 // The protocol on one thread, with `room` for that many tokens in a message.
 absl::StatusOr<Token> Inquire(Sampler& sampler, Logits row, Mask mask,
                               const std::vector<Part>& parts, size_t room, size_t& rounds) {

@@ -13,7 +13,9 @@ namespace {
 
 // The reference sorts, so most rows are short. One in 2,000 is as long as a real one.
 Case AnyCase(Dice& dice) {
-  const size_t size = dice.Chance(0.0005) ? 16'000 + dice.Below(140'000) : AwkwardSize(dice);
+  size_t size = AwkwardSize(dice);
+  if (size > 600 && dice.Chance(0.8)) size = 1 + dice.Below(600);
+  if (dice.Chance(0.0005)) size = 16'000 + dice.Below(140'000);
   const Options stages = RandomStages(dice, dice.OneOf({0.05, 0.1, 0.2, 0.4}));
   if (dice.Chance(0.3)) return EditedCase(size, stages, dice);
   return {InAnyType(MakeRow(static_cast<Shape>(dice.Below(kShapes)), size, dice), dice), stages};

@@ -28,8 +28,9 @@ def main(prefix: str) -> None:
     base = bazel("info", "output_base").strip()
     bazel("build", *bazel("query", "kind(kbt_unit, //...)").split())
     entries = {}
+    compiles = "mnemonic(CppCompile, //... - //examples:cuda)"  # That needs CUDA's headers.
     for action in json.loads(
-        bazel("aquery", "--build_manual_tests", "--output=jsonproto", "mnemonic(CppCompile, //...)")
+        bazel("aquery", "--build_manual_tests", "--output=jsonproto", compiles)
     )["actions"]:
         flags = [
             f"{base}/{a}" if a.startswith("external/") else a

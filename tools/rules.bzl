@@ -35,10 +35,10 @@ def kbt_binary(name, srcs, copts = [], deps = [], **kwargs):
         deps = deps + [name + "_parts"]
     cc_binary(name = name, srcs = srcs, copts = _COPTS + copts, deps = deps, **kwargs)
 
-def kbt_test(name, deps = [], size = "small", **kwargs):
+def kbt_test(name, hdrs = [], deps = [], size = "small", **kwargs):
     cc_test(
         name = name,
-        srcs = [name + ".cc"],
+        srcs = [name + ".cc"] + hdrs,
         # A short test spends its time compiling. The code under test is optimised all the same.
         copts = _COPTS + ["-O0" if size == "small" else "-O1"],
         size = size,

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "sampler/internal/portable.h"
 #include "sampler/logits.h"
 
 namespace kbt::internal {
@@ -42,7 +43,7 @@ constexpr double Unit(uint64_t word) {
   return (static_cast<double>(static_cast<int64_t>(word >> 12)) + 0.5) * 0x1p-52;
 }
 
-inline double Exp1(uint64_t word) { return -std::log1p(-Unit(word)); }
+KBT_PORTABLE inline double Exp1(uint64_t word) { return -std::log1p(-Unit(word)); }
 
 // An independent Exp(1) variate for every token of one step.
 //
@@ -50,7 +51,7 @@ inline double Exp1(uint64_t word) { return -std::log1p(-Unit(word)); }
 // Exp(1) above it. Built in that order, one word bounds the clocks of a whole block.
 class Clocks {
  public:
-  Clocks(uint64_t seed, uint64_t sequence, uint64_t digest)
+  constexpr Clocks(uint64_t seed, uint64_t sequence, uint64_t digest)
       : key_(Word(Word(seed, sequence), digest)),
         block_key_(Word(key_, 0)),
         token_key_(Word(key_, 1)) {}
@@ -63,19 +64,19 @@ class Clocks {
     return shifted;
   }
 
-  uint64_t key() const { return key_; }
+  constexpr uint64_t key() const { return key_; }
   uint64_t block_key() const { return block_key_; }
   uint64_t token_key() const { return token_key_; }
-  uint64_t BlockWord(size_t block) const { return Word(block_key_, block); }
-  uint64_t TokenWord(size_t id) const { return Word(token_key_, id); }
+  constexpr uint64_t BlockWord(size_t block) const { return Word(block_key_, block); }
+  constexpr uint64_t TokenWord(size_t id) const { return Word(token_key_, id); }
 
-  double Clock(size_t id) const {
+  KBT_PORTABLE double Clock(size_t id) const {
     const uint64_t word = BlockWord(id / kBlock);
     return Exp1(word) / kBlock + (id % kBlock == word % kBlock ? 0 : Exp1(TokenWord(id)));
   }
 
   // The highest score wins the race.
-  double Score(Token id, double level) const {
+  KBT_PORTABLE double Score(Token id, double level) const {
     return level - std::log(Clock(static_cast<size_t>(id)));
   }
 

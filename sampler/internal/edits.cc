@@ -14,33 +14,47 @@ bool Awaits(std::span<const Token> text, std::span<const Token> sequence) {
   return text.size() >= lead && std::ranges::equal(text.last(lead), sequence.first(lead));
 }
 
-void ApplyBans(const Options& o, const History& history, RepeatFinder& finder, Row& row) {
+bool IsTooShort(const Options& o, const History& history) {
+  return std::ssize(history.output()) < o.min_new_tokens ||
+         std::ssize(history.tokens()) < o.min_length;
+}
+
+template <class Target>
+void ApplyBans(const Options& o, const History& history, RepeatFinder& finder, Target& row) {
+  const auto ban = [&](Token id) { row.Apply({.id = id, .bans = true}); };
   const auto ban_all = [&](std::span<const Token> ids) {
-    for (const Token id : ids) row.Ban(id);
+    for (const Token id : ids) ban(id);
   };
   for (const std::vector<Token>& ids : o.banned_sequences) {
     if (Awaits(history.Within({.with_prompt = o.banned_sequences_see_prompt}), ids))
-      row.Ban(ids.back());
+      ban(ids.back());
   }
   if (o.no_repeat_ngram_size == 1) ban_all(history.tokens());
   if (o.no_repeat_ngram_size > 1) {
     for (const Repeat repeat :
          finder.Find(history.tokens(), o.no_repeat_ngram_size - 1, history.ceiling() + 1)) {
-      row.Ban(repeat.next);
+      ban(repeat.next);
     }
   }
   if (history.output().empty()) ban_all(o.banned_first_token_ids);
-  if (std::ssize(history.output()) < o.min_new_tokens ||
-      std::ssize(history.tokens()) < o.min_length) {
-    ban_all(o.eos_token_ids);
-  }
+  if (IsTooShort(o, history)) ban_all(o.eos_token_ids);
 }
 
-void ApplyBias(Token id, double bias, Row& row) {
-  row.Edit(id, [&](float z) { return bias == -INFINITY ? kDead : z + static_cast<float>(bias); });
+template <class Target>
+void ApplyBias(Token id, double bias, Target& row) {
+  row.Apply({.id = id, .minus = -static_cast<float>(bias), .bans = bias == -INFINITY});
 }
 
 }  // namespace
+
+bool EditsReadHistory(const Options& o, const History& history) {
+  const auto is_long = [](const std::vector<Token>& ids) { return ids.size() > 1; };
+  return o.repetition_penalty != 1 || o.frequency_penalty != 0 || o.presence_penalty != 0 ||
+         o.dry_multiplier > 0 || o.no_repeat_ngram_size > 0 || IsTooShort(o, history) ||
+         (history.output().empty() && !o.banned_first_token_ids.empty()) ||
+         std::ranges::any_of(o.banned_sequences, is_long) ||
+         std::ranges::any_of(o.sequence_bias, is_long, &SequenceBias::ids);
+}
 
 Editor::Editor(const Options& o, const History& history) {
   if (o.allowed_token_ids) {
@@ -80,7 +94,9 @@ void Editor::MoveTo(const History& history, size_t size) {
   for (Penalties& penalties : penalties_) penalties.tally.MoveTo(history, size);
 }
 
-void Editor::Apply(const Options& o, const History& history, RepeatFinder& finder, Row& row) const {
+template <class Target>
+void Editor::Apply(const Options& o, const History& history, RepeatFinder& finder,
+                   Target& row) const {
   ApplyBans(o, history, finder, row);
   for (const auto& [id, bias] : o.logit_bias) ApplyBias(id, bias, row);
   for (const auto& [ids, bias] : o.sequence_bias) {
@@ -91,19 +107,16 @@ void Editor::Apply(const Options& o, const History& history, RepeatFinder& finde
     for (size_t i = 0; i < counts.size(); ++i) {
       if (constexpr size_t kAhead = 16; i + kAhead < counts.size())
         row.ExpectEdit(counts[i + kAhead].id);
-      const Tally::Count count = counts[i];
-      row.Edit(count.id, [&](float z) {
-        // One of the two terms is 0. A branch on the sign would be mispredicted half the time.
-        z = std::max(z, 0.0f) / p.repetition + std::min(z, 0.0f) * p.repetition;
-        return z == kDead ? z : z - p.frequency * static_cast<float>(count.times) - p.presence;
-      });
+      row.Apply({counts[i].id, p.repetition, p.frequency * static_cast<float>(counts[i].times),
+                 p.presence});
     }
   }
   if (o.dry_multiplier > 0) ApplyDry(o, history, finder, row);
 }
 
+template <class Target>
 void Editor::ApplyDry(const Options& o, const History& history, RepeatFinder& finder,
-                      Row& row) const {
+                      Target& row) const {
   const std::span<const Token> text = history.Within({o.dry_window, o.dry_sees_prompt});
   const auto allowed = static_cast<size_t>(o.dry_allowed_length);
   const std::span<const Repeat> repeats = finder.Find(text, allowed, history.ceiling() + 1);
@@ -115,9 +128,12 @@ void Editor::ApplyDry(const Options& o, const History& history, RepeatFinder& fi
     const auto breakers = BreakersFrom(repeat.next);
     if (!breakers.empty() && breakers.front().size() == 1) continue;
     const float penalty = DryPenalty(o, std::min<size_t>(repeat.length, limit));
-    row.Edit(repeat.next, [&](float z) { return z - penalty; });
+    row.Apply({.id = repeat.next, .minus = penalty});
   }
 }
+
+template void Editor::Apply(const Options&, const History&, RepeatFinder&, Row&) const;
+template void Editor::Apply(const Options&, const History&, RepeatFinder&, ChangeList&) const;
 
 std::span<const std::vector<Token>> Editor::BreakersFrom(Token first) const {
   return std::ranges::equal_range(breakers_, first, {},

@@ -16,6 +16,17 @@
 
 namespace kbt::internal {
 
+// In place of a Row, for edits that are applied elsewhere.
+struct ChangeList {
+  std::vector<Change> changes;
+
+  void Apply(const Change& change) { changes.push_back(change); }
+  void ExpectEdit(Token /*id*/) const {}
+};
+
+// Whether a longer output could change the edits.
+bool EditsReadHistory(const Options& options, const History& history);
+
 // Holds what can be prepared ahead of a step. Always give it the options it was made with.
 class Editor {
  public:
@@ -28,7 +39,10 @@ class Editor {
   // allowed_token_ids, for the scan.
   Mask allowed() const { return allowed_ ? Mask(*allowed_) : std::nullopt; }
 
-  void Apply(const Options& options, const History& history, RepeatFinder& finder, Row& row) const;
+  // To a Row or a ChangeList.
+  template <class Target>
+  void Apply(const Options& options, const History& history, RepeatFinder& finder,
+             Target& row) const;
 
  private:
   // Neighbouring penalties with the same scope share one tally and one pass.
@@ -39,8 +53,9 @@ class Editor {
     float presence = 0;
   };
 
+  template <class Target>
   void ApplyDry(const Options& options, const History& history, RepeatFinder& finder,
-                Row& row) const;
+                Target& row) const;
   std::span<const std::vector<Token>> BreakersFrom(Token first) const;
   size_t TokensSinceBreaker(std::span<const Token> text, size_t enough) const;
 

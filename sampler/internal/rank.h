@@ -7,6 +7,7 @@
 #include <cmath>
 #include <limits>
 
+#include "sampler/internal/portable.h"
 #include "sampler/logits.h"
 
 #if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
@@ -22,8 +23,9 @@ inline constexpr double kColdest = 1e-100;
 inline constexpr double kHottest = 1e100;
 
 // A value this near to its threshold, relatively, counts as equal to it. Exact ties, such as
-// 11 of 20 equal tokens against 0.55, then do not hang on rounding.
-inline constexpr double kTolerance = 1e-10;
+// 11 of 20 equal tokens against 0.55, then do not hang on rounding. It is 1e-10 with 0.04 % to
+// spare, or round numbers could land on its own edge: a gap of 1 does at a temperature of 1e10.
+inline constexpr double kTolerance = 0x1.b8p-34;
 constexpr double JustUnder(double threshold) { return threshold * (1 - kTolerance); }
 constexpr double JustOver(double threshold) { return threshold * (1 + kTolerance); }
 
@@ -47,8 +49,8 @@ inline constexpr Entry kLastRank = AfterAll(std::numeric_limits<float>::lowest()
 constexpr Entry JustBefore(Entry token) { return {token.logit, token.id - 1}; }
 
 // The place after the last logit that is within this gap, which is not positive, of the top.
-inline Entry FloorAtGap(float top, double gap) {
-  const double floor = std::clamp<double>(top + gap, kLastRank.logit, top);
+constexpr Entry FloorAtGap(float top, double gap) {
+  const double floor = std::clamp<double>(top + gap, std::numeric_limits<float>::lowest(), top);
   const auto nearest = static_cast<float>(floor);
   return nearest < floor ? BeforeAll(nearest) : AfterAll(nearest);
 }
@@ -71,7 +73,9 @@ constexpr double Level(float logit, float top, double temperature) {
 
 // Below this level a weight is 0. Subnormal weights would depend on the host's flush-to-zero mode.
 inline constexpr double kLowestLevel = -700;
-inline double Weight(double level) { return level < kLowestLevel ? 0 : std::exp(level); }
+KBT_PORTABLE inline double Weight(double level) {
+  return level < kLowestLevel ? 0 : std::exp(level);
+}
 
 // Of the levels of a window, under their own softmax.
 struct Moments {

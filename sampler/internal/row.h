@@ -10,6 +10,7 @@
 
 #include "absl/status/status.h"
 #include "sampler/internal/buffer.h"
+#include "sampler/internal/change.h"
 #include "sampler/internal/kernels/kernels.h"
 #include "sampler/internal/rank.h"
 #include "sampler/logits.h"
@@ -32,14 +33,12 @@ class Row {
   // A shard's part of a row, whose first id is `offset`. The masks are over the whole row.
   absl::Status LoadSlice(Logits slice, size_t offset, Mask mask, Mask second_mask);
 
-  // Replaces a live token's logit z with change(z).
-  template <class Change>
-  void Edit(Token id, Change change) {
-    const float before = At(id);
+  void Apply(const Change& change) {
+    const float before = At(change.id);
     if (before == kDead) return;
-    const float after = change(before);
+    const float after = change.Of(before);
     if (!view_.edited) BeginEdits();
-    const auto at = static_cast<size_t>(id - base_);
+    const auto at = static_cast<size_t>(change.id - base_);
     edits_[at] = after;
     edited_[at / 32] |= 1u << at % 32;
     // Most edits leave their block's top alone. NaN fails both tests.
@@ -52,10 +51,6 @@ class Row {
     if (const auto at = static_cast<size_t>(id - base_); at < view_.size) {
       __builtin_prefetch(&edits_[at], 1);
     }
-  }
-
-  void Ban(Token id) {
-    Edit(id, [](float) { return kDead; });
   }
 
   // Fails with kBadLogit or kNoCandidate.

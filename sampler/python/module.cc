@@ -39,6 +39,9 @@ void Bind(nb::module_& module) {
   BindSampler(module);
   BindBoltzmann(module);
   BindTwoToken(module);
+#ifdef KBT_CUDA
+  BindCuda(module);
+#endif
 }
 
 }  // namespace

@@ -64,10 +64,7 @@ class Slots {
   template <class Work>
   Results Run(Work work) {
     Unlocked([&] {
-      std::erase(samplers_, nullptr);
-      std::ranges::sort(samplers_);  // One order for all threads, or two batches could deadlock.
-      std::vector<Shared::Lock> locks(samplers_.size());
-      std::ranges::transform(samplers_, locks.begin(), &Shared::Hold);
+      const std::vector<Shared::Lock> locks = HoldAll(samplers_);
       return work(std::span(slots_));
     });
     std::vector<Token> tokens;

@@ -3,6 +3,7 @@
 #ifndef KBT_SAMPLER_PYTHON_SHARED_H_
 #define KBT_SAMPLER_PYTHON_SHARED_H_
 
+#include <algorithm>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -42,6 +43,15 @@ class Shared {
   std::recursive_mutex mutex_;
   Sampler sampler_;
 };
+
+// Call it without the GIL.
+inline std::vector<Shared::Lock> HoldAll(std::vector<Shared*> samplers) {
+  std::erase(samplers, nullptr);
+  std::ranges::sort(samplers);  // One order for all threads, or two batches could deadlock.
+  std::vector<Shared::Lock> locks(samplers.size());
+  std::ranges::transform(samplers, locks.begin(), &Shared::Hold);
+  return locks;
+}
 
 class OwnedRequest {
  public:

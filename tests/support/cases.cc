@@ -65,6 +65,19 @@ Options RandomStages(Dice& dice, double chance) {
   return o;
 }
 
+Options RandomPrefixCuts(Dice& dice) {
+  const Options any = RandomStages(dice, dice.OneOf({0.2, 0.4}));
+  return {
+      .temperature = any.temperature,
+      .top_k = any.top_k > 0 && dice.Chance(0.3) ? dice.OneOf<int64_t>({5, 63, 64, 65}) : any.top_k,
+      .top_p = any.top_p,
+      .min_p = any.min_p,
+      .seed = any.seed,
+      .order = any.order,
+      .top_k_keeps_ties = any.top_k_keeps_ties,
+      .min_keep = any.min_keep};
+}
+
 void AddRandomEdits(Options& o, const std::vector<Token>& favourites, Dice& dice) {
   const auto on = [&] { return dice.Chance(0.25); };
   const auto text = [&](size_t longest) {

@@ -19,6 +19,9 @@ uint64_t Cases(uint64_t usual);
 // Valid, with a seed. Each stage is on with about this chance, and they come in any order.
 Options RandomStages(Dice& dice, double chance);
 
+// As that, with only temperature, top-k, top-p and min-p.
+Options RandomPrefixCuts(Dice& dice);
+
 // Adds edits that are about `favourites`, so that they meet each other and the history.
 void AddRandomEdits(Options& options, const std::vector<Token>& favourites, Dice& dice);
 

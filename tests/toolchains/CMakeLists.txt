@@ -23,7 +23,7 @@ else()
   else()
     find_package(GTest CONFIG REQUIRED)
   endif()
-  set(own support/cases support/frequencies support/rows distribution_test edits_test errors_test
+  set(own support/cases support/close_calls support/frequencies support/rows distribution_test edits_test errors_test
       logprobs_test reference_test sampler_test serving_test shards_test softmax_test vectors_test)
   list(TRANSFORM own REPLACE ".+" "${root}/tests/\\0.cc")
   add_executable(main ${common} ${own})

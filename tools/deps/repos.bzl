@@ -1,5 +1,7 @@
 """Exposes the libraries of a conda prefix under their upstream Bazel labels."""
 
+load(":cuda.bzl", "cuda_repository")
+
 def _stub_impl(ctx):
     for path, text in ctx.attr.files.items():
         ctx.file(path, text, executable = False)
@@ -120,3 +122,4 @@ def offline_repositories():
         targets = {":llama": ["libllama.so", "libggml.so", "libggml-base.so"]},
     )
     _python_repository(name = "python_env", environment = Label("//tools:env/python.yml"))
+    cuda_repository(name = "cuda")

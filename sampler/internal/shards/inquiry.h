@@ -10,10 +10,10 @@
 
 #include "absl/status/status.h"
 #include "sampler/internal/clocks.h"
+#include "sampler/internal/prefix_cuts.h"
 #include "sampler/internal/sequence.h"
 #include "sampler/internal/shards/message.h"
 #include "sampler/internal/shards/nth_search.h"
-#include "sampler/internal/shards/prefix_cuts.h"
 
 namespace kbt::internal {
 

@@ -5,7 +5,6 @@
 
 #include "sampler/errors.h"
 #include "sampler/internal/option_table.h"
-#include "sampler/internal/shards/prefix_cuts.h"
 #include "sampler/internal/stages.h"
 #include "sampler/internal/status.h"
 #include "sampler/internal/workspace.h"
@@ -114,7 +113,7 @@ class Slice {
 
 absl::Status TryToAnswer(const Question& question, Sequence& sequence, Logits slice, size_t offset,
                          Mask mask, Message& message) {
-  KBT_RETURN_IF_ERROR(PrefixCuts::Check(sequence));
+  KBT_RETURN_IF_ERROR(sequence.CheckPrefixCuts("over shards"));
   const size_t limit = IdLimit(sequence.options);
   const size_t begin = std::min(offset, limit);
   const size_t size = std::min(slice.size(), limit - begin);

@@ -3,9 +3,10 @@
 >>> Sampler(temperature=0.8, top_p=0.9, seed=1).sample([3.0, 1.0, 0.2])
 0
 
-`kbt.boltzmann` explains temperature, `kbt.two_token` scores and fits yes/no choices. Two
+`kbt.boltzmann` explains temperature, `kbt.two_token` scores and fits yes/no choices. Three
 modules need torch, and are imported on their own: `kbt.transformers` has a drop-in for
-`model.generate`, and `kbt.distributed` samples a vocabulary that is split over processes.
+`model.generate`, `kbt.distributed` samples a vocabulary that is split over processes, and
+`kbt.experimental.cuda` samples on a GPU.
 """
 
 from kbt import boltzmann, two_token

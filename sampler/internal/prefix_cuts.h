@@ -1,25 +1,25 @@
 // Top-k, top-p and min-p each keep a prefix of the ranking. So in any order they keep a token by
-// three tests on what ranks before it, and those are sums, which the slices can add up.
+// three tests on what ranks before it, and those are sums, which shards or a GPU's threads can add
+// up.
 
-#ifndef KBT_SAMPLER_INTERNAL_SHARDS_PREFIX_CUTS_H_
-#define KBT_SAMPLER_INTERNAL_SHARDS_PREFIX_CUTS_H_
+#ifndef KBT_SAMPLER_INTERNAL_PREFIX_CUTS_H_
+#define KBT_SAMPLER_INTERNAL_PREFIX_CUTS_H_
 
+#include <cmath>
 #include <cstddef>
 
-#include "absl/status/status.h"
 #include "sampler/internal/rank.h"
-#include "sampler/internal/sequence.h"
 
 namespace kbt::internal {
 
-struct PrefixCuts {
-  // Names a stage that is of another kind.
-  static absl::Status Check(const Sequence& sequence);
+struct Sequence;
 
+struct PrefixCuts {
+  // Requires that Sequence::CheckPrefixCuts passes.
   explicit PrefixCuts(const Sequence& sequence);
 
   // Where min-p cuts, min_keep apart, in a row with this top.
-  Entry MinPFloor(Entry top) const;
+  constexpr Entry MinPFloor(Entry top) const { return FloorAtGap(top.logit, min_p_gap); }
 
   double temperature = 1;  // Of the race; 0 for greedy.
   size_t min_keep = 1;
@@ -34,10 +34,10 @@ struct PrefixCuts {
   bool top_p_follows_top_k = false;
   bool top_p_follows_min_p = false;
 
-  bool has_min_p() const { return min_p_gap > -INFINITY; }
-  bool has_top_p() const { return top_p_temperature > 0; }
+  constexpr bool has_min_p() const { return min_p_gap > -INFINITY; }
+  constexpr bool has_top_p() const { return top_p_temperature > 0; }
 };
 
 }  // namespace kbt::internal
 
-#endif  // KBT_SAMPLER_INTERNAL_SHARDS_PREFIX_CUTS_H_
+#endif  // KBT_SAMPLER_INTERNAL_PREFIX_CUTS_H_

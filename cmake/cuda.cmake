@@ -1,0 +1,19 @@
+# kbt::cuda, which is not installed while it is experimental.
+
+cmake_minimum_required(VERSION 3.25.2)  # For C++20 in CUDA.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+endif()
+enable_language(CUDA)
+find_package(CUDAToolkit REQUIRED)
+
+# A fused multiply-add would round an edit differently.
+add_library(kbt_kernels OBJECT sampler/cuda/device/enqueue.cu)
+target_include_directories(kbt_kernels PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_features(kbt_kernels PRIVATE cuda_std_20)
+target_compile_options(kbt_kernels PRIVATE --expt-relaxed-constexpr --fmad=false)
+
+add_library(kbt_cuda STATIC $<TARGET_OBJECTS:kbt_kernels>)
+add_library(kbt::cuda ALIAS kbt_cuda)
+kbt_compile(kbt_cuda sampler/cuda)
+target_link_libraries(kbt_cuda PUBLIC kbt_cpp CUDA::cudart_static)

@@ -1,0 +1,102 @@
+// Writes the plan that kernels/job.h describes.
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "sampler/cuda/kernels/job.h"
+#include "sampler/cuda/sample.h"
+#include "sampler/internal/sequence.h"
+#include "sampler/internal/status.h"
+#include "sampler/internal/workspace.h"
+
+namespace kbt::experimental::cuda {
+namespace {
+
+using internal::Change;
+using internal::Sequence;
+using internal::gpu::Request;
+using internal::gpu::Shape;
+
+// Returns its offset. Every part's size is a multiple of its successor's alignment.
+template <class T>
+uint64_t Append(std::span<T> values, std::vector<std::byte>& plan) {
+  const std::span<const std::byte> bytes = std::as_bytes(values);
+  plan.insert(plan.end(), bytes.begin(), bytes.end());
+  return plan.size() - bytes.size();
+}
+
+void AppendChanges(const Sequence& sequence, Request& request, std::vector<std::byte>& plan) {
+  thread_local internal::ChangeList list;
+  thread_local std::vector<uint32_t> starts;
+  thread_local std::vector<std::pair<Token, uint32_t>> order;
+  list.changes.clear();
+  sequence.editor.Apply(sequence.options, sequence.history,
+                        internal::Workspace::OfThisThread().repeats, list);
+  if (list.changes.empty()) return;
+
+  // By id, and for one id in the order of their making, since each rounds.
+  order.clear();
+  for (const Change& change : list.changes) order.emplace_back(change.id, order.size());
+  std::ranges::sort(order);
+  request.changes = plan.size();
+  starts.assign(internal::gpu::BlocksOf(request.vocab_size) + 1, 0);
+  for (const auto& [id, place] : order) {
+    Append(std::span(&list.changes[place], 1), plan);
+    ++starts[id / internal::kBlock + 1];
+  }
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  request.block_starts = Append(std::span(starts), plan);
+}
+
+absl::StatusOr<Request> AppendRequest(const Sampler* sampler, size_t columns,
+                                      std::vector<std::byte>& plan) {
+  if (sampler == nullptr) return internal::Refuse("the sampler is null");
+  const Sequence& sequence = Sequence::Of(*sampler);
+  const Options& options = sequence.options;
+  const size_t vocab_size = options.vocab_size > 0 ? options.vocab_size : columns;
+  KBT_RETURN_IF_ERROR(sequence.CheckPrefixCuts("on a GPU"));
+  KBT_RETURN_IF_ERROR(internal::CheckLength(columns, vocab_size));
+  KBT_RETURN_IF_ERROR(sequence.CheckIdsFit(vocab_size));
+  Request request = {.seed = sequence.seed,
+                     .sequence = options.sequence,
+                     .digest = sequence.history.digest(),
+                     .cuts = internal::PrefixCuts(sequence),
+                     .vocab_size = static_cast<int32_t>(vocab_size),
+                     .reads_history = internal::EditsReadHistory(options, sequence.history)};
+  if (const Mask allowed = sequence.editor.allowed()) {
+    request.allowed = Append(*allowed, plan);
+    request.allowed_words = allowed->size();
+  }
+  AppendChanges(sequence, request, plan);
+  return request;
+}
+
+internal::gpu::Logprob LogprobOn(std::optional<Scale> scale) {
+  using enum internal::gpu::Logprob;
+  return !scale                      ? kNone
+         : scale == Scale::kRaw      ? kRaw
+         : scale == Scale::kTempered ? kTempered
+                                     : kFinal;
+}
+
+}  // namespace
+
+absl::Status Prepare(std::span<const Sampler* const> samplers, size_t columns,
+                     std::optional<Scale> scale, std::vector<std::byte>& plan) {
+  // The shape comes last, so that no kernel takes a plan that failed.
+  plan.assign(sizeof(Shape) + samplers.size() * sizeof(Request), std::byte{0});
+  if (columns == 0) return internal::Refuse("the rows are empty");
+  KBT_RETURN_IF_ERROR(internal::CheckLength(columns, 0));
+  for (size_t i = 0; i < samplers.size(); ++i) {
+    KBT_ASSIGN_OR_RETURN(Request request,
+                         internal::Within(AppendRequest(samplers[i], columns, plan), "row ", i));
+    request.logprob = LogprobOn(scale);
+    std::memcpy(&plan[sizeof(Shape) + i * sizeof(Request)], &request, sizeof(Request));
+  }
+  const Shape shape = {static_cast<int32_t>(samplers.size()), static_cast<int32_t>(columns)};
+  std::memcpy(plan.data(), &shape, sizeof(Shape));
+  return absl::OkStatus();
+}
+
+}  // namespace kbt::experimental::cuda

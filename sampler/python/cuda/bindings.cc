@@ -1,0 +1,67 @@
+// What kbt/experimental/cuda.py builds on. Device memory passes as addresses.
+
+#include <cstring>
+
+#include "sampler/cuda/kernels/job.h"
+#include "sampler/cuda/sample.h"
+#include "sampler/python/shared.h"
+
+namespace kbt::python {
+namespace {
+
+namespace cuda = experimental::cuda;
+
+static_assert(sizeof(cuda::Result) == 24 && offsetof(cuda::Result, logprob) == 16,
+              "cuda.py views it");
+
+template <class T>
+T* At(uintptr_t address) {
+  return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+nb::bytearray PreparePlan(const std::vector<Shared*>& shared, size_t columns,
+                          std::optional<std::string_view> scale) {
+  std::vector<const Sampler*> samplers(shared.size());
+  std::ranges::transform(shared, samplers.begin(), &Shared::unguarded);
+  const std::optional<Scale> named = scale ? std::optional(Take(ScaleNamed(*scale))) : std::nullopt;
+  std::vector<std::byte> plan;
+  Unlocked([&] {
+    const std::vector<Shared::Lock> locks = HoldAll(shared);
+    return cuda::Prepare(samplers, columns, named, plan);
+  });
+  return nb::bytearray(plan.data(), plan.size());
+}
+
+void LaunchPlan(uintptr_t logits, size_t rows, size_t columns, int dtype, ptrdiff_t stride,
+                uintptr_t plan, uintptr_t results, uintptr_t workspace, uintptr_t stream,
+                uintptr_t masks, size_t mask_words, bool chain) {
+  Take(cuda::Launch({.logits = {At<void>(logits), rows, columns, static_cast<DType>(dtype), stride},
+                     .plan = At<void>(plan),
+                     .results = At<cuda::Result>(results),
+                     .workspace = At<void>(workspace),
+                     .workspace_bytes = cuda::WorkspaceBytes(rows, columns),
+                     .stream = At<void>(stream),
+                     .masks = At<uint32_t>(masks),
+                     .mask_words = mask_words,
+                     .previous = chain ? At<cuda::Result>(results) : nullptr}));
+}
+
+Token RecordResult(Shared& sampler, const nb::bytes& bytes) {
+  cuda::Result result = {};
+  std::memcpy(&result, bytes.data(), std::min(bytes.size(), sizeof(result)));
+  return Take(sampler.With([&](Sampler& s) { return cuda::Record(s, result); }));
+}
+
+}  // namespace
+
+void BindCuda(nb::module_& module) {
+  module.def("cuda_device_type", internal::gpu::DeviceType);
+  module.def("cuda_workspace_bytes", cuda::WorkspaceBytes, "rows"_a, "columns"_a);
+  module.def("cuda_prepare", PreparePlan, "samplers"_a, "columns"_a, "scale"_a.none());
+  module.def("cuda_launch", LaunchPlan, "logits"_a, "rows"_a, "columns"_a, "dtype"_a, "stride"_a,
+             "plan"_a, "results"_a, "workspace"_a, "stream"_a, "masks"_a, "mask_words"_a,
+             "chain"_a);
+  module.def("cuda_record", RecordResult, "sampler"_a, "result"_a);
+}
+
+}  // namespace kbt::python

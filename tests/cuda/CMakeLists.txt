@@ -1,0 +1,25 @@
+# What `on_gpu` runs: the kernels' tests on device memory, the example, and the Python module.
+
+cmake_minimum_required(VERSION 3.25.2)
+project(kbt_on_gpu C CXX)
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
+set(KBT_CUDA ON)
+set(KBT_PYTHON ON)
+set(KBT_TWO_TOKEN ON)
+set(KBT_COMMAND OFF)
+add_subdirectory(${root} kbt)
+add_subdirectory(staged/googletest EXCLUDE_FROM_ALL)
+find_package(absl REQUIRED)
+
+file(GLOB common ${root}/sampler/internal/reference*.cc ${root}/tools/io/*.cc ${root}/tests/support/*.cc)
+list(FILTER common EXCLUDE REGEX "shell.cc$")
+add_executable(sample_test sample_test.cc ${common})
+target_compile_definitions(sample_test PRIVATE KBT_ON_GPU)
+target_compile_options(sample_test PRIVATE -O1 -ffp-contract=off)
+target_include_directories(sample_test SYSTEM PRIVATE ${KBT_JSON_INCLUDE})
+target_link_libraries(sample_test kbt::cuda GTest::gmock_main absl::strings)
+
+add_executable(example ${root}/examples/cuda.cc)
+target_link_libraries(example kbt::cuda)

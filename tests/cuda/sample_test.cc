@@ -1,0 +1,242 @@
+// The kernels give the reference's tokens. The same tests run on host threads and on a GPU.
+
+#include "sampler/cuda/sample.h"
+
+#include "sampler/dialects.h"
+#include "sampler/internal/reference.h"
+#include "tests/cuda/memory.h"
+#include "tests/support/cases.h"
+#include "tests/support/close_calls.h"
+#include "tests/support/testing.h"
+
+namespace kbt::testing {
+namespace {
+
+namespace gpu = experimental::cuda;
+using gpu::Result;
+
+std::vector<std::byte> PlanFor(const std::vector<const Sampler*>& samplers, size_t columns,
+                               std::optional<Scale> scale = {}) {
+  std::vector<std::byte> plan;
+  EXPECT_THAT(gpu::Prepare(samplers, columns, scale, plan), IsOk());
+  return plan;
+}
+
+// Rows on the device, `gap` logits apart and as far from its alignment, with NaN between them.
+class Device {
+ public:
+  Device(const std::vector<Logits>& rows, size_t gap,
+         const std::optional<std::vector<uint32_t>>& masks = {})
+      : logits_(LayOut(rows, gap)),
+        masks_(masks.value_or(std::vector<uint32_t>())),
+        results_(std::vector<Result>(rows.size())),
+        workspace_(std::vector<char>(gpu::WorkspaceBytes(rows.size(), rows[0].size()), '\xFF')),
+        call{.logits = {logits_.data() + gap * WidthOf(rows[0]), rows.size(), rows[0].size(),
+                        rows[0].type(), static_cast<ptrdiff_t>(rows[0].size() + gap)},
+             .results = results_.data(),
+             .workspace = workspace_.data(),
+             .workspace_bytes = gpu::WorkspaceBytes(rows.size(), rows[0].size()),
+             .masks = masks ? masks_.data() : nullptr,
+             .mask_words = masks ? masks->size() / rows.size() : 0} {}
+
+  std::vector<Result> Run(const std::vector<std::byte>& plan) {
+    const DeviceArray<std::byte> copy(plan);
+    call.plan = copy.data();
+    EXPECT_THAT(gpu::Launch(call), IsOk());
+    return results_.Read();
+  }
+
+ private:
+  static size_t WidthOf(Logits row) { return row.type() == DType::kFloat32 ? 4 : 2; }
+
+  static std::vector<char> LayOut(const std::vector<Logits>& rows, size_t gap) {
+    std::vector<char> bytes;
+    for (const Logits row : rows) {
+      const auto* data = static_cast<const char*>(row.data());
+      bytes.insert(bytes.end(), gap * WidthOf(row), '\xFF');
+      bytes.insert(bytes.end(), data, data + row.size() * WidthOf(row));
+    }
+    return bytes;
+  }
+
+  DeviceArray<char> logits_;
+  DeviceArray<uint32_t> masks_;
+  DeviceArray<Result> results_;
+  DeviceArray<char> workspace_;
+
+ public:
+  gpu::Call call;
+};
+
+// Returns how many tokens were drawn. The CPU's logprobs have their own test against the reference.
+size_t ExpectSameSteps(const Case& c, size_t steps, Dice& dice) {
+  const Logits row = c.row.logits();
+  SCOPED_TRACE(ToJson(c.options) + ", size " + std::to_string(row.size()));
+  Device device({row}, dice.OneOf<size_t>({0, 0, 1, 4}), c.mask);
+  internal::Reference reference(c.options, c.prompt);
+  Sampler sampler = Make(c.options, c.prompt);
+  while (sampler.output().size() < steps) {
+    const auto scale = dice.OneOf<std::optional<Scale>>(
+        {std::nullopt, Scale::kRaw, Scale::kTempered, Scale::kFinal});
+    Logprobs logprobs;
+    logprobs.logprob = NAN;
+    const absl::Status wanted =
+        (scale ? sampler.Peek(row, c.mask, {*scale}, logprobs) : sampler.Peek(row, c.mask))
+            .status();
+    const Result result = device.Run(PlanFor({&sampler}, row.size(), scale))[0];
+    EXPECT_EQ(gpu::Record(sampler, result).status().code(), wanted.code());
+    if (result.outcome != gpu::Outcome::kDrawn || ::testing::Test::HasFailure()) break;
+    EXPECT_EQ(result.token, reference.Sample(row, c.mask).value().token);
+    EXPECT_THAT(result.logprob, ::testing::NanSensitiveDoubleNear(
+                                    logprobs.logprob, scale ? 1e-9 * (1 - logprobs.logprob) : 0));
+  }
+  return sampler.output().size();
+}
+
+template <class MakeCase>
+void CheckCases(uint64_t count, size_t steps, MakeCase make) {
+  size_t drawn = 0;
+  for (uint64_t seed = 0; seed < Cases(count) && !::testing::Test::HasFailure(); ++seed) {
+    SCOPED_TRACE("case " + std::to_string(seed));
+    Dice dice(seed);
+    drawn += ExpectSameSteps(make(seed, dice), steps, dice);
+  }
+  EXPECT_GT(drawn, Cases(count) * steps / 2);
+}
+
+TEST(Kernels, CutsOnEveryShape) {
+  CheckCases(1500, 2, [](uint64_t seed, Dice& dice) {
+    const Row row = MakeRow(static_cast<Shape>(seed % kShapes), AwkwardSize(dice), dice);
+    return Case{InAnyType(row, dice), RandomPrefixCuts(dice)};
+  });
+}
+
+TEST(Kernels, EditsHistoriesMasksAndPadding) {
+  CheckCases(800, 4, [](uint64_t, Dice& dice) {
+    const size_t size = AwkwardSize(dice) % 1100 + 1;
+    return EditedCase(size, RandomPrefixCuts(dice), dice);
+  });
+}
+
+TEST(Kernels, LongRows) {
+  CheckCases(60, 2, [](uint64_t seed, Dice& dice) {
+    const Row row = seed % 2 ? RealRows()[dice.Below(RealRows().size())]
+                             : MakeRow(static_cast<Shape>(seed / 2 % kShapes), 70'000, dice);
+    return Case{InAnyType(row, dice), RandomPrefixCuts(dice)};
+  });
+}
+
+TEST(Kernels, CloseCalls) {
+  CheckCases(500, 1, [](uint64_t seed, Dice& dice) {
+    return seed % 2 ? PhotoFinish(dice) : EdgeOfTheNucleus(dice);
+  });
+}
+
+TEST(Kernels, TeamsOfAGpusSize) {
+  setenv("KBT_FULL_TEAMS", "1", 1);
+  CheckCases(10, 1, [](uint64_t seed, Dice& dice) {
+    return Case{InAnyType(MakeRow(Shape::kReal, 3000, dice), dice),
+                {.top_k = static_cast<int64_t>(seed % 3 * 10), .top_p = 0.9, .seed = seed}};
+  });
+  unsetenv("KBT_FULL_TEAMS");
+}
+
+TEST(Batch, RowsHaveTheirOwnSettingsMasksAndOutcomes) {
+  constexpr size_t kColumns = 640;
+  constexpr size_t kWords = kColumns / 32;
+  Dice dice(1);
+  std::vector<Row> rows;
+  std::vector<Sampler> samplers;
+  std::vector<uint32_t> masks;
+  for (int i = 0; i < 40; ++i) {
+    rows.push_back(MakeRow(Shape::kFlat, kColumns, dice));
+    Options options = RandomPrefixCuts(dice);
+    options.logit_bias = {{i, 5}};
+    options.repetition_penalty = 1.3;
+    samplers.push_back(Make(options, {i, 2 * i}));
+    for (size_t w = 0; w < kWords; ++w) masks.push_back(i == 7 ? 0 : dice.Word() | 1);
+  }
+  rows[3][32] = NAN;
+  std::vector<const Sampler*> pointers(samplers.size());
+  std::ranges::transform(samplers, pointers.begin(), [](const Sampler& s) { return &s; });
+  const std::vector<Result> results =
+      Device({rows.begin(), rows.end()}, 3, masks).Run(PlanFor(pointers, kColumns));
+  for (size_t i = 0; i < rows.size(); ++i) {
+    EXPECT_EQ(results[i].token,
+              samplers[i].Peek(rows[i], std::span(masks).subspan(i * kWords, kWords)).value_or(-1));
+  }
+  EXPECT_THAT(gpu::Record(samplers[3], results[3]), Fails(kBadLogit, "NaN"));
+  EXPECT_THAT(gpu::Record(samplers[7], results[7]), Fails(kNoCandidate, "no_candidate"));
+  EXPECT_THAT(gpu::Record(samplers[0], results[1]), IsRefused("does not follow"));
+  EXPECT_THAT(gpu::Record(samplers[0], results[0]), IsOk());
+  EXPECT_THAT(gpu::Record(samplers[0], results[0]), IsRefused("does not follow"));
+}
+
+TEST(Chain, OnePlanGivesTheSamplersTokensOrSaysThatItIsStale) {
+  size_t followed = 0;
+  size_t stale = 0;
+  for (uint64_t seed = 0; seed < 200; ++seed) {
+    Dice dice(seed);
+    const Row row = MakeRow(Shape::kFlat, 6, dice);
+    Options options = {.seed = seed};
+    Options edits;
+    AddRandomEdits(edits, {0, 1, 2}, dice);
+    // One kind of edit at a time, so that none hides behind another.
+    const auto kind = [&, n = uint64_t{0}](auto... members) mutable {
+      if (n++ == seed % 10) ((options.*members = edits.*members), ...);
+    };
+    [&](auto next) {
+      next(&Options::logit_bias, &Options::allowed_token_ids);
+      next(&Options::sequence_bias);
+      next(&Options::banned_sequences);
+      next(&Options::banned_first_token_ids);
+      next(&Options::no_repeat_ngram_size);
+      next(&Options::eos_token_ids, &Options::min_new_tokens, &Options::min_length);
+      next(&Options::repetition_penalty);
+      next(&Options::frequency_penalty);
+      next(&Options::presence_penalty);
+      next(&Options::dry_multiplier, &Options::dry_allowed_length);
+    }(kind);
+    Sampler sampler = Make(options);
+    const std::vector<std::byte> plan = PlanFor({&sampler}, row.size());
+    Device device({row}, 0);
+    for (int step = 0; step < 8; ++step, device.call.previous = device.call.results) {
+      const Token wanted = sampler.Peek(row).value_or(-1);
+      const Result result = device.Run(plan)[0];
+      if (result.outcome == gpu::Outcome::kStalePlan) {
+        EXPECT_THAT(gpu::Record(sampler, result), IsRefused("stale"));
+        ++stale;
+        break;
+      }
+      ASSERT_EQ(gpu::Record(sampler, result).value_or(-1), wanted) << ToJson(options);
+      followed += step == 7;
+    }
+  }
+  EXPECT_GT(followed, 50);
+  EXPECT_GT(stale, 30);
+}
+
+TEST(Refusals, NameTheirCause) {
+  const Row row = {3, 1, 0.2f};
+  std::vector<std::byte> plan;
+  const auto prepare = [&](const Options& options) {
+    const Sampler sampler = Make(options);
+    return gpu::Prepare(std::vector{&sampler}, row.size(), {}, plan);
+  };
+  EXPECT_THAT(prepare({.typical_p = 0.5}), IsRefused("row 0: typical_p is not offered on a GPU"));
+  EXPECT_THAT(prepare({.target_entropy = 1}), IsRefused("target_entropy"));
+  EXPECT_THAT(prepare({.vocab_size = 4}), IsRefused("fewer than vocab_size 4"));
+  EXPECT_THAT(prepare({.logit_bias = {{3, 1}}}), IsRefused("logit_bias has token 3"));
+
+  Sampler sampler = Make({});
+  Device device({row}, 0);
+  for (const auto& unfit : {plan, PlanFor({&sampler}, 4), PlanFor({&sampler, &sampler}, 3)})
+    EXPECT_THAT(gpu::Record(sampler, device.Run(unfit)[0]), IsRefused("another number"));
+  --device.call.workspace_bytes;
+  EXPECT_THAT(gpu::Launch(device.call), IsRefused("the workspace has 11 bytes, and needs 12"));
+  device.call.plan = nullptr;
+  EXPECT_THAT(gpu::Launch(device.call), IsRefused("plan is a null pointer"));
+}
+
+}  // namespace
+}  // namespace kbt::testing

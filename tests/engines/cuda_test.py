@@ -1,0 +1,83 @@
+"""kbt.experimental.cuda. Bazel's module runs the kernels on host threads, so its device is "cpu"."""
+
+import copy
+import re
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import kbt
+from kbt.experimental.cuda import Plan
+
+ROWS = torch.from_numpy(np.load("tests/data/gpt2/logits.npy")[:4, :3000].copy()).float()
+
+
+def samplers(**options):
+    return [kbt.Sampler(seed=1, sequence=i, top_p=0.9, **options) for i in range(len(ROWS))]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_tokens_and_logprobs_are_the_cpus(dtype):
+    last_step = torch.stack([ROWS * 0, ROWS], dim=1).to(dtype)[:, -1]
+    masks = torch.full((4, 90), 0x5F5F5F5F, dtype=torch.int32)
+    ours, theirs = samplers(frequency_penalty=1), samplers(frequency_penalty=1)
+    for _ in range(5):
+        plan = Plan(ours, 3000, "cpu", scale="final")
+        tokens = plan.launch(last_step, masks)
+        wanted = kbt.sample_batch(
+            theirs, last_step, masks, logprobs=kbt.LogprobRequest(scale="final")
+        )
+        assert tokens.tolist() == plan.record().check().tokens.tolist() == wanted.tokens.tolist()
+        assert plan.logprobs.tolist() == pytest.approx([each.logprob for each in wanted.logprobs])
+    assert [s.output for s in ours] == [s.output for s in theirs]
+
+
+def test_a_chain_needs_no_word_from_the_host():
+    ours = samplers()
+    theirs = copy.deepcopy(ours)
+    plan = Plan(ours, 3000, "cpu")
+    for step in range(5):
+        tokens = plan.launch(ROWS, chain=step > 0)
+        assert tokens.tolist() == kbt.sample_batch(theirs, ROWS).tokens.tolist()
+    with pytest.raises(kbt.BadArgument, match="does not follow"):
+        plan.record().check()
+
+
+def test_a_bad_row_harms_no_other():
+    rows = ROWS.clone()
+    rows[1, 7] = torch.nan
+    plan = Plan(samplers(), 3000, "cpu")
+    plan.launch(rows)
+    batch = plan.record()
+    assert (batch.tokens >= 0).tolist() == [True, False, True, True]
+    assert isinstance(batch.errors[1], kbt.BadLogit)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda plan: Plan(samplers(mirostat=2), 3000, "cpu"), "row 0: mirostat is not offered"),
+        (lambda plan: Plan(samplers(), 3000, "meta"), "the device must be"),
+        (lambda plan: plan.launch(ROWS[:3]), "shape"),
+        (lambda plan: plan.launch(ROWS.numpy()), "must be a tensor"),
+        (lambda plan: plan.launch(ROWS.double()), "float32"),
+        (lambda plan: plan.launch(ROWS.T.contiguous().T), "contiguous"),
+        (lambda plan: plan.launch(ROWS, ROWS > 0), "int32"),
+        (lambda plan: plan.launch(ROWS, torch.empty(4, 0, dtype=torch.int32)), "words"),
+        (lambda plan: plan.launch(ROWS, chain=True), "earlier launch"),
+        (lambda plan: plan.record(), "no launch"),
+    ],
+)
+def test_refusals(call, words):
+    with pytest.raises(kbt.BadArgument, match=words):
+        call(Plan(samplers(), 3000, "cpu"))
+
+
+def test_the_manual_and_the_benchmark_run(capsys):
+    (example,) = re.findall(r"```python\n(.*?)```", Path("docs/cuda.md").read_text(), re.DOTALL)
+    exec(example.replace('"cuda"', '"cpu"'), {})
+    runpy.run_path("bench/on_gpu.py")["compare"](2, 600, torch.bfloat16, torch.device("cpu"))
+    assert capsys.readouterr().out.count("| 2 | 600 |") == 5

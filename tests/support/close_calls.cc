@@ -1,0 +1,41 @@
+#include "tests/support/close_calls.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "sampler/internal/clocks.h"
+#include "sampler/internal/reference.h"
+
+namespace kbt::testing {
+
+Case PhotoFinish(Dice& dice) {
+  using internal::KeyOfWord;
+  constexpr size_t kBlocks = 3;
+  // Runs the hash backward, to the seed that gives the rival's block a small power of two.
+  const size_t rival = dice.Below(kBlocks * internal::kBlock);
+  const uint64_t word = uint64_t{1} << (20 + dice.Below(20)) | rival % internal::kBlock;
+  const uint64_t key = KeyOfWord(KeyOfWord(word, rival / internal::kBlock), 0);
+  const uint64_t seed = KeyOfWord(KeyOfWord(key, 0), 0);
+
+  std::vector<float> row(kBlocks * internal::kBlock, -1e4f);
+  const size_t leader = (rival + 1 + dice.Below(row.size() - 1)) % row.size();
+  row[rival] = 0;
+  row[leader] = static_cast<float>(dice.Between(1, 50));
+  const internal::Clocks clocks(seed, 0, 0);
+  const double luck = std::log(clocks.Clock(leader) / clocks.Clock(rival));
+  const double temperature = row[leader] / (luck + dice.OneOf({1e-9, -1e-9}));
+  return {{row, DType::kFloat32}, {.temperature = temperature, .seed = seed}};
+}
+
+Case EdgeOfTheNucleus(Dice& dice) {
+  const Shape shape = dice.OneOf({Shape::kReal, Shape::kFlat});
+  Case c = {InAnyType(MakeRow(shape, 1000, dice), dice), {}};
+  c.options = {.temperature = dice.Between(1, 2), .seed = dice.Word()};
+  const auto [token, kept, temperature] = *internal::Reference(c.options).Sample(c.row.logits());
+  const auto rank = std::ranges::find(kept.ids, token) - kept.ids.begin();
+  const auto first = kept.probabilities.begin();
+  c.options.top_p = std::accumulate(first, first + rank, 0.0) * dice.OneOf({1 + 1e-8, 1 - 1e-8});
+  return c;
+}
+
+}  // namespace kbt::testing

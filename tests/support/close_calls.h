@@ -1,0 +1,18 @@
+// Cases that chance would never make, where a shortcut without its margin picks the wrong token.
+
+#ifndef KBT_TESTS_SUPPORT_CLOSE_CALLS_H_
+#define KBT_TESTS_SUPPORT_CLOSE_CALLS_H_
+
+#include "tests/support/cases.h"
+
+namespace kbt::testing {
+
+// The first race is won or lost by 1e-9, by a token whose clock makes every bound tight.
+Case PhotoFinish(Dice& dice);
+
+// The first winner lies a relative 1e-8 inside or outside the nucleus.
+Case EdgeOfTheNucleus(Dice& dice);
+
+}  // namespace kbt::testing
+
+#endif  // KBT_TESTS_SUPPORT_CLOSE_CALLS_H_
