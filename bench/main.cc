@@ -44,7 +44,7 @@ struct Table {
   static void Print(const std::string& name, const Rotation& rotation,
                     const std::vector<Result>& results) {
     const auto bytes =
-        static_cast<double>(rotation.size() * (rotation.Row(0).type() == DType::kFloat32 ? 4 : 2));
+        static_cast<double>(rotation.size() * (rotation.Row(0).dtype() == DType::kFloat32 ? 4 : 2));
     for (const Result& r : results) {
       const auto lead = [&](double peer) {
         return peer > 0 ? absl::StrFormat("%.0f", peer / r.kbt) : "-";

@@ -7,11 +7,11 @@ endif()
 enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
 
-# A fused multiply-add would round an edit differently.
+# An edit must round as on the CPU, even if the host asks for --use_fast_math.
 add_library(kbt_kernels OBJECT sampler/cuda/device/enqueue.cu)
 target_include_directories(kbt_kernels PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_features(kbt_kernels PRIVATE cuda_std_20)
-target_compile_options(kbt_kernels PRIVATE --expt-relaxed-constexpr --fmad=false)
+target_compile_options(kbt_kernels PRIVATE --expt-relaxed-constexpr --fmad=false --ftz=false --prec-div=true)
 
 add_library(kbt_cuda STATIC $<TARGET_OBJECTS:kbt_kernels>)
 add_library(kbt::cuda ALIAS kbt_cuda)

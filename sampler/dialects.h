@@ -1,5 +1,5 @@
 // Options as JSON: kbt's own, or another engine's request, read so as to give that engine's
-// distribution. docs/dialects.md lists what each one reads. Bazel target //sampler:dialects.
+// distribution. docs/dialects.md says where they differ. Bazel target //sampler:dialects.
 
 #ifndef KBT_SAMPLER_DIALECTS_H_
 #define KBT_SAMPLER_DIALECTS_H_

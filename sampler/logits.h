@@ -56,7 +56,7 @@ class Logits {
 
   const void* data() const { return data_; }
   size_t size() const { return size_; }
-  DType type() const { return type_; }
+  DType dtype() const { return type_; }
   const std::optional<std::span<const Token>>& ids() const { return ids_; }
 
   // The i-th value, which a float holds exactly.
@@ -82,9 +82,9 @@ class LogitMatrix {
   size_t rows() const { return rows_; }
 
   Logits operator[](size_t row) const {
-    const ptrdiff_t bytes = stride_ * (first_.type() == DType::kFloat32 ? 4 : 2);
+    const ptrdiff_t bytes = stride_ * (first_.dtype() == DType::kFloat32 ? 4 : 2);
     return {static_cast<const char*>(first_.data()) + static_cast<ptrdiff_t>(row) * bytes,
-            first_.size(), first_.type()};
+            first_.size(), first_.dtype()};
   }
 
  private:

@@ -69,7 +69,8 @@ class Sampler {
   // after row while the draft agrees. So the text is that of Sample, whatever the drafter.
   //
   // Returns the 1 to k + 1 tokens emitted, which now end output() and are valid as long as it is.
-  // `masks` is empty or has one for each row. Rows after the first disagreement are not read.
+  // `masks` is empty or has one for each row. Rows after the first disagreement are not read,
+  // and a drafted id outside the vocabulary is a disagreement like any other.
   absl::StatusOr<std::span<const Token>> Verify(LogitMatrix rows, std::span<const Token> draft,
                                                 std::span<const Mask> masks = {});
 

@@ -24,8 +24,6 @@ absl::StatusOr<std::span<const Token>> Follow(Sampler& sampler, LogitMatrix rows
   if (!masks.empty() && masks.size() != rows.rows()) {
     return Refuse("there are ", masks.size(), " masks for ", rows.rows(), " rows");
   }
-  if (rows[0].size() == 0) return Refuse("the rows are empty");
-  KBT_RETURN_IF_ERROR(internal::CheckEachId(draft, rows[0].size(), "the draft"));
 
   // A draft looked up in the sampler's own history would dangle when that grows.
   thread_local std::vector<Token> copy;

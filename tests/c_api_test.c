@@ -86,7 +86,7 @@ static void TestMasksListsAndLogprobs(void) {
   kbt_logprobs logprobs = {.top = 5,
                            .top_ids = ids,
                            .top_logprobs = values,
-                           .named = 1,
+                           .named_count = 1,
                            .named_ids = &named,
                            .named_logprobs = &of_named};
   OK(kbt_sample(sampler, &row, &logprobs, &token));

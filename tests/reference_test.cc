@@ -41,7 +41,7 @@ Distribution ById(const Distribution& ranked) {
 }
 
 // Returns how many tokens were drawn before an error, which must be the reference's too.
-size_t ExpectSameSteps(const Case& c, size_t steps) {
+size_t ExpectSameSteps(const Case& c, size_t steps, Dice&) {
   const Logits logits = c.row.logits();
   SCOPED_TRACE(ToJson(c.options) + ", size " + std::to_string(logits.size()));
   Reference reference(c.options, c.prompt);
@@ -85,27 +85,15 @@ class FlushToZero {
   std::fenv_t saved_;
 };
 
-// Runs seeded cases until one fails, and makes sure that most of them drew tokens.
-template <class MakeCase>
-void CheckCases(uint64_t count, size_t steps, MakeCase make) {
-  size_t drawn = 0;
-  for (uint64_t seed = 0; seed < Cases(count) && !::testing::Test::HasFailure(); ++seed) {
-    SCOPED_TRACE("case " + std::to_string(seed));
-    Dice dice(seed);
-    drawn += ExpectSameSteps(make(seed, dice), steps);
-  }
-  EXPECT_GT(drawn, Cases(count) * steps / 2);
-}
-
 TEST(Reference, StagesOnEveryShape) {
-  CheckCases(4000, 4, [](uint64_t seed, Dice& dice) {
+  CheckCases(ExpectSameSteps, 4000, 4, [](uint64_t seed, Dice& dice) {
     const Row row = MakeRow(static_cast<Shape>(seed % kShapes), AwkwardSize(dice), dice);
     return Case{InAnyType(row, dice), RandomStages(dice, dice.OneOf({0.1, 0.2, 0.4}))};
   });
 }
 
 TEST(Reference, EveryLengthAcrossTheFirstBlockEdges) {
-  CheckCases(530, 2, [](uint64_t seed, Dice& dice) {
+  CheckCases(ExpectSameSteps, 530, 2, [](uint64_t seed, Dice& dice) {
     Row row = MakeRow(Shape::kFlat, 1 + seed % 530, dice);
     row.back() += 6;  // Where a dropped tail would lose it.
     return Case{InAnyType(row, dice), RandomStages(dice, 0.1)};
@@ -113,13 +101,13 @@ TEST(Reference, EveryLengthAcrossTheFirstBlockEdges) {
 }
 
 TEST(Reference, WholeRealRows) {
-  CheckCases(64, 3, [](uint64_t seed, Dice& dice) {
+  CheckCases(ExpectSameSteps, 64, 3, [](uint64_t seed, Dice& dice) {
     return Case{InAnyType(RealRows()[seed % RealRows().size()], dice), RandomStages(dice, 0.15)};
   });
 }
 
 TEST(Reference, LongRowsOfEveryShape) {
-  CheckCases(60, 2, [](uint64_t seed, Dice& dice) {
+  CheckCases(ExpectSameSteps, 60, 2, [](uint64_t seed, Dice& dice) {
     const Row row = MakeRow(static_cast<Shape>(seed % kShapes), 16000 + dice.Below(54000), dice);
     return Case{InAnyType(row, dice), RandomStages(dice, 0.2)};
   });
@@ -127,7 +115,7 @@ TEST(Reference, LongRowsOfEveryShape) {
 
 // Here the pruning does most, and a bound that is a little too tight loses a close race.
 TEST(Reference, ManyRacesOnOneRow) {
-  CheckCases(20, 300, [](uint64_t seed, Dice& dice) {
+  CheckCases(ExpectSameSteps, 20, 300, [](uint64_t seed, Dice& dice) {
     const Options options = {.temperature = dice.Between(0.7, 2),
                              .top_p = seed % 2 ? 1 : dice.Between(0.3, 1),
                              .seed = seed};
@@ -137,13 +125,13 @@ TEST(Reference, ManyRacesOnOneRow) {
 }
 
 TEST(Reference, CloseCalls) {
-  CheckCases(1000, 1, [](uint64_t seed, Dice& dice) {
+  CheckCases(ExpectSameSteps, 1000, 1, [](uint64_t seed, Dice& dice) {
     return seed % 2 ? PhotoFinish(dice) : EdgeOfTheNucleus(dice);
   });
 }
 
 TEST(Reference, RoundNumbersDoNotLandOnTheEdgeOfTheTolerance) {
-  CheckCases(300, 2, [](uint64_t seed, Dice& dice) {
+  CheckCases(ExpectSameSteps, 300, 2, [](uint64_t seed, Dice& dice) {
     Options options = {.temperature = 1e10 + dice.OneOf({0.0, dice.Between(0, 2)}), .seed = seed};
     (seed % 2 ? options.typical_p : options.epsilon_cutoff) = dice.OneOf({0.25, 0.5});
     return Case{InAnyType(Row{0, dice.OneOf({1.0f, 2.0f})}, dice), options};
@@ -151,7 +139,7 @@ TEST(Reference, RoundNumbersDoNotLandOnTheEdgeOfTheTolerance) {
 }
 
 TEST(Reference, EditsHistoriesMasksAndPadding) {
-  CheckCases(3000, 8, [](uint64_t, Dice& dice) {
+  CheckCases(ExpectSameSteps, 3000, 8, [](uint64_t, Dice& dice) {
     const size_t size = AwkwardSize(dice) % 1100 + 1;
     return EditedCase(size, RandomStages(dice, 0.1), dice);
   });

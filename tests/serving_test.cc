@@ -185,7 +185,7 @@ TEST(Verify, AnErrorUndoesItAllUnlessTheDraftNeverGetsThere) {
   const std::string before = Save(sampler);
   EXPECT_THAT(sampler.Verify(rows, Ids{1, 1}), Fails(kBadLogit, "row 2: bad_logit: token 1"));
   EXPECT_THAT(sampler.Verify(rows, Ids{1}), IsRefused("needs 2 rows; got 3"));
-  EXPECT_THAT(sampler.Verify(rows, Ids{0, 3}), IsRefused("the draft has token 3"));
+  EXPECT_EQ(Sampler(sampler).Verify(rows, Ids{3, -1}).value().size(), 1);
   EXPECT_THAT(sampler.Verify(rows, Ids{1, 0}, std::vector<Mask>(2)), IsRefused("2 masks"));
   EXPECT_THAT(sampler.Verify(rows, Ids{1, 0}, {}, {}, {}), IsRefused("room"));
   EXPECT_EQ(Save(sampler), before);

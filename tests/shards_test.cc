@@ -38,8 +38,8 @@ std::vector<Part> RandomSplit(size_t size, size_t ranks, Dice& dice) {
 }
 
 LogitMatrix Columns(Logits all, size_t rows, Part part) {
-  const size_t width = all.type() == DType::kFloat32 ? 4 : 2;
-  return {static_cast<const char*>(all.data()) + part.offset * width, rows, part.size, all.type(),
+  const size_t width = all.dtype() == DType::kFloat32 ? 4 : 2;
+  return {static_cast<const char*>(all.data()) + part.offset * width, rows, part.size, all.dtype(),
           static_cast<ptrdiff_t>(all.size() / rows)};
 }
 
@@ -225,6 +225,8 @@ TEST(Shards, WhatCannotWorkIsRefusedOnEveryRank) {
   expect_refused("logprobs", {}, kHalves, [](auto& rank) { rank.slots[0].request.emplace(); });
   expect_refused("is null", {}, kHalves, [](auto& rank) { rank.slots[0].sampler = nullptr; });
   expect_refused("differ", {}, kHalves, [](auto& rank) { rank.samplers[0].Reset(); });
+  static constexpr uint32_t kMask[] = {0b1110};
+  expect_refused("differ", {.seed = 1}, kHalves, [](auto& rank) { rank.slots[0].mask = kMask; });
   expect_refused("differ", {}, kHalves, [](auto& rank) { rank.samplers[0].Push(1).IgnoreError(); });
   expect_refused("differ", {.seed = 1, .logit_bias = {{0, 1}}}, kHalves,
                  [](auto& rank) { rank.samplers[0] = Make({.seed = 1, .logit_bias = {{0, 2}}}); });

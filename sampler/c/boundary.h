@@ -73,10 +73,11 @@ inline absl::StatusOr<LogprobRequest> RequestOf(const kbt_logprobs& asked) {
   if (asked.scale < KBT_SCALE_RAW || asked.scale > KBT_SCALE_FINAL)
     return Refuse("scale ", asked.scale, " is unknown");
   if ((asked.top > 0 && !(asked.top_ids && asked.top_logprobs)) ||
-      (asked.named > 0 && !(asked.named_ids && asked.named_logprobs))) {
+      (asked.named_count > 0 && !(asked.named_ids && asked.named_logprobs))) {
     return Refuse("an array of the logprobs is null");
   }
-  return LogprobRequest{static_cast<Scale>(asked.scale), asked.top, {asked.named_ids, asked.named}};
+  return LogprobRequest{
+      static_cast<Scale>(asked.scale), asked.top, {asked.named_ids, asked.named_count}};
 }
 
 inline void CopyOut(const Logprobs& found, kbt_logprobs& out) {

@@ -94,7 +94,7 @@ typedef struct kbt_logprobs {
   size_t top;
   int32_t* top_ids;
   double* top_logprobs;
-  size_t named;
+  size_t named_count;
   const int32_t* named_ids;
   double* named_logprobs;
 

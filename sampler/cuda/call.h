@@ -17,6 +17,7 @@ enum class Outcome : int32_t {
   kNoCandidate = 2,  // Every token is dead.
   kWrongShape = 3,   // The plan was made for another number of rows or columns.
   kStalePlan = 4,    // The plan's edits depend on a history that has since grown.
+  kNotRun = 5,
 };
 
 struct Result {

@@ -64,6 +64,10 @@ absl::StatusOr<Request> AppendRequest(const Sampler* sampler, size_t columns,
                      .cuts = internal::PrefixCuts(sequence),
                      .vocab_size = static_cast<int32_t>(vocab_size),
                      .reads_history = internal::EditsReadHistory(options, sequence.history)};
+  if (request.cuts.top_k >= vocab_size) {  // A common way to say "off", and the slowest to select.
+    request.cuts.top_k = 0;
+    request.cuts.top_p_follows_top_k = false;
+  }
   if (const Mask allowed = sequence.editor.allowed()) {
     request.allowed = Append(*allowed, plan);
     request.allowed_words = allowed->size();

@@ -30,7 +30,7 @@ absl::Status Launch(const Call& call) {
   KBT_RETURN_IF_ERROR(internal::CheckLength(first.size(), 0));
   if (rows > INT32_MAX) return Refuse("there are ", rows, " rows; the limit is ", INT32_MAX);
   KBT_RETURN_IF_ERROR(
-      CheckPointer(first.data(), first.type() == DType::kFloat32 ? 4 : 2, "logits"));
+      CheckPointer(first.data(), first.dtype() == DType::kFloat32 ? 4 : 2, "logits"));
   KBT_RETURN_IF_ERROR(CheckPointer(call.plan, 8, "plan"));
   KBT_RETURN_IF_ERROR(CheckPointer(call.results, 8, "results"));
   KBT_RETURN_IF_ERROR(CheckPointer(call.workspace, 8, "workspace"));
@@ -43,7 +43,7 @@ absl::Status Launch(const Call& call) {
   const internal::gpu::Job job = {
       .logits = logits,
       .row_bytes = rows > 1 ? static_cast<const char*>(call.logits[1].data()) - logits : 0,
-      .type = first.type(),
+      .type = first.dtype(),
       .shape = {static_cast<int32_t>(rows), static_cast<int32_t>(first.size())},
       .plan = static_cast<const char*>(call.plan),
       .masks = call.masks,
@@ -56,7 +56,12 @@ absl::Status Launch(const Call& call) {
   return error ? absl::InternalError(absl::StrCat("CUDA: ", error)) : absl::OkStatus();
 }
 
+Result BeforeAnyStep(const Sampler& sampler) {
+  return {-1, Outcome::kNotRun, internal::Sequence::Of(sampler).history.digest(), NAN};
+}
+
 absl::StatusOr<Token> Record(Sampler& sampler, const Result& result) {
+  if (result.outcome == Outcome::kNotRun) return Refuse("there is no launch to record");
   if (result.outcome == Outcome::kNoCandidate) return internal::NoCandidate();
   if (result.outcome == Outcome::kBadLogit)
     return absl::Status(kBadLogit, "bad_logit: a token is NaN or +inf");

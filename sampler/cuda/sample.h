@@ -32,6 +32,9 @@ size_t WorkspaceBytes(size_t rows, size_t columns);
 // Puts two kernels on the stream. It neither waits nor allocates, so a CUDA graph can capture it.
 absl::Status Launch(const Call& call);
 
+// For Call::previous, so that the first step of a chain is like the others. Record refuses it.
+Result BeforeAnyStep(const Sampler& sampler);
+
 // Pushes the token of a result that is in host memory, or gives its error and changes nothing.
 // A result that does not follow from this sampler's history is refused.
 absl::StatusOr<Token> Record(Sampler& sampler, const Result& result);

@@ -11,7 +11,7 @@ namespace kbt::internal {
 absl::Status CheckRow(Logits logits) {
   if (logits.size() == 0) return Refuse("the row is empty");
   if (logits.data() == nullptr) return Refuse("the row is a null pointer");
-  if (logits.type() > DType::kBFloat16) return Refuse("the row's type is unknown");
+  if (logits.dtype() > DType::kBFloat16) return Refuse("the row's type is unknown");
   return absl::OkStatus();
 }
 
@@ -31,7 +31,7 @@ absl::Status NoCandidate() {
 
 absl::Status Row::Load(Logits logits, size_t vocab_size, Mask mask, Mask second_mask) {
   KBT_RETURN_IF_ERROR(CheckRow(logits));
-  view_ = {.data = logits.data(), .type = logits.type(), .size = logits.size()};
+  view_ = {.data = logits.data(), .type = logits.dtype(), .size = logits.size()};
   base_ = 0;
   if (logits.ids()) {
     vocab_size_ = vocab_size > 0 ? vocab_size : kMaxVocabSize;
@@ -57,13 +57,13 @@ absl::Status Row::LoadSlice(Logits slice, size_t offset, Mask mask, Mask second_
   KBT_RETURN_IF_ERROR(CheckRow(slice));
   const size_t lead = offset % kBlock;
   if (lead > 0) {
-    const size_t width = slice.type() == DType::kFloat32 ? 4 : 2;
-    const uint16_t narrow = slice.type() == DType::kFloat16 ? 0xFC00 : 0xFF80;
+    const size_t width = slice.dtype() == DType::kFloat32 ? 4 : 2;
+    const uint16_t narrow = slice.dtype() == DType::kFloat16 ? 0xFC00 : 0xFF80;
     const void* dead = width == 4 ? static_cast<const void*>(&kDead) : &narrow;
     auto* padded = reinterpret_cast<char*>(padded_.Fit(2 * (lead + slice.size())));
     for (size_t i = 0; i < lead; ++i) std::memcpy(padded + i * width, dead, width);
     std::memcpy(padded + lead * width, slice.data(), slice.size() * width);
-    slice = {padded, lead + slice.size(), slice.type()};
+    slice = {padded, lead + slice.size(), slice.dtype()};
   }
   for (Mask* m : {&mask, &second_mask}) {
     if (*m) *m = (*m)->subspan(std::min((*m)->size(), (offset - lead) / 32));

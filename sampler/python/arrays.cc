@@ -1,5 +1,6 @@
 // Python's arrays as kbt's rows, masks and ids.
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -90,7 +91,7 @@ Logits Rows::One() const {
   return (*this)[0];
 }
 
-Words::Words(const MaybeArray& source) {
+Words::Words(const MaybeArray& source, size_t columns) {
   if (!source) return;
   array_ = Borrow(*source, "words", "mask");
   const size_t rank = array_.ndim();
@@ -101,6 +102,9 @@ Words::Words(const MaybeArray& source) {
         "mask must be one contiguous row of int32 or uint32 words, with a bit for each token"));
   }
   mask_ = std::span(static_cast<const uint32_t*>(array_.data()), array_.size());
+  if (columns > 1 && mask_->size() == columns && std::ranges::max(*mask_) == 1) {
+    throw Failure(Refuse("mask has a 0 or 1 for each token; pack them, 32 to a word"));
+  }
 }
 
 std::vector<Token> ToIds(nb::handle source, const char* name) {

@@ -72,6 +72,7 @@ class Rows {
   explicit Rows(nb::handle source);
 
   size_t size() const { return count_; }
+  size_t columns() const { return length_; }
   Logits operator[](size_t i) const {
     return {data_ + static_cast<ptrdiff_t>(i) * row_bytes_, length_, type_};
   }
@@ -96,7 +97,8 @@ class Rows {
 // A bitmask of int32 or uint32, or nothing.
 class Words {
  public:
-  explicit Words(const MaybeArray& source);
+  // Given the length of a full row, it refuses a flag for each token in place of a bit.
+  Words(const MaybeArray& source, size_t columns);
   Mask mask() const { return mask_; }
 
  private:

@@ -40,7 +40,7 @@ void BindSoftmax(nb::module_& module) {
         const std::vector<Token> ids = ToIds(tokens, "tokens");
         return ToNumPy(Unlocked([&] { return ScoreTokens(rows.All(), ids, temperature); }));
       },
-      "logits"_a, "tokens"_a, "temperature"_a = 1.0,
+      "rows"_a, "tokens"_a, "temperature"_a = 1.0,
       "The logprob of tokens[i] under row i of a matrix.");
 }
 

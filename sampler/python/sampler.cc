@@ -15,7 +15,7 @@ namespace {
 class Inputs {
  public:
   Inputs(const ArrayLike& logits, const MaybeArray& mask, const MaybeArray& ids)
-      : rows_(logits), words_(mask) {
+      : rows_(logits), words_(mask, ids ? 0 : rows_.columns()) {
     if (ids) ids_ = ToIds(*ids, "ids");
   }
 
@@ -49,6 +49,20 @@ Options Read(nb::handle request, std::string_view dialect = "kbt", nb::handle wo
 nb::dict OptionsOf(Shared& self) {
   return nb::cast<nb::dict>(
       Convert("from_json", self.With([](Sampler& s) { return ToJson(s.options()); })));
+}
+
+// Merging needs Python, which cannot run under the lock. So it starts again if another thread won.
+void UpdateOptions(Shared& self, const nb::kwargs& changes) {
+  for (bool done = false; !done;) {
+    const Options before = self.With([](Sampler& s) { return s.options(); });
+    auto all = nb::cast<nb::dict>(Convert("from_json", ToJson(before)));
+    all.update(changes);
+    const Options after = Read(all);
+    Take(self.With([&](Sampler& s) {
+      done = s.options() == before;
+      return done ? s.SetOptions(after) : absl::OkStatus();
+    }));
+  }
 }
 
 Shared* Copy(Shared& self) {
@@ -224,16 +238,9 @@ void BindSampler(nb::module_& module) {
           "A kbt.Vocabulary resolves any text in the request.")
       .def_prop_ro("options", OptionsOf, nb::sig("def options(self, /) -> dict[str, typing.Any]"),
                    "Those that differ from their defaults, as keywords for Sampler.")
-      .def(
-          "set_options",
-          [](Shared& self, const nb::kwargs& changes) {
-            nb::dict all = OptionsOf(self);
-            all.update(changes);
-            const Options options = Read(all);
-            Take(self.With([&](Sampler& s) { return s.SetOptions(options); }));
-          },
-          nb::sig("def set_options(self, **changes: object) -> None"),
-          "Changes these options, and keeps the others and the history. None is the default.")
+      .def("update_options", UpdateOptions,
+           nb::sig("def update_options(self, **changes: object) -> None"),
+           "Changes these options, and keeps the others and the history. None is the default.")
       .def("__copy__", Copy)
       .def("__deepcopy__", [](Shared& self, nb::handle) { return Copy(self); })
       .def("__getstate__",

@@ -14,11 +14,15 @@ namespace kbt::python {
 namespace {
 
 // A matrix of words, or a sequence with a mask or None for each row.
-std::vector<Words> EachMask(const MaybeArray& masks, size_t rows) {
+std::vector<Words> EachMask(const MaybeArray& masks, size_t rows, size_t columns) {
   std::vector<Words> each;
   if (!masks) return each;
   for (const nb::handle mask : Convert("each", *masks, rows, "masks")) {
-    each.emplace_back(mask.is_none() ? MaybeArray() : nb::borrow<ArrayLike>(mask));
+    try {
+      each.emplace_back(mask.is_none() ? MaybeArray() : nb::borrow<ArrayLike>(mask), columns);
+    } catch (const Failure& failure) {
+      throw Failure(internal::Within(failure.status, "row ", each.size()));
+    }
   }
   return each;
 }
@@ -29,7 +33,7 @@ auto Verify(Shared& self, const ArrayLike& logits, const ArrayLike& draft, const
             const OwnedRequest* request, Finish finish) {
   const Rows rows(logits);
   const std::vector<Token> drafted = ToIds(draft, "the draft");
-  const std::vector<Words> words = EachMask(masks, rows.size());
+  const std::vector<Words> words = EachMask(masks, rows.size(), rows.columns());
   std::vector<Mask> each(words.size());
   std::ranges::transform(words, each.begin(), &Words::mask);
   std::vector<Logprobs> logprobs(request ? rows.size() : 0);
@@ -45,10 +49,10 @@ class Slots {
  public:
   using Results = std::tuple<NumPy<Token>, nb::list, nb::list>;
 
-  Slots(std::vector<Shared*> samplers, const MaybeArray& masks)
+  Slots(std::vector<Shared*> samplers, const MaybeArray& masks, size_t columns)
       : samplers_(std::move(samplers)),
         slots_(samplers_.size()),
-        words_(EachMask(masks, slots_.size())) {
+        words_(EachMask(masks, slots_.size(), columns)) {
     for (size_t i = 0; i < slots_.size(); ++i) {
       if (samplers_[i]) slots_[i].sampler = samplers_[i]->unguarded();
       if (masks) slots_[i].mask = words_[i].mask();
@@ -163,7 +167,7 @@ void BindServing(nb::module_& module, nb::class_<Shared>& sampler) {
       [](std::vector<Shared*> samplers, const ArrayLike& logits, const MaybeArray& masks,
          const std::vector<std::optional<OwnedRequest>>& requests, nb::handle pool) {
         const Rows rows(logits);
-        Slots slots(std::move(samplers), masks);
+        Slots slots(std::move(samplers), masks, rows.columns());
         slots.Request(requests);
         return slots.Run([&](std::span<Slot> each) {
           return SampleBatch(rows.matrix(), each, pool.is_none() ? Executor() : ExecutorOf(pool));
@@ -175,7 +179,7 @@ void BindServing(nb::module_& module, nb::class_<Shared>& sampler) {
       [](std::vector<Shared*> samplers, const ArrayLike& logits, const MaybeArray& masks,
          size_t offset, size_t ranks, const nb::callable& gather) {
         const Rows rows(logits);
-        return Slots(std::move(samplers), masks).Run([&](std::span<Slot> each) {
+        return Slots(std::move(samplers), masks, 0).Run([&](std::span<Slot> each) {
           return SampleShards(rows.matrix(), each, {offset, ranks, AllGatherOf(gather)});
         });
       },

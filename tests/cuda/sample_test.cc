@@ -32,7 +32,7 @@ class Device {
         results_(std::vector<Result>(rows.size())),
         workspace_(std::vector<char>(gpu::WorkspaceBytes(rows.size(), rows[0].size()), '\xFF')),
         call{.logits = {logits_.data() + gap * WidthOf(rows[0]), rows.size(), rows[0].size(),
-                        rows[0].type(), static_cast<ptrdiff_t>(rows[0].size() + gap)},
+                        rows[0].dtype(), static_cast<ptrdiff_t>(rows[0].size() + gap)},
              .results = results_.data(),
              .workspace = workspace_.data(),
              .workspace_bytes = gpu::WorkspaceBytes(rows.size(), rows[0].size()),
@@ -47,7 +47,7 @@ class Device {
   }
 
  private:
-  static size_t WidthOf(Logits row) { return row.type() == DType::kFloat32 ? 4 : 2; }
+  static size_t WidthOf(Logits row) { return row.dtype() == DType::kFloat32 ? 4 : 2; }
 
   static std::vector<char> LayOut(const std::vector<Logits>& rows, size_t gap) {
     std::vector<char> bytes;
@@ -93,33 +93,22 @@ size_t ExpectSameSteps(const Case& c, size_t steps, Dice& dice) {
   return sampler.output().size();
 }
 
-template <class MakeCase>
-void CheckCases(uint64_t count, size_t steps, MakeCase make) {
-  size_t drawn = 0;
-  for (uint64_t seed = 0; seed < Cases(count) && !::testing::Test::HasFailure(); ++seed) {
-    SCOPED_TRACE("case " + std::to_string(seed));
-    Dice dice(seed);
-    drawn += ExpectSameSteps(make(seed, dice), steps, dice);
-  }
-  EXPECT_GT(drawn, Cases(count) * steps / 2);
-}
-
 TEST(Kernels, CutsOnEveryShape) {
-  CheckCases(1500, 2, [](uint64_t seed, Dice& dice) {
+  CheckCases(ExpectSameSteps, 1500, 2, [](uint64_t seed, Dice& dice) {
     const Row row = MakeRow(static_cast<Shape>(seed % kShapes), AwkwardSize(dice), dice);
     return Case{InAnyType(row, dice), RandomPrefixCuts(dice)};
   });
 }
 
 TEST(Kernels, EditsHistoriesMasksAndPadding) {
-  CheckCases(800, 4, [](uint64_t, Dice& dice) {
+  CheckCases(ExpectSameSteps, 800, 4, [](uint64_t, Dice& dice) {
     const size_t size = AwkwardSize(dice) % 1100 + 1;
     return EditedCase(size, RandomPrefixCuts(dice), dice);
   });
 }
 
 TEST(Kernels, LongRows) {
-  CheckCases(60, 2, [](uint64_t seed, Dice& dice) {
+  CheckCases(ExpectSameSteps, 60, 2, [](uint64_t seed, Dice& dice) {
     const Row row = seed % 2 ? RealRows()[dice.Below(RealRows().size())]
                              : MakeRow(static_cast<Shape>(seed / 2 % kShapes), 70'000, dice);
     return Case{InAnyType(row, dice), RandomPrefixCuts(dice)};
@@ -127,14 +116,14 @@ TEST(Kernels, LongRows) {
 }
 
 TEST(Kernels, CloseCalls) {
-  CheckCases(500, 1, [](uint64_t seed, Dice& dice) {
+  CheckCases(ExpectSameSteps, 500, 1, [](uint64_t seed, Dice& dice) {
     return seed % 2 ? PhotoFinish(dice) : EdgeOfTheNucleus(dice);
   });
 }
 
 TEST(Kernels, TeamsOfAGpusSize) {
   setenv("KBT_FULL_TEAMS", "1", 1);
-  CheckCases(10, 1, [](uint64_t seed, Dice& dice) {
+  CheckCases(ExpectSameSteps, 10, 1, [](uint64_t seed, Dice& dice) {
     return Case{InAnyType(MakeRow(Shape::kReal, 3000, dice), dice),
                 {.top_k = static_cast<int64_t>(seed % 3 * 10), .top_p = 0.9, .seed = seed}};
   });
@@ -173,47 +162,39 @@ TEST(Batch, RowsHaveTheirOwnSettingsMasksAndOutcomes) {
 }
 
 TEST(Chain, OnePlanGivesTheSamplersTokensOrSaysThatItIsStale) {
-  size_t followed = 0;
-  size_t stale = 0;
-  for (uint64_t seed = 0; seed < 200; ++seed) {
+  constexpr size_t kLasting = 2;
+  const Options edits[] = {
+      {.logit_bias = {{0, 2}}, .allowed_token_ids = Ids{0, 1, 2}},
+      {.sequence_bias = {{{1}, 2}}, .banned_sequences = {{2}}},
+      {.sequence_bias = {{{0, 1}, 2}}},
+      {.banned_sequences = {{0, 1}}},
+      {.banned_first_token_ids = {0}},
+      {.no_repeat_ngram_size = 2},
+      {.eos_token_ids = {0}, .min_length = 2},
+      {.repetition_penalty = 2},
+      {.frequency_penalty = 1},
+      {.presence_penalty = 1},
+      {.dry_multiplier = 1},
+  };
+  for (uint64_t seed = 0; seed < std::size(edits); ++seed) {
+    SCOPED_TRACE(seed);
     Dice dice(seed);
     const Row row = MakeRow(Shape::kFlat, 6, dice);
-    Options options = {.seed = seed};
-    Options edits;
-    AddRandomEdits(edits, {0, 1, 2}, dice);
-    // One kind of edit at a time, so that none hides behind another.
-    const auto kind = [&, n = uint64_t{0}](auto... members) mutable {
-      if (n++ == seed % 10) ((options.*members = edits.*members), ...);
-    };
-    [&](auto next) {
-      next(&Options::logit_bias, &Options::allowed_token_ids);
-      next(&Options::sequence_bias);
-      next(&Options::banned_sequences);
-      next(&Options::banned_first_token_ids);
-      next(&Options::no_repeat_ngram_size);
-      next(&Options::eos_token_ids, &Options::min_new_tokens, &Options::min_length);
-      next(&Options::repetition_penalty);
-      next(&Options::frequency_penalty);
-      next(&Options::presence_penalty);
-      next(&Options::dry_multiplier, &Options::dry_allowed_length);
-    }(kind);
+    Options options = edits[seed];
+    options.seed = seed;
     Sampler sampler = Make(options);
     const std::vector<std::byte> plan = PlanFor({&sampler}, row.size());
     Device device({row}, 0);
     for (int step = 0; step < 8; ++step, device.call.previous = device.call.results) {
-      const Token wanted = sampler.Peek(row).value_or(-1);
-      const Result result = device.Run(plan)[0];
-      if (result.outcome == gpu::Outcome::kStalePlan) {
-        EXPECT_THAT(gpu::Record(sampler, result), IsRefused("stale"));
-        ++stale;
-        break;
+      const Token wanted = sampler.Peek(row).value();
+      const absl::StatusOr<Token> token = gpu::Record(sampler, device.Run(plan)[0]);
+      if (step == 0 || seed < kLasting) {
+        EXPECT_EQ(token.value_or(-1), wanted);
+      } else {
+        EXPECT_THAT(token, IsRefused("stale"));
       }
-      ASSERT_EQ(gpu::Record(sampler, result).value_or(-1), wanted) << ToJson(options);
-      followed += step == 7;
     }
   }
-  EXPECT_GT(followed, 50);
-  EXPECT_GT(stale, 30);
 }
 
 TEST(Refusals, NameTheirCause) {

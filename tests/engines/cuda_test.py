@@ -24,8 +24,9 @@ def test_tokens_and_logprobs_are_the_cpus(dtype):
     last_step = torch.stack([ROWS * 0, ROWS], dim=1).to(dtype)[:, -1]
     masks = torch.full((4, 90), 0x5F5F5F5F, dtype=torch.int32)
     ours, theirs = samplers(frequency_penalty=1), samplers(frequency_penalty=1)
+    plan = Plan(ours, 3000, "cpu", scale="final", spare_bytes=1000)
     for _ in range(5):
-        plan = Plan(ours, 3000, "cpu", scale="final")
+        plan.update(ours)
         tokens = plan.launch(last_step, masks)
         wanted = kbt.sample_batch(
             theirs, last_step, masks, logprobs=kbt.LogprobRequest(scale="final")
@@ -37,10 +38,11 @@ def test_tokens_and_logprobs_are_the_cpus(dtype):
 
 def test_a_chain_needs_no_word_from_the_host():
     ours = samplers()
+    ours[0].set_prompt([5, 17])
     theirs = copy.deepcopy(ours)
     plan = Plan(ours, 3000, "cpu")
-    for step in range(5):
-        tokens = plan.launch(ROWS, chain=step > 0)
+    for _ in range(5):
+        tokens = plan.launch(ROWS, chain=True)
         assert tokens.tolist() == kbt.sample_batch(theirs, ROWS).tokens.tolist()
     with pytest.raises(kbt.BadArgument, match="does not follow"):
         plan.record().check()
@@ -67,8 +69,9 @@ def test_a_bad_row_harms_no_other():
         (lambda plan: plan.launch(ROWS.T.contiguous().T), "contiguous"),
         (lambda plan: plan.launch(ROWS, ROWS > 0), "int32"),
         (lambda plan: plan.launch(ROWS, torch.empty(4, 0, dtype=torch.int32)), "words"),
-        (lambda plan: plan.launch(ROWS, chain=True), "earlier launch"),
-        (lambda plan: plan.record(), "no launch"),
+        (lambda plan: plan.update(samplers(logit_bias={1: 2})), "288 more spare_bytes"),
+        (lambda plan: plan.update([]), "0 samplers for 4 rows"),
+        (lambda plan: plan.record().check(), "no launch"),
     ],
 )
 def test_refusals(call, words):

@@ -56,6 +56,7 @@ SETTINGS = [
     {"prefix_allowed_tokens_fn": lambda row, ids: list(range(1000, 1100))},
     {"eos_token_id": [11, 13], "min_new_tokens": 3, "max_new_tokens": 30},
     {"stop_strings": ["the"], "tokenizer": TOKENIZER},
+    {"forced_eos_token_id": 13, "sequence_bias": {(262,): -10.0}},
 ]
 
 
@@ -117,6 +118,48 @@ def test_the_models_own_config_and_kbts_options_apply(monkeypatch):
     assert run(ours, max_new_tokens=2, kbt_options={"allowed_token_ids": [77]}) == [[77, 77]]
 
 
+@pytest.mark.parametrize("top_k", [{}, {"top_k": None}])
+def test_top_k_is_50_until_it_is_turned_off(top_k):
+    settings = {"do_sample": True, "output_scores": True, "return_dict_in_generate": True}
+    kept = [
+        run(generator, max_new_tokens=1, **settings, **top_k).scores[0].isfinite().sum()
+        for generator in (ours, MODEL.generate)
+    ]
+    assert kept[0] == kept[1]
+
+
+@pytest.mark.parametrize(
+    "more", [{"repetition_penalty": 1}, {"repetition_penalty": 3}, {"repetition_window": 1}]
+)
+def test_a_processor_that_does_nothing_changes_nothing(more):
+    settings = {"repetition_penalty": 3.0, "kbt_options": more}
+    assert run(ours, logits_processor=[lambda _, scores: scores], **settings) == run(
+        ours, **settings
+    )
+
+
+def test_one_seed_draws_independently_for_inputs_that_are_not_history():
+    torch.manual_seed(0)
+    config = transformers.T5Config(
+        vocab_size=500,
+        d_model=8,
+        d_kv=4,
+        d_ff=8,
+        num_layers=1,
+        num_heads=1,
+        decoder_start_token_id=0,
+    )
+    t5 = transformers.T5ForConditionalGeneration(config).eval()
+    ids = torch.arange(2, 66).view(32, 2)
+    settings = {"do_sample": True, "temperature": 100.0, "top_k": 0, "max_new_tokens": 1, "seed": 1}
+    tokens = generate(t5, ids, **settings)[:, -1].tolist()
+    assert len(set(tokens)) > 24
+    padded = {"input_ids": torch.tensor([[4, 5, 0]]), "attention_mask": torch.tensor([[1, 1, 0]])}
+    assert generate(t5, **padded, **settings)[0, -1] == tokens[1]
+    embeds = MODEL.get_input_embeddings()(ids)
+    assert len(set(ours(inputs_embeds=embeds, **settings)[:, -1].tolist())) > 24
+
+
 def test_a_streamer_gets_the_text():
     streamer = transformers.TextIteratorStreamer(TOKENIZER, skip_prompt=True, timeout=5)
     tokens = run(ours, do_sample=True, seed=1, streamer=streamer)
@@ -129,7 +172,8 @@ def test_a_streamer_gets_the_text():
         {"num_beams": 2},
         {"assistant_model": MODEL},
         {"prompt_lookup_num_tokens": 3},
-        {"forced_eos_token_id": 13},
+        {"guidance_scale": 1.5},
+        {"forced_bos_token_id": 13, "begin_suppress_tokens": [11]},
     ],
 )
 def test_what_kbt_cannot_do_is_refused_by_name(setting):

@@ -144,7 +144,7 @@ def test_requests_and_options():
     )
     assert sampler.options["logit_bias"] == [[0, 1], [1, 1], [2, "-inf"]]
     assert kbt.Sampler(**sampler.options).options == sampler.options
-    sampler.set_options(top_k=None, top_p=0.5)
+    sampler.update_options(top_k=None, top_p=0.5)
     assert "top_k" not in sampler.options
     assert (sampler.options["top_p"], sampler.options["min_p"]) == (0.5, 0.05)
     with pytest.raises(kbt.BadArgument, match="num_beams"):

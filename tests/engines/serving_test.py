@@ -103,6 +103,30 @@ def test_distilgpt2_drafts_for_gpt2():
     assert shared > independent + 10
 
 
+def test_a_mask_in_another_layout_is_refused():
+    with pytest.raises(kbt.BadArgument, match="the one number -1"):
+        kbt.sample_batch(samplers(), ROWS, [-1] * len(ROWS))
+    with pytest.raises(kbt.BadArgument, match="row 0: mask has a 0 or 1 for each token"):
+        kbt.sample_batch(samplers(), ROWS, np.ones(ROWS.shape, np.int32))
+    with pytest.raises(kbt.BadArgument, match="pack them"):
+        kbt.Sampler().sample([1.0, 2, 3], [1, 0, 1])
+
+
+@pytest.mark.parametrize("fault", [{"failure": "no logits"}, {"masks": (1 / 0 for _ in ROWS)}])
+def test_a_rank_that_fails_still_answers_the_others(fault):
+    sent = []
+    with pytest.raises((kbt.BadArgument, ZeroDivisionError)) as caught:
+        kbt.sample_shards(
+            iter(samplers()),
+            ROWS,
+            offset=0,
+            ranks=1,
+            all_gather=lambda b: sent.append(b) or b,
+            **fault,
+        )
+    assert len(sent) == 1 and str(caught.value).encode() in sent[0]
+
+
 def test_a_collective_that_misbehaves_changes_nothing():
     each = samplers()
     with pytest.raises(kbt.BadArgument, match="all_gather gave 1 bytes"):

@@ -13,6 +13,7 @@
 #include "gtest/gtest.h"
 #include "sampler/sampler.h"
 #include "sampler/simd.h"
+#include "tests/support/cases.h"
 
 namespace kbt::testing {
 
@@ -59,6 +60,20 @@ inline Ids Draw(Sampler& sampler, Logits row, size_t count) {
 inline Row LogOf(Row weights) {
   for (float& weight : weights) weight = std::log(weight);
   return weights;
+}
+
+// Runs seeded cases until one fails, and makes sure that most of them drew tokens. `run` takes a
+// case for so many steps, and returns how many tokens it drew.
+template <class MakeCase>
+void CheckCases(size_t (*run)(const Case&, size_t, Dice&), uint64_t count, size_t steps,
+                MakeCase make) {
+  size_t drawn = 0;
+  for (uint64_t seed = 0; seed < Cases(count) && !::testing::Test::HasFailure(); ++seed) {
+    SCOPED_TRACE("case " + std::to_string(seed));
+    Dice dice(seed);
+    drawn += run(make(seed, dice), steps, dice);
+  }
+  EXPECT_GT(drawn, Cases(count) * steps / 2);
 }
 
 // Calls `check` once on each target that this CPU runs.

@@ -49,6 +49,9 @@ struct DeviceTeam {
     return __shfl_sync(0xFFFFFFFF, value, 0);
   }
 
+  KBT_DEVICE uint32_t Ballot(bool vote) { return __ballot_sync(0xFFFFFFFF, vote); }
+  KBT_DEVICE static int LowestBit(uint32_t bits) { return __ffs(bits) - 1; }
+
   KBT_DEVICE int ExclusiveSum(int value, int& total) {
     using Cub = cub::BlockScan<int, kThreads>;
     __shared__ typename Cub::TempStorage storage;

@@ -4,6 +4,7 @@
 #define KBT_SAMPLER_CUDA_HOST_TEAM_H_
 
 #include <barrier>
+#include <bit>
 #include <cstring>
 #include <deque>
 #include <functional>
@@ -15,7 +16,8 @@
 
 namespace kbt::internal::gpu {
 
-// Every thread of the team, or for ReduceWarp of the warp, must make a call that joins them.
+// Every thread of the team, or for ReduceWarp and Ballot of the warp, must make a call that joins
+// them.
 template <int kSize, int kWarpSize>
 class HostTeam {
  public:
@@ -49,10 +51,14 @@ class HostTeam {
     return Fold(value, combine, common_.all, 0, kThreads);
   }
 
-  template <class Combine>
-  float ReduceWarp(float value, Combine combine) {
+  template <class T, class Combine>
+  T ReduceWarp(T value, Combine combine) {
     return Fold(value, combine, common_.warps[warp()], warp() * kWarp, kWarp);
   }
+
+  // A bit for each lane of the warp.
+  uint32_t Ballot(bool vote) { return ReduceWarp(uint32_t{vote} << lane(), std::bit_or()); }
+  static int LowestBit(uint32_t bits) { return std::countr_zero(bits); }
 
   // The sum over the threads before this one. It implies Sync.
   int ExclusiveSum(int value, int& total) {

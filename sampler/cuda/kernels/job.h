@@ -13,7 +13,7 @@
 #include "sampler/internal/clocks.h"
 #include "sampler/internal/prefix_cuts.h"
 
-// Logarithms and exponentials in double are long, and are kept out of the unrolled loops.
+// What is long or seldom run is a call, which keeps the kernels within their registers.
 #ifdef __CUDACC__
 #define KBT_DEVICE __device__ __forceinline__
 #define KBT_DEVICE_CALL __device__ __noinline__

@@ -83,17 +83,19 @@ class Race {
 
   // A warp to a block. The clock of any other token is above the unit of its own word.
   KBT_DEVICE void RaceTheRest(Entry last) {
-    for (int block = team_.warp(); block < ranking_.reader().blocks(); block += Team::kWarps) {
-      const float luck = ranking_.summaries()[block].luck;
+    const auto luck = [&](int block) { return ranking_.summaries()[block].luck; };
+    const auto is_open = [&](int block) {
       const Entry head = ranking_.Head(block);
-      if (RanksBefore(last, head) || !CouldWin(head.logit, luck)) continue;
-      ranking_.reader().ForEachIn(team_, block, [&](Entry token) {
-        if (!RanksBefore(last, token) && CouldWin(token.logit, luck) &&
+      return !RanksBefore(last, head) && CouldWin(head.logit, luck(block));
+    };
+    ranking_.ForEachBlock(is_open, [&](int block) {
+      ranking_.reader().ForEachIn(team_, block, [&, most = luck(block)](Entry token) {
+        if (!RanksBefore(last, token) && CouldWin(token.logit, most) &&
             CouldWin(token.logit, Luck(Unit(clocks_.TokenWord(token.id))))) {
           Challenge(token);
         }
       });
-    }
+    });
   }
 
   Team& team_;

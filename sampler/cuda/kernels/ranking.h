@@ -51,8 +51,18 @@ class Ranking {
       for (int i = team_.thread(); i < listed_; i += Team::kThreads) within(list_.tokens[i]);
       return;
     }
-    for (int block = team_.warp(); block < reader_.blocks(); block += Team::kWarps) {
-      if (!summaries_ || !RanksBefore(last, Head(block))) reader_.ForEachIn(team_, block, within);
+    ForEachBlock([&](int block) { return !summaries_ || !RanksBefore(last, Head(block)); },
+                 [&](int block) { reader_.ForEachIn(team_, block, within); });
+  }
+
+  // A thread tests a block, and a whole warp visits one that passes. Neighbours go to different
+  // warps, since the best tokens crowd together.
+  template <class Test, class Visit>
+  KBT_DEVICE void ForEachBlock(Test passes, Visit visit) const {
+    for (int first = team_.warp(); first < reader_.blocks(); first += Team::kThreads) {
+      const int mine = first + team_.lane() * Team::kWarps;
+      uint32_t lanes = team_.Ballot(mine < reader_.blocks() && passes(mine));
+      for (; lanes != 0; lanes &= lanes - 1) visit(first + Team::LowestBit(lanes) * Team::kWarps);
     }
   }
 

@@ -57,18 +57,15 @@ class Reader {
     for (int i = 0; i < kOctet; ++i) {
       if ((alive >> i & 1) == 0) octet.logits[i] = kDead;
     }
-    if (alive != 0 && changes_) Edit(first, octet);
+    if (alive != 0 && changes_) {
+      const uint32_t* starts = block_starts_ + first / kBlock;
+      octet = Edit(octet, first, changes_ + starts[0], changes_ + starts[1]);
+    }
     for (float& logit : octet.logits) logit = logit < INFINITY ? logit : INFINITY;
     return octet;
   }
 
-  KBT_DEVICE float At(Token id) const {
-    const Octet octet = Read(id - id % kOctet);
-    float logit = 0;
-    // An index that is not a constant would move the array out of registers.
-    for (int i = 0; i < kOctet; ++i) logit = i == id % kOctet ? octet.logits[i] : logit;
-    return logit;
-  }
+  KBT_DEVICE float At(Token id) const { return Read(id - id % kOctet).logits[id % kOctet]; }
 
   // A warp shares a block: this visits one thread's part, the dead included.
   template <class Visit>
@@ -114,21 +111,22 @@ class Reader {
     return octet;
   }
 
-  KBT_DEVICE void Edit(Token first, Octet& octet) const {
-    uint32_t next = block_starts_[first / kBlock];
-    const uint32_t end = block_starts_[first / kBlock + 1];
-    for (uint32_t above = end; next < above;) {
-      const uint32_t middle = next + (above - next) / 2;
-      if (changes_[middle].id < first) {
+  // Given the changes of its block.
+  KBT_DEVICE_CALL static Octet Edit(Octet octet, Token first, const Change* next,
+                                    const Change* end) {
+    for (const Change* above = end; next < above;) {
+      const Change* middle = next + (above - next) / 2;
+      if (middle->id < first) {
         next = middle + 1;
       } else {
         above = middle;
       }
     }
     for (int i = 0; i < kOctet; ++i) {
-      for (; next < end && changes_[next].id == first + i; ++next)
-        octet.logits[i] = changes_[next].Of(octet.logits[i]);
+      for (; next < end && next->id == first + i; ++next)
+        octet.logits[i] = next->Of(octet.logits[i]);
     }
+    return octet;
   }
 
   const char* logits_ = nullptr;

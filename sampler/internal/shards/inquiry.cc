@@ -60,7 +60,7 @@ absl::Status Inquiry::Hear(Answers answers) {
   for (size_t rank = 0; rank < answers.size(); ++rank) {
     if (answers[rank]->code != 0) return Within(answers[rank]->status(), "rank ", rank);
     if (answers[rank]->fingerprint != answers[0]->fingerprint) {
-      return Refuse("the samplers of ranks 0 and ", rank, " differ in seed, history or options");
+      return Refuse("ranks 0 and ", rank, " differ in seed, history, options or mask");
     }
   }
   if (top_.logit == kDead) KBT_RETURN_IF_ERROR(Begin(answers));

@@ -50,7 +50,7 @@ struct Standing {
 
 // Plain bytes with no padding. All ranks run one release of kbt, and have one byte order.
 struct Message {
-  uint64_t fingerprint = 0;  // Of the sampler.
+  uint64_t fingerprint = 0;  // Of the sampler and the mask.
   uint32_t begin = 0;        // The ids of the slice.
   uint32_t end = 0;
   int32_t code = 0;

@@ -111,6 +111,15 @@ class Slice {
   const Token base_;
 };
 
+// Fletcher's checksum, which costs little beside the slice.
+uint64_t FingerprintOf(Mask mask) {
+  if (!mask) return 0;
+  uint64_t sum = 0;
+  uint64_t sum_of_sums = 1;
+  for (const uint32_t word : *mask) sum_of_sums += sum += word;
+  return Word(sum, sum_of_sums);
+}
+
 absl::Status TryToAnswer(const Question& question, Sequence& sequence, Logits slice, size_t offset,
                          Mask mask, Message& message) {
   KBT_RETURN_IF_ERROR(sequence.CheckPrefixCuts("over shards"));
@@ -121,13 +130,13 @@ absl::Status TryToAnswer(const Question& question, Sequence& sequence, Logits sl
     return Refuse("a slice of ", slice.size(), " logits at ", offset, " passes the limit of ",
                   limit);
   }
-  message.fingerprint = sequence.Fingerprint();
+  message.fingerprint = Word(sequence.Fingerprint(), FingerprintOf(mask));
   message.begin = begin;
   message.end = begin + size;
   if (size == 0) return absl::OkStatus();
 
   Workspace& space = Workspace::OfThisThread();
-  KBT_RETURN_IF_ERROR(space.row.LoadSlice({slice.data(), size, slice.type()}, begin, mask,
+  KBT_RETURN_IF_ERROR(space.row.LoadSlice({slice.data(), size, slice.dtype()}, begin, mask,
                                           sequence.editor.allowed()));
   sequence.editor.Apply(sequence.options, sequence.history, space.repeats, space.row);
   KBT_RETURN_IF_ERROR(space.row.FindBest());

@@ -19,16 +19,22 @@ T* At(uintptr_t address) {
   return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
+// Results for a first launch to follow, which Record refuses, and then the plan.
 nb::bytearray PreparePlan(const std::vector<Shared*>& shared, size_t columns,
                           std::optional<std::string_view> scale) {
   std::vector<const Sampler*> samplers(shared.size());
   std::ranges::transform(shared, samplers.begin(), &Shared::unguarded);
   const std::optional<Scale> named = scale ? std::optional(Take(ScaleNamed(*scale))) : std::nullopt;
   std::vector<std::byte> plan;
+  std::vector<cuda::Result> results;
   Unlocked([&] {
     const std::vector<Shared::Lock> locks = HoldAll(shared);
-    return cuda::Prepare(samplers, columns, named, plan);
+    KBT_RETURN_IF_ERROR(cuda::Prepare(samplers, columns, named, plan));
+    for (const Sampler* sampler : samplers) results.push_back(cuda::BeforeAnyStep(*sampler));
+    return absl::OkStatus();
   });
+  const std::span<const std::byte> start = std::as_bytes(std::span(results));
+  plan.insert(plan.begin(), start.begin(), start.end());
   return nb::bytearray(plan.data(), plan.size());
 }
 

@@ -71,6 +71,8 @@ def ids(source: Any, name: str) -> NDArray[np.int32]:
 
 def words(source: Any, name: str) -> NDArray[np.uint32]:
     """A bitmask given as a list, of signed or unsigned words."""
+    if isinstance(source, int | np.integer):
+        raise BadArgument(f"{name} must be a row of words; got the one number {source}")
     return _integers(source, name, -(2**31), 2**32 - 1).astype(np.uint32)
 
 

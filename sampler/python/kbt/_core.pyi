@@ -108,7 +108,7 @@ class Sampler:
     def options(self, /) -> dict[str, Any]:
         """Those that differ from their defaults, as keywords for Sampler."""
 
-    def set_options(self, **changes: object) -> None:
+    def update_options(self, **changes: object) -> None:
         """
         Changes these options, and keeps the others and the history. None is the default.
         """
@@ -207,7 +207,7 @@ def softmax(logits: numpy.typing.ArrayLike, temperature: float = 1.0) -> Annotat
 def logsumexp(logits: numpy.typing.ArrayLike, temperature: float = 1.0) -> float:
     """ln Z for one row."""
 
-def score_tokens(logits: numpy.typing.ArrayLike, tokens: numpy.typing.ArrayLike, temperature: float = 1.0) -> Annotated[NDArray[numpy.float64], dict(shape=(None,))]:
+def score_tokens(rows: numpy.typing.ArrayLike, tokens: numpy.typing.ArrayLike, temperature: float = 1.0) -> Annotated[NDArray[numpy.float64], dict(shape=(None,))]:
     """The logprob of tokens[i] under row i of a matrix."""
 
 class Thermodynamics:

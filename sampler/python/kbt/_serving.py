@@ -13,7 +13,7 @@ from kbt._core import LogprobRequest, Logprobs, Sampler
 from kbt._errors import BadArgument, Error
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Batch:
     """An entry for each row. One that failed has the token -1, and its sampler is as it was."""
 
@@ -69,13 +69,16 @@ def sample_shards(
     offset: int,
     ranks: int,
     all_gather: Callable[[bytes], bytes],
+    failure: str | None = None,
 ) -> Batch:
     """As sample_batch, for one rank's columns, from id `offset` on, of a split vocabulary.
 
     Every rank calls this with copies of the same samplers, and with masks over the whole
     vocabulary. `all_gather` takes this rank's bytes, and returns those of all ranks in rank order.
-    What goes wrong on one rank is an error on all. `kbt.distributed` does this on torch.
+    What goes wrong on one rank is an error on all; a rank that has no logits to give says why in
+    `failure`. `kbt.distributed` does this on torch.
     """
+    held = tuple(samplers)
     has_gathered = False
 
     def gather(mine: bytes) -> bytes:
@@ -84,10 +87,12 @@ def sample_shards(
         return all_gather(mine)
 
     try:
+        if failure is not None:
+            raise BadArgument(failure)
         if offset < 0:
             raise BadArgument(f"offset must be at least 0; got {offset}")
-        return Batch(*_core.sample_shards(_samplers(samplers), rows, masks, offset, ranks, gather))
-    except (Error, TypeError) as error:
+        return Batch(*_core.sample_shards(_samplers(held), rows, masks, offset, ranks, gather))
+    except Exception as error:
         if not has_gathered and ranks > 0:  # The others are waiting.
-            _core.fail_shards(str(error), len(samplers), ranks, all_gather)
+            _core.fail_shards(str(error), len(held), ranks, all_gather)
         raise

@@ -1,6 +1,7 @@
 """A drop-in for `model.generate` that samples with kbt. Written against transformers 5.17."""
 
 import copy
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,6 +24,25 @@ _EDITS = {
     "SuppressTokensLogitsProcessor": "suppress_tokens",
     "SuppressTokensAtBeginLogitsProcessor": "begin_suppress_tokens",
 }
+# How the names of kbt's own edits start.
+_EDIT_OPTIONS = (
+    *(
+        "logit_bias",
+        "sequence_bias",
+        "allowed_",
+        "banned_",
+        "no_repeat_",
+        "eos_",
+        "min_new_",
+        "min_length",
+    ),
+    *("repetition_", "frequency_", "presence_", "dry_"),
+)
+# kbt has no option for these, so transformers' own processors run.
+_FORCED = {
+    "ForcedBOSTokenLogitsProcessor": "forced_bos_token_id",
+    "ForcedEOSTokenLogitsProcessor": "forced_eos_token_id",
+}
 _ASSISTANTS = [
     "assistant_model",
     "prompt_lookup_num_tokens",
@@ -35,6 +55,7 @@ _ASSISTANTS = [
 def generate(
     model: Any,
     inputs: Any = None,
+    generation_config: Any = None,
     *,
     seed: int | None = None,
     kbt_options: Mapping[str, object] | None = None,
@@ -48,6 +69,7 @@ def generate(
     `output_scores` gives the logprobs that each token was drawn from; under greedy decoding, those
     of the edited logits. Beam search and assistants raise `kbt.BadArgument`.
     """
+    kwargs["generation_config"] = generation_config
     _refuse_other_searches(kwargs)
     _keep_stop_strings(model, kwargs)
     own_processors = list(kwargs.get("logits_processor") or [])
@@ -61,22 +83,34 @@ def generate(
         **model_kwargs: Any,
     ) -> Any:
         # `logits_processor` holds transformers' own stages, which must not run as well as kbt's.
-        constraints = [
-            p
-            for p in logits_processor
-            if isinstance(p, transformers.PrefixConstrainedLogitsProcessor)
-            and p not in own_processors
-        ]
-        config = generation_config.to_dict()
-        _refuse_other_searches(config)
+        config = _request(generation_config)
+        lent = {"PrefixConstrainedLogitsProcessor"}
+        # A forced first token would move the step at which these are suppressed.
+        if not config.get("begin_suppress_tokens"):
+            lent |= _FORCED.keys()
+            config = {key: value for key, value in config.items() if key not in _FORCED.values()}
+        processors = [
+            p for p in logits_processor if type(p).__name__ in lent and p not in own_processors
+        ] + own_processors
+        replaced = {_EDITS.get(type(processor).__name__) for processor in processors}
+        config = {key: value for key, value in config.items() if key not in replaced}
+        options = {
+            **kbt.Sampler.from_request(config, "transformers").options,
+            **(kbt_options or {}),
+        }
+        if seed is not None:
+            options["seed"] = seed
+
+        # With a seed, only the copies of one input differ. Without one, every row does.
+        copies = config.get("num_return_sequences") or 1
+        if options.get("seed") is None:
+            options["seed"] = int(torch.randint(2**62, ()))
+            sequences = list(range(len(input_ids)))
+        else:
+            digests = _digests(model, inputs, kwargs) or [0] * len(input_ids)
+            sequences = [digests[i // copies] + i % copies for i in range(len(input_ids))]
         padding = None if model.config.is_encoder_decoder else model_kwargs.get("attention_mask")
-        chooser = _Chooser(
-            config,
-            seed,
-            kbt_options or {},
-            _prompts(input_ids, padding),
-            constraints + own_processors,
-        )
+        chooser = _Chooser(config, options, sequences, _prompts(input_ids, padding), processors)
 
         by_argmax = copy.copy(generation_config)
         by_argmax.do_sample = False
@@ -94,6 +128,35 @@ def generate(
         return result
 
     return model.generate(inputs, custom_generate=decode, **kwargs)
+
+
+def _request(generation_config: Any) -> dict[str, Any]:
+    """The config as its JSON would have it. Its defaults are filled in, so None means off."""
+    config: dict[str, Any] = generation_config.to_dict()
+    _refuse_other_searches(config)
+    config["top_k"] = config.get("top_k") or 0
+    if isinstance(generation_config.sequence_bias, Mapping):
+        config["sequence_bias"] = list(generation_config.sequence_bias.items())
+    return config
+
+
+def _digests(model: Any, inputs: Any, kwargs: Mapping[str, Any]) -> list[int]:
+    """For input that is no part of the history, and would otherwise leave the clocks alone."""
+    given = [kwargs.get("inputs_embeds")]
+    if model.config.is_encoder_decoder:
+        given += [
+            inputs,
+            kwargs.get(model.main_input_name),
+            (kwargs.get("encoder_outputs") or [None])[0],
+        ]
+    source = next((tensor for tensor in given if tensor is not None), None)
+    if source is None:
+        return []
+    mask = kwargs.get("attention_mask")
+    if mask is not None and mask.shape == source.shape[:2]:
+        source = [row[keep.bool()] for row, keep in zip(source, mask, strict=True)]
+    rows = (row.detach().cpu().float().numpy().tobytes() for row in source)
+    return [int.from_bytes(hashlib.blake2b(row, digest_size=7).digest(), "little") for row in rows]
 
 
 def _refuse_other_searches(settings: Mapping[str, Any]) -> None:
@@ -145,26 +208,17 @@ class _Chooser:
     def __init__(
         self,
         config: dict[str, Any],
-        seed: int | None,
-        more_options: Mapping[str, object],
+        options: dict[str, Any],
+        sequences: list[int],
         prompts: list[torch.Tensor],
         processors: list[Any],
     ) -> None:
-        replaced = {_EDITS.get(type(processor).__name__) for processor in processors}
-        config = {key: value for key, value in config.items() if key not in replaced}
         # The user's processors come between the edits and the stages, so each half gets a sampler.
-        edits = {key: config.pop(key, None) for key in _EDITS.values()} if processors else {}
-        edits["eos_token_id"] = config.get("eos_token_id")
-        editor = kbt.Sampler.from_request(edits | {"do_sample": True, "top_k": 0}, "transformers")
-        sampler = kbt.Sampler.from_request(config, "transformers")
-        sampler.set_options(
-            **{"seed": int(torch.randint(2**62, ())) if seed is None else seed, **more_options}
-        )
-
-        # With a seed, only the copies of one prompt differ. Without one, every row does.
-        period = len(prompts) if seed is None else config.get("num_return_sequences") or 1
-        first = sampler.options.get("sequence", 0)
-        self._samplers = [sampler.fork(first + i % period) for i in range(len(prompts))]
+        edits = {key for key in options if processors and key.startswith(_EDIT_OPTIONS)}
+        editor = kbt.Sampler(**{key: options[key] for key in edits})
+        sampler = kbt.Sampler(**{key: options[key] for key in options.keys() - edits})
+        first = options.get("sequence") or 0
+        self._samplers = [sampler.fork((first + sequence) % 2**64) for sequence in sequences]
         self._editors = [copy.copy(editor) for _ in prompts] if processors else []
         for group in (self._samplers, self._editors):
             for each, prompt in zip(group, prompts, strict=False):

@@ -10,7 +10,7 @@ PIN(KBT_OUT_OF_MEMORY == 4 && KBT_INTERNAL == 5);
 PIN(KBT_F32 == 0 && KBT_F16 == 1 && KBT_BF16 == 2);
 PIN(KBT_SCALE_RAW == 0 && KBT_SCALE_TEMPERED == 1 && KBT_SCALE_FINAL == 2);
 PIN(sizeof(kbt_row) == 48 && offsetof(kbt_row, ids) == 24 && offsetof(kbt_row, mask) == 32);
-PIN(sizeof(kbt_logprobs) == 80 && offsetof(kbt_logprobs, named) == 32);
+PIN(sizeof(kbt_logprobs) == 80 && offsetof(kbt_logprobs, named_count) == 32);
 PIN(offsetof(kbt_logprobs, logprob) == 56 && offsetof(kbt_logprobs, rank) == 64);
 PIN(sizeof(kbt_matrix) == 40 && offsetof(kbt_matrix, columns) == 16);
 PIN(sizeof(kbt_slot) == 48 && offsetof(kbt_slot, token) == 32 && offsetof(kbt_slot, status) == 36);

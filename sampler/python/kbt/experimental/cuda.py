@@ -20,6 +20,7 @@ if not hasattr(_core, "cuda_launch"):
 __all__ = ["Plan"]
 
 _DTYPES = [torch.float32, torch.float16, torch.bfloat16]  # In the order of kbt::DType.
+_RESULT_BYTES = 24
 
 
 class Plan:
@@ -27,6 +28,9 @@ class Plan:
 
     `tokens` and `logprobs` are tensors there, which each launch overwrites. A row that fails has
     the token -1. The logprobs are on the `scale` "raw", "tempered" or "final", and NaN without one.
+
+    Like any torch operation, each call works on the current stream. Between streams, the order of
+    calls and the plan's lifetime are yours to keep.
     """
 
     def __init__(
@@ -35,20 +39,37 @@ class Plan:
         columns: int,
         device: torch.device | str,
         scale: str | None = None,
+        spare_bytes: int = 0,
     ) -> None:
         if torch.device(device).type != _core.cuda_device_type():
             raise BadArgument(f"the device must be {_core.cuda_device_type()}; got {device}")
-        if columns < 0:
-            raise BadArgument(f"columns must be at least 1; got {columns}")
+        if columns < 0 or spare_bytes < 0:
+            raise BadArgument(f"a size is negative: {columns} columns, {spare_bytes} spare bytes")
         self._samplers = _samplers(samplers)
         self._shape = (len(self._samplers), columns)
-        plan = _core.cuda_prepare(self._samplers, columns, scale)
-        self._plan = torch.frombuffer(plan, dtype=torch.uint8).to(device, non_blocking=True)
-        self._workspace = self._plan.new_empty(_core.cuda_workspace_bytes(*self._shape))
-        self._results = self._plan.new_empty((len(self._samplers), 3), dtype=torch.float64)
-        self._has_launched = False
+        self._scale = scale
+        start = self._prepare(self._samplers)
+        self._buffer = start.new_empty(len(start) + spare_bytes, device=device)
+        self._buffer[: len(start)].copy_(start, non_blocking=True)
+        self._workspace = self._buffer.new_empty(_core.cuda_workspace_bytes(*self._shape))
+        self._plan = self._buffer[_RESULT_BYTES * len(self._samplers) :]
+        self._results = self._buffer[: _RESULT_BYTES * len(self._samplers)].view(-1, _RESULT_BYTES)
         self.tokens = self._results.view(torch.int32)[:, 0]
-        self.logprobs = self._results[:, 2]
+        self.logprobs = self._results.view(torch.float64)[:, 2]
+
+    def update(self, samplers: Sequence[Sampler]) -> None:
+        """Plans anew for as many samplers, in the same memory, so that a captured graph still works.
+
+        Edits grow with the history, by 20 bytes each, and must fit the `spare_bytes` set aside.
+        """
+        held = _samplers(samplers)
+        if len(held) != len(self._samplers):
+            raise BadArgument(f"there are {len(held)} samplers for {len(self._samplers)} rows")
+        start = self._prepare(held)
+        if len(start) > len(self._buffer):
+            raise BadArgument(f"the plan needs {len(start) - len(self._buffer)} more spare_bytes")
+        self._buffer[: len(start)].copy_(start, non_blocking=True)
+        self._samplers = held
 
     def launch(
         self, logits: torch.Tensor, masks: torch.Tensor | None = None, *, chain: bool = False
@@ -56,11 +77,10 @@ class Plan:
         """Draws on the current stream, and returns `tokens` without waiting. A graph can capture it.
 
         `masks` is an int32 matrix of bitmasks. With `chain`, this step follows the plan's last,
-        which suits samplers whose edits do not read the history.
+        which suits samplers whose edits do not read the history. Without it, every launch of one
+        plan has the same clocks.
         """
         self._check(logits, masks)
-        if chain and not self._has_launched:
-            raise BadArgument("chain needs an earlier launch to follow")
         device = logits.device
         with torch.cuda.device(device) if logits.is_cuda else nullcontext():
             _core.cuda_launch(
@@ -76,13 +96,12 @@ class Plan:
                 mask_words=0 if masks is None else masks.shape[1],
                 chain=chain,
             )
-        self._has_launched = True
         return self.tokens
 
     def record(self) -> Batch:
-        """Waits for the last launch, and pushes each token to its sampler."""
-        if not self._has_launched:
-            raise BadArgument("there is no launch to record")
+        """Waits for the device, and pushes each token of the last launch to its sampler."""
+        if self._buffer.is_cuda:
+            torch.cuda.synchronize(self._buffer.device)
         rows = len(self._samplers)
         batch = Batch(np.full(rows, -1, np.int32), [None] * rows, [None] * rows)
         for row, result in enumerate(self._results.cpu().numpy()):
@@ -91,6 +110,10 @@ class Plan:
             except Error as error:
                 batch.errors[row] = error
         return batch
+
+    def _prepare(self, samplers: Sequence[Sampler]) -> torch.Tensor:
+        plan = _core.cuda_prepare(samplers, self._shape[1], self._scale)
+        return torch.frombuffer(plan, dtype=torch.uint8)
 
     def _check(self, logits: torch.Tensor, masks: torch.Tensor | None) -> None:
         for name, tensor in (("logits", logits), ("masks", logits if masks is None else masks)):
