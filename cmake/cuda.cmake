@@ -1,6 +1,5 @@
 # kbt::cuda, which is not installed while it is experimental.
 
-cmake_minimum_required(VERSION 3.25.2)  # For C++20 in CUDA.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
   set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
 endif()
@@ -10,8 +9,8 @@ find_package(CUDAToolkit REQUIRED)
 # An edit must round as on the CPU, even if the host asks for --use_fast_math.
 add_library(kbt_kernels OBJECT sampler/cuda/device/enqueue.cu)
 target_include_directories(kbt_kernels PRIVATE ${PROJECT_SOURCE_DIR})
-target_compile_features(kbt_kernels PRIVATE cuda_std_20)
-target_compile_options(kbt_kernels PRIVATE --expt-relaxed-constexpr --fmad=false --ftz=false --prec-div=true)
+set_property(TARGET kbt_kernels PROPERTY CUDA_STANDARD)  # CMake knows C++20 for CUDA only from 3.25.2.
+target_compile_options(kbt_kernels PRIVATE --std=c++20 --expt-relaxed-constexpr --fmad=false --ftz=false --prec-div=true)
 
 add_library(kbt_cuda STATIC $<TARGET_OBJECTS:kbt_kernels>)
 add_library(kbt::cuda ALIAS kbt_cuda)

@@ -47,7 +47,8 @@ auto Verify(Shared& self, const ArrayLike& logits, const ArrayLike& draft, const
 // The slots of a batch, and what they point to.
 class Slots {
  public:
-  using Results = std::tuple<NumPy<Token>, nb::list, nb::list>;
+  using List = nb::typed<nb::list, nb::any>;
+  using Results = std::tuple<NumPy<Token>, List, List>;
 
   Slots(std::vector<Shared*> samplers, const MaybeArray& masks, size_t columns)
       : samplers_(std::move(samplers)),
@@ -72,8 +73,8 @@ class Slots {
       return work(std::span(slots_));
     });
     std::vector<Token> tokens;
-    nb::list errors;
-    nb::list logprobs;
+    List errors;
+    List logprobs;
     for (Slot& slot : slots_) {
       tokens.push_back(slot.token.value_or(-1));
       errors.append(slot.token.ok() ? nb::none() : ErrorOf(slot.token.status()));
@@ -133,6 +134,7 @@ AllGather AllGatherOf(const nb::callable& gather) {
 }  // namespace
 
 void BindServing(nb::module_& module, nb::class_<Shared>& sampler) {
+  using Gather = nb::typed<nb::callable, nb::bytes(nb::bytes)>;
   nb::class_<OwnedRequest>(module, "LogprobRequest",
                            "Which logprobs a row of a batch wants, as in sample_with_logprobs.")
       .def(nb::init<int64_t, const MaybeArray&, std::string_view>(), nb::kw_only(), "top"_a = 0,
@@ -177,7 +179,7 @@ void BindServing(nb::module_& module, nb::class_<Shared>& sampler) {
   module.def(
       "sample_shards",
       [](std::vector<Shared*> samplers, const ArrayLike& logits, const MaybeArray& masks,
-         size_t offset, size_t ranks, const nb::callable& gather) {
+         size_t offset, size_t ranks, const Gather& gather) {
         const Rows rows(logits);
         return Slots(std::move(samplers), masks, 0).Run([&](std::span<Slot> each) {
           return SampleShards(rows.matrix(), each, {offset, ranks, AllGatherOf(gather)});
@@ -186,7 +188,7 @@ void BindServing(nb::module_& module, nb::class_<Shared>& sampler) {
       "samplers"_a, "rows"_a, "masks"_a.none(), "offset"_a, "ranks"_a, "all_gather"_a);
   module.def(
       "fail_shards",
-      [](std::string_view why, size_t rows, size_t ranks, const nb::callable& gather) {
+      [](std::string_view why, size_t rows, size_t ranks, const Gather& gather) {
         std::vector<Slot> slots(rows);
         SampleShards({nullptr, 0, 0, DType::kFloat32}, slots,
                      {0, ranks, AllGatherOf(gather), internal::Refuse(why)})

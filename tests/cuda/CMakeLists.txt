@@ -1,6 +1,6 @@
 # What `on_gpu` runs: the kernels' tests on device memory, the example, and the Python module.
 
-cmake_minimum_required(VERSION 3.25.2)
+cmake_minimum_required(VERSION 3.24)
 project(kbt_on_gpu C CXX)
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
