@@ -24,8 +24,7 @@ constexpr size_t kMaxRanks = 1 << 16;
 class Exchange {
  public:
   absl::Status Run(LogitMatrix slices, std::span<Slot> slots, const Shard& shard) {
-    const absl::Status checked =
-        shard.failure.ok() ? internal::CheckSlots(slices, slots) : shard.failure;
+    absl::Status checked = shard.failure.ok() ? internal::CheckSlots(slices, slots) : shard.failure;
     if (!checked.ok()) {
       // The others are waiting, so this rank still takes part in one round.
       mine_.assign(slots.size(), Message::Of(checked));

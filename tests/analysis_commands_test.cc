@@ -98,8 +98,8 @@ TEST(Fit, EveryUsualFormGivesTheCleanResult) {
       "Results, second run, final\nx,y\n0.5,no\n1,YES\n2,No\n3,yes\n",
       "Results,\nx,y\n0.5,0.0\n1,1.0\n2,0\n3,1\n",
       "  0.5  cat\n  1    dog\n  2    Cat\n  3    dog\n",
-      "\"dose, in mg\",\"kind\"\n\"0.5\",\"a, b\"\n\"1\",\"c \"\"d\"\"\"\n\"2\",\"a, "
-      "b\"\n\"3\",\"c \"\"d\"\"\"\n",
+      ("\"dose, in mg\",\"kind\"\n\"0.5\",\"a, b\"\n\"1\",\"c \"\"d\"\"\"\n"
+       "\"2\",\"a, b\"\n\"3\",\"c \"\"d\"\"\"\n"),
       ",x,y\n0,0.5,0\n1,1,1\n2,2,0\n3,3,1\n",
       "Title\n,x,y\n0,0.5,0\n1,1,1\n2,2,0\n3,3,1\n",
       "PM2.5,spam\n0.5,ham\n1,spam\n2,ham\n3,spam\n",

@@ -66,7 +66,7 @@ TEST(Batch, TokensDependOnNeitherSizeNorOrderNorThreads) {
     Rows rows(count, 1 + dice.Below(3000), dice);
     const std::vector<uint32_t> words = RandomMask(rows.size, dice);
     std::vector<Sampler> alone;
-    for (size_t i = 0; i < count; ++i) alone.push_back(RandomSampler(rows[i], dice));
+    while (alone.size() < count) alone.push_back(RandomSampler(rows[alone.size()], dice));
     rows.values[dice.Below(rows.values.size())] = NAN;
     std::vector<Sampler> batched = alone;
 
@@ -82,7 +82,8 @@ TEST(Batch, TokensDependOnNeitherSizeNorOrderNorThreads) {
       }
       const LogitMatrix matrix(rows[index(0)].data(), slots.size(), rows.size, DType::kFloat32,
                                static_cast<ptrdiff_t>(rows.stride) * (backwards ? -1 : 1));
-      ASSERT_THAT(SampleBatch(matrix, slots, step == 0 ? Executor() : OnThreads(2 * step)), IsOk());
+      ASSERT_THAT(SampleBatch(matrix, slots, step == 0 ? Executor() : OnThreads(size_t{2} * step)),
+                  IsOk());
 
       for (size_t i = 0; i < slots.size(); ++i) {
         Logprobs logprobs;

@@ -56,7 +56,7 @@ absl::StatusOr<Token> Inquire(Sampler& sampler, Logits row, Mask mask,
           Answer(inquiry.question(), sequence, Columns(row, 1, parts[i])[0], parts[i].offset, mask);
       answers[i] = &messages[i];
     }
-    if (const absl::Status heard = inquiry.Hear(answers); !heard.ok()) return heard;
+    if (absl::Status heard = inquiry.Hear(answers); !heard.ok()) return heard;
     if (const std::optional<Token> winner = inquiry.winner()) return *winner;
   }
   return absl::DeadlineExceededError("the inquiry does not end");
@@ -145,6 +145,7 @@ class Cluster {
   // Of one row, on each rank.
   std::vector<absl::StatusOr<Token>> Tokens(size_t row) const {
     std::vector<absl::StatusOr<Token>> tokens;
+    tokens.reserve(ranks.size());
     for (const Rank& rank : ranks) tokens.push_back(rank.slots[row].token);
     return tokens;
   }

@@ -73,7 +73,7 @@ class Search {
   double EvaluateRun(size_t first, size_t end) {
     // The next run arrives meanwhile, a third of a point at a time.
     auto fetch_some = [&, next = points_.row(end)]() mutable {
-      for (size_t j = 0; j < width_; j += 3 * 8, next += 8) __builtin_prefetch(next);
+      for (size_t j = 0; j < width_; j += 24, next += 8) __builtin_prefetch(next);
     };
     for (size_t i = first; i < end; ++i) {
       fetch_some();
