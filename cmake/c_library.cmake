@@ -18,7 +18,8 @@ check_linker_flag(CXX "-r;-nostdlib;LINKER:--force-group-allocation" KBT_CAN_SEA
 if(abseil_kind STREQUAL STATIC_LIBRARY AND KBT_CAN_SEAL AND CMAKE_OBJCOPY)
   # Links kbt and Abseil into one object, and makes its other symbols local. Groups are dissolved,
   # or the final link would merge our inline functions with the host's; and a "unique" symbol has
-  # to be weakened before it can be made local.
+  # to be weakened before it can be made local. Abseil's weak references to initialisers of its
+  # thread-locals stay undefined, so they are renamed, and cannot bind to a host's.
   add_executable(kbt_linked $<TARGET_OBJECTS:kbt_c_objects>)
   target_link_libraries(kbt_linked PRIVATE kbt_cpp)
   target_link_options(kbt_linked PRIVATE -r -nostdlib LINKER:--force-group-allocation,--unique)
@@ -27,7 +28,8 @@ if(abseil_kind STREQUAL STATIC_LIBRARY AND KBT_CAN_SEAL AND CMAKE_OBJCOPY)
     OUTPUT kbt.o
     COMMAND ${CMAKE_NM} --defined-only --extern-only --format=just-symbols $<TARGET_FILE:kbt_linked> > kbt.defined
     COMMAND ${CMAKE_OBJCOPY} --wildcard --weaken-symbols=kbt.defined --weaken-symbol=!kbt_* $<TARGET_FILE:kbt_linked> kbt.o
-    COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=kbt_* kbt.o
+    COMMAND ${CMAKE_NM} --undefined-only --format=just-symbols kbt.o | sed -n "s/^_ZTHN4absl\\(.*\\)/& _ZTHN3kbt\\1/p" > kbt.renamed
+    COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=kbt_* --redefine-syms=kbt.renamed kbt.o
     DEPENDS kbt_linked
     VERBATIM)
   add_library(kbt_c_static STATIC ${PROJECT_BINARY_DIR}/kbt.o)

@@ -157,13 +157,10 @@ def test_add_subdirectory_cross_compiled_with_the_current_abseil(tmp_path):
 def test_a_bazel_workspace(tmp_path):
     project("bazel", tmp_path)
     sh("mv WORKSPACE.txt WORKSPACE; mv BUILD.txt BUILD; echo kbt > .bazelignore", tmp_path)
-    assert (
-        sh(
-            f"kbt/tools/bazel --batch --output_base={tmp_path}.out run --dynamic_mode=off --linkopt=-pthread //:in_cpp",
-            tmp_path,
-        )
-        == "0"
-    )
+    # The sandbox has a /tmp of its own, which would hide a checkout that lies there.
+    flags = "--dynamic_mode=off --linkopt=-pthread --sandbox_add_mount_pair=/tmp"
+    bazel = f"kbt/tools/bazel --batch --output_base={tmp_path}.out"
+    assert sh(f"{bazel} run {flags} //:in_cpp", tmp_path) == "0"
 
 
 def test_pip_builds_from_git_and_installs_in_a_clean_venv(tmp_path):
