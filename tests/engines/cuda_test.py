@@ -1,4 +1,4 @@
-"""kbt.experimental.cuda. Bazel's module runs the kernels on host threads, so its device is "cpu"."""
+"""kbt.experimental.cuda, on a GPU or, in Bazel's module, on host threads with the device "cpu"."""
 
 import copy
 import re
@@ -12,7 +12,8 @@ import torch
 import kbt
 from kbt.experimental.cuda import Plan
 
-ROWS = torch.from_numpy(np.load("tests/data/gpt2/logits.npy")[:4, :3000].copy()).float()
+DEVICE = kbt._core.cuda_device_type()
+ROWS = torch.from_numpy(np.load("tests/data/gpt2/logits.npy")[:4, :3000]).to(DEVICE, torch.float32)
 
 
 def samplers(**options):
@@ -22,14 +23,14 @@ def samplers(**options):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 def test_tokens_and_logprobs_are_the_cpus(dtype):
     last_step = torch.stack([ROWS * 0, ROWS], dim=1).to(dtype)[:, -1]
-    masks = torch.full((4, 90), 0x5F5F5F5F, dtype=torch.int32)
+    masks = torch.full((4, 90), 0x5F5F5F5F, dtype=torch.int32, device=DEVICE)
     ours, theirs = samplers(frequency_penalty=1), samplers(frequency_penalty=1)
-    plan = Plan(ours, 3000, "cpu", scale="final", spare_bytes=1000)
+    plan = Plan(ours, 3000, DEVICE, scale="final", spare_bytes=1000)
     for _ in range(5):
         plan.update(ours)
         tokens = plan.launch(last_step, masks)
         wanted = kbt.sample_batch(
-            theirs, last_step, masks, logprobs=kbt.LogprobRequest(scale="final")
+            theirs, last_step.cpu(), masks.cpu(), logprobs=kbt.LogprobRequest(scale="final")
         )
         assert tokens.tolist() == plan.record().check().tokens.tolist() == wanted.tokens.tolist()
         assert plan.logprobs.tolist() == pytest.approx([each.logprob for each in wanted.logprobs])
@@ -40,10 +41,10 @@ def test_a_chain_needs_no_word_from_the_host():
     ours = samplers()
     ours[0].set_prompt([5, 17])
     theirs = copy.deepcopy(ours)
-    plan = Plan(ours, 3000, "cpu")
+    plan = Plan(ours, 3000, DEVICE)
     for _ in range(5):
         tokens = plan.launch(ROWS, chain=True)
-        assert tokens.tolist() == kbt.sample_batch(theirs, ROWS).tokens.tolist()
+        assert tokens.tolist() == kbt.sample_batch(theirs, ROWS.cpu()).tokens.tolist()
     with pytest.raises(kbt.BadArgument, match="does not follow"):
         plan.record().check()
 
@@ -51,7 +52,7 @@ def test_a_chain_needs_no_word_from_the_host():
 def test_a_bad_row_harms_no_other():
     rows = ROWS.clone()
     rows[1, 7] = torch.nan
-    plan = Plan(samplers(), 3000, "cpu")
+    plan = Plan(samplers(), 3000, DEVICE)
     plan.launch(rows)
     batch = plan.record()
     assert (batch.tokens >= 0).tolist() == [True, False, True, True]
@@ -61,14 +62,14 @@ def test_a_bad_row_harms_no_other():
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda plan: Plan(samplers(mirostat=2), 3000, "cpu"), "row 0: mirostat is not offered"),
+        (lambda plan: Plan(samplers(mirostat=2), 3000, DEVICE), "row 0: mirostat is not offered"),
         (lambda plan: Plan(samplers(), 3000, "meta"), "the device must be"),
         (lambda plan: plan.launch(ROWS[:3]), "shape"),
-        (lambda plan: plan.launch(ROWS.numpy()), "must be a tensor"),
+        (lambda plan: plan.launch(ROWS.cpu().numpy()), "must be a tensor"),
         (lambda plan: plan.launch(ROWS.double()), "float32"),
         (lambda plan: plan.launch(ROWS.T.contiguous().T), "contiguous"),
         (lambda plan: plan.launch(ROWS, ROWS > 0), "int32"),
-        (lambda plan: plan.launch(ROWS, torch.empty(4, 0, dtype=torch.int32)), "words"),
+        (lambda plan: plan.launch(ROWS, ROWS.int()[:, :0]), "words"),
         (lambda plan: plan.update(samplers(logit_bias={1: 2})), "288 more spare_bytes"),
         (lambda plan: plan.update([]), "0 samplers for 4 rows"),
         (lambda plan: plan.record().check(), "no launch"),
@@ -76,11 +77,22 @@ def test_a_bad_row_harms_no_other():
 )
 def test_refusals(call, words):
     with pytest.raises(kbt.BadArgument, match=words):
-        call(Plan(samplers(), 3000, "cpu"))
+        call(Plan(samplers(), 3000, DEVICE))
 
 
-def test_the_manual_and_the_benchmark_run(capsys):
-    (example,) = re.findall(r"```python\n(.*?)```", Path("docs/cuda.md").read_text(), re.DOTALL)
-    exec(example.replace('"cuda"', '"cpu"'), {})
-    runpy.run_path("bench/on_gpu.py")["compare"](2, 600, torch.bfloat16, torch.device("cpu"))
-    assert capsys.readouterr().out.count("| 2 | 600 |") == 5
+def test_the_manual_runs():
+    examples = re.findall(r"```python\n(.*?)```", Path("docs/cuda.md").read_text(), re.DOTALL)
+    assert examples
+    for example in examples:
+        exec(example.replace('"cuda"', repr(DEVICE)), {})
+
+
+def test_the_benchmark_checks_its_tokens(monkeypatch):
+    bench = runpy.run_path("bench/on_gpu.py")
+    matrices = bench["matrices_of"]("tests/data/gpt2/logits.npy", 2, 600, torch.bfloat16, DEVICE)
+    for setting in bench["SETTINGS"].values():
+        assert len(bench["checked_step"](setting, matrices)(1)) == 2
+    on_cpu = kbt.sample_batch
+    monkeypatch.setattr(kbt, "sample_batch", lambda s, rows, masks: on_cpu(s, -rows, masks))
+    with pytest.raises(RuntimeError, match="not the CPU's"):
+        bench["checked_step"](bench["SETTINGS"]["greedy"], matrices)
