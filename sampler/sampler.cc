@@ -40,6 +40,7 @@ struct Sampler::State : internal::Sequence {
 
   void Restart(std::span<const Token> prompt) {
     history = internal::History(prompt);
+    ++rewinds;
     editor = internal::Editor(options, history);
     feedback = {};
     undo.clear();
@@ -146,6 +147,7 @@ absl::Status Sampler::Rewind(size_t count) {
   s.peeked.reset();
   s.editor.MoveTo(s.history, size);
   s.history.Truncate(size);
+  ++s.rewinds;
   return absl::OkStatus();
 }
 

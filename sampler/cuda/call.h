@@ -23,8 +23,10 @@ enum class Outcome : int32_t {
 struct Result {
   Token token;  // -1 unless it was drawn.
   Outcome outcome;
-  uint64_t digest;  // Of the history with this token, or as it was if there is none.
-  double logprob;   // On the plan's scale; NaN if it has none.
+  uint64_t digest;          // Of the history with this token, or as it was if there is none.
+  double logprob;           // On the plan's scale; NaN if it has none.
+  int32_t length = 0;       // Of the history that the digest is of.
+  Token token_or_zero = 0;  // For the model's next step, where -1 would be out of bounds.
 };
 
 // Every pointer but the stream is to device memory, and is aligned for its type.

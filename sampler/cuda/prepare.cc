@@ -1,6 +1,7 @@
 // Writes the plan that kernels/job.h describes.
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <numeric>
 
@@ -26,26 +27,34 @@ uint64_t Append(std::span<T> values, std::vector<std::byte>& plan) {
   return plan.size() - bytes.size();
 }
 
+// A stable counting sort by `key`, which is below starts.size() - 1. It leaves in `starts` where
+// each key begins, and then the end.
+template <class Key>
+void SortBy(Key key, std::span<const Change> from, std::span<Change> to,
+            std::span<uint32_t> starts) {
+  std::ranges::fill(starts, 0);
+  for (const Change& change : from) ++starts[key(change)];
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  for (size_t i = from.size(); i-- > 0;) to[--starts[key(from[i])]] = from[i];
+}
+
 void AppendChanges(const Sequence& sequence, Request& request, std::vector<std::byte>& plan) {
+  using internal::kBlock;
   thread_local internal::ChangeList list;
+  thread_local std::vector<Change> spare;
   thread_local std::vector<uint32_t> starts;
-  thread_local std::vector<std::pair<Token, uint32_t>> order;
   list.changes.clear();
   sequence.editor.Apply(sequence.options, sequence.history,
                         internal::Workspace::OfThisThread().repeats, list);
   if (list.changes.empty()) return;
 
   // By id, and for one id in the order of their making, since each rounds.
-  order.clear();
-  for (const Change& change : list.changes) order.emplace_back(change.id, order.size());
-  std::ranges::sort(order);
-  request.changes = plan.size();
-  starts.assign(internal::gpu::BlocksOf(request.vocab_size) + 1, 0);
-  for (const auto& [id, place] : order) {
-    Append(std::span(&list.changes[place], 1), plan);
-    ++starts[id / internal::kBlock + 1];
-  }
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  std::array<uint32_t, kBlock + 1> places;
+  spare.resize(list.changes.size());
+  starts.resize(internal::gpu::BlocksOf(request.vocab_size) + 1);
+  SortBy([](const Change& change) { return change.id % kBlock; }, list.changes, spare, places);
+  SortBy([](const Change& change) { return change.id / kBlock; }, spare, list.changes, starts);
+  request.changes = Append(std::span(list.changes), plan);
   request.block_starts = Append(std::span(starts), plan);
 }
 
@@ -62,6 +71,7 @@ absl::StatusOr<Request> AppendRequest(const Sampler* sampler, size_t columns,
                      .sequence = options.sequence,
                      .digest = sequence.history.digest(),
                      .cuts = internal::PrefixCuts(sequence),
+                     .length = static_cast<int32_t>(sequence.history.tokens().size()),
                      .vocab_size = static_cast<int32_t>(vocab_size),
                      .reads_history = internal::EditsReadHistory(options, sequence.history)};
   if (request.cuts.top_k >= vocab_size) {  // A common way to say "off", and the slowest to select.

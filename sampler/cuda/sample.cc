@@ -57,7 +57,9 @@ absl::Status Launch(const Call& call) {
 }
 
 Result BeforeAnyStep(const Sampler& sampler) {
-  return {-1, Outcome::kNotRun, internal::Sequence::Of(sampler).history.digest(), NAN};
+  const internal::History& history = internal::Sequence::Of(sampler).history;
+  return {-1, Outcome::kNotRun, history.digest(), NAN,
+          static_cast<int32_t>(history.tokens().size())};
 }
 
 absl::StatusOr<Token> Record(Sampler& sampler, const Result& result) {

@@ -153,6 +153,8 @@ TEST(Batch, RowsHaveTheirOwnSettingsMasksAndOutcomes) {
   for (size_t i = 0; i < rows.size(); ++i) {
     EXPECT_EQ(results[i].token,
               samplers[i].Peek(rows[i], std::span(masks).subspan(i * kWords, kWords)).value_or(-1));
+    EXPECT_EQ(results[i].token_or_zero, std::max(results[i].token, 0));
+    EXPECT_EQ(results[i].length, results[i].token < 0 ? 2 : 3);
   }
   EXPECT_THAT(gpu::Record(samplers[3], results[3]), Fails(kBadLogit, "NaN"));
   EXPECT_THAT(gpu::Record(samplers[7], results[7]), Fails(kNoCandidate, "no_candidate"));

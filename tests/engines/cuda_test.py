@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import kbt
-from kbt.experimental.cuda import Plan
+from kbt.experimental.cuda import Outcome, Plan
 
 DEVICE = kbt._core.cuda_device_type()
 ROWS = torch.from_numpy(np.load("tests/data/gpt2/logits.npy")[:4, :3000]).to(DEVICE, torch.float32)
@@ -49,11 +49,60 @@ def test_a_chain_needs_no_word_from_the_host():
         plan.record().check()
 
 
+def test_an_update_keeps_a_chain_that_is_ahead_of_the_host():
+    flat = ROWS / 100
+    ours = samplers()
+    theirs = copy.deepcopy(ours)
+    plan = Plan(ours, 3000, DEVICE)
+    unpushed = []
+    for step in range(12):
+        tokens = plan.launch(flat, chain=True).tolist()
+        assert tokens == kbt.sample_batch(theirs, flat.cpu()).tokens.tolist()
+        for sampler, token in unpushed:
+            sampler.push(token)
+        unpushed = list(zip(ours, tokens, strict=True))
+        if step % 4 == 1:  # Two requests change places.
+            for each in (ours, theirs):
+                each[0], each[3] = each[3], each[0]
+        if step % 4 == 2:  # A request ends, and another takes its row.
+            ours[1], theirs[1] = kbt.Sampler(seed=step), kbt.Sampler(seed=step)
+        plan.update(ours)
+
+
+@pytest.mark.parametrize(
+    "change", [lambda s: s.rewind(1), lambda s: s.set_prompt([3]), lambda s: s.push(5)]
+)
+def test_an_update_follows_a_history_that_the_host_changed(change):
+    flat = ROWS / 100
+    ours = samplers()
+    plan = Plan(ours, 3000, DEVICE)
+    for _ in range(3):
+        plan.launch(flat, chain=True)
+        plan.record().check()
+    for sampler in ours:
+        change(sampler)
+    plan.update(ours)
+    wanted = kbt.sample_batch(copy.deepcopy(ours), flat.cpu()).tokens.tolist()
+    assert plan.launch(flat, chain=True).tolist() == wanted
+
+
+@pytest.mark.skipif(DEVICE != "cuda", reason="the host has no streams")
+def test_record_waits_for_no_other_stream():
+    plan, other = Plan(samplers(), 3000, DEVICE), torch.cuda.Stream()
+    plan.launch(ROWS)
+    with torch.cuda.stream(other):
+        torch.cuda._sleep(2 * 10**9)
+    plan.record().check()
+    assert not other.query()
+    other.synchronize()
+
+
 def test_a_bad_row_harms_no_other():
     rows = ROWS.clone()
     rows[1, 7] = torch.nan
     plan = Plan(samplers(), 3000, DEVICE)
-    plan.launch(rows)
+    assert plan.launch(rows)[1] == 0  # An embedding can take it.
+    assert plan.outcomes.tolist() == [Outcome.DRAWN, Outcome.BAD_LOGIT, 0, 0]
     batch = plan.record()
     assert (batch.tokens >= 0).tolist() == [True, False, True, True]
     assert isinstance(batch.errors[1], kbt.BadLogit)

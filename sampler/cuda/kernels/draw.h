@@ -74,10 +74,11 @@ KBT_DEVICE double LogprobOf(Token id, const Ranking<Team>& ranking, Entry last,
 template <class Team>
 KBT_DEVICE Result DrawRow(Team& team, const Job& job, int row, ShortList<Team>& list) {
   uint64_t digest = job.previous ? job.previous[row].digest : 0;
-  const auto failure = [&](Outcome outcome) { return Result{-1, outcome, digest, NAN}; };
+  int32_t length = job.previous ? job.previous[row].length : 0;
+  const auto failure = [&](Outcome outcome) { return Result{-1, outcome, digest, NAN, length}; };
   if (!job.FitsPlan()) return failure(Outcome::kWrongShape);
   const Request& request = job.RequestOf(row);
-  if (!job.previous) digest = request.digest;
+  if (!job.previous) digest = request.digest, length = request.length;
   if (request.reads_history && digest != request.digest) return failure(Outcome::kStalePlan);
 
   const Clocks clocks(request.seed, request.sequence, digest);
@@ -97,7 +98,7 @@ KBT_DEVICE Result DrawRow(Team& team, const Job& job, int row, ShortList<Team>& 
     const Entry last = request.logprob == Logprob::kFinal ? window.Last() : LastRank();
     logprob = LogprobOf(token, ranking, last, request.cuts.temperature);
   }
-  return {token, Outcome::kDrawn, Word(digest, token), logprob};
+  return {token, Outcome::kDrawn, Word(digest, token), logprob, length + 1, token};
 }
 
 template <class Team>

@@ -45,6 +45,7 @@ struct Request {
   uint64_t sequence;
   uint64_t digest;
   PrefixCuts cuts;
+  int32_t length;  // Of the history.
   int32_t vocab_size;
   bool reads_history;  // The changes hold for this digest alone.
   Logprob logprob = Logprob::kNone;

@@ -1,9 +1,10 @@
-// What kbt/experimental/cuda.py builds on. Device memory passes as addresses.
+// What kbt.experimental.cuda builds on. Device memory passes as addresses.
 
 #include <cstring>
 
 #include "sampler/cuda/kernels/job.h"
 #include "sampler/cuda/sample.h"
+#include "sampler/internal/sequence.h"
 #include "sampler/python/shared.h"
 
 namespace kbt::python {
@@ -11,8 +12,9 @@ namespace {
 
 namespace cuda = experimental::cuda;
 
-static_assert(sizeof(cuda::Result) == 24 && offsetof(cuda::Result, logprob) == 16,
-              "cuda.py views it");
+static_assert(sizeof(cuda::Result) == 32 && offsetof(cuda::Result, logprob) == 16 &&
+                  offsetof(cuda::Result, length) == 24,
+              "_plan.py views it");
 
 template <class T>
 T* At(uintptr_t address) {
@@ -67,6 +69,12 @@ void BindCuda(nb::module_& module) {
   module.def("cuda_launch", LaunchPlan, "logits"_a, "rows"_a, "columns"_a, "dtype"_a, "stride"_a,
              "plan"_a, "results"_a, "workspace"_a, "stream"_a, "masks"_a, "mask_words"_a,
              "chain"_a);
+  module.def(
+      "cuda_rewinds",
+      [](Shared& sampler) {
+        return sampler.With([](Sampler& s) { return internal::Sequence::Of(s).rewinds; });
+      },
+      "sampler"_a);
   module.def("cuda_record", RecordResult, "sampler"_a, "result"_a);
 }
 

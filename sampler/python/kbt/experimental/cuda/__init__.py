@@ -1,0 +1,14 @@
+"""Draws the CPU's tokens from torch tensors on a GPU. See docs/cuda.md.
+
+It is compiled and tested on the host, not yet run on a GPU.
+"""
+
+from kbt import _core
+
+if not hasattr(_core, "cuda_launch"):
+    raise ImportError("this kbt has no CUDA back end; install it with -C cmake.define.KBT_CUDA=ON")
+
+from kbt.experimental.cuda._plan import Plan
+from kbt.experimental.cuda._tensors import Outcome
+
+__all__ = ["Outcome", "Plan"]
