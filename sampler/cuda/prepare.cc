@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <numbers>
 #include <numeric>
 
 #include "sampler/cuda/kernels/job.h"
@@ -94,6 +95,22 @@ internal::gpu::Logprob LogprobOn(std::optional<Scale> scale) {
                                      : kFinal;
 }
 
+// Beyond these temperatures float32 cannot scale a logit, and Draw sums in double.
+float Log2Scale(double temperature) {
+  if (temperature < 1e-30 || temperature > 1e30) return 0;
+  return static_cast<float>(std::numbers::log2e / temperature);
+}
+
+// The scan sums whole rows, so it helps only where no cut comes first.
+void ChooseMasses(Request& request) {
+  using enum internal::gpu::Logprob;
+  const internal::PrefixCuts& cuts = request.cuts;
+  if (!cuts.top_p_follows_top_k && !cuts.top_p_follows_min_p)
+    request.top_p_scale = Log2Scale(cuts.top_p_temperature);
+  if (request.logprob == kRaw) request.logprob_scale = Log2Scale(1);
+  if (request.logprob == kTempered) request.logprob_scale = Log2Scale(cuts.temperature);
+}
+
 }  // namespace
 
 absl::Status Prepare(std::span<const Sampler* const> samplers, size_t columns,
@@ -106,6 +123,7 @@ absl::Status Prepare(std::span<const Sampler* const> samplers, size_t columns,
     KBT_ASSIGN_OR_RETURN(Request request,
                          internal::Within(AppendRequest(samplers[i], columns, plan), "row ", i));
     request.logprob = LogprobOn(scale);
+    ChooseMasses(request);
     std::memcpy(&plan[sizeof(Shape) + i * sizeof(Request)], &request, sizeof(Request));
   }
   const Shape shape = {static_cast<int32_t>(samplers.size()), static_cast<int32_t>(columns)};

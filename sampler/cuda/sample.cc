@@ -45,12 +45,12 @@ absl::Status Launch(const Call& call) {
       .row_bytes = rows > 1 ? static_cast<const char*>(call.logits[1].data()) - logits : 0,
       .type = first.dtype(),
       .shape = {static_cast<int32_t>(rows), static_cast<int32_t>(first.size())},
-      .plan = static_cast<const char*>(call.plan),
       .masks = call.masks,
       .mask_words = call.mask_words,
+      .summaries = static_cast<internal::gpu::Summary*>(call.workspace),
+      .plan = static_cast<const char*>(call.plan),
       .previous = call.previous,
       .results = call.results,
-      .summaries = static_cast<internal::gpu::Summary*>(call.workspace),
   };
   const char* error = internal::gpu::Enqueue(job, call.stream);
   return error ? absl::InternalError(absl::StrCat("CUDA: ", error)) : absl::OkStatus();

@@ -87,8 +87,10 @@ size_t ExpectSameSteps(const Case& c, size_t steps, Dice& dice) {
     EXPECT_EQ(gpu::Record(sampler, result).status().code(), wanted.code());
     if (result.outcome != gpu::Outcome::kDrawn || ::testing::Test::HasFailure()) break;
     EXPECT_EQ(result.token, reference.Sample(row, c.mask).value().token);
-    EXPECT_THAT(result.logprob, ::testing::NanSensitiveDoubleNear(
-                                    logprobs.logprob, scale ? 1e-9 * (1 - logprobs.logprob) : 0));
+    // The scan sums the raw and tempered scales in float32.
+    const double error = (scale == Scale::kFinal ? 1e-9 : 1e-6) - 1e-9 * logprobs.logprob;
+    EXPECT_THAT(result.logprob,
+                ::testing::NanSensitiveDoubleNear(logprobs.logprob, scale ? error : 0));
   }
   return sampler.output().size();
 }
@@ -118,6 +120,14 @@ TEST(Kernels, LongRows) {
 TEST(Kernels, CloseCalls) {
   CheckCases(ExpectSameSteps, 500, 1, [](uint64_t seed, Dice& dice) {
     return seed % 2 ? PhotoFinish(dice) : EdgeOfTheNucleus(dice);
+  });
+}
+
+// On both sides of each margin below which float32 gives way to double.
+TEST(Kernels, NearCalls) {
+  CheckCases(ExpectSameSteps, 600, 1, [](uint64_t seed, Dice& dice) {
+    const double gap = std::pow(10, dice.Between(-7, -3));
+    return seed % 2 ? PhotoFinish(dice, gap) : EdgeOfTheNucleus(dice, gap);
   });
 }
 
@@ -216,7 +226,7 @@ TEST(Refusals, NameTheirCause) {
   for (const auto& unfit : {plan, PlanFor({&sampler}, 4), PlanFor({&sampler, &sampler}, 3)})
     EXPECT_THAT(gpu::Record(sampler, device.Run(unfit)[0]), IsRefused("another number"));
   --device.call.workspace_bytes;
-  EXPECT_THAT(gpu::Launch(device.call), IsRefused("the workspace has 11 bytes, and needs 12"));
+  EXPECT_THAT(gpu::Launch(device.call), IsRefused("the workspace has 19 bytes, and needs 20"));
   device.call.plan = nullptr;
   EXPECT_THAT(gpu::Launch(device.call), IsRefused("plan is a null pointer"));
 }

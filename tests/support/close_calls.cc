@@ -8,7 +8,7 @@
 
 namespace kbt::testing {
 
-Case PhotoFinish(Dice& dice) {
+Case PhotoFinish(Dice& dice, double gap) {
   using internal::KeyOfWord;
   constexpr size_t kBlocks = 3;
   // Runs the hash backward, to the seed that gives the rival's block a small power of two.
@@ -23,18 +23,19 @@ Case PhotoFinish(Dice& dice) {
   row[leader] = static_cast<float>(dice.Between(1, 50));
   const internal::Clocks clocks(seed, 0, 0);
   const double luck = std::log(clocks.Clock(leader) / clocks.Clock(rival));
-  const double temperature = row[leader] / (luck + dice.OneOf({1e-9, -1e-9}));
+  const double temperature = row[leader] / (luck + dice.OneOf({gap, -gap}));
   return {{row, DType::kFloat32}, {.temperature = temperature, .seed = seed}};
 }
 
-Case EdgeOfTheNucleus(Dice& dice) {
+Case EdgeOfTheNucleus(Dice& dice, double gap) {
   const Shape shape = dice.OneOf({Shape::kReal, Shape::kFlat});
   Case c = {InAnyType(MakeRow(shape, 1000, dice), dice), {}};
   c.options = {.temperature = dice.Between(1, 2), .seed = dice.Word()};
   const auto [token, kept, temperature] = *internal::Reference(c.options).Sample(c.row.logits());
   const auto rank = std::ranges::find(kept.ids, token) - kept.ids.begin();
   const auto first = kept.probabilities.begin();
-  c.options.top_p = std::accumulate(first, first + rank, 0.0) * dice.OneOf({1 + 1e-8, 1 - 1e-8});
+  const double before = std::accumulate(first, first + rank, 0.0);
+  c.options.top_p = std::min(before * dice.OneOf({1 + gap, 1 - gap}), 1.0);
   return c;
 }
 

@@ -7,11 +7,11 @@
 
 namespace kbt::testing {
 
-// The first race is won or lost by 1e-9, by a token whose clock makes every bound tight.
-Case PhotoFinish(Dice& dice);
+// The first race is won or lost by `gap`, by a token whose clock makes every bound tight.
+Case PhotoFinish(Dice& dice, double gap = 1e-9);
 
-// The first winner lies a relative 1e-8 inside or outside the nucleus.
-Case EdgeOfTheNucleus(Dice& dice);
+// The first winner lies a relative `gap` inside or outside the nucleus.
+Case EdgeOfTheNucleus(Dice& dice, double gap = 1e-8);
 
 }  // namespace kbt::testing
 

@@ -4,33 +4,41 @@
 
 #include "sampler/cuda/device/team.cuh"
 #include "sampler/cuda/kernels/draw.h"
+#include "sampler/cuda/kernels/scan.h"
 
 namespace kbt::internal::gpu {
 namespace {
 
-__global__ void __launch_bounds__(kTeamThreads) ScanKernel(const Job job) {
-  DeviceTeam team;
-  Scan(team, job, blockIdx.x, blockIdx.y);
+template <DType kType>
+__global__ void __launch_bounds__(kScanThreads) ScanKernel(const Job job) {
+  Scan<DeviceTeam<kScanThreads>, kType>(job, blockIdx.x, blockIdx.y * kScanThreads + threadIdx.x);
 }
 
 // Two to a multiprocessor, so that an H100 takes 256 rows at once.
-__global__ void __launch_bounds__(kTeamThreads, 2) DrawKernel(const Job job) {
-  __shared__ ShortList<DeviceTeam> list;
-  DeviceTeam team;
-  Draw(team, job, blockIdx.x, list);
+__global__ void __launch_bounds__(kDrawThreads, 2) DrawKernel(const Job job) {
+  __shared__ SharedMemory<DeviceTeam<kDrawThreads>> shared;
+  Draw(job, blockIdx.x, shared);
+}
+
+template <class Argument>
+const char* Launch(void (*kernel)(Argument), dim3 teams, int threads, Argument argument,
+                   void* stream) {
+  void* arguments[] = {&argument};
+  const cudaError_t error =
+      cudaLaunchKernel(kernel, teams, threads, arguments, 0, static_cast<cudaStream_t>(stream));
+  return error == cudaSuccess ? nullptr : cudaGetErrorString(error);
 }
 
 }  // namespace
 
 const char* Enqueue(const Job& job, void* stream) {
-  Job argument = job;
-  void* arguments[] = {&argument};
-  const auto on = static_cast<cudaStream_t>(stream);
-  const dim3 scans(job.shape.rows, ScanTeamsPerRow<DeviceTeam>(job.shape));
-  cudaError_t error = cudaLaunchKernel(ScanKernel, scans, kTeamThreads, arguments, 0, on);
-  if (error == cudaSuccess)
-    error = cudaLaunchKernel(DrawKernel, job.shape.rows, kTeamThreads, arguments, 0, on);
-  return error == cudaSuccess ? nullptr : cudaGetErrorString(error);
+  const auto scan = job.type == DType::kBFloat16  ? ScanKernel<DType::kBFloat16>
+                    : job.type == DType::kFloat16 ? ScanKernel<DType::kFloat16>
+                                                  : ScanKernel<DType::kFloat32>;
+  const int threads = BlocksOf(job.shape.columns) * kBlockThreads;
+  const dim3 teams(job.shape.rows, (threads + kScanThreads - 1) / kScanThreads);
+  const char* error = Launch(scan, teams, kScanThreads, job, stream);
+  return error ? error : Launch(DrawKernel, job.shape.rows, kDrawThreads, job, stream);
 }
 
 const char* DeviceType() { return "cuda"; }

@@ -5,32 +5,35 @@
 
 #include "sampler/cuda/host/team.h"
 #include "sampler/cuda/kernels/draw.h"
+#include "sampler/cuda/kernels/scan.h"
 
 namespace kbt::internal::gpu {
 namespace {
 
 template <class Team>
 void RunJob(const Job& job) {
-  Team::Run([&](Team& team) {
+  const auto shared = std::make_unique_for_overwrite<SharedMemory<Team>>();
+  const int threads = BlocksOf(job.shape.columns) * kBlockThreads;
+  Team::Run([&] {
     for (int row = 0; row < job.shape.rows; ++row) {
-      for (int part = 0; part < ScanTeamsPerRow<Team>(job.shape); ++part)
-        Scan(team, job, row, part);
+      for (int first = 0; first < threads; first += Team::kThreads) {
+        WithType(job.type,
+                 [&]<DType kType>() { Scan<Team, kType>(job, row, first + Team::thread()); });
+      }
     }
-  });
-  const auto list = std::make_unique_for_overwrite<ShortList<Team>>();
-  Team::Run([&](Team& team) {
-    for (int row = 0; row < job.shape.rows; ++row) Draw(team, job, row, *list);
+    Team::Sync();
+    for (int row = 0; row < job.shape.rows; ++row) Draw(job, row, *shared);
   });
 }
 
 }  // namespace
 
 const char* Enqueue(const Job& job, void* /*stream*/) {
-  // A barrier among hundreds of threads takes milliseconds, so most tests make do with four.
+  // A barrier among hundreds of threads takes milliseconds, so most tests make do with eight.
   if (std::getenv("KBT_FULL_TEAMS")) {
-    RunJob<HostTeam<kTeamThreads, kWarpThreads>>(job);
+    RunJob<HostTeam<kDrawThreads>>(job);
   } else {
-    RunJob<HostTeam<4, 2>>(job);
+    RunJob<HostTeam<kBlockThreads>>(job);
   }
   return nullptr;
 }

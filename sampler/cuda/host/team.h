@@ -3,92 +3,106 @@
 #ifndef KBT_SAMPLER_CUDA_HOST_TEAM_H_
 #define KBT_SAMPLER_CUDA_HOST_TEAM_H_
 
+#include <atomic>
 #include <barrier>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <deque>
 #include <functional>
-#include <memory>
 #include <thread>
 #include <vector>
 
-#include "sampler/logits.h"
+#include "sampler/cuda/kernels/job.h"
 
 namespace kbt::internal::gpu {
 
-// Every thread of the team, or for ReduceWarp and Ballot of the warp, must make a call that joins
-// them.
-template <int kSize, int kWarpSize>
+// Every thread of the team must make a call that joins them.
+template <int kSize>
 class HostTeam {
  public:
   static constexpr int kThreads = kSize;
-  static constexpr int kWarp = kWarpSize;
-  static constexpr int kWarps = kThreads / kWarp;
 
   // Runs `body` on each thread of a new team.
-  static void Run(const std::function<void(HostTeam&)>& body) {
+  static void Run(const std::function<void()>& body) {
     Common common;
-    for (int i = 0; i < kWarps; ++i) common.warps.emplace_back(kWarp);
+    for (int i = 0; i < kThreads; i += kBlockThreads) common.blocks.emplace_back(kBlockThreads);
     std::vector<std::jthread> threads(kThreads);
     for (int i = 0; i < kThreads; ++i) {
       threads[i] = std::jthread([&, i] {
-        HostTeam team(common, i);
-        body(team);
+        common_ = &common;
+        thread_ = i;
+        body();
       });
     }
   }
 
-  int thread() const { return thread_; }
-  int warp() const { return thread_ / kWarp; }
-  int lane() const { return thread_ % kWarp; }
+  static int thread() { return thread_; }
 
   // What any thread wrote before this, all see after it.
-  void Sync() { common_.all.arrive_and_wait(); }
+  static void Sync() { common_->all.arrive_and_wait(); }
 
   // Every thread gets the result. It implies Sync.
   template <class T, class Combine>
-  T Reduce(T value, Combine combine) {
-    return Fold(value, combine, common_.all, 0, kThreads);
+  static T Reduce(T value, Combine combine) {
+    return Fold(value, combine, common_->all, 0, kThreads);
   }
 
+  // Among the threads that share a block of tokens.
   template <class T, class Combine>
-  T ReduceWarp(T value, Combine combine) {
-    return Fold(value, combine, common_.warps[warp()], warp() * kWarp, kWarp);
+  static T ReduceBlock(T value, Combine combine) {
+    const int block = thread_ / kBlockThreads;
+    return Fold(value, combine, common_->blocks[block], block * kBlockThreads, kBlockThreads);
   }
-
-  // A bit for each lane of the warp.
-  uint32_t Ballot(bool vote) { return ReduceWarp(uint32_t{vote} << lane(), std::bit_or()); }
-  static int LowestBit(uint32_t bits) { return std::countr_zero(bits); }
 
   // The sum over the threads before this one. It implies Sync.
-  int ExclusiveSum(int value, int& total) {
+  static uint64_t ExclusiveSum(uint64_t value, uint64_t& total) {
     total = Reduce(value, std::plus());
-    return Fold(value, std::plus(), common_.all, 0, thread_ + 1) - value;
+    return Fold(value, std::plus(), common_->all, 0, thread_ + 1) - value;
   }
 
-  // From a multiple of 16 bytes.
+  // Atomic, in shared memory. They order no other access.
+  static int FetchAdd(int& sum, int value) {
+    return std::atomic_ref(sum).fetch_add(value, std::memory_order_relaxed);
+  }
+  static void Add(uint64_t& sum, uint64_t value) {
+    std::atomic_ref(sum).fetch_add(value, std::memory_order_relaxed);
+  }
+
+  // From memory that no kernel of the job writes.
   template <class T>
-  static T LoadAligned(const void* from) {
+  static T Load(const T* from) {
     T value;
-    std::memcpy(&value, __builtin_assume_aligned(from, 16), sizeof(T));
+    std::memcpy(&value, from, sizeof(T));
     return value;
   }
+  static void Load16Bytes(const void* aligned, uint32_t* to) {
+    std::memcpy(to, __builtin_assume_aligned(aligned, 16), 16);
+  }
+  static void Prefetch(const void* /*from*/) {}
+
+  static int LowestBit(uint32_t bits) { return std::countr_zero(bits); }
+  static int CountBits(uint32_t bits) { return std::popcount(bits); }
 
   static float FromFloat16(uint16_t bits) { return Logits(&bits, 1, DType::kFloat16)[0]; }
+  static float MaxOrNan(float a, float b) { return std::isnan(a) || a > b ? a : b; }
+
+  // A GPU's is off by 2 ulp, and flushes a subnormal result to 0.
+  static float Exp2(float x) { return std::exp2(x); }
+  // A GPU's is off by 3.7e-7 between 0.5 and 2, and by 3 ulp elsewhere.
+  static float Log(float x) { return std::log(x); }
 
  private:
   struct Common {
     std::barrier<> all{kThreads};
-    std::deque<std::barrier<>> warps;
+    std::deque<std::barrier<>> blocks;
     std::vector<const void*> values = std::vector<const void*>(kThreads);
   };
 
-  HostTeam(Common& common, int thread) : common_(common), thread_(thread) {}
-
   template <class T, class Combine>
-  T Fold(const T& value, Combine combine, std::barrier<>& barrier, int first, int count) {
-    const auto of = [&](int thread) { return *static_cast<const T*>(common_.values[thread]); };
-    common_.values[thread_] = &value;
+  static T Fold(const T& value, Combine combine, std::barrier<>& barrier, int first, int count) {
+    const auto of = [&](int thread) { return *static_cast<const T*>(common_->values[thread]); };
+    common_->values[thread_] = &value;
     barrier.arrive_and_wait();
     T result = of(first);
     for (int i = 1; i < count; ++i) result = combine(result, of(first + i));
@@ -96,8 +110,8 @@ class HostTeam {
     return result;
   }
 
-  Common& common_;
-  int thread_;
+  static inline thread_local Common* common_ = nullptr;
+  static inline thread_local int thread_ = 0;
 };
 
 }  // namespace kbt::internal::gpu

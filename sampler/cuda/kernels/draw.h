@@ -1,4 +1,4 @@
-// The second kernel: a team cuts and races one row, and reads few of its blocks again.
+// The second kernel: a team cuts one row and draws from it, and reads few of its blocks again.
 
 #ifndef KBT_SAMPLER_CUDA_KERNELS_DRAW_H_
 #define KBT_SAMPLER_CUDA_KERNELS_DRAW_H_
@@ -6,32 +6,38 @@
 #include <cmath>
 
 #include "sampler/cuda/kernels/race.h"
-#include "sampler/cuda/kernels/scan.h"
+#include "sampler/cuda/kernels/ranking.h"
 
 namespace kbt::internal::gpu {
+
+template <class Team>
+struct SharedMemory {
+  Row<Team> row;
+  Ranking<Team> ranking;
+};
 
 // Each cut keeps a prefix of the ranking. Top-k and min-p are made at once; top-p waits.
 template <class Team>
 class Window {
  public:
-  KBT_DEVICE Window(Ranking<Team>& ranking, const PrefixCuts& cuts)
-      : ranking_(ranking), cuts_(cuts) {
-    Entry top_k = cuts.temperature == 0 ? ranking.top() : LastRank();
-    if (cuts.top_k > 0) top_k = ranking.Nth(cuts.top_k);
-    if (cuts.keep_ties) top_k = AfterAll(top_k.logit);
-    spared_ = ranking.Nth(cuts.has_min_p() || cuts.has_top_p() ? cuts.min_keep : 1);
-    const Entry min_p = Later(cuts.MinPFloor(ranking.top()), spared_);
+  KBT_DEVICE Window(SharedMemory<Team>& shared, const Request& request)
+      : row_(shared.row), ranking_(shared.ranking), request_(request), cuts_(request.cuts) {
+    Entry top_k = cuts_.temperature == 0 ? row_.top() : LastRank();
+    if (cuts_.top_k > 0) top_k = ranking_.Nth(row_, cuts_.top_k);
+    if (cuts_.keep_ties) top_k = AfterAll(top_k.logit);
+    spared_ = ranking_.Nth(row_, cuts_.has_min_p() || cuts_.has_top_p() ? cuts_.min_keep : 1);
+    const Entry min_p = Later(cuts_.MinPFloor(row_.top()), spared_);
     last_ = Earlier(top_k, min_p);
-    top_p_sees_ = Earlier(cuts.top_p_follows_top_k ? top_k : LastRank(),
-                          cuts.top_p_follows_min_p ? min_p : LastRank());
+    top_p_sees_ = Earlier(cuts_.top_p_follows_top_k ? top_k : LastRank(),
+                          cuts_.top_p_follows_min_p ? min_p : LastRank());
+    if (cuts_.top_p_follows_min_p) row_.List(top_p_sees_);
   }
 
   // If top-p keeps the winner, it would have won after that cut too. If not, top-p keeps no later
-  // rank either, and the same clocks race the ranks before it.
-  KBT_DEVICE Entry Winner(Team& team, const Clocks& clocks) {
-    Race<Team> race(team, ranking_, clocks, cuts_.temperature);
+  // rank either, so the draw is made again among the earlier ones, with the same clocks.
+  KBT_DEVICE Entry Winner(uint64_t digest) {
     for (;;) {
-      const Entry winner = race.Winner(last_);
+      const Entry winner = Race<Team>::Winner(row_, last_, request_, digest);
       if (TopPKeeps(winner)) return winner;
       last_ = JustBefore(winner);
     }
@@ -40,72 +46,83 @@ class Window {
   // The last token that all the cuts keep.
   KBT_DEVICE Entry Last() {
     if (!cuts_.has_top_p()) return last_;
-    const Entry end = ranking_.NucleusEnd(top_p_sees_, cuts_.top_p_temperature, cuts_.top_p);
+    const Entry end = ranking_.NucleusEnd(row_, top_p_sees_, cuts_.top_p_temperature, cuts_.top_p);
     return Earlier(last_, Later(end, spared_));
   }
 
  private:
   KBT_DEVICE bool TopPKeeps(Entry token) const {
     if (!cuts_.has_top_p() || !RanksBefore(spared_, token)) return true;
-    const double temperature = cuts_.top_p_temperature;
-    const double before = ranking_.Mass(JustBefore(token), temperature);
-    if (HasRoughMass(cuts_)) {
-      const double edge = cuts_.top_p * ranking_.RoughMass(temperature);
-      if (fabs(before - edge) > kMassError * edge) return before < edge;
+    if (request_.top_p_scale > 0) {
+      if (const auto keeps = RoughlyInNucleus(row_, token, cuts_.top_p, request_.top_p_scale))
+        return *keeps;
     }
-    return before < JustUnder(cuts_.top_p) * ranking_.Mass(top_p_sees_, temperature);
+    const Masses mass = ExactMasses(row_, JustBefore(token), top_p_sees_, cuts_.top_p_temperature);
+    return mass.through_middle < JustUnder(cuts_.top_p) * mass.through_last;
   }
 
+  Row<Team>& row_;
   Ranking<Team>& ranking_;
+  const Request& request_;
   const PrefixCuts& cuts_;
   Entry spared_ = {};  // By min_keep, from min-p and top-p.
   Entry top_p_sees_ = {};
   Entry last_ = {};
 };
 
-template <class Team>
-KBT_DEVICE double LogprobOf(Token id, const Ranking<Team>& ranking, Entry last,
-                            double temperature) {
-  if (temperature == 0) return 0;
-  return Level(ranking.reader().At(id), ranking.top().logit, temperature) -
-         log(ranking.Mass(last, temperature));
-}
-
-template <class Team>
-KBT_DEVICE Result DrawRow(Team& team, const Job& job, int row, ShortList<Team>& list) {
-  uint64_t digest = job.previous ? job.previous[row].digest : 0;
-  int32_t length = job.previous ? job.previous[row].length : 0;
-  const auto failure = [&](Outcome outcome) { return Result{-1, outcome, digest, NAN, length}; };
-  if (!job.FitsPlan()) return failure(Outcome::kWrongShape);
-  const Request& request = job.RequestOf(row);
-  if (!job.previous) digest = request.digest, length = request.length;
-  if (request.reads_history && digest != request.digest) return failure(Outcome::kStalePlan);
-
-  const Clocks clocks(request.seed, request.sequence, digest);
-  Ranking<Team> ranking(team, Reader<Team>::Edited(job, row), job.SummariesOf(row), list,
-                        clocks.key());
-  if (ranking.top().logit == INFINITY) return failure(Outcome::kBadLogit);
-  if (ranking.top().logit == kDead) return failure(Outcome::kNoCandidate);
-  Window<Team> window(ranking, request.cuts);
-  const Token token = window.Winner(team, clocks).id;
-
+struct Drawn {
+  Outcome outcome;
+  Token token = -1;
   double logprob = NAN;
-  if (request.logprob == Logprob::kRaw) {
-    const Ranking<Team> raw(team, Reader<Team>::Raw(job, row), nullptr, list, 0);
-    if (raw.top().logit == INFINITY) return failure(Outcome::kBadLogit);
-    logprob = LogprobOf(token, raw, LastRank(), 1);
-  } else if (request.logprob != Logprob::kNone) {
+};
+
+template <class Team>
+KBT_DEVICE Drawn DrawRow(const Job& job, int index, const Task& task, uint64_t digest,
+                         SharedMemory<Team>& shared) {
+  const Request& request = *task.request;
+  if (request.reads_history && digest != request.digest) return {Outcome::kStalePlan};
+  Row<Team>& row = shared.row;
+  row.Open(job, index, task);
+  if (row.top().logit == INFINITY) return {Outcome::kBadLogit};
+  if (row.top().logit == kDead) return {Outcome::kNoCandidate};
+  Window<Team> window(shared, request);
+  const Entry token = window.Winner(digest);
+
+  if (request.logprob == Logprob::kNone) return {Outcome::kDrawn, token.id};
+  const bool is_raw = request.logprob == Logprob::kRaw;
+  const double temperature = is_raw ? 1 : request.cuts.temperature;
+  if (temperature == 0) return {Outcome::kDrawn, token.id, 0};
+  const float logit = is_raw ? row.reader().RawAt(token.id) : token.logit;
+  LogSum sum = {row.top().logit, 0};
+  if (request.logprob_scale > 0) {
+    sum = ScannedLogSum(row, request.logprob_scale);
+    if (sum.top == INFINITY) return {Outcome::kBadLogit};
+  } else {
     const Entry last = request.logprob == Logprob::kFinal ? window.Last() : LastRank();
-    logprob = LogprobOf(token, ranking, last, request.cuts.temperature);
+    sum.log_z = log(ExactMass(row, last, temperature));
   }
-  return {token, Outcome::kDrawn, Word(digest, token), logprob, length + 1, token};
+  return {Outcome::kDrawn, token.id, Level(logit, sum.top, temperature) - sum.log_z};
 }
 
 template <class Team>
-KBT_DEVICE void Draw(Team& team, const Job& job, int row, ShortList<Team>& list) {
-  const Result result = DrawRow(team, job, row, list);
-  team.Sync();  // The results may be the previous ones, which every thread reads.
-  if (team.thread() == 0) job.results[row] = result;
+KBT_DEVICE void Draw(const Job& job, int row, SharedMemory<Team>& shared) {
+  const Task task = Task::Of(job, row);
+  uint64_t digest = 0;
+  int32_t length = 0;
+  if (job.previous) {
+    digest = job.previous[row].digest;
+    length = job.previous[row].length;
+  } else if (task.request) {
+    digest = task.request->digest;
+    length = task.request->length;
+  }
+  const auto [outcome, token, logprob] =
+      task.request ? DrawRow(job, row, task, digest, shared) : Drawn{task.outcome};
+  Team::Sync();  // The results may be the previous ones, which every thread reads.
+  if (Team::thread() != 0) return;
+  job.results[row] = outcome == Outcome::kDrawn
+                         ? Result{token, outcome, Word(digest, token), logprob, length + 1, token}
+                         : Result{token, outcome, digest, logprob, length};
 }
 
 }  // namespace kbt::internal::gpu

@@ -13,13 +13,18 @@
 #include "sampler/internal/clocks.h"
 #include "sampler/internal/prefix_cuts.h"
 
-// What is long or seldom run is a call, which keeps the kernels within their registers.
+// What is long or has many callers is a call, which keeps the kernels small and within their
+// registers.
 #ifdef __CUDACC__
 #define KBT_DEVICE __device__ __forceinline__
 #define KBT_DEVICE_CALL __device__ __noinline__
+#define KBT_UNROLL _Pragma("unroll")
+#define KBT_NO_UNROLL _Pragma("unroll 1")
 #else
 #define KBT_DEVICE inline
 #define KBT_DEVICE_CALL
+#define KBT_UNROLL
+#define KBT_NO_UNROLL
 #endif
 
 namespace kbt::internal::gpu {
@@ -27,8 +32,9 @@ namespace kbt::internal::gpu {
 using experimental::cuda::Outcome;
 using experimental::cuda::Result;
 
-inline constexpr int kTeamThreads = 256;
-inline constexpr int kWarpThreads = 32;
+inline constexpr int kScanThreads = 128;
+inline constexpr int kDrawThreads = 256;
+inline constexpr int kBlockThreads = 8;  // This many neighbours share a block.
 
 constexpr int BlocksOf(size_t tokens) { return static_cast<int>((tokens + kBlock - 1) / kBlock); }
 
@@ -50,18 +56,23 @@ struct Request {
   bool reads_history;  // The changes hold for this digest alone.
   Logprob logprob = Logprob::kNone;
 
+  // log2(e) / T for each of Summary's masses, or 0 if the scan is not to sum it.
+  float top_p_scale = 0;
+  float logprob_scale = 0;
+
   // Offsets in the plan, or 0 for none.
+  uint32_t allowed_words = 0;
+  uint64_t allowed = 0;       // A bitmask.
   uint64_t changes = 0;       // Of type Change, by id.
   uint64_t block_starts = 0;  // Of type uint32_t: the first change of each block, and the end.
-  uint64_t allowed = 0;       // A bitmask.
-  uint64_t allowed_words = 0;
 };
 
-// What the scan learns of a block, and the race adds.
+// What the scan learns of a block. A mass is the float32 sum of exp((logit - top) / T).
 struct Summary {
-  float top;   // +inf if the block has a bad logit.
-  float mass;  // Roughly, relative to the top, if the row's nucleus needs it.
-  float luck;  // No token's score exceeds its level by more.
+  Entry best;  // Its logit is +inf if the block has a bad one.
+  float top_p_mass;
+  float logprob_top;  // Not best.logit if the logprob is raw, which is before masks and edits.
+  float logprob_mass;
 };
 
 struct Job {
@@ -69,26 +80,38 @@ struct Job {
   ptrdiff_t row_bytes;
   DType type;
   Shape shape;
-  const char* plan;
   const uint32_t* masks;
   size_t mask_words;
+  Summary* summaries;
+
+  const char* plan;
   const Result* previous;
   Result* results;
-  Summary* summaries;
 
   template <class T>
   KBT_DEVICE const T* InPlan(uint64_t offset) const {
     return offset == 0 ? nullptr : reinterpret_cast<const T*>(plan + offset);
   }
 
-  KBT_DEVICE bool FitsPlan() const {
-    const Shape planned = *reinterpret_cast<const Shape*>(plan);
-    return planned.rows == shape.rows && planned.columns == shape.columns;
-  }
-  KBT_DEVICE const Request& RequestOf(int row) const { return InPlan<Request>(sizeof(Shape))[row]; }
+  KBT_DEVICE const char* LogitsOf(int row) const { return logits + row * row_bytes; }
   KBT_DEVICE Summary* SummariesOf(int row) const {
     return summaries + static_cast<ptrdiff_t>(row) * BlocksOf(shape.columns);
   }
+};
+
+// What is asked of one row. If `request` is null, nothing can be, and `outcome` says why.
+struct Task {
+  KBT_DEVICE static Task Of(const Job& job, int row) {
+    const Shape planned = *reinterpret_cast<const Shape*>(job.plan);
+    if (planned.rows != job.shape.rows || planned.columns != job.shape.columns)
+      return {Outcome::kWrongShape};
+    return {Outcome::kDrawn, job.InPlan<Request>(sizeof(Shape)) + row,
+            job.masks ? job.masks + row * job.mask_words : nullptr};
+  }
+
+  Outcome outcome;
+  const Request* request = nullptr;
+  const uint32_t* mask = nullptr;
 };
 
 // Runs Scan and then Draw. Returns null, or the cause of a failure.

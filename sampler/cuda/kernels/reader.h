@@ -1,141 +1,143 @@
-// Reads a row eight logits at a time, with its masks and edits applied.
+// Reads a row with its masks and edits applied.
 
 #ifndef KBT_SAMPLER_CUDA_KERNELS_READER_H_
 #define KBT_SAMPLER_CUDA_KERNELS_READER_H_
 
-#include <bit>
+#include <algorithm>
 #include <cstdint>
 
-#include "sampler/cuda/kernels/job.h"
+#include "sampler/cuda/kernels/strip.h"
 #include "sampler/internal/change.h"
 
 namespace kbt::internal::gpu {
 
-// One load for 16-bit logits and two for float32, and a byte of a mask.
-inline constexpr int kOctet = 8;
-
-struct Octet {
-  float logits[kOctet];
-};
-
 template <class Team>
 class Reader {
  public:
-  // The model's own logits.
-  KBT_DEVICE static Reader Raw(const Job& job, int row) {
-    Reader reader;
-    reader.logits_ = job.logits + row * job.row_bytes;
-    reader.type_ = job.type;
-    reader.size_ = job.RequestOf(row).vocab_size;
-    return reader;
-  }
+  Reader() = default;  // Trivial, for shared memory.
+  KBT_DEVICE Reader(const Job& job, int row, const Task& task)
+      : logits_(job.LogitsOf(row)),
+        type_(job.type),
+        size_(task.request->vocab_size),
+        mask_{task.mask, job.mask_words},
+        allowed_{job.InPlan<uint32_t>(task.request->allowed), task.request->allowed_words},
+        changes_(job.InPlan<Change>(task.request->changes)),
+        block_starts_(job.InPlan<uint32_t>(task.request->block_starts)) {}
 
-  KBT_DEVICE static Reader Edited(const Job& job, int row) {
-    const Request& request = job.RequestOf(row);
-    Reader reader = Raw(job, row);
-    if (job.masks) reader.mask_ = reader.Restrict(job.masks + row * job.mask_words, job.mask_words);
-    if (request.allowed != 0) {
-      reader.allowed_ =
-          reader.Restrict(job.InPlan<uint32_t>(request.allowed), request.allowed_words);
-    }
-    reader.changes_ = job.InPlan<Change>(request.changes);
-    reader.block_starts_ = job.InPlan<uint32_t>(request.block_starts);
-    return reader;
-  }
-
+  KBT_DEVICE int size() const { return size_; }
   KBT_DEVICE int blocks() const { return BlocksOf(size_); }
+  KBT_DEVICE bool has_edits() const { return mask_.words || allowed_.words || changes_; }
 
-  // From a multiple of 8. The dead are kDead, and a bad logit is +inf.
-  KBT_DEVICE Octet Read(Token first) const {
-    uint32_t alive = first >= size_            ? 0
-                     : size_ - first >= kOctet ? 0xFF
-                                               : (1u << (size_ - first)) - 1;
-    if (alive != 0 && mask_) alive &= mask_[first / 32] >> first % 32;
-    if (alive != 0 && allowed_) alive &= allowed_[first / 32] >> first % 32;
-    Octet octet = {};
-    if (alive != 0) octet = Load(first);
-    for (int i = 0; i < kOctet; ++i) {
-      if ((alive >> i & 1) == 0) octet.logits[i] = kDead;
-    }
-    if (alive != 0 && changes_) {
-      const uint32_t* starts = block_starts_ + first / kBlock;
-      octet = Edit(octet, first, changes_ + starts[0], changes_ + starts[1]);
-    }
-    for (float& logit : octet.logits) logit = logit < INFINITY ? logit : INFINITY;
-    return octet;
+  // The model's own logit, for an id below size().
+  KBT_DEVICE float RawAt(Token id) const {
+    return WithType(type_,
+                    [&]<DType kType>() { return PackedStrip<Team, kType>::LoadOne(logits_, id); });
   }
 
-  KBT_DEVICE float At(Token id) const { return Read(id - id % kOctet).logits[id % kOctet]; }
+  // Any id of one of the blocks.
+  KBT_DEVICE_CALL float At(Token id) const {
+    if (id >= size_ || (mask_.From(id) & allowed_.From(id) & 1) == 0) return kDead;
+    float logit = RawAt(id);
+    if (!changes_) return logit;
+    const uint32_t* starts = block_starts_ + id / kBlock;
+    const Change* end = changes_ + starts[1];
+    KBT_NO_UNROLL
+    for (const Change* c = FirstFrom(id, changes_ + starts[0], end); c < end && c->id == id; ++c)
+      logit = c->Of(logit);
+    return logit;
+  }
 
-  // A warp shares a block: this visits one thread's part, the dead included.
-  template <class Visit>
-  KBT_DEVICE void ForEachIn(const Team& team, int block, Visit visit) const {
-    for (int at = team.lane() * kOctet; at < static_cast<int>(kBlock); at += Team::kWarp * kOctet) {
-      const Token first = block * static_cast<int>(kBlock) + at;
-      const Octet octet = Read(first);
-      for (int i = 0; i < kOctet; ++i) visit(Entry{octet.logits[i], first + i});
-    }
+  KBT_DEVICE Strip Read(Token first) const {
+    Strip strip = WithType(type_, [&]<DType kType>() {
+      return PackedStrip<Team, kType>(logits_, size_, first).Unpack();
+    });
+    KillPadding(strip, first);
+    Edit(strip, first);
+    return strip;
+  }
+
+  KBT_DEVICE void KillPadding(Strip& strip, Token first) const {
+    if (first + StripOffset(kStrip - 1) < size_) return;
+    KBT_UNROLL
+    for (int i = 0; i < kStrip; ++i) strip[i] = StripOffset(i) < size_ - first ? strip[i] : kDead;
+  }
+
+  KBT_DEVICE void Edit(Strip& strip, Token first) const {
+    if (mask_.words || allowed_.words) strip.KeepOnly(mask_.Of(first) & allowed_.Of(first));
+    if (!changes_ || first >= size_) return;
+    const uint32_t* starts = block_starts_ + first / kBlock;
+    const Change* begin = changes_ + starts[0];
+    const Change* end = changes_ + starts[1];
+    if (begin == end) return;
+    KBT_UNROLL
+    for (int i = 0; i < kOctets; ++i)
+      strip.octets[i] = Changed(strip.octets[i], first + StripOffset(i * kOctet), begin, end);
+  }
+
+  // Starts to bring a block into the cache.
+  KBT_DEVICE void Prefetch(int block) const {
+    constexpr int kLineBytes = 128;
+    const int width = type_ == DType::kFloat32 ? 4 : 2;
+    const int end = std::min(size_, StripStart(block + 1, 0)) * width;
+    KBT_NO_UNROLL
+    for (int at = StripStart(block, 0) * width; at < end; at += kLineBytes)
+      Team::Prefetch(logits_ + at);
   }
 
  private:
-  // Tokens beyond a mask are dead.
-  KBT_DEVICE const uint32_t* Restrict(const uint32_t* mask, size_t words) {
-    if (words < (static_cast<size_t>(size_) + 31) / 32) size_ = static_cast<int>(words * 32);
-    return mask;
-  }
+  // Null allows every token, and otherwise those beyond its end are dead.
+  struct Bitmask {
+    const uint32_t* words;
+    size_t size;
 
-  template <class Bits>
-  struct alignas(16) Packed {
-    Bits bits[kOctet];
+    // The bit of this id, and above it the rest of its word.
+    KBT_DEVICE uint32_t From(uint32_t id) const {
+      return !words ? ~0u : id / 32 < size ? Team::Load(words + id / 32) >> id % 32 : 0;
+    }
+
+    KBT_DEVICE uint32_t Of(Token strip_start) const {
+      if (!words) return ~0u;
+      uint32_t bits = 0;
+      KBT_UNROLL
+      for (int i = 0; i < kStrip; i += kOctet)
+        bits |= (From(strip_start + StripOffset(i)) & 0xFF) << i;
+      return bits;
+    }
   };
 
-  template <class Bits>
-  KBT_DEVICE Packed<Bits> LoadBits(Token first) const {
-    const Bits* from = reinterpret_cast<const Bits*>(logits_) + first;
-    if (first + kOctet <= size_ && reinterpret_cast<uintptr_t>(from) % 16 == 0)
-      return Team::template LoadAligned<Packed<Bits>>(from);
-    Packed<Bits> packed;
-    for (int i = 0; i < kOctet; ++i) packed.bits[i] = first + i < size_ ? from[i] : 0;
-    return packed;
+  KBT_DEVICE static const Change* FirstFrom(Token id, const Change* begin, const Change* end) {
+    for (auto count = static_cast<uint32_t>(end - begin); count > 0;) {
+      const uint32_t half = count / 2;
+      const bool is_below = begin[half].id < id;
+      if (is_below) begin += half + 1;
+      count = is_below ? count - half - 1 : half;
+    }
+    return begin;
   }
 
-  KBT_DEVICE Octet Load(Token first) const {
-    if (type_ == DType::kFloat32) return std::bit_cast<Octet>(LoadBits<float>(first));
-    const Packed<uint16_t> packed = LoadBits<uint16_t>(first);
-    Octet octet;
-    for (int i = 0; i < kOctet; ++i) {
-      octet.logits[i] = type_ == DType::kFloat16
-                            ? Team::FromFloat16(packed.bits[i])
-                            : std::bit_cast<float>(uint32_t{packed.bits[i]} << 16);
+  KBT_DEVICE static Octet Changed(Octet octet, Token first, const Change* begin,
+                                  const Change* end) {
+    KBT_NO_UNROLL
+    for (const Change* c = FirstFrom(first, begin, end); c < end && c->id < first + kOctet; ++c) {
+      // Registers cannot be indexed.
+      float logit = 0;
+      KBT_UNROLL
+      for (int i = 0; i < kOctet; ++i) logit = c->id == first + i ? octet.logits[i] : logit;
+      logit = c->Of(logit);
+      KBT_UNROLL
+      for (int i = 0; i < kOctet; ++i)
+        octet.logits[i] = c->id == first + i ? logit : octet.logits[i];
     }
     return octet;
   }
 
-  // Given the changes of its block.
-  KBT_DEVICE_CALL static Octet Edit(Octet octet, Token first, const Change* next,
-                                    const Change* end) {
-    for (const Change* above = end; next < above;) {
-      const Change* middle = next + (above - next) / 2;
-      if (middle->id < first) {
-        next = middle + 1;
-      } else {
-        above = middle;
-      }
-    }
-    for (int i = 0; i < kOctet; ++i) {
-      for (; next < end && next->id == first + i; ++next)
-        octet.logits[i] = next->Of(octet.logits[i]);
-    }
-    return octet;
-  }
-
-  const char* logits_ = nullptr;
-  DType type_ = DType::kFloat32;
-  int size_ = 0;
-  const uint32_t* mask_ = nullptr;
-  const uint32_t* allowed_ = nullptr;
-  const Change* changes_ = nullptr;
-  const uint32_t* block_starts_ = nullptr;
+  const char* logits_;
+  DType type_;
+  int size_;
+  Bitmask mask_;
+  Bitmask allowed_;
+  const Change* changes_;
+  const uint32_t* block_starts_;
 };
 
 }  // namespace kbt::internal::gpu

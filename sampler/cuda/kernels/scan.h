@@ -1,56 +1,72 @@
-// The first kernel, and the one pass over the matrix: each warp sums up one block of one row.
+// The first kernel, and the one pass over the matrix: eight threads sum up each block.
 
 #ifndef KBT_SAMPLER_CUDA_KERNELS_SCAN_H_
 #define KBT_SAMPLER_CUDA_KERNELS_SCAN_H_
 
 #include <cmath>
+#include <functional>
+#include <limits>
 
 #include "sampler/cuda/kernels/reader.h"
 
 namespace kbt::internal::gpu {
 
-// Of Summary::mass, relatively. The levels that count are above -6, and each is off by three
-// roundings; expf is off by 2 ulp; and a sum has at most 256 terms.
-inline constexpr double kMassError = 2e-5;
+// The block's highest logit, or +inf if it has NaN.
+template <class Team>
+KBT_DEVICE float TopOf(const Strip& strip) {
+  float top = strip[0];
+  KBT_UNROLL
+  for (int i = 1; i < kStrip; ++i) top = Team::MaxOrNan(top, strip[i]);
+  top = Team::ReduceBlock(top, [](float a, float b) { return Team::MaxOrNan(a, b); });
+  return fminf(top, INFINITY);
+}
 
-// Whether top-p sees the whole row, at a temperature that float32 can work with.
-constexpr bool HasRoughMass(const PrefixCuts& cuts) {
-  return cuts.top_p_temperature >= 1e-30 && cuts.top_p_temperature <= 1e30 &&
-         !cuts.top_p_follows_top_k && !cuts.top_p_follows_min_p;
+// The block's lowest id with this logit.
+template <class Team>
+KBT_DEVICE Token IdOf(float logit, const Strip& strip, Token first) {
+  int offset = kBlock;
+  KBT_UNROLL
+  for (int i = kStrip - 1; i >= 0; --i) offset = strip[i] == logit ? StripOffset(i) : offset;
+  return Team::ReduceBlock(first + offset, [](Token a, Token b) { return a < b ? a : b; });
 }
 
 template <class Team>
-constexpr int ScanTeamsPerRow(Shape shape) {
-  return (BlocksOf(shape.columns) + Team::kWarps - 1) / Team::kWarps;
+KBT_DEVICE float MassOf(const Strip& strip, float top, float scale) {
+  const float finite_top = fmaxf(top, std::numeric_limits<float>::lowest());
+  return Team::ReduceBlock(strip.Mass<Team>(finite_top, scale), std::plus());
 }
 
-template <class Team>
-KBT_DEVICE void Scan(Team& team, const Job& job, int row, int part) {
-  if (!job.FitsPlan()) return;
-  const auto reader = Reader<Team>::Edited(job, row);
-  const int block = part * Team::kWarps + team.warp();
-  if (block >= reader.blocks()) return;
+// `thread` counts along the row. Those past its end take part too, to keep their warps whole.
+template <class Team, DType kType>
+KBT_DEVICE void Scan(const Job& job, int row, int thread) {
+  const int block = thread / kBlockThreads;
+  const Token first = StripStart(block, thread % kBlockThreads);
+  const PackedStrip<Team, kType> packed(job.LogitsOf(row), job.shape.columns, first);
+  const Task task = Task::Of(job, row);
+  if (!task.request) return;
+  const Request& request = *task.request;
+  const Reader<Team> reader(job, row, task);
+  const float top_p_scale = request.top_p_scale;
+  const float logprob_scale = request.logprob_scale;
+  const bool logprob_is_unedited = request.logprob == Logprob::kRaw && reader.has_edits();
 
-  constexpr int kOctets = kBlock / kOctet / Team::kWarp;  // One, on a GPU.
-  Octet octets[kOctets];
-  float top = kDead;
-  for (int i = 0; i < kOctets; ++i) {
-    octets[i] =
-        reader.Read(block * static_cast<int>(kBlock) + (i * Team::kWarp + team.lane()) * kOctet);
-    for (const float logit : octets[i].logits) top = fmaxf(top, logit);
+  Summary summary = {};
+  Strip strip = packed.Unpack();
+  reader.KillPadding(strip, first);
+  if (logprob_is_unedited) {
+    summary.logprob_top = TopOf<Team>(strip);
+    summary.logprob_mass = MassOf<Team>(strip, summary.logprob_top, logprob_scale);
   }
-  top = team.ReduceWarp(top, [](float a, float b) { return fmaxf(a, b); });
-
-  float mass = 0;
-  const PrefixCuts& cuts = job.RequestOf(row).cuts;
-  if (HasRoughMass(cuts) && top > kDead) {
-    const float coldness = 1 / static_cast<float>(cuts.top_p_temperature);
-    for (const Octet& octet : octets) {
-      for (const float logit : octet.logits) mass += expf((logit - top) * coldness);
-    }
-    mass = team.ReduceWarp(mass, [](float a, float b) { return a + b; });
+  reader.Edit(strip, first);
+  const float top = TopOf<Team>(strip);
+  summary.best = {top, IdOf<Team>(top, strip, first)};
+  if (top_p_scale > 0) summary.top_p_mass = MassOf<Team>(strip, top, top_p_scale);
+  if (logprob_scale > 0 && !logprob_is_unedited) {
+    summary.logprob_top = top;
+    summary.logprob_mass =
+        logprob_scale == top_p_scale ? summary.top_p_mass : MassOf<Team>(strip, top, logprob_scale);
   }
-  if (team.lane() == 0) job.SummariesOf(row)[block] = {top, mass, 0};
+  if (thread % kBlockThreads == 0 && block < reader.blocks()) job.SummariesOf(row)[block] = summary;
 }
 
 }  // namespace kbt::internal::gpu
