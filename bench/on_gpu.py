@@ -68,10 +68,11 @@ def checked_step(setting: Setting, matrices: list[torch.Tensor]) -> Step:
         [kbt.Sampler(seed=call, sequence=row, **setting.options) for row in range(rows)]
         for call in range(CALLS)
     ]
-    plans = [cuda.Plan(each, columns, device, setting.scale) for each in samplers]
+    packed = [cuda.pack(each, columns, device, setting.scale) for each in samplers]
+    slots = torch.arange(rows, dtype=torch.int32, device=device)
 
     def step(call: int) -> torch.Tensor:
-        return plans[call].launch(matrices[call % MATRICES], masks)
+        return cuda.sample(matrices[call % MATRICES], slots, *packed[call], masks)[0]
 
     for call in (0, CALLS - 1):
         logits = matrices[call % MATRICES].cpu()

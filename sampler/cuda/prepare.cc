@@ -1,4 +1,4 @@
-// Writes the plan that kernels/job.h describes.
+// Writes the plans and settings that kernels/job.h describes.
 
 #include <algorithm>
 #include <array>
@@ -8,6 +8,7 @@
 
 #include "sampler/cuda/kernels/job.h"
 #include "sampler/cuda/sample.h"
+#include "sampler/cuda/slots.h"
 #include "sampler/internal/sequence.h"
 #include "sampler/internal/status.h"
 #include "sampler/internal/workspace.h"
@@ -39,8 +40,12 @@ void SortBy(Key key, std::span<const Change> from, std::span<Change> to,
   for (size_t i = from.size(); i-- > 0;) to[--starts[key(from[i])]] = from[i];
 }
 
-void AppendChanges(const Sequence& sequence, Request& request, std::vector<std::byte>& plan) {
+void AppendEdits(const Sequence& sequence, Request& request, std::vector<std::byte>& plan) {
   using internal::kBlock;
+  if (const Mask allowed = sequence.editor.allowed()) {
+    request.allowed = Append(*allowed, plan);
+    request.allowed_words = allowed->size();
+  }
   thread_local internal::ChangeList list;
   thread_local std::vector<Change> spare;
   thread_local std::vector<uint32_t> starts;
@@ -57,34 +62,6 @@ void AppendChanges(const Sequence& sequence, Request& request, std::vector<std::
   SortBy([](const Change& change) { return change.id / kBlock; }, spare, list.changes, starts);
   request.changes = Append(std::span(list.changes), plan);
   request.block_starts = Append(std::span(starts), plan);
-}
-
-absl::StatusOr<Request> AppendRequest(const Sampler* sampler, size_t columns,
-                                      std::vector<std::byte>& plan) {
-  if (sampler == nullptr) return internal::Refuse("the sampler is null");
-  const Sequence& sequence = Sequence::Of(*sampler);
-  const Options& options = sequence.options;
-  const size_t vocab_size = options.vocab_size > 0 ? options.vocab_size : columns;
-  KBT_RETURN_IF_ERROR(sequence.CheckPrefixCuts("on a GPU"));
-  KBT_RETURN_IF_ERROR(internal::CheckLength(columns, vocab_size));
-  KBT_RETURN_IF_ERROR(sequence.CheckIdsFit(vocab_size));
-  Request request = {.seed = sequence.seed,
-                     .sequence = options.sequence,
-                     .digest = sequence.history.digest(),
-                     .cuts = internal::PrefixCuts(sequence),
-                     .length = static_cast<int32_t>(sequence.history.tokens().size()),
-                     .vocab_size = static_cast<int32_t>(vocab_size),
-                     .reads_history = internal::EditsReadHistory(options, sequence.history)};
-  if (request.cuts.top_k >= vocab_size) {  // A common way to say "off", and the slowest to select.
-    request.cuts.top_k = 0;
-    request.cuts.top_p_follows_top_k = false;
-  }
-  if (const Mask allowed = sequence.editor.allowed()) {
-    request.allowed = Append(*allowed, plan);
-    request.allowed_words = allowed->size();
-  }
-  AppendChanges(sequence, request, plan);
-  return request;
 }
 
 internal::gpu::Logprob LogprobOn(std::optional<Scale> scale) {
@@ -111,24 +88,68 @@ void ChooseMasses(Request& request) {
   if (request.logprob == kTempered) request.logprob_scale = Log2Scale(cuts.temperature);
 }
 
+// Without its edits.
+absl::StatusOr<Request> RequestOf(const Sampler* sampler, size_t columns,
+                                  std::optional<Scale> scale) {
+  if (sampler == nullptr) return internal::Refuse("the sampler is null");
+  const Sequence& sequence = Sequence::Of(*sampler);
+  const Options& options = sequence.options;
+  const size_t vocab_size = options.vocab_size > 0 ? options.vocab_size : columns;
+  KBT_RETURN_IF_ERROR(sequence.CheckPrefixCuts("on a GPU"));
+  KBT_RETURN_IF_ERROR(internal::CheckLength(columns, vocab_size));
+  KBT_RETURN_IF_ERROR(sequence.CheckIdsFit(vocab_size));
+  Request request = {.seed = sequence.seed,
+                     .sequence = options.sequence,
+                     .digest = sequence.history.digest(),
+                     .cuts = internal::PrefixCuts(sequence),
+                     .length = static_cast<int32_t>(sequence.history.tokens().size()),
+                     .columns = static_cast<int32_t>(columns),
+                     .vocab_size = static_cast<int32_t>(vocab_size),
+                     .reads_history = internal::EditsReadHistory(options, sequence.history),
+                     .logprob = LogprobOn(scale)};
+  if (request.cuts.top_k >= vocab_size) {  // A common way to say "off", and the slowest to select.
+    request.cuts.top_k = 0;
+    request.cuts.top_p_follows_top_k = false;
+  }
+  ChooseMasses(request);
+  return request;
+}
+
+absl::Status CheckColumns(size_t columns) {
+  return columns == 0 ? internal::Refuse("the rows are empty") : internal::CheckLength(columns, 0);
+}
+
 }  // namespace
 
 absl::Status Prepare(std::span<const Sampler* const> samplers, size_t columns,
                      std::optional<Scale> scale, std::vector<std::byte>& plan) {
   // The shape comes last, so that no kernel takes a plan that failed.
   plan.assign(sizeof(Shape) + samplers.size() * sizeof(Request), std::byte{0});
-  if (columns == 0) return internal::Refuse("the rows are empty");
-  KBT_RETURN_IF_ERROR(internal::CheckLength(columns, 0));
+  KBT_RETURN_IF_ERROR(CheckColumns(columns));
   for (size_t i = 0; i < samplers.size(); ++i) {
     KBT_ASSIGN_OR_RETURN(Request request,
-                         internal::Within(AppendRequest(samplers[i], columns, plan), "row ", i));
-    request.logprob = LogprobOn(scale);
-    ChooseMasses(request);
+                         internal::Within(RequestOf(samplers[i], columns, scale), "row ", i));
+    AppendEdits(Sequence::Of(*samplers[i]), request, plan);
     std::memcpy(&plan[sizeof(Shape) + i * sizeof(Request)], &request, sizeof(Request));
   }
   const Shape shape = {static_cast<int32_t>(samplers.size()), static_cast<int32_t>(columns)};
   std::memcpy(plan.data(), &shape, sizeof(Shape));
   return absl::OkStatus();
+}
+
+absl::StatusOr<Slot> Pack(const Sampler& sampler, size_t columns, std::optional<Scale> scale) {
+  KBT_RETURN_IF_ERROR(CheckColumns(columns));
+  KBT_ASSIGN_OR_RETURN(Request request, RequestOf(&sampler, columns, scale));
+  std::vector<std::byte> edits;
+  AppendEdits(Sequence::Of(sampler), request, edits);
+  if (request.reads_history || !edits.empty() || Sequence::Of(sampler).options.allowed_token_ids) {
+    return internal::Refuse(
+        "a slot takes no biases, penalties, bans or allowed_token_ids; apply them to the logits "
+        "first, or use a plan");
+  }
+  Slot slot = {.settings = {}, .digest = request.digest};
+  std::memcpy(&slot.settings, &request, sizeof(Request));
+  return slot;
 }
 
 }  // namespace kbt::experimental::cuda

@@ -2,6 +2,7 @@
 
 #include "sampler/cuda/sample.h"
 
+#include "sampler/cuda/slots.h"
 #include "sampler/dialects.h"
 #include "sampler/internal/reference.h"
 #include "tests/cuda/memory.h"
@@ -207,6 +208,53 @@ TEST(Chain, OnePlanGivesTheSamplersTokensOrSaysThatItIsStale) {
       }
     }
   }
+}
+
+TEST(Slots, StepsNeedNoWordFromTheHost) {
+  constexpr size_t kColumns = 700;
+  Dice dice(2);
+  const std::vector<int32_t> slot_of_row = {2, -1, 0, 1};
+  std::vector<Row> rows;
+  for (size_t i = 0; i < slot_of_row.size(); ++i)
+    rows.push_back(MakeRow(Shape::kFlat, kColumns, dice));
+  std::vector<Sampler> samplers;
+  std::vector<gpu::Settings> packed;
+  std::vector<uint64_t> starts;
+  for (int slot = 0; slot < 3; ++slot) {
+    samplers.push_back(Make(RandomPrefixCuts(dice), {slot}));
+    const gpu::Slot made = gpu::Pack(samplers.back(), kColumns).value();
+    packed.push_back(made.settings);
+    starts.push_back(made.digest);
+  }
+  const Device device({rows.begin(), rows.end()}, 0);
+  const DeviceArray<int32_t> slots(slot_of_row);
+  const DeviceArray<gpu::Settings> settings(packed);
+  const DeviceArray<uint64_t> digests(starts);
+  const DeviceArray<int64_t> tokens(std::vector<int64_t>(rows.size(), -1));
+  const DeviceArray<gpu::Outcome> outcomes(std::vector(rows.size(), gpu::Outcome::kNotRun));
+  gpu::Step step = {.logits = device.call.logits,
+                    .slots = slots.data(),
+                    .settings = settings.data(),
+                    .digests = digests.data(),
+                    .slot_count = samplers.size(),
+                    .tokens = tokens.data(),
+                    .outcomes = outcomes.data(),
+                    .workspace = device.call.workspace,
+                    .workspace_bytes = device.call.workspace_bytes};
+  for (int i = 0; i < 5; ++i) {
+    ASSERT_THAT(gpu::Sample(step), IsOk());
+    ASSERT_THAT(gpu::Advance({tokens.data(), rows.size(), 1, slots.data(), digests.data(), 3}),
+                IsOk());
+    for (size_t row = 0; row < rows.size(); ++row) {
+      const int32_t slot = slot_of_row[row];
+      EXPECT_EQ(tokens.Read()[row], slot < 0 ? 0 : samplers[slot].Sample(rows[row]).value());
+      EXPECT_EQ(outcomes.Read()[row], slot < 0 ? gpu::Outcome::kSkipped : gpu::Outcome::kDrawn);
+    }
+  }
+  step.mask_count = 1;
+  EXPECT_THAT(gpu::Sample(step), IsRefused("masks is a null pointer"));
+  step.masks = reinterpret_cast<const uint32_t*>(slots.data());
+  EXPECT_THAT(gpu::Sample(step), IsRefused("there are 1 masks for 4 rows"));
 }
 
 TEST(Refusals, NameTheirCause) {

@@ -3,6 +3,7 @@
 #include <cuda_runtime.h>
 
 #include "sampler/cuda/device/team.cuh"
+#include "sampler/cuda/kernels/advance.h"
 #include "sampler/cuda/kernels/draw.h"
 #include "sampler/cuda/kernels/scan.h"
 
@@ -18,6 +19,13 @@ __global__ void __launch_bounds__(kScanThreads) ScanKernel(const Job job) {
 __global__ void __launch_bounds__(kDrawThreads, 2) DrawKernel(const Job job) {
   __shared__ SharedMemory<DeviceTeam<kDrawThreads>> shared;
   Draw(job, blockIdx.x, shared);
+}
+
+constexpr int kAdvanceThreads = 128;
+
+__global__ void AdvanceKernel(const Accepted accepted) {
+  const size_t row = blockIdx.x * kAdvanceThreads + threadIdx.x;
+  if (row < accepted.rows) Advance(accepted, row);
 }
 
 template <class Argument>
@@ -39,6 +47,11 @@ const char* Enqueue(const Job& job, void* stream) {
   const dim3 teams(job.shape.rows, (threads + kScanThreads - 1) / kScanThreads);
   const char* error = Launch(scan, teams, kScanThreads, job, stream);
   return error ? error : Launch(DrawKernel, job.shape.rows, kDrawThreads, job, stream);
+}
+
+const char* Enqueue(const Accepted& accepted) {
+  const dim3 teams((accepted.rows + kAdvanceThreads - 1) / kAdvanceThreads);
+  return Launch(AdvanceKernel, teams, kAdvanceThreads, accepted, accepted.stream);
 }
 
 const char* DeviceType() { return "cuda"; }

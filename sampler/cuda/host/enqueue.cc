@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "sampler/cuda/host/team.h"
+#include "sampler/cuda/kernels/advance.h"
 #include "sampler/cuda/kernels/draw.h"
 #include "sampler/cuda/kernels/scan.h"
 
@@ -35,6 +36,11 @@ const char* Enqueue(const Job& job, void* /*stream*/) {
   } else {
     RunJob<HostTeam<kBlockThreads>>(job);
   }
+  return nullptr;
+}
+
+const char* Enqueue(const Accepted& accepted) {
+  for (size_t row = 0; row < accepted.rows; ++row) Advance(accepted, row);
   return nullptr;
 }
 

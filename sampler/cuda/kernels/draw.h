@@ -104,25 +104,37 @@ KBT_DEVICE Drawn DrawRow(const Job& job, int index, const Task& task, uint64_t d
   return {Outcome::kDrawn, token.id, Level(logit, sum.top, temperature) - sum.log_z};
 }
 
+// Where a row's history stands before its draw.
+struct Position {
+  KBT_DEVICE static Position Of(const Job& job, int row, const Task& task) {
+    if (job.previous) return {job.previous[row].digest, job.previous[row].length};
+    if (!task.request) return {};
+    if (job.plan) return {task.request->digest, task.request->length};
+    return {job.digests[job.slots[row]]};
+  }
+
+  uint64_t digest = 0;
+  int32_t length = 0;
+};
+
 template <class Team>
 KBT_DEVICE void Draw(const Job& job, int row, SharedMemory<Team>& shared) {
   const Task task = Task::Of(job, row);
-  uint64_t digest = 0;
-  int32_t length = 0;
-  if (job.previous) {
-    digest = job.previous[row].digest;
-    length = job.previous[row].length;
-  } else if (task.request) {
-    digest = task.request->digest;
-    length = task.request->length;
-  }
+  const auto [digest, length] = Position::Of(job, row, task);
   const auto [outcome, token, logprob] =
       task.request ? DrawRow(job, row, task, digest, shared) : Drawn{task.outcome};
   Team::Sync();  // The results may be the previous ones, which every thread reads.
   if (Team::thread() != 0) return;
-  job.results[row] = outcome == Outcome::kDrawn
-                         ? Result{token, outcome, Word(digest, token), logprob, length + 1, token}
-                         : Result{token, outcome, digest, logprob, length};
+  const bool is_drawn = outcome == Outcome::kDrawn;
+  if (job.plan) {
+    job.results[row] = is_drawn
+                           ? Result{token, outcome, Word(digest, token), logprob, length + 1, token}
+                           : Result{token, outcome, digest, logprob, length};
+    return;
+  }
+  job.tokens[row] = is_drawn ? token : 0;
+  job.outcomes[row] = outcome;
+  if (job.logprobs) job.logprobs[row] = static_cast<float>(logprob);
 }
 
 }  // namespace kbt::internal::gpu

@@ -29,8 +29,10 @@
 
 namespace kbt::internal::gpu {
 
+using experimental::cuda::Accepted;
 using experimental::cuda::Outcome;
 using experimental::cuda::Result;
+using experimental::cuda::Settings;
 
 inline constexpr int kScanThreads = 128;
 inline constexpr int kDrawThreads = 256;
@@ -40,7 +42,8 @@ constexpr int BlocksOf(size_t tokens) { return static_cast<int>((tokens + kBlock
 
 enum class Logprob : uint8_t { kNone, kRaw, kTempered, kFinal };
 
-// A plan is a Shape, a Request for each row, and then the arrays that those point to.
+// A plan is a Shape, a Request for each row, and then the arrays that those point to. A slot's
+// Settings are a Request with no arrays.
 struct Shape {
   int32_t rows;
   int32_t columns;
@@ -52,6 +55,7 @@ struct Request {
   uint64_t digest;
   PrefixCuts cuts;
   int32_t length;  // Of the history.
+  int32_t columns;
   int32_t vocab_size;
   bool reads_history;  // The changes hold for this digest alone.
   Logprob logprob = Logprob::kNone;
@@ -67,6 +71,8 @@ struct Request {
   uint64_t block_starts = 0;  // Of type uint32_t: the first change of each block, and the end.
 };
 
+static_assert(sizeof(Request) == sizeof(Settings));
+
 // What the scan learns of a block. A mass is the float32 sum of exp((logit - top) / T).
 struct Summary {
   Entry best;  // Its logit is +inf if the block has a bad one.
@@ -80,13 +86,26 @@ struct Job {
   ptrdiff_t row_bytes;
   DType type;
   Shape shape;
-  const uint32_t* masks;
-  size_t mask_words;
   Summary* summaries;
 
-  const char* plan;
-  const Result* previous;
-  Result* results;
+  const uint32_t* masks = nullptr;
+  size_t mask_count = 0;
+  size_t mask_words = 0;
+  const int32_t* mask_rows = nullptr;
+
+  // From a Call, or else null.
+  const char* plan = nullptr;
+  const Result* previous = nullptr;
+  Result* results = nullptr;
+
+  // From a Step, or else null.
+  const int32_t* slots = nullptr;
+  const Request* settings = nullptr;
+  const uint64_t* digests = nullptr;
+  size_t slot_count = 0;
+  int64_t* tokens = nullptr;
+  float* logprobs = nullptr;
+  Outcome* outcomes = nullptr;
 
   template <class T>
   KBT_DEVICE const T* InPlan(uint64_t offset) const {
@@ -102,11 +121,22 @@ struct Job {
 // What is asked of one row. If `request` is null, nothing can be, and `outcome` says why.
 struct Task {
   KBT_DEVICE static Task Of(const Job& job, int row) {
-    const Shape planned = *reinterpret_cast<const Shape*>(job.plan);
-    if (planned.rows != job.shape.rows || planned.columns != job.shape.columns)
-      return {Outcome::kWrongShape};
-    return {Outcome::kDrawn, job.InPlan<Request>(sizeof(Shape)) + row,
-            job.masks ? job.masks + row * job.mask_words : nullptr};
+    const int32_t mask = job.mask_rows ? job.mask_rows[row] : job.masks ? row : -1;
+    const Request* request = nullptr;
+    if (job.plan) {
+      const Shape planned = *reinterpret_cast<const Shape*>(job.plan);
+      if (planned.rows != job.shape.rows) return {Outcome::kWrongShape};
+      request = job.InPlan<Request>(sizeof(Shape)) + row;
+    } else {
+      const int32_t slot = job.slots[row];
+      if (slot < 0) return {Outcome::kSkipped};
+      if (static_cast<size_t>(slot) >= job.slot_count) return {Outcome::kBadIndex};
+      request = job.settings + slot;
+    }
+    if (request->columns != job.shape.columns) return {Outcome::kWrongShape};
+    if (mask < 0) return {Outcome::kDrawn, request};
+    if (static_cast<size_t>(mask) >= job.mask_count) return {Outcome::kBadIndex};
+    return {Outcome::kDrawn, request, job.masks + mask * job.mask_words};
   }
 
   Outcome outcome;
@@ -114,8 +144,9 @@ struct Task {
   const uint32_t* mask = nullptr;
 };
 
-// Runs Scan and then Draw. Returns null, or the cause of a failure.
+// Each returns null, or the cause of a failure. A job is Scan and then Draw.
 const char* Enqueue(const Job& job, void* stream);
+const char* Enqueue(const Accepted& accepted);
 
 // Where the job's pointers must point, as torch names it: "cuda" or "cpu".
 const char* DeviceType();

@@ -9,6 +9,7 @@ if not hasattr(_core, "cuda_launch"):
     raise ImportError("this kbt has no CUDA back end; install it with -C cmake.define.KBT_CUDA=ON")
 
 from kbt.experimental.cuda._plan import Plan
+from kbt.experimental.cuda._slots import advance, empty_slots, pack, sample
 from kbt.experimental.cuda._tensors import Outcome
 
-__all__ = ["Outcome", "Plan"]
+__all__ = ["Outcome", "Plan", "advance", "empty_slots", "pack", "sample"]

@@ -21,6 +21,8 @@ class Outcome(IntEnum):
     WRONG_SHAPE = 3  # Its settings were not made for this number of columns.
     STALE_PLAN = 4  # The plan's edits depend on a history that has since grown.
     NOT_RUN = 5
+    SKIPPED = 6  # Its slot is negative.
+    BAD_INDEX = 7  # Its slot, or its row of the masks, is past the end.
 
 
 def check_device(device: torch.device | str) -> None:

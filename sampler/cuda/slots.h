@@ -1,0 +1,45 @@
+// Sampling on a GPU for a serving engine, which owns all the state. docs/cuda.md has an example.
+//
+// A slot is the engine's index for a running request. For each one the engine keeps Settings and a
+// digest, the 64-bit hash of the history, in two arrays on the device. It fills them from Pack when
+// it admits a request. A step is then Sample and Advance, and needs no word from the host.
+
+#ifndef KBT_SAMPLER_CUDA_SLOTS_H_
+#define KBT_SAMPLER_CUDA_SLOTS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "sampler/cuda/call.h"
+#include "sampler/cuda/sample.h"
+#include "sampler/sampler.h"
+
+namespace kbt::experimental::cuda {
+
+struct Slot {
+  Settings settings;
+  uint64_t digest;
+};
+
+// For rows of `columns` logits, from the sampler's history as it stands. With a scale, Sample gives
+// the drawn token's logprob.
+//
+// It takes temperature, top-k, top-p and min-p in any order, and refuses other stages and all
+// edits.
+absl::StatusOr<Slot> Pack(const Sampler& sampler, size_t columns,
+                          std::optional<Scale> scale = std::nullopt);
+
+// Draws the token that each slot's sampler would draw on the CPU. It changes no slot, so the same
+// call gives the same tokens until Advance.
+//
+// Both put kernels on the stream, and neither waits nor allocates, so a CUDA graph can capture
+// them.
+absl::Status Sample(const Step& step);
+absl::Status Advance(const Accepted& accepted);
+
+}  // namespace kbt::experimental::cuda
+
+#endif  // KBT_SAMPLER_CUDA_SLOTS_H_
