@@ -77,7 +77,9 @@ class Request:
         assert len(self.output) == self.length
         token = self.prompt[-1]
         for ours, logprob in zip(self.output, self.logprobs, strict=True):
-            batch = kbt.sample_batch([sampler], ROWS[token % len(ROWS)][None], masks, logprobs=request)
+            batch = kbt.sample_batch(
+                [sampler], ROWS[token % len(ROWS)][None], masks, logprobs=request
+            )
             token = batch.check().tokens[0]
             assert ours == token
             wanted = batch.logprobs[0].logprob if self.scale else np.nan

@@ -32,7 +32,7 @@ nb::bytearray PreparePlan(const std::vector<Shared*>& shared, size_t columns,
   std::vector<const Sampler*> samplers(shared.size());
   std::ranges::transform(shared, samplers.begin(), &Shared::unguarded);
   const std::optional<Scale> named = ScaleOrNone(scale);
-  std::vector<std::byte> plan;
+  thread_local std::vector<std::byte> plan;  // Fresh megabytes would cost more than filling them.
   std::vector<cuda::Result> results;
   Unlocked([&] {
     const std::vector<Shared::Lock> locks = HoldAll(shared);
@@ -41,8 +41,10 @@ nb::bytearray PreparePlan(const std::vector<Shared*>& shared, size_t columns,
     return absl::OkStatus();
   });
   const std::span<const std::byte> start = std::as_bytes(std::span(results));
-  plan.insert(plan.begin(), start.begin(), start.end());
-  return nb::bytearray(plan.data(), plan.size());
+  nb::bytearray both;
+  both.resize(start.size() + plan.size());
+  std::ranges::copy(plan, std::ranges::copy(start, static_cast<std::byte*>(both.data())).out);
+  return both;
 }
 
 void LaunchPlan(uintptr_t logits, size_t rows, size_t columns, int dtype, ptrdiff_t stride,

@@ -165,7 +165,9 @@ def _check_digests(digests: Tensor) -> None:
 def _indices(name: str, indices: Tensor, rows: int) -> Tensor:
     """As int32, which costs no kernel if they are that already."""
     if indices.dtype not in (torch.int32, torch.int64) or indices.shape != (rows,):
-        raise BadArgument(f"{name} must be an int32 or int64 vector, with one for each of {rows} rows")
+        raise BadArgument(
+            f"{name} must be an int32 or int64 vector, with one for each of {rows} rows"
+        )
     if indices.dtype == torch.int64:
         indices = indices.clamp(-1, 2**31 - 1).int()
     return indices.contiguous()
