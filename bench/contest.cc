@@ -10,7 +10,7 @@
 #include "benchmark/benchmark.h"
 #include "sampler/boltzmann/ensemble.h"
 #include "sampler/c/kbt.h"
-#include "sampler/internal/reference.h"
+#include "sampler/internal/reference/reference.h"
 #include "sampler/sampler.h"
 #include "sampler/simd.h"
 #include "tests/peers/llama_chain.h"

@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "sampler/softmax.h"
 #include "tests/support/rows.h"
-#include "tools/io/rows.h"
+#include "tools/cli/io/rows.h"
 
 namespace kbt::bench {
 namespace {

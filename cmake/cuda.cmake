@@ -7,7 +7,7 @@ enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
 
 # An edit must round as on the CPU, even if the host asks for --use_fast_math.
-add_library(kbt_kernels OBJECT sampler/cuda/device/enqueue.cu)
+add_library(kbt_kernels OBJECT sampler/cuda/internal/device/enqueue.cu)
 target_include_directories(kbt_kernels PRIVATE ${PROJECT_SOURCE_DIR})
 set_property(TARGET kbt_kernels PROPERTY CUDA_STANDARD)  # CMake knows C++20 for CUDA only from 3.25.2.
 target_compile_options(kbt_kernels PRIVATE --std=c++20 --expt-relaxed-constexpr --fmad=false --ftz=false --prec-div=true)

@@ -3,8 +3,8 @@
 #include <atomic>
 #include <exception>
 
-#include "sampler/internal/status.h"
-#include "sampler/slots.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/internal/draw/slots.h"
 
 namespace kbt {
 namespace {

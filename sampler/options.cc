@@ -5,8 +5,8 @@
 #include <type_traits>
 #include <variant>
 
-#include "sampler/internal/option_table.h"
-#include "sampler/internal/status.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/internal/rules/option_table.h"
 
 namespace kbt {
 namespace {

@@ -8,9 +8,9 @@
 #include <utility>
 #include <vector>
 
-#include "sampler/internal/option_table.h"
-#include "sampler/internal/status.h"
-#include "sampler/internal/step.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/internal/draw/step.h"
+#include "sampler/internal/rules/option_table.h"
 
 namespace kbt {
 namespace {
@@ -59,15 +59,8 @@ struct Sampler::State : internal::Sequence {
   }
 };
 
-absl::StatusOr<Scale> ScaleNamed(std::string_view name) {
-  if (name == "raw") return Scale::kRaw;
-  if (name == "tempered") return Scale::kTempered;
-  if (name == "final") return Scale::kFinal;
-  return Refuse("the scale must be raw, tempered or final; got ", name);
-}
-
-internal::Sequence& internal::Sequence::Of(Sampler& sampler) { return *sampler.state_; }
-const internal::Sequence& internal::Sequence::Of(const Sampler& sampler) { return *sampler.state_; }
+internal::Sequence& internal::StateOf(Sampler& sampler) { return *sampler.state_; }
+const internal::Sequence& internal::StateOf(const Sampler& sampler) { return *sampler.state_; }
 
 absl::StatusOr<Sampler> Sampler::Create(Options options) {
   KBT_RETURN_IF_ERROR(Validate(options));

@@ -21,9 +21,14 @@
 
 namespace kbt {
 
+class Sampler;
+
+// For kbt's own modules.
 namespace internal {
 struct Sequence;
-}
+Sequence& StateOf(Sampler& sampler);
+const Sequence& StateOf(const Sampler& sampler);
+}  // namespace internal
 
 // The longest history, prompt included.
 inline constexpr size_t kMaxHistory = size_t{1} << 28;
@@ -108,7 +113,8 @@ class Sampler {
   std::span<const Token> output() const;
 
  private:
-  friend struct internal::Sequence;
+  friend internal::Sequence& internal::StateOf(Sampler&);
+  friend const internal::Sequence& internal::StateOf(const Sampler&);
   struct State;
   explicit Sampler(std::unique_ptr<State> state);
 

@@ -3,11 +3,11 @@
 #include <utility>
 #include <vector>
 
-#include "sampler/internal/sequence.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/internal/draw/slots.h"
+#include "sampler/internal/edit/sequence.h"
 #include "sampler/internal/shards/inquiry.h"
 #include "sampler/internal/shards/slice.h"
-#include "sampler/internal/status.h"
-#include "sampler/slots.h"
 
 namespace kbt {
 namespace {
@@ -34,15 +34,16 @@ class Exchange {
 
     open_.clear();
     for (size_t i = 0; i < slots.size(); ++i) {
-      open_.push_back({i, Inquiry(Sequence::Of(*slots[i].sampler))});
+      open_.push_back({i, Inquiry(internal::StateOf(*slots[i].sampler))});
     }
     while (!open_.empty()) {
       mine_.clear();
       for (const auto& [i, inquiry] : open_) {
         mine_.push_back(slots[i].request
                             ? Message::Of(Refuse("logprobs are not offered over shards"))
-                            : internal::Answer(inquiry.question(), Sequence::Of(*slots[i].sampler),
-                                               slices[i], shard.offset, slots[i].mask));
+                            : internal::Answer(inquiry.question(),
+                                               internal::StateOf(*slots[i].sampler), slices[i],
+                                               shard.offset, slots[i].mask));
       }
       KBT_RETURN_IF_ERROR(Gather(shard));
       Hear(slots, shard.ranks);

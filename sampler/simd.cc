@@ -2,8 +2,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "sampler/internal/base/status.h"
 #include "sampler/internal/kernels/kernels.h"
-#include "sampler/internal/status.h"
 
 namespace kbt {
 

@@ -1,27 +1,26 @@
 #include "sampler/softmax.h"
 
-#include "sampler/internal/option_table.h"
-#include "sampler/internal/status.h"
-#include "sampler/internal/workspace.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/internal/draw/plain_row.h"
+#include "sampler/internal/rules/option_table.h"
 
 namespace kbt {
 
+using internal::PlainRow;
+
 absl::StatusOr<std::vector<double>> Softmax(Logits logits, double temperature) {
   KBT_RETURN_IF_ERROR(internal::CheckTemperature(temperature));
-  auto& space = internal::Workspace::OfThisThread();
-  KBT_RETURN_IF_ERROR(space.OpenPlain(logits));
-  const internal::RowView& row = space.second_row.view();
-  const internal::Entry top = space.window.top();
-  double* weights = space.weights.Fit(row.size);
-  const double scale = temperature == 0 ? 0
-                                        : 1 / internal::ActiveKernels().exponentiate(
-                                                  row, top.logit, temperature, weights);
+  KBT_ASSIGN_OR_RETURN(const PlainRow row, PlainRow::Open(logits));
+  const Token top = row.top().id;
+  const PlainRow::Weights weights =
+      temperature == 0 ? PlainRow::Weights{nullptr, 1} : row.Exponentiate(temperature);
+  const double scale = 1 / weights.sum;
 
   std::vector<double> probabilities(logits.size());
   const auto& ids = logits.ids();
   for (size_t i = 0; i < logits.size(); ++i) {
     const Token id = ids ? (*ids)[i] : static_cast<Token>(i);
-    probabilities[i] = temperature == 0 ? id == top.id : weights[id] * scale;
+    probabilities[i] = weights.by_id ? weights.by_id[id] * scale : id == top;
   }
   return probabilities;
 }
@@ -29,9 +28,8 @@ absl::StatusOr<std::vector<double>> Softmax(Logits logits, double temperature) {
 absl::StatusOr<double> LogSumExp(Logits logits, double temperature) {
   KBT_RETURN_IF_ERROR(internal::CheckTemperature(temperature));
   if (temperature == 0) return internal::Refuse("LogSumExp has no finite value at temperature 0");
-  auto& space = internal::Workspace::OfThisThread();
-  KBT_RETURN_IF_ERROR(space.OpenPlain(logits));
-  return space.window.top().logit / temperature + space.window.LogZAt(temperature);
+  KBT_ASSIGN_OR_RETURN(const PlainRow row, PlainRow::Open(logits));
+  return row.top().logit / temperature + row.LogZAt(temperature);
 }
 
 absl::StatusOr<std::vector<double>> ScoreTokens(std::span<const Logits> rows,
@@ -40,15 +38,13 @@ absl::StatusOr<std::vector<double>> ScoreTokens(std::span<const Logits> rows,
   if (temperature == 0) return internal::Refuse("tokens cannot be scored at temperature 0");
   if (rows.size() != tokens.size())
     return internal::Refuse("there are ", rows.size(), " rows but ", tokens.size(), " tokens");
-  auto& space = internal::Workspace::OfThisThread();
   std::vector<double> logprobs(rows.size());
   for (size_t i = 0; i < rows.size(); ++i) {
-    KBT_RETURN_IF_ERROR(internal::Within(space.OpenPlain(rows[i]), "row ", i));
-    KBT_RETURN_IF_ERROR(internal::Within(
-        internal::CheckId(tokens[i], space.second_row.vocab_size(), "the list"), "row ", i));
+    KBT_ASSIGN_OR_RETURN(const PlainRow row, internal::Within(PlainRow::Open(rows[i]), "row ", i));
+    KBT_RETURN_IF_ERROR(
+        internal::Within(internal::CheckId(tokens[i], row.vocab_size(), "the list"), "row ", i));
     logprobs[i] =
-        internal::Level(space.second_row.At(tokens[i]), space.window.top().logit, temperature) -
-        space.window.LogZAt(temperature);
+        internal::Level(row.At(tokens[i]), row.top().logit, temperature) - row.LogZAt(temperature);
   }
   return logprobs;
 }

@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "sampler/internal/sequence.h"
-#include "sampler/internal/status.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/internal/edit/sequence.h"
 #include "sampler/sampler.h"
 
 namespace kbt {
@@ -30,7 +30,7 @@ absl::StatusOr<std::span<const Token>> Follow(Sampler& sampler, LogitMatrix rows
   copy.assign(draft.begin(), draft.end());
   draft = copy;
 
-  internal::Sequence& sequence = internal::Sequence::Of(sampler);
+  internal::Sequence& sequence = internal::StateOf(sampler);
   const std::optional<internal::Draw> peeked = sequence.peeked;
   for (size_t i = 0;; ++i) {
     const absl::StatusOr<Token> token = sample(i, masks.empty() ? std::nullopt : masks[i]);

@@ -1,6 +1,6 @@
 #include "sampler/dialects.h"
 
-#include "sampler/dialects/flags.h"
+#include "sampler/internal/dialects/flags.h"
 #include "tests/support/cases.h"
 #include "tests/support/testing.h"
 

@@ -7,9 +7,9 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "gmock/gmock.h"
-#include "sampler/dialects/flags.h"
+#include "sampler/internal/dialects/flags.h"
 #include "tests/support/shell.h"
-#include "tools/io/files.h"
+#include "tools/cli/io/files.h"
 
 namespace kbt::testing {
 namespace {

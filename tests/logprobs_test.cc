@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "sampler/dialects.h"
-#include "sampler/internal/reference.h"
+#include "sampler/internal/reference/reference.h"
 #include "tests/support/cases.h"
 #include "tests/support/testing.h"
 

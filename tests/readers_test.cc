@@ -5,8 +5,8 @@
 #include "absl/strings/str_cat.h"
 #include "tests/support/shell.h"
 #include "tests/support/testing.h"
-#include "tools/io/rows.h"
-#include "tools/io/vocabulary.h"
+#include "tools/cli/io/rows.h"
+#include "tools/cli/io/vocabulary.h"
 
 namespace kbt::testing {
 namespace {

@@ -1,6 +1,6 @@
 // The fast path gives the reference's tokens and distribution, on every target.
 
-#include "sampler/internal/reference.h"
+#include "sampler/internal/reference/reference.h"
 
 #include <algorithm>
 #include <bit>

@@ -46,7 +46,7 @@ LogitMatrix Columns(Logits all, size_t rows, Part part) {
 // The protocol on one thread, with `room` for that many tokens in a message.
 absl::StatusOr<Token> Inquire(Sampler& sampler, Logits row, Mask mask,
                               const std::vector<Part>& parts, size_t room, size_t& rounds) {
-  internal::Sequence& sequence = internal::Sequence::Of(sampler);
+  internal::Sequence& sequence = internal::StateOf(sampler);
   internal::Inquiry inquiry(sequence, room);
   std::vector<internal::Message> messages(parts.size());
   std::vector<const internal::Message*> answers(parts.size());

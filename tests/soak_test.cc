@@ -3,7 +3,7 @@
 #include <iostream>
 
 #include "sampler/dialects.h"
-#include "sampler/internal/reference.h"
+#include "sampler/internal/reference/reference.h"
 #include "tests/support/cases.h"
 #include "tests/support/frequencies.h"
 #include "tests/support/testing.h"

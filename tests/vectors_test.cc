@@ -4,9 +4,9 @@
 
 #include "nlohmann/json.hpp"
 #include "sampler/dialects.h"
-#include "sampler/internal/clocks.h"
-#include "sampler/internal/history.h"
-#include "sampler/internal/reference.h"
+#include "sampler/internal/edit/history.h"
+#include "sampler/internal/reference/reference.h"
+#include "sampler/internal/rules/clocks.h"
 #include "tests/support/testing.h"
 
 namespace kbt::testing {

@@ -7,11 +7,11 @@ _COPTS = ["-ffp-contract=off", "-std=c++20"]
 
 def _unit_impl(ctx):
     unit = ctx.actions.declare_file(ctx.label.name + ".cc")
-    line = '#include "%s/%s"  // NOLINT(bugprone-suspicious-include)\n'
-    ctx.actions.write(unit, "".join([line % (ctx.label.package, src) for src in ctx.attr.parts]))
+    line = '#include "%s"  // NOLINT(bugprone-suspicious-include)\n'
+    ctx.actions.write(unit, "".join([line % part.short_path.removeprefix("../" + ctx.label.workspace_name + "/") for part in ctx.files.parts]))
     return DefaultInfo(files = depset([unit]))
 
-kbt_unit = rule(_unit_impl, attrs = {"parts": attr.string_list()})
+kbt_unit = rule(_unit_impl, attrs = {"parts": attr.label_list(allow_files = True)})
 
 def _as_one_unit(name, srcs):
     """Joins a target's sources, which would each spend most of their time on the same headers.

@@ -5,9 +5,9 @@
 #include <numbers>
 #include <utility>
 
-#include "sampler/boltzmann/system.h"
-#include "sampler/internal/option_table.h"
-#include "sampler/internal/solve.h"
+#include "sampler/boltzmann/internal/system.h"
+#include "sampler/internal/rules/option_table.h"
+#include "sampler/internal/rules/solve.h"
 
 namespace kbt {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "sampler/boltzmann/system.h"
+#include "sampler/boltzmann/internal/system.h"
 
 namespace kbt {
 namespace {

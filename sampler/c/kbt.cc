@@ -6,9 +6,9 @@
 #include <string>
 #include <utility>
 
-#include "sampler/c/boundary.h"
+#include "sampler/c/internal/boundary.h"
 #include "sampler/dialects.h"
-#include "sampler/internal/status.h"
+#include "sampler/internal/base/status.h"
 #include "sampler/sampler.h"
 #include "sampler/simd.h"
 #include "sampler/version.h"

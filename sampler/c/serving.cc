@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "sampler/batch.h"
-#include "sampler/c/boundary.h"
+#include "sampler/c/internal/boundary.h"
 #include "sampler/shards.h"
 
 namespace kbt::internal {

@@ -1,10 +1,10 @@
 // Checks a call's arguments, and puts its kernels on the stream.
 
-#include "sampler/cuda/kernels/job.h"
+#include "sampler/cuda/internal/kernels/job.h"
 #include "sampler/cuda/sample.h"
 #include "sampler/cuda/slots.h"
-#include "sampler/internal/row.h"
-#include "sampler/internal/status.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/internal/rules/row_checks.h"
 
 namespace kbt::experimental::cuda {
 namespace {

@@ -6,12 +6,11 @@
 #include <numbers>
 #include <numeric>
 
-#include "sampler/cuda/kernels/job.h"
+#include "sampler/cuda/internal/kernels/job.h"
 #include "sampler/cuda/sample.h"
 #include "sampler/cuda/slots.h"
-#include "sampler/internal/sequence.h"
-#include "sampler/internal/status.h"
-#include "sampler/internal/workspace.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/internal/edit/sequence.h"
 
 namespace kbt::experimental::cuda {
 namespace {
@@ -47,11 +46,11 @@ void AppendEdits(const Sequence& sequence, Request& request, std::vector<std::by
     request.allowed_words = allowed->size();
   }
   thread_local internal::ChangeList list;
+  thread_local internal::RepeatFinder repeats;
   thread_local std::vector<Change> spare;
   thread_local std::vector<uint32_t> starts;
   list.changes.clear();
-  sequence.editor.Apply(sequence.options, sequence.history,
-                        internal::Workspace::OfThisThread().repeats, list);
+  sequence.editor.Apply(sequence.options, sequence.history, repeats, list);
   if (list.changes.empty()) return;
 
   // By id, and for one id in the order of their making, since each rounds.
@@ -92,7 +91,7 @@ void ChooseMasses(Request& request) {
 absl::StatusOr<Request> RequestOf(const Sampler* sampler, size_t columns,
                                   std::optional<Scale> scale) {
   if (sampler == nullptr) return internal::Refuse("the sampler is null");
-  const Sequence& sequence = Sequence::Of(*sampler);
+  const Sequence& sequence = internal::StateOf(*sampler);
   const Options& options = sequence.options;
   const size_t vocab_size = options.vocab_size > 0 ? options.vocab_size : columns;
   KBT_RETURN_IF_ERROR(sequence.CheckPrefixCuts("on a GPU"));
@@ -101,7 +100,7 @@ absl::StatusOr<Request> RequestOf(const Sampler* sampler, size_t columns,
   Request request = {.seed = sequence.seed,
                      .sequence = options.sequence,
                      .digest = sequence.history.digest(),
-                     .cuts = internal::PrefixCuts(sequence),
+                     .cuts = internal::PrefixCuts(options, sequence.stages),
                      .length = static_cast<int32_t>(sequence.history.tokens().size()),
                      .columns = static_cast<int32_t>(columns),
                      .vocab_size = static_cast<int32_t>(vocab_size),
@@ -129,7 +128,7 @@ absl::Status Prepare(std::span<const Sampler* const> samplers, size_t columns,
   for (size_t i = 0; i < samplers.size(); ++i) {
     KBT_ASSIGN_OR_RETURN(Request request,
                          internal::Within(RequestOf(samplers[i], columns, scale), "row ", i));
-    AppendEdits(Sequence::Of(*samplers[i]), request, plan);
+    AppendEdits(internal::StateOf(*samplers[i]), request, plan);
     std::memcpy(&plan[sizeof(Shape) + i * sizeof(Request)], &request, sizeof(Request));
   }
   const Shape shape = {static_cast<int32_t>(samplers.size()), static_cast<int32_t>(columns)};
@@ -141,8 +140,9 @@ absl::StatusOr<Slot> Pack(const Sampler& sampler, size_t columns, std::optional<
   KBT_RETURN_IF_ERROR(CheckColumns(columns));
   KBT_ASSIGN_OR_RETURN(Request request, RequestOf(&sampler, columns, scale));
   std::vector<std::byte> edits;
-  AppendEdits(Sequence::Of(sampler), request, edits);
-  if (request.reads_history || !edits.empty() || Sequence::Of(sampler).options.allowed_token_ids) {
+  AppendEdits(internal::StateOf(sampler), request, edits);
+  if (request.reads_history || !edits.empty() ||
+      internal::StateOf(sampler).options.allowed_token_ids) {
     return internal::Refuse(
         "a slot takes no biases, penalties, bans or allowed_token_ids; apply them to the logits "
         "first, or use a plan");

@@ -2,14 +2,14 @@
 
 #include "sampler/cuda/sample.h"
 
-#include "sampler/internal/row.h"
-#include "sampler/internal/sequence.h"
-#include "sampler/internal/status.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/internal/edit/sequence.h"
+#include "sampler/internal/rules/row_checks.h"
 
 namespace kbt::experimental::cuda {
 
 Result BeforeAnyStep(const Sampler& sampler) {
-  const internal::History& history = internal::Sequence::Of(sampler).history;
+  const internal::History& history = internal::StateOf(sampler).history;
   return {-1, Outcome::kNotRun, history.digest(), NAN,
           static_cast<int32_t>(history.tokens().size())};
 }
@@ -24,7 +24,7 @@ absl::StatusOr<Token> Record(Sampler& sampler, const Result& result) {
     return Refuse("the plan was made for another number of rows or columns");
   if (result.outcome == Outcome::kStalePlan)
     return Refuse("the plan is stale: edits that read the history need a new one at each step");
-  const uint64_t digest = internal::Sequence::Of(sampler).history.digest();
+  const uint64_t digest = internal::StateOf(sampler).history.digest();
   if (result.outcome != Outcome::kDrawn || result.digest != internal::Word(digest, result.token))
     return Refuse("the result does not follow from this sampler's history");
   KBT_RETURN_IF_ERROR(sampler.Push(result.token));

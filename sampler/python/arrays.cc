@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "sampler/internal/status.h"
+#include "sampler/internal/base/status.h"
 #include "sampler/python/bindings.h"
 
 namespace kbt::python {

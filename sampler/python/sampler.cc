@@ -3,7 +3,7 @@
 #include "sampler/sampler.h"
 
 #include "sampler/dialects.h"
-#include "sampler/internal/status.h"
+#include "sampler/internal/base/status.h"
 #include "sampler/python/bindings.h"
 #include "sampler/python/shared.h"
 #include "sampler/saved.h"

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "sampler/internal/status.h"
+#include "sampler/internal/base/status.h"
 #include "sampler/python/bindings.h"
 #include "sampler/sampler.h"
 

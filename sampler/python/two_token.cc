@@ -1,6 +1,6 @@
 // kbt.two_token.
 
-#include "sampler/internal/status.h"
+#include "sampler/internal/base/status.h"
 #include "sampler/python/bindings.h"
 #include "sampler/two_token/calibration.h"
 #include "sampler/two_token/logistic.h"

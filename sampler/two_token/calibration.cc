@@ -5,9 +5,9 @@
 #include <cmath>
 
 #include "sampler/boltzmann/ensemble.h"
-#include "sampler/internal/status.h"
-#include "sampler/internal/workspace.h"
-#include "sampler/two_token/likelihood.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/internal/draw/plain_row.h"
+#include "sampler/two_token/internal/likelihood.h"
 #include "sampler/two_token/logistic.h"
 #include "sampler/two_token/yes_no.h"
 
@@ -40,15 +40,14 @@ class Scorecard {
 
 absl::Status Score(Logits row, Token observed, double temperature, Scorecard& card) {
   if (row.ids()) return Refuse("calibration needs full rows, not short lists");
-  auto& space = internal::Workspace::OfThisThread();
-  KBT_RETURN_IF_ERROR(space.OpenPlain(row));
+  KBT_ASSIGN_OR_RETURN(const auto plain, internal::PlainRow::Open(row));
   KBT_RETURN_IF_ERROR(internal::CheckId(observed, row.size(), "the label"));
   if (row[observed] == internal::kDead) {
     return Refuse("the observed token ", observed,
                   " has a logit of -inf, and no temperature gives it a chance");
   }
-  const internal::Entry top = space.window.top();
-  const double log_z = space.window.LogZAt(temperature);
+  const internal::Entry top = plain.top();
+  const double log_z = plain.LogZAt(temperature);
   card.Add(log_z - internal::Level(row[observed], top.logit, temperature), std::exp(-log_z),
            observed == top.id);
   return absl::OkStatus();

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <utility>
 
-#include "sampler/internal/status.h"
-#include "sampler/two_token/likelihood.h"
-#include "sampler/two_token/separation.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/two_token/internal/likelihood.h"
+#include "sampler/two_token/internal/separation.h"
 
 namespace kbt {
 namespace {

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "sampler/internal/json.h"
-#include "sampler/internal/status.h"
+#include "sampler/internal/base/json.h"
+#include "sampler/internal/base/status.h"
 #include "sampler/two_token/logistic.h"
 #include "sampler/two_token/yes_no.h"
 

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <vector>
 
-#include "sampler/internal/option_table.h"
-#include "sampler/internal/status.h"
-#include "sampler/internal/workspace.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/internal/draw/plain_row.h"
+#include "sampler/internal/rules/option_table.h"
+#include "sampler/internal/rules/row_checks.h"
 
 namespace kbt {
 namespace {
@@ -24,11 +25,10 @@ absl::StatusOr<LogWeight> WeighSet(Logits logits, std::span<const Token> ids, st
   KBT_RETURN_IF_ERROR(internal::CheckEachId(ids, logits.size(), name));
   std::vector<float> values(ids.size());
   std::ranges::transform(ids, values.begin(), [&](Token id) { return logits[id]; });
-  auto& space = internal::Workspace::OfThisThread();
-  const absl::Status status = space.OpenPlain(Logits::ShortList(ids, values));
-  if (status.code() == kNoCandidate) return LogWeight{internal::kDead, 0};
-  KBT_RETURN_IF_ERROR(internal::Within(status, name));
-  return LogWeight{space.window.top().logit, space.window.LogZAt(temperature)};
+  const auto set = internal::PlainRow::Open(Logits::ShortList(ids, values));
+  if (set.status().code() == kNoCandidate) return LogWeight{internal::kDead, 0};
+  KBT_RETURN_IF_ERROR(internal::Within(set.status(), name));
+  return LogWeight{set->top().logit, set->LogZAt(temperature)};
 }
 
 }  // namespace

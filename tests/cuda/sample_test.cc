@@ -4,7 +4,7 @@
 
 #include "sampler/cuda/slots.h"
 #include "sampler/dialects.h"
-#include "sampler/internal/reference.h"
+#include "sampler/internal/reference/reference.h"
 #include "tests/cuda/memory.h"
 #include "tests/support/cases.h"
 #include "tests/support/close_calls.h"

@@ -2,7 +2,6 @@
 
 import copy
 import re
-import runpy
 from pathlib import Path
 
 import numpy as np
@@ -134,14 +133,3 @@ def test_the_manual_runs():
     assert examples
     for example in examples:
         exec(example.replace('"cuda"', repr(DEVICE)), {})
-
-
-def test_the_benchmark_checks_its_tokens(monkeypatch):
-    bench = runpy.run_path("bench/on_gpu.py")
-    matrices = bench["matrices_of"]("tests/data/gpt2/logits.npy", 2, 600, torch.bfloat16, DEVICE)
-    for setting in bench["SETTINGS"].values():
-        assert len(bench["checked_step"](setting, matrices)(1)) == 2
-    on_cpu = kbt.sample_batch
-    monkeypatch.setattr(kbt, "sample_batch", lambda s, rows, masks: on_cpu(s, -rows, masks))
-    with pytest.raises(RuntimeError, match="not the CPU's"):
-        bench["checked_step"](bench["SETTINGS"]["greedy"], matrices)

@@ -5,7 +5,7 @@
 #include "tests/fuzz/targets.h"
 #include "tests/support/cases.h"
 #include "tests/support/testing.h"
-#include "tools/io/files.h"
+#include "tools/cli/io/files.h"
 
 namespace kbt::testing {
 namespace {

@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "sampler/dialects.h"
-#include "sampler/internal/reference.h"
+#include "sampler/internal/reference/reference.h"
 #include "sampler/saved.h"
 #include "sampler/two_token/logistic.h"
-#include "tools/io/classes.h"
-#include "tools/io/rows.h"
-#include "tools/io/vocabulary.h"
+#include "tools/cli/io/classes.h"
+#include "tools/cli/io/rows.h"
+#include "tools/cli/io/vocabulary.h"
 
 namespace kbt::fuzz {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "sampler/internal/clocks.h"
-#include "sampler/internal/reference.h"
+#include "sampler/internal/reference/reference.h"
+#include "sampler/internal/rules/clocks.h"
 
 namespace kbt::testing {
 

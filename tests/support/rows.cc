@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "tools/io/rows.h"
+#include "tools/cli/io/rows.h"
 
 namespace kbt::testing {
 namespace {

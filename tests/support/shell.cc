@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
-#include "tools/io/files.h"
+#include "tools/cli/io/files.h"
 
 namespace kbt::testing {
 

@@ -11,7 +11,7 @@ set(KBT_COMMAND OFF)
 add_subdirectory(${root} kbt EXCLUDE_FROM_ALL)
 find_package(absl REQUIRED)
 
-file(GLOB common ${root}/sampler/internal/reference*.cc ${root}/tools/io/*.cc)
+file(GLOB common ${root}/sampler/internal/reference/*.cc ${root}/tools/cli/io/*.cc)
 if(FUZZ)
   file(GLOB own ${root}/sampler/c/*.cc ${root}/tests/fuzz/*.cc)
   list(FILTER own EXCLUDE REGEX "_test.cc$")

@@ -1,13 +1,13 @@
 // kbt calibrate: the temperature, or the Platt scaling, that best fits what really happened.
 
 #include "absl/strings/str_format.h"
-#include "sampler/internal/status.h"
+#include "sampler/internal/base/status.h"
 #include "sampler/two_token/calibration.h"
 #include "sampler/two_token/yes_no.h"
 #include "tools/cli/command.h"
 #include "tools/cli/inputs.h"
+#include "tools/cli/io/classes.h"
 #include "tools/cli/terminal.h"
-#include "tools/io/classes.h"
 
 namespace kbt::cli {
 namespace {

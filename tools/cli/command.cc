@@ -1,8 +1,8 @@
 #include "tools/cli/command.h"
 
 #include "absl/strings/numbers.h"
-#include "sampler/internal/status.h"
-#include "tools/io/cells.h"
+#include "sampler/internal/base/status.h"
+#include "tools/cli/io/cells.h"
 
 namespace kbt::cli {
 

@@ -5,7 +5,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "sampler/internal/status.h"
+#include "sampler/internal/base/status.h"
 #include "tools/cli/command.h"
 #include "tools/cli/explain_text.h"
 #include "tools/cli/page.h"

@@ -8,12 +8,12 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "sampler/dialects/flags.h"
-#include "sampler/internal/status.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/internal/dialects/flags.h"
 #include "sampler/simd.h"
+#include "tools/cli/io/files.h"
+#include "tools/cli/io/vocabulary.h"
 #include "tools/cli/terminal.h"
-#include "tools/io/files.h"
-#include "tools/io/vocabulary.h"
 
 namespace kbt::cli {
 namespace {

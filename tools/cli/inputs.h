@@ -12,8 +12,8 @@
 #include "sampler/dialects.h"
 #include "sampler/sampler.h"
 #include "tools/cli/command.h"
-#include "tools/io/classes.h"
-#include "tools/io/rows.h"
+#include "tools/cli/io/classes.h"
+#include "tools/cli/io/rows.h"
 
 namespace kbt::cli {
 

@@ -9,7 +9,7 @@
 #include "CLI/CLI.hpp"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "sampler/internal/status.h"
+#include "sampler/internal/base/status.h"
 #include "sampler/simd.h"
 #include "sampler/version.h"
 #include "tools/cli/command.h"

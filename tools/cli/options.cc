@@ -1,6 +1,6 @@
 // kbt options: what a request, or some flags, come to in kbt's own terms.
 
-#include "sampler/internal/status.h"
+#include "sampler/internal/base/status.h"
 #include "tools/cli/command.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/terminal.h"

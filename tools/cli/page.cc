@@ -1,7 +1,7 @@
 #include "tools/cli/page.h"
 
 #include "absl/strings/str_replace.h"
-#include "tools/io/files.h"
+#include "tools/cli/io/files.h"
 
 namespace kbt::cli {
 

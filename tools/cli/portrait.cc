@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "sampler/internal/status.h"
+#include "sampler/internal/base/status.h"
 
 namespace kbt::cli {
 namespace {

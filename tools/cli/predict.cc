@@ -5,12 +5,12 @@
 #include <set>
 
 #include "absl/strings/str_format.h"
-#include "sampler/internal/status.h"
+#include "sampler/internal/base/status.h"
 #include "sampler/two_token/logistic.h"
 #include "tools/cli/command.h"
 #include "tools/cli/inputs.h"
+#include "tools/cli/io/classes.h"
 #include "tools/cli/terminal.h"
-#include "tools/io/classes.h"
 
 namespace kbt::cli {
 namespace {

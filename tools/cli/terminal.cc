@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "sampler/internal/status.h"
+#include "sampler/internal/base/status.h"
 
 namespace kbt::cli {
 namespace {

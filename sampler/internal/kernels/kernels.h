@@ -7,8 +7,8 @@
 #include <cstdint>
 #include <span>
 
-#include "sampler/internal/clocks.h"
-#include "sampler/internal/rank.h"
+#include "sampler/internal/rules/clocks.h"
+#include "sampler/internal/rules/rank.h"
 #include "sampler/logits.h"
 
 namespace kbt::internal {

@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "sampler/internal/row.h"
-#include "sampler/internal/status.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/internal/edit/row.h"
 
 namespace kbt::internal {
 namespace {
@@ -31,7 +31,10 @@ absl::StatusOr<size_t> Tile(std::span<const Message* const> answers) {
 }  // namespace
 
 Inquiry::Inquiry(const Sequence& sequence, size_t room)
-    : sequence_(&sequence), cuts_(sequence), clocks_(sequence.clocks()), room_(room) {
+    : sequence_(&sequence),
+      cuts_(sequence.options, sequence.stages),
+      clocks_(sequence.clocks()),
+      room_(room) {
   // Ties may overflow a head and waste its round, a risk that only top-p makes worth taking.
   const bool head_settles_it = cuts_.top_k > 0 && cuts_.top_k <= room &&
                                (cuts_.has_top_p() ? cuts_.top_p_follows_top_k : !cuts_.keep_ties);

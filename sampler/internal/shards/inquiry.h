@@ -9,9 +9,9 @@
 #include <span>
 
 #include "absl/status/status.h"
-#include "sampler/internal/clocks.h"
-#include "sampler/internal/prefix_cuts.h"
-#include "sampler/internal/sequence.h"
+#include "sampler/internal/edit/sequence.h"
+#include "sampler/internal/rules/clocks.h"
+#include "sampler/internal/rules/prefix_cuts.h"
 #include "sampler/internal/shards/message.h"
 #include "sampler/internal/shards/nth_search.h"
 

@@ -11,7 +11,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "sampler/internal/rank.h"
+#include "sampler/internal/rules/rank.h"
 
 namespace kbt::internal {
 

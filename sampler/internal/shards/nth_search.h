@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <span>
 
-#include "sampler/internal/rank.h"
+#include "sampler/internal/rules/rank.h"
 #include "sampler/internal/shards/message.h"
 
 namespace kbt::internal {

@@ -4,10 +4,10 @@
 #include <cmath>
 
 #include "sampler/errors.h"
-#include "sampler/internal/option_table.h"
-#include "sampler/internal/stages.h"
-#include "sampler/internal/status.h"
-#include "sampler/internal/workspace.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/internal/draw/stages.h"
+#include "sampler/internal/draw/workspace.h"
+#include "sampler/internal/rules/option_table.h"
 
 namespace kbt::internal {
 namespace {
@@ -135,7 +135,8 @@ absl::Status TryToAnswer(const Question& question, Sequence& sequence, Logits sl
   message.end = begin + size;
   if (size == 0) return absl::OkStatus();
 
-  Workspace& space = Workspace::OfThisThread();
+  const Workspace::Loan loan = Workspace::Borrow();
+  Workspace& space = *loan;
   KBT_RETURN_IF_ERROR(space.row.LoadSlice({slice.data(), size, slice.dtype()}, begin, mask,
                                           sequence.editor.allowed()));
   sequence.editor.Apply(sequence.options, sequence.history, space.repeats, space.row);

@@ -5,7 +5,7 @@
 
 #include <cstddef>
 
-#include "sampler/internal/sequence.h"
+#include "sampler/internal/edit/sequence.h"
 #include "sampler/internal/shards/message.h"
 #include "sampler/logits.h"
 

@@ -2,10 +2,10 @@
 
 #include <cstring>
 
-#include "sampler/cuda/kernels/job.h"
+#include "sampler/cuda/internal/kernels/job.h"
 #include "sampler/cuda/sample.h"
 #include "sampler/cuda/slots.h"
-#include "sampler/internal/sequence.h"
+#include "sampler/internal/edit/sequence.h"
 #include "sampler/python/shared.h"
 
 namespace kbt::python {
@@ -125,7 +125,7 @@ void BindCuda(nb::module_& module) {
   module.def(
       "cuda_rewinds",
       [](Shared& sampler) {
-        return sampler.With([](Sampler& s) { return internal::Sequence::Of(s).rewinds; });
+        return sampler.With([](Sampler& s) { return internal::StateOf(s).rewinds; });
       },
       "sampler"_a);
   module.def("cuda_record", RecordResult, "sampler"_a, "result"_a);

@@ -1,0 +1,60 @@
+// One row, opened for measuring at many temperatures.
+
+#ifndef KBT_SAMPLER_BOLTZMANN_INTERNAL_SYSTEM_H_
+#define KBT_SAMPLER_BOLTZMANN_INTERNAL_SYSTEM_H_
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "sampler/boltzmann/ensemble.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/internal/draw/plain_row.h"
+#include "sampler/internal/rules/rank.h"
+
+namespace kbt::internal {
+
+// Like its PlainRow, one at a time on a thread.
+class System {
+ public:
+  static absl::StatusOr<System> Open(Logits logits) {
+    KBT_ASSIGN_OR_RETURN(PlainRow row, PlainRow::Open(logits));
+    return System(std::move(row));
+  }
+
+  double ground_energy() const { return -row_.top().logit; }
+
+  // Of the levels, which count energy from the ground state. Even the least gap between floats
+  // freezes out at kColdest, so that stands for 0.
+  Moments MomentsAt(double temperature) const {
+    return row_.WeighAt(std::max(temperature, kColdest));
+  }
+
+  Thermodynamics At(double temperature) const {
+    const Moments moments = MomentsAt(temperature);
+    const double ground = ground_energy();
+    return {
+        .temperature = temperature,
+        .log_z = (ground == 0 ? 0 : -ground / temperature) + moments.log_z,
+        .free_energy = ground - temperature * moments.log_z,
+        .mean_energy = ground - temperature * moments.mean,
+        .entropy = moments.entropy(),
+        .perplexity = std::exp(moments.entropy()),
+        .heat_capacity = moments.variance,
+    };
+  }
+
+  // From the ground state to the first level above it, and to the last; 0 if there is none.
+  double LeastGap() const { return GapOf(row_.CountThrough(AfterAll(row_.top().logit)) + 1); }
+  double GreatestGap() const { return GapOf(kMaxVocabSize); }
+
+ private:
+  explicit System(PlainRow row) : row_(std::move(row)) {}
+  double GapOf(size_t rank) const { return -Level(row_.Nth(rank).logit, row_.top().logit, 1); }
+
+  PlainRow row_;
+};
+
+}  // namespace kbt::internal
+
+#endif  // KBT_SAMPLER_BOLTZMANN_INTERNAL_SYSTEM_H_

@@ -1,0 +1,94 @@
+// Where C meets C++: handles, errors, and the structs that several calls take.
+
+#ifndef KBT_SAMPLER_C_INTERNAL_BOUNDARY_H_
+#define KBT_SAMPLER_C_INTERNAL_BOUNDARY_H_
+
+#include <algorithm>
+#include <exception>
+#include <initializer_list>
+#include <new>
+#include <string_view>
+
+#include "sampler/c/kbt.h"
+#include "sampler/dialects.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/sampler.h"
+
+struct kbt_vocab : kbt::Vocabulary {};
+struct kbt_sampler : kbt::Sampler {};
+
+namespace kbt::internal {
+
+inline thread_local char last_error[512];  // Not a string, since out of memory must be reportable.
+
+inline kbt_status Fail(kbt_status code, std::string_view message) {
+  last_error[message.copy(last_error, sizeof(last_error) - 1)] = '\0';
+  return code;
+}
+
+inline kbt_status CodeOf(const absl::Status& status) {
+  return status.ok()                     ? KBT_OK
+         : status.code() == kBadArgument ? KBT_BAD_ARGUMENT
+         : status.code() == kBadLogit    ? KBT_BAD_LOGIT
+         : status.code() == kNoCandidate ? KBT_NO_CANDIDATE
+                                         : KBT_INTERNAL;
+}
+
+struct Needed {
+  const char* name;
+  const void* pointer;
+  size_t count = 1;
+};
+
+// Every entry point goes through here.
+template <class Body>
+kbt_status Guard(std::initializer_list<Needed> pointers, Body body) noexcept {
+  try {
+    for (const auto& [name, pointer, count] : pointers) {
+      if (pointer == nullptr && count > 0)
+        return Fail(KBT_BAD_ARGUMENT, absl::StrCat(name, " is null"));
+    }
+    const absl::Status status = body();
+    return status.ok() ? KBT_OK : Fail(CodeOf(status), status.message());
+  } catch (const std::bad_alloc&) {
+    return Fail(KBT_OUT_OF_MEMORY, "out of memory");
+  } catch (const std::exception& error) {
+    return Fail(KBT_INTERNAL, error.what());
+  } catch (...) {
+    return Fail(KBT_INTERNAL, "a callback threw");
+  }
+}
+
+inline absl::StatusOr<DType> TypeOf(int32_t dtype) {
+  if (dtype < KBT_F32 || dtype > KBT_BF16) return Refuse("dtype ", dtype, " is unknown");
+  return static_cast<DType>(dtype);
+}
+
+inline absl::StatusOr<Mask> MaskOf(const uint32_t* words, size_t count) {
+  if (words == nullptr && count > 0) return Refuse("mask is null, but mask_words is not 0");
+  return words ? Mask({words, count}) : Mask();
+}
+
+inline absl::StatusOr<LogprobRequest> RequestOf(const kbt_logprobs& asked) {
+  if (asked.scale < KBT_SCALE_RAW || asked.scale > KBT_SCALE_FINAL)
+    return Refuse("scale ", asked.scale, " is unknown");
+  if ((asked.top > 0 && !(asked.top_ids && asked.top_logprobs)) ||
+      (asked.named_count > 0 && !(asked.named_ids && asked.named_logprobs))) {
+    return Refuse("an array of the logprobs is null");
+  }
+  return LogprobRequest{
+      static_cast<Scale>(asked.scale), asked.top, {asked.named_ids, asked.named_count}};
+}
+
+inline void CopyOut(const Logprobs& found, kbt_logprobs& out) {
+  std::ranges::transform(found.top, out.top_ids, &TokenLogprob::id);
+  std::ranges::transform(found.top, out.top_logprobs, &TokenLogprob::logprob);
+  std::ranges::transform(found.named, out.named_logprobs, &TokenLogprob::logprob);
+  out.logprob = found.logprob;
+  out.rank = found.rank;
+  out.top_count = found.top.size();
+}
+
+}  // namespace kbt::internal
+
+#endif  // KBT_SAMPLER_C_INTERNAL_BOUNDARY_H_

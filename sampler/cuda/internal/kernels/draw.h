@@ -1,0 +1,142 @@
+// The second kernel: a team cuts one row and draws from it, and reads few of its blocks again.
+
+#ifndef KBT_SAMPLER_CUDA_INTERNAL_KERNELS_DRAW_H_
+#define KBT_SAMPLER_CUDA_INTERNAL_KERNELS_DRAW_H_
+
+#include <cmath>
+
+#include "sampler/cuda/internal/kernels/race.h"
+#include "sampler/cuda/internal/kernels/ranking.h"
+
+namespace kbt::internal::gpu {
+
+template <class Team>
+struct SharedMemory {
+  Row<Team> row;
+  Ranking<Team> ranking;
+};
+
+// Each cut keeps a prefix of the ranking. Top-k and min-p are made at once; top-p waits.
+template <class Team>
+class Window {
+ public:
+  KBT_DEVICE Window(SharedMemory<Team>& shared, const Request& request)
+      : row_(shared.row), ranking_(shared.ranking), request_(request), cuts_(request.cuts) {
+    Entry top_k = cuts_.temperature == 0 ? row_.top() : LastRank();
+    if (cuts_.top_k > 0) top_k = ranking_.Nth(row_, cuts_.top_k);
+    if (cuts_.keep_ties) top_k = AfterAll(top_k.logit);
+    spared_ = ranking_.Nth(row_, cuts_.has_min_p() || cuts_.has_top_p() ? cuts_.min_keep : 1);
+    const Entry min_p = Later(cuts_.MinPFloor(row_.top()), spared_);
+    last_ = Earlier(top_k, min_p);
+    top_p_sees_ = Earlier(cuts_.top_p_follows_top_k ? top_k : LastRank(),
+                          cuts_.top_p_follows_min_p ? min_p : LastRank());
+    if (cuts_.top_p_follows_min_p) row_.List(top_p_sees_);
+  }
+
+  // If top-p keeps the winner, it would have won after that cut too. If not, top-p keeps no later
+  // rank either, so the draw is made again among the earlier ones, with the same clocks.
+  KBT_DEVICE Entry Winner(uint64_t digest) {
+    for (;;) {
+      const Entry winner = Race<Team>::Winner(row_, last_, request_, digest);
+      if (TopPKeeps(winner)) return winner;
+      last_ = JustBefore(winner);
+    }
+  }
+
+  // The last token that all the cuts keep.
+  KBT_DEVICE Entry Last() {
+    if (!cuts_.has_top_p()) return last_;
+    const Entry end = ranking_.NucleusEnd(row_, top_p_sees_, cuts_.top_p_temperature, cuts_.top_p);
+    return Earlier(last_, Later(end, spared_));
+  }
+
+ private:
+  KBT_DEVICE bool TopPKeeps(Entry token) const {
+    if (!cuts_.has_top_p() || !RanksBefore(spared_, token)) return true;
+    if (request_.top_p_scale > 0) {
+      if (const auto keeps = RoughlyInNucleus(row_, token, cuts_.top_p, request_.top_p_scale))
+        return *keeps;
+    }
+    const Masses mass = ExactMasses(row_, JustBefore(token), top_p_sees_, cuts_.top_p_temperature);
+    return mass.through_middle < JustUnder(cuts_.top_p) * mass.through_last;
+  }
+
+  Row<Team>& row_;
+  Ranking<Team>& ranking_;
+  const Request& request_;
+  const PrefixCuts& cuts_;
+  Entry spared_ = {};  // By min_keep, from min-p and top-p.
+  Entry top_p_sees_ = {};
+  Entry last_ = {};
+};
+
+struct Drawn {
+  Outcome outcome;
+  Token token = -1;
+  double logprob = NAN;
+};
+
+template <class Team>
+KBT_DEVICE Drawn DrawRow(const Job& job, int index, const Task& task, uint64_t digest,
+                         SharedMemory<Team>& shared) {
+  const Request& request = *task.request;
+  if (request.reads_history && digest != request.digest) return {Outcome::kStalePlan};
+  Row<Team>& row = shared.row;
+  row.Open(job, index, task);
+  if (row.top().logit == INFINITY) return {Outcome::kBadLogit};
+  if (row.top().logit == kDead) return {Outcome::kNoCandidate};
+  Window<Team> window(shared, request);
+  const Entry token = window.Winner(digest);
+
+  if (request.logprob == Logprob::kNone) return {Outcome::kDrawn, token.id};
+  const bool is_raw = request.logprob == Logprob::kRaw;
+  const double temperature = is_raw ? 1 : request.cuts.temperature;
+  if (temperature == 0) return {Outcome::kDrawn, token.id, 0};
+  const float logit = is_raw ? row.reader().RawAt(token.id) : token.logit;
+  LogSum sum = {row.top().logit, 0};
+  if (request.logprob_scale > 0) {
+    sum = ScannedLogSum(row, request.logprob_scale);
+    if (sum.top == INFINITY) return {Outcome::kBadLogit};
+  } else {
+    const Entry last = request.logprob == Logprob::kFinal ? window.Last() : LastRank();
+    sum.log_z = log(ExactMass(row, last, temperature));
+  }
+  return {Outcome::kDrawn, token.id, Level(logit, sum.top, temperature) - sum.log_z};
+}
+
+// Where a row's history stands before its draw.
+struct Position {
+  KBT_DEVICE static Position Of(const Job& job, int row, const Task& task) {
+    if (job.previous) return {job.previous[row].digest, job.previous[row].length};
+    if (!task.request) return {};
+    if (job.plan) return {task.request->digest, task.request->length};
+    return {job.digests[job.slots[row]]};
+  }
+
+  uint64_t digest = 0;
+  int32_t length = 0;
+};
+
+template <class Team>
+KBT_DEVICE void Draw(const Job& job, int row, SharedMemory<Team>& shared) {
+  const Task task = Task::Of(job, row);
+  const auto [digest, length] = Position::Of(job, row, task);
+  const auto [outcome, token, logprob] =
+      task.request ? DrawRow(job, row, task, digest, shared) : Drawn{task.outcome};
+  Team::Sync();  // The results may be the previous ones, which every thread reads.
+  if (Team::thread() != 0) return;
+  const bool is_drawn = outcome == Outcome::kDrawn;
+  if (job.plan) {
+    job.results[row] = is_drawn
+                           ? Result{token, outcome, Word(digest, token), logprob, length + 1, token}
+                           : Result{token, outcome, digest, logprob, length};
+    return;
+  }
+  job.tokens[row] = is_drawn ? token : 0;
+  job.outcomes[row] = outcome;
+  if (job.logprobs) job.logprobs[row] = static_cast<float>(logprob);
+}
+
+}  // namespace kbt::internal::gpu
+
+#endif  // KBT_SAMPLER_CUDA_INTERNAL_KERNELS_DRAW_H_

@@ -1,0 +1,28 @@
+// The fields of Options by name.
+
+#ifndef KBT_SAMPLER_INTERNAL_DIALECTS_FIELDS_H_
+#define KBT_SAMPLER_INTERNAL_DIALECTS_FIELDS_H_
+
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "sampler/internal/base/json.h"
+#include "sampler/internal/rules/option_table.h"
+#include "sampler/options.h"
+
+namespace kbt::internal {
+
+// The version of the JSON that ToJson writes.
+inline constexpr int kOptionsFormat = 1;
+
+const Field* FindField(std::string_view name);  // Null if there is none.
+absl::Status UnknownOption(std::string_view name);
+
+Json ValueOf(const Options& options, const Field& field);
+
+// Null sets the default. On an error, the field stays as it was.
+absl::Status SetField(Options& options, const Field& field, const Json& value);
+
+}  // namespace kbt::internal
+
+#endif  // KBT_SAMPLER_INTERNAL_DIALECTS_FIELDS_H_

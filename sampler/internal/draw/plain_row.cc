@@ -1,0 +1,29 @@
+#include "sampler/internal/draw/plain_row.h"
+
+#include "sampler/internal/draw/workspace.h"
+
+namespace kbt::internal {
+
+absl::StatusOr<PlainRow> PlainRow::Open(Logits logits) {
+  PlainRow row(Workspace::Borrow().release());
+  KBT_RETURN_IF_ERROR(row.space_->OpenPlain(logits));
+  return row;
+}
+
+void PlainRow::Return::operator()(Workspace* workspace) const { Workspace::Return()(workspace); }
+
+size_t PlainRow::vocab_size() const { return space_->plain_row.vocab_size(); }
+Entry PlainRow::top() const { return space_->window.top(); }
+float PlainRow::At(Token id) const { return space_->plain_row.At(id); }
+Entry PlainRow::Nth(size_t rank) const { return space_->window.Nth(rank); }
+size_t PlainRow::CountThrough(Entry last) const { return space_->window.CountThrough(last); }
+double PlainRow::LogZAt(double temperature) const { return space_->window.LogZAt(temperature); }
+Moments PlainRow::WeighAt(double temperature) const { return space_->window.WeighAt(temperature); }
+
+PlainRow::Weights PlainRow::Exponentiate(double temperature) const {
+  const RowView& row = space_->plain_row.view();
+  double* weights = space_->weights.Fit(row.size);
+  return {weights, ActiveKernels().exponentiate(row, top().logit, temperature, weights)};
+}
+
+}  // namespace kbt::internal

@@ -1,0 +1,51 @@
+// A row with no mask, edit or cut, open for sums and ranks at any temperature.
+
+#ifndef KBT_SAMPLER_INTERNAL_DRAW_PLAIN_ROW_H_
+#define KBT_SAMPLER_INTERNAL_DRAW_PLAIN_ROW_H_
+
+#include <cstddef>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "sampler/internal/rules/rank.h"
+#include "sampler/logits.h"
+
+namespace kbt::internal {
+
+class Workspace;
+
+// It borrows the thread's workspace, so a thread can have one at a time, and cannot draw meanwhile.
+// Temperatures must be above 0.
+class PlainRow {
+ public:
+  // Fails as a draw would. The logits must outlive the result.
+  static absl::StatusOr<PlainRow> Open(Logits logits);
+
+  size_t vocab_size() const;
+  Entry top() const;
+  float At(Token id) const;
+  Entry Nth(size_t rank) const;  // From 1; the last token if there are fewer.
+  size_t CountThrough(Entry last) const;
+
+  // Of the levels.
+  double LogZAt(double temperature) const;
+  Moments WeighAt(double temperature) const;
+
+  struct Weights {
+    const double* by_id;  // Until the next call.
+    double sum;
+  };
+  Weights Exponentiate(double temperature) const;
+
+ private:
+  struct Return {
+    void operator()(Workspace* workspace) const;
+  };
+  explicit PlainRow(Workspace* borrowed) : space_(borrowed) {}
+
+  std::unique_ptr<Workspace, Return> space_;
+};
+
+}  // namespace kbt::internal
+
+#endif  // KBT_SAMPLER_INTERNAL_DRAW_PLAIN_ROW_H_

@@ -1,0 +1,55 @@
+#ifndef KBT_SAMPLER_INTERNAL_DRAW_WORKSPACE_H_
+#define KBT_SAMPLER_INTERNAL_DRAW_WORKSPACE_H_
+
+#include <cstddef>
+#include <memory>
+
+#include "absl/status/status.h"
+#include "sampler/internal/base/assert.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/internal/draw/window.h"
+#include "sampler/internal/edit/repeats.h"
+#include "sampler/internal/edit/row.h"
+#include "sampler/internal/kernels/buffer.h"
+
+namespace kbt::internal {
+
+// All the scratch memory of a step. It belongs to the thread, not to the sequence, so a server's
+// thousands of samplers stay small and the scratch stays in cache. No result points into it.
+class Workspace {
+ public:
+  struct Return {
+    void operator()(Workspace* workspace) const { workspace->is_lent_ = false; }
+  };
+  using Loan = std::unique_ptr<Workspace, Return>;
+
+  // This thread's, until the loan ends. It must be free, so call no code of the host's meanwhile.
+  static Loan Borrow() {
+    thread_local Workspace workspace;
+    KBT_ASSERT(!workspace.is_lent_);
+    workspace.is_lent_ = true;
+    return Loan(&workspace);
+  }
+
+  // Loads a row into plain_row, and opens the window on it.
+  absl::Status OpenPlain(Logits logits, size_t vocab_size = 0) {
+    KBT_RETURN_IF_ERROR(plain_row.Load(logits, vocab_size));
+    KBT_RETURN_IF_ERROR(plain_row.Finish());
+    window.Open(plain_row);
+    return absl::OkStatus();
+  }
+
+  Row row;        // With its mask and edits.
+  Row plain_row;  // With neither: the model's own row, or what adaptive-p makes of it.
+  Window window;  // Of one of those two.
+  RepeatFinder repeats;
+  Buffer<float> list_logits;
+  Buffer<double> weights;
+
+ private:
+  bool is_lent_ = false;
+};
+
+}  // namespace kbt::internal
+
+#endif  // KBT_SAMPLER_INTERNAL_DRAW_WORKSPACE_H_

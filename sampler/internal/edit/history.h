@@ -1,0 +1,82 @@
+// The tokens of a sequence so far, and running counts over a window of them.
+
+#ifndef KBT_SAMPLER_INTERNAL_EDIT_HISTORY_H_
+#define KBT_SAMPLER_INTERNAL_EDIT_HISTORY_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "sampler/logits.h"
+#include "sampler/options.h"
+
+namespace kbt::internal {
+
+// The part of a history that an edit sees: always an ending of it.
+struct Scope {
+  int64_t window = kWholeHistory;
+  bool with_prompt = true;
+  bool operator==(const Scope&) const = default;
+};
+
+class History {
+ public:
+  History() = default;
+  explicit History(std::span<const Token> prompt);
+
+  void Push(Token token);
+  void Truncate(size_t size);  // Not into the prompt.
+
+  std::span<const Token> tokens() const { return tokens_; }
+  std::span<const Token> prompt() const { return tokens().first(prompt_size_); }
+  std::span<const Token> output() const { return tokens().subspan(prompt_size_); }
+  std::span<const Token> Within(Scope scope) const {
+    return tokens().subspan(Start(scope, tokens_.size()));
+  }
+
+  // Where the scope starts, when the history has this size.
+  size_t Start(Scope scope, size_t size) const;
+
+  uint64_t digest() const { return digest_; }
+  Token ceiling() const { return ceiling_; }  // No token is higher, though none may be as high.
+
+ private:
+  std::vector<Token> tokens_;
+  size_t prompt_size_ = 0;
+  uint64_t digest_ = 0;
+  Token ceiling_ = -1;
+};
+
+// How often each token occurs in a scope.
+class Tally {
+ public:
+  struct Count {
+    Token id;
+    int32_t times;
+  };
+
+  Tally(Scope scope, const History& history);
+
+  // Slides to where the scope lies in the first `size` tokens, at the cost of the distance moved.
+  // The history must still hold the tokens that were counted.
+  void MoveTo(const History& history, size_t size);
+
+  Scope scope() const { return scope_; }
+  std::span<const Count> counts() const { return counts_; }
+
+ private:
+  void Add(Token id);
+  void Remove(Token id);
+
+  Scope scope_;
+  size_t begin_;
+  size_t end_;
+  std::vector<Count> counts_;  // Dense, since every step walks them all.
+  absl::flat_hash_map<Token, uint32_t> place_of_;
+};
+
+}  // namespace kbt::internal
+
+#endif  // KBT_SAMPLER_INTERNAL_EDIT_HISTORY_H_

@@ -1,0 +1,36 @@
+#include "sampler/internal/edit/sequence.h"
+
+#include "sampler/internal/base/status.h"
+#include "sampler/internal/rules/option_table.h"
+
+namespace kbt::internal {
+
+absl::Status Sequence::CheckIdsFit(size_t vocab_size) const {
+  if (highest_option_id >= static_cast<Token>(vocab_size)) return CheckIds(options, vocab_size);
+  if (history.ceiling() < static_cast<Token>(vocab_size)) return absl::OkStatus();
+  KBT_RETURN_IF_ERROR(CheckEachId(history.prompt(), vocab_size, "the prompt"));
+  return CheckEachId(history.output(), vocab_size, "the output");
+}
+
+absl::Status Sequence::CheckPrefixCuts(std::string_view where) const {
+  const auto refuse = [&](std::string_view name) {
+    return Refuse(name, " is not offered ", where,
+                  "; only temperature, top_k, top_p and min_p are");
+  };
+  if (options.dynatemp_range > 0) return refuse("dynatemp_range");
+  if (options.target_entropy) return refuse("target_entropy");
+  for (const Stage stage : stages) {
+    if (stage != Stage::kTemperature && stage != Stage::kTopK && stage != Stage::kTopP &&
+        stage != Stage::kMinP) {
+      return refuse(Stages()[static_cast<size_t>(stage)].name);
+    }
+  }
+  return absl::OkStatus();
+}
+
+uint64_t Sequence::Fingerprint() {
+  if (!options_digest) options_digest = Digest(options);
+  return Word(Word(clocks().key(), history.prompt().size()), *options_digest);
+}
+
+}  // namespace kbt::internal

@@ -1,0 +1,59 @@
+// What a Sampler holds: everything but the row that a draw depends on.
+
+#ifndef KBT_SAMPLER_INTERNAL_EDIT_SEQUENCE_H_
+#define KBT_SAMPLER_INTERNAL_EDIT_SEQUENCE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "sampler/internal/edit/edits.h"
+#include "sampler/internal/edit/history.h"
+#include "sampler/internal/rules/clocks.h"
+#include "sampler/internal/rules/formulas.h"
+#include "sampler/options.h"
+
+namespace kbt::internal {
+
+struct Draw {
+  Token token;
+  Feedback feedback;  // What the sequence learns if it takes the token.
+};
+
+struct Sequence {
+  Clocks clocks() const { return {seed, options.sequence, history.digest()}; }
+
+  // Without a vocab_size, only a row tells how large the vocabulary is.
+  absl::Status CheckIdsFit(size_t vocab_size) const;
+
+  // Names a stage other than temperature, top-k, top-p and min-p, as not offered `where`.
+  absl::Status CheckPrefixCuts(std::string_view where) const;
+
+  // Equal for sequences whose seed, history and options are.
+  uint64_t Fingerprint();
+
+  Options options;
+  std::vector<Stage> stages;  // Those that are on, in order.
+  Token highest_option_id = -1;
+  std::optional<uint64_t> options_digest;  // Made when first needed.
+  uint64_t seed = 0;
+  History history;
+  uint64_t rewinds = 0;  // Restarts too. While it stays the same, the history only grows.
+  Editor editor;
+  Feedback feedback;
+  std::optional<Draw> peeked;
+
+  // The feedback as it was when the history had this size, for each token that changed it.
+  struct Undo {
+    size_t size;
+    Feedback feedback;
+  };
+  std::vector<Undo> undo;
+};
+
+}  // namespace kbt::internal
+
+#endif  // KBT_SAMPLER_INTERNAL_EDIT_SEQUENCE_H_

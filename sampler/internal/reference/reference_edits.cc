@@ -1,0 +1,135 @@
+// The reference's first half: bans and edits, recounted from the whole history at every step.
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <span>
+
+#include "sampler/internal/reference/reference.h"
+
+namespace kbt::internal {
+namespace {
+
+bool EndsWith(std::span<const Token> text, std::span<const Token> ending) {
+  return text.size() >= ending.size() && std::ranges::equal(text.last(ending.size()), ending);
+}
+
+bool WouldComplete(std::span<const Token> text, std::span<const Token> sequence) {
+  return EndsWith(text, sequence.first(sequence.size() - 1));
+}
+
+void Add(float& logit, float amount) {
+  if (logit != kDead) logit += amount;
+}
+
+void Bias(float& logit, double bias) {
+  if (bias == -INFINITY) logit = kDead;
+  Add(logit, static_cast<float>(bias));
+}
+
+std::map<Token, int> Counts(const std::vector<Token>& text) {
+  std::map<Token, int> counts;
+  for (const Token id : text) ++counts[id];
+  return counts;
+}
+
+// The tokens after the breaker that starts latest; of those that start together, the longest.
+size_t TokensSinceBreaker(std::span<const Token> text, const Options& options) {
+  for (size_t start = text.size(); start-- > 0;) {
+    size_t longest = 0;
+    for (const std::vector<Token>& breaker : options.dry_sequence_breakers) {
+      const size_t end = start + breaker.size();
+      if (end <= text.size() && EndsWith(text.first(end), breaker)) {
+        longest = std::max(longest, breaker.size());
+      }
+    }
+    if (longest > 0) return text.size() - start - longest;
+  }
+  return text.size();
+}
+
+}  // namespace
+
+std::vector<Token> Reference::Recent(int64_t window, bool with_prompt) const {
+  auto count = static_cast<int64_t>(history_.size() - (with_prompt ? 0 : prompt_size_));
+  if (window != kWholeHistory) count = std::min(count, window);
+  return {history_.end() - count, history_.end()};
+}
+
+void Reference::Ban(std::vector<float>& row, Mask mask) const {
+  const Options& o = options_;
+  for (size_t id = 0; mask && id < row.size(); ++id) {
+    if (id / 32 >= mask->size() || ((*mask)[id / 32] >> id % 32 & 1) == 0) row[id] = kDead;
+  }
+  if (o.allowed_token_ids) {
+    std::vector<float> allowed(row.size(), kDead);
+    for (const Token id : *o.allowed_token_ids) allowed[id] = row[id];
+    row = allowed;
+  }
+  for (const std::vector<Token>& ids : o.banned_sequences) {
+    if (WouldComplete(Recent(kWholeHistory, o.banned_sequences_see_prompt), ids)) {
+      row[ids.back()] = kDead;
+    }
+  }
+  const auto n = static_cast<size_t>(o.no_repeat_ngram_size);
+  for (size_t start = 0; n > 0 && start + n <= history_.size(); ++start) {
+    const auto ngram = std::span(history_).subspan(start, n);
+    if (WouldComplete(history_, ngram)) row[ngram.back()] = kDead;
+  }
+  const auto written = static_cast<int64_t>(history_.size() - prompt_size_);
+  if (written == 0) {
+    for (const Token id : o.banned_first_token_ids) row[id] = kDead;
+  }
+  if (written < o.min_new_tokens || std::ssize(history_) < o.min_length) {
+    for (const Token id : o.eos_token_ids) row[id] = kDead;
+  }
+}
+
+void Reference::Penalise(std::vector<float>& row) const {
+  const Options& o = options_;
+  const auto repetition = static_cast<float>(o.repetition_penalty);
+  for (const auto [id, count] : Counts(Recent(o.repetition_window, o.repetition_sees_prompt))) {
+    row[id] = row[id] > 0 ? row[id] / repetition : row[id] * repetition;
+  }
+  for (const auto [id, count] : Counts(Recent(o.frequency_window, o.frequency_sees_prompt))) {
+    Add(row[id], -static_cast<float>(o.frequency_penalty) * static_cast<float>(count));
+  }
+  for (const auto [id, count] : Counts(Recent(o.presence_window, o.presence_sees_prompt))) {
+    Add(row[id], -static_cast<float>(o.presence_penalty));
+  }
+}
+
+void Reference::PenaliseRepeats(std::vector<float>& row) const {
+  const std::vector<Token> text = Recent(options_.dry_window, options_.dry_sees_prompt);
+  const size_t limit = TokensSinceBreaker(text, options_);
+  std::map<Token, size_t> longest;
+  for (size_t next = 1; next < text.size(); ++next) {
+    size_t length = 0;
+    while (length < std::min(next, limit) &&
+           text[next - 1 - length] == text[text.size() - 1 - length]) {
+      ++length;
+    }
+    longest[text[next]] = std::max(longest[text[next]], length);
+  }
+  for (const auto [id, length] : longest) {
+    const bool is_breaker = std::ranges::count(options_.dry_sequence_breakers, std::vector{id}) > 0;
+    if (length >= static_cast<size_t>(options_.dry_allowed_length) && !is_breaker) {
+      Add(row[id], -DryPenalty(options_, length));
+    }
+  }
+}
+
+std::vector<float> Reference::Edit(Logits logits, Mask mask) const {
+  std::vector<float> row(options_.vocab_size > 0 ? options_.vocab_size : logits.size());
+  for (size_t id = 0; id < row.size(); ++id) row[id] = logits[id];
+  Ban(row, mask);
+  for (const auto& [id, bias] : options_.logit_bias) Bias(row[id], bias);
+  for (const auto& [ids, bias] : options_.sequence_bias) {
+    if (WouldComplete(history_, ids)) Bias(row[ids.back()], bias);
+  }
+  Penalise(row);
+  if (options_.dry_multiplier > 0) PenaliseRepeats(row);
+  return row;
+}
+
+}  // namespace kbt::internal

@@ -1,0 +1,93 @@
+// All the randomness of kbt: stream version 1. Users' seeds depend on every constant here.
+
+#ifndef KBT_SAMPLER_INTERNAL_RULES_CLOCKS_H_
+#define KBT_SAMPLER_INTERNAL_RULES_CLOCKS_H_
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+
+#include "sampler/internal/base/portable.h"
+#include "sampler/logits.h"
+
+namespace kbt::internal {
+
+// Tokens share one random word, and one maximum, in blocks of this many ids.
+inline constexpr size_t kBlock = 256;
+
+// SplitMix64, by Steele, Lea and Flood.
+inline constexpr uint64_t kGamma = 0x9E3779B97F4A7C15;
+inline constexpr uint64_t kMixFirst = 0xBF58476D1CE4E5B9;
+inline constexpr uint64_t kMixSecond = 0x94D049BB133111EB;
+
+constexpr uint64_t Word(uint64_t key, uint64_t index) {
+  uint64_t z = key + kGamma * (index + 1);
+  z = (z ^ z >> 30) * kMixFirst;
+  z = (z ^ z >> 27) * kMixSecond;
+  return z ^ z >> 31;
+}
+
+// The key for which Word(key, index) is `word`. Each step of Word can be undone, so a history
+// needs only its latest digest to rewind.
+constexpr uint64_t KeyOfWord(uint64_t word, uint64_t index) {
+  constexpr uint64_t kUnmixFirst = 0x96DE1B173F119089;
+  constexpr uint64_t kUnmixSecond = 0x319642B2D24D8EC3;
+  static_assert(kMixFirst * kUnmixFirst == 1 && kMixSecond * kUnmixSecond == 1);
+  uint64_t z = (word ^ word >> 31 ^ word >> 62) * kUnmixSecond;
+  z = (z ^ z >> 27 ^ z >> 54) * kUnmixFirst;
+  return (z ^ z >> 30 ^ z >> 60) - kGamma * (index + 1);
+}
+
+// Uniform, and never 0 or 1.
+constexpr double Unit(uint64_t word) {
+  return (static_cast<double>(static_cast<int64_t>(word >> 12)) + 0.5) * 0x1p-52;
+}
+
+KBT_PORTABLE inline double Exp1(uint64_t word) { return -std::log1p(-Unit(word)); }
+
+// An independent Exp(1) variate for every token of one step.
+//
+// The least of 256 such variates is Exp(1) / 256, sits at a uniform place, and leaves the others
+// Exp(1) above it. Built in that order, one word bounds the clocks of a whole block.
+class Clocks {
+ public:
+  constexpr Clocks(uint64_t seed, uint64_t sequence, uint64_t digest)
+      : key_(Word(Word(seed, sequence), digest)),
+        block_key_(Word(key_, 0)),
+        token_key_(Word(key_, 1)) {}
+
+  // The same clocks, for ids that count from `base`, a multiple of kBlock.
+  Clocks From(size_t base) const {
+    Clocks shifted = *this;
+    shifted.block_key_ += kGamma * (base / kBlock);
+    shifted.token_key_ += kGamma * base;
+    return shifted;
+  }
+
+  constexpr uint64_t key() const { return key_; }
+  uint64_t block_key() const { return block_key_; }
+  uint64_t token_key() const { return token_key_; }
+  constexpr uint64_t BlockWord(size_t block) const { return Word(block_key_, block); }
+  constexpr uint64_t TokenWord(size_t id) const { return Word(token_key_, id); }
+
+  KBT_PORTABLE double Clock(size_t id) const {
+    const uint64_t word = BlockWord(id / kBlock);
+    return Exp1(word) / kBlock + (id % kBlock == word % kBlock ? 0 : Exp1(TokenWord(id)));
+  }
+
+  // The highest score wins the race.
+  KBT_PORTABLE double Score(Token id, double level) const {
+    return level - std::log(Clock(static_cast<size_t>(id)));
+  }
+
+  double Coin() const { return Unit(Word(key_, 2)); }
+
+ private:
+  uint64_t key_;
+  uint64_t block_key_;
+  uint64_t token_key_;
+};
+
+}  // namespace kbt::internal
+
+#endif  // KBT_SAMPLER_INTERNAL_RULES_CLOCKS_H_

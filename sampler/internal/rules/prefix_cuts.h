@@ -1,0 +1,48 @@
+// Top-k, top-p and min-p each keep a prefix of the ranking. So in any order they keep a token by
+// three tests on what ranks before it, and those are sums, which shards or a GPU's threads can add
+// up.
+
+#ifndef KBT_SAMPLER_INTERNAL_RULES_PREFIX_CUTS_H_
+#define KBT_SAMPLER_INTERNAL_RULES_PREFIX_CUTS_H_
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "sampler/internal/rules/rank.h"
+
+namespace kbt {
+struct Options;  // Its header needs Abseil, which nvcc is spared.
+enum class Stage : uint8_t;
+}  // namespace kbt
+
+namespace kbt::internal {
+
+struct PrefixCuts {
+  // `stages` are those that are on, in order. Requires that CheckPrefixCuts passes.
+  PrefixCuts(const Options& options, std::span<const Stage> stages);
+
+  // Where min-p cuts, min_keep apart, in a row with this top.
+  constexpr Entry MinPFloor(Entry top) const { return FloorAtGap(top.logit, min_p_gap); }
+
+  double temperature = 1;  // Of the race; 0 for greedy.
+  size_t min_keep = 1;
+
+  size_t top_k = 0;  // 0 if off.
+  bool keep_ties = false;
+
+  double min_p_gap = -INFINITY;  // From the top logit.
+
+  double top_p = 1;
+  double top_p_temperature = 0;  // 0 if off.
+  bool top_p_follows_top_k = false;
+  bool top_p_follows_min_p = false;
+
+  constexpr bool has_min_p() const { return min_p_gap > -INFINITY; }
+  constexpr bool has_top_p() const { return top_p_temperature > 0; }
+};
+
+}  // namespace kbt::internal
+
+#endif  // KBT_SAMPLER_INTERNAL_RULES_PREFIX_CUTS_H_

@@ -1,0 +1,91 @@
+// How tokens are ranked and weighed. The reference and the fast path share these definitions.
+
+#ifndef KBT_SAMPLER_INTERNAL_RULES_RANK_H_
+#define KBT_SAMPLER_INTERNAL_RULES_RANK_H_
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "sampler/internal/base/portable.h"
+#include "sampler/logits.h"
+
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "kbt relies on NaN, infinity and exact rounding: build it without -ffast-math"
+#endif
+
+namespace kbt::internal {
+
+inline constexpr float kDead = -std::numeric_limits<float>::infinity();
+
+// Between these temperatures no level, nor its square, overflows.
+inline constexpr double kColdest = 1e-100;
+inline constexpr double kHottest = 1e100;
+
+// A value this near to its threshold, relatively, counts as equal to it. Exact ties, such as
+// 11 of 20 equal tokens against 0.55, then do not hang on rounding. It is 1e-10 with 0.04 % to
+// spare, or round numbers could land on its own edge: a gap of 1 does at a temperature of 1e10.
+inline constexpr double kTolerance = 0x1.b8p-34;
+constexpr double JustUnder(double threshold) { return threshold * (1 - kTolerance); }
+constexpr double JustOver(double threshold) { return threshold * (1 + kTolerance); }
+
+// A token with its logit, or a place in the ranking between tokens.
+struct Entry {
+  float logit;
+  Token id;
+};
+
+constexpr bool RanksBefore(Entry a, Entry b) {
+  return a.logit > b.logit || (a.logit == b.logit && a.id < b.id);
+}
+constexpr Entry Earlier(Entry a, Entry b) { return RanksBefore(b, a) ? b : a; }
+constexpr Entry Later(Entry a, Entry b) { return RanksBefore(a, b) ? b : a; }
+
+// The places just before, and just after, all the tokens that have this logit.
+constexpr Entry BeforeAll(float logit) { return {logit, -1}; }
+constexpr Entry AfterAll(float logit) { return {logit, std::numeric_limits<Token>::max()}; }
+inline constexpr Entry kLastRank = AfterAll(std::numeric_limits<float>::lowest());
+
+constexpr Entry JustBefore(Entry token) { return {token.logit, token.id - 1}; }
+
+// The place after the last logit that is within this gap, which is not positive, of the top.
+constexpr Entry FloorAtGap(float top, double gap) {
+  const double floor = std::clamp<double>(top + gap, std::numeric_limits<float>::lowest(), top);
+  const auto nearest = static_cast<float>(floor);
+  return nearest < floor ? BeforeAll(nearest) : AfterAll(nearest);
+}
+
+// Consecutive ranks, both ends included.
+struct Range {
+  Entry first;
+  Entry last = kLastRank;
+
+  bool Contains(Entry entry) const {
+    return !RanksBefore(entry, first) && !RanksBefore(last, entry);
+  }
+  bool HasFloor() const { return RanksBefore(last, kLastRank); }
+};
+
+// Subtracting first keeps the quotient finite.
+constexpr double Level(float logit, float top, double temperature) {
+  return (static_cast<double>(logit) - top) / temperature;
+}
+
+// Below this level a weight is 0. Subnormal weights would depend on the host's flush-to-zero mode.
+inline constexpr double kLowestLevel = -700;
+KBT_PORTABLE inline double Weight(double level) {
+  return level < kLowestLevel ? 0 : std::exp(level);
+}
+
+// Of the levels of a window, under their own softmax.
+struct Moments {
+  double log_z = 0;
+  double mean = 0;
+  double variance = 0;
+
+  double entropy() const { return log_z - mean; }
+};
+
+}  // namespace kbt::internal
+
+#endif  // KBT_SAMPLER_INTERNAL_RULES_RANK_H_

@@ -1,0 +1,123 @@
+#include "tools/cli/io/classes.h"
+
+#include <algorithm>
+
+#include <optional>
+#include <tuple>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "sampler/internal/base/status.h"
+
+namespace kbt::io {
+namespace {
+
+using internal::Refuse;
+
+struct Label {
+  size_t line;
+  std::string_view text;
+};
+
+// Class 1 sorts higher.
+auto OrderOf(std::string_view label) {
+  constexpr std::string_view kYes[] = {"true", "yes", "y", "t", "on", "pos", "positive", "+"};
+  std::string word = absl::AsciiStrToLower(label);
+  return std::tuple(ParseNumber(label).value_or(0), std::ranges::count(kYes, word), word);
+}
+
+bool Negates(std::string_view negative, std::string_view word) {
+  constexpr std::string_view kNegations[] = {"in",  "im",   "ir",   "un",  "no ",
+                                             "non", "non-", "not ", "not_"};
+  return std::ranges::any_of(kNegations, [&](std::string_view prefix) {
+    return absl::EqualsIgnoreCase(negative, absl::StrCat(prefix, word));
+  });
+}
+
+absl::StatusOr<Classes> Classify(const std::vector<Label>& labels) {
+  Classes classes;
+  std::vector<Label> seen;
+  for (const Label& label : labels) {
+    if (IsMissing(label.text) && !absl::EqualsIgnoreCase(label.text, "none")) {
+      return Refuse("line ", label.line, ": the label is empty or missing");
+    }
+    const auto same =
+        std::ranges::find_if(seen, [&](const Label& s) { return IsSameLabel(s.text, label.text); });
+    classes.labels.push_back(static_cast<uint8_t>(same - seen.begin()));
+    if (same != seen.end()) continue;
+    if (seen.size() == 2) {
+      return Refuse("line ", label.line, ": ", Quote(label.text), " is a third class, after ",
+                    Quote(seen[0].text), " on line ", seen[0].line, " and ", Quote(seen[1].text),
+                    " on line ", seen[1].line);
+    }
+    seen.push_back(label);
+  }
+  if (seen.empty()) return Refuse("there are no labels");
+  if (seen.size() == 1) {
+    return Refuse("lines ", labels.front().line, " to ", labels.back().line,
+                  " have only one class, ", Quote(seen[0].text), "; two are needed");
+  }
+  classes.names = {std::string(seen[0].text), std::string(seen[1].text)};
+  const auto& [a, b] = classes.names;
+  const bool first_is_positive = Negates(b, a) || (!Negates(a, b) && OrderOf(a) > OrderOf(b));
+  if (first_is_positive) KBT_RETURN_IF_ERROR(classes.MakePositive(seen[0].text));
+  return classes;
+}
+
+std::string_view Unquote(std::string_view text) {
+  text = absl::StripAsciiWhitespace(text);
+  const bool quoted =
+      text.size() > 1 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0];
+  return quoted ? text.substr(1, text.size() - 2) : text;
+}
+
+}  // namespace
+
+absl::Status Classes::MakePositive(std::string_view name) {
+  if (IsSameLabel(name, names[1])) return absl::OkStatus();
+  if (!IsSameLabel(name, names[0]))
+    return Refuse(Quote(name), " is neither ", Quote(names[0]), " nor ", Quote(names[1]));
+  std::swap(names[0], names[1]);
+  for (uint8_t& label : labels) label ^= 1;
+  return absl::OkStatus();
+}
+
+bool IsSameLabel(std::string_view a, std::string_view b) {
+  if (absl::EqualsIgnoreCase(a, b)) return true;
+  const std::optional<double> number = ParseNumber(a);
+  return number && number == ParseNumber(b);
+}
+
+absl::StatusOr<Classes> ReadClasses(const Table& table, size_t column) {
+  std::vector<Label> labels(table.rows());
+  for (size_t row = 0; row < table.rows(); ++row)
+    labels[row] = {table.LineOf(row), table.Cell(row, column)};
+  return Classify(labels);
+}
+
+absl::StatusOr<Classes> ParseClasses(std::string text, size_t expected) {
+  KBT_ASSIGN_OR_RETURN(text, CleanText(std::move(text)));
+  const auto split = [&](std::string_view separators) {
+    std::vector<Label> found;
+    size_t number = 0;
+    for (const std::string_view line : absl::StrSplit(text, '\n')) {
+      ++number;
+      for (const std::string_view cell :
+           absl::StrSplit(line, absl::ByAnyChar(separators), absl::SkipWhitespace())) {
+        found.push_back({number, Unquote(cell)});
+      }
+    }
+    return found;
+  };
+  std::vector<Label> labels = split(",;\t[]");
+  if (labels.size() < expected) labels = split(",;\t[] ");  // Else a space is part of a label.
+  const auto is_first = [&](const Label& label) { return IsSameLabel(label.text, labels[0].text); };
+  if (labels.size() == expected + 1 && !ParseNumber(labels[0].text) &&
+      std::ranges::count_if(labels, is_first) == 1) {
+    labels.erase(labels.begin());
+  }
+  return Classify(labels);
+}
+
+}  // namespace kbt::io

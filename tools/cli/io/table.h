@@ -1,0 +1,65 @@
+// A rectangle of cells, found under whatever title and header stand above it.
+
+#ifndef KBT_TOOLS_CLI_IO_TABLE_H_
+#define KBT_TOOLS_CLI_IO_TABLE_H_
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tools/cli/io/cells.h"
+
+namespace kbt::io {
+
+// No line that could be data is dropped: it is a row, or an error that names it.
+class Table {
+ public:
+  static absl::StatusOr<Table> Parse(std::string text);
+
+  size_t rows() const { return lines_.size(); }
+  size_t columns() const { return lines_.front().cells.size(); }
+  const std::vector<std::string>& header() const { return header_; }  // Empty if there is none.
+  const std::vector<std::string>& notes() const { return notes_; }    // On what was left out.
+
+  bool indented() const { return indented_; }  // Blank columns stood before the first.
+
+  std::string_view Cell(size_t row, size_t column) const { return lines_[row].cells[column]; }
+  absl::StatusOr<double> Number(size_t row, size_t column) const;
+
+  // These columns, which must be finite numbers, one row after another.
+  absl::StatusOr<std::vector<double>> Matrix(const std::vector<size_t>& columns) const;
+
+  // The one column with this name in the header, in any case.
+  absl::StatusOr<size_t> ColumnNamed(std::string_view name) const;
+
+  size_t LineOf(size_t row) const { return lines_[row].number; }
+  std::string Place(size_t row, size_t column) const;  // "line 3, column 2"
+
+ private:
+  Table() = default;
+  void TrimBlankColumns();
+  absl::Status FindRowNames();
+  absl::Status FindRows();
+  absl::Status CheckDecimalMark() const;
+  absl::Status CheckThousands(size_t column) const;
+
+  std::unique_ptr<const std::string> text_;  // The cells point into it, so it must not move.
+  std::vector<Line> lines_;
+  std::vector<std::string> header_;
+  std::vector<std::string> notes_;
+  bool indented_ = false;
+};
+
+// Empty, or a word such as "NA".
+bool IsMissing(std::string_view cell);
+
+// With a decimal point or a decimal comma. "inf" and "nan" are numbers; 1e999 is not.
+std::optional<double> ParseNumber(std::string_view cell);
+
+}  // namespace kbt::io
+
+#endif  // KBT_TOOLS_CLI_IO_TABLE_H_
