@@ -19,7 +19,8 @@ namespace kbt {
 
 enum class Dialect : uint8_t { kKbt, kOpenAi, kTransformers, kLlamaCpp, kVllm };
 
-// "kbt", "openai", "transformers", "llama.cpp" or "vllm".
+// In the order of Dialect. kLlamaCpp is "llama.cpp", and the others are their names in lower case.
+std::vector<std::string_view> DialectNames();
 absl::StatusOr<Dialect> DialectNamed(std::string_view name);
 
 // Resolves the text in a request: DRY breakers, a bias keyed by text, bad words.

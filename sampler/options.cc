@@ -46,15 +46,15 @@ absl::Status CheckValue(const T& value, const Field& field) {
 absl::Status CheckOrder(const Options& options) {
   const std::vector<Stage>& order = options.order;
   if (order.empty()) return absl::OkStatus();
-  bool closed = false;
+  const internal::StageInfo* last = nullptr;
   for (const Stage stage : order) {
-    if (static_cast<size_t>(stage) >= Stages().size()) return Refuse("order has an unknown stage");
-    const bool comes_last = stage == Stage::kMirostat || stage == Stage::kAdaptiveP;
-    if (closed && !comes_last) {
-      return Refuse("order has ", StageName(stage),
-                    " after mirostat or adaptive_p, which come last");
+    const internal::StageInfo* info = internal::FindStage(stage);
+    if (info == nullptr) return Refuse("order has an unknown stage");
+    if (info->kind == internal::StageInfo::kLast) {
+      last = info;
+    } else if (last) {
+      return Refuse("order has ", info->name, " after ", last->name, ", which must come last");
     }
-    closed = comes_last;
   }
   for (const internal::StageInfo& info : Stages()) {
     const auto times = std::ranges::count(order, info.stage);
@@ -69,8 +69,8 @@ absl::Status CheckOrder(const Options& options) {
 }  // namespace
 
 std::string_view StageName(Stage stage) {
-  const auto index = static_cast<size_t>(stage);
-  return index < Stages().size() ? Stages()[index].name : "unknown";
+  const internal::StageInfo* info = internal::FindStage(stage);
+  return info ? info->name : "unknown";
 }
 
 absl::Status Validate(const Options& options) {

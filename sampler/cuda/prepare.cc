@@ -94,18 +94,19 @@ absl::StatusOr<Request> RequestOf(const Sampler* sampler, size_t columns,
   const Sequence& sequence = internal::StateOf(*sampler);
   const Options& options = sequence.options;
   const size_t vocab_size = options.vocab_size > 0 ? options.vocab_size : columns;
-  KBT_RETURN_IF_ERROR(sequence.CheckPrefixCuts("on a GPU"));
+  KBT_RETURN_IF_ERROR(internal::CheckPrefixCuts(options, sequence.stages, "on a GPU"));
   KBT_RETURN_IF_ERROR(internal::CheckLength(columns, vocab_size));
   KBT_RETURN_IF_ERROR(sequence.CheckIdsFit(vocab_size));
-  Request request = {.seed = sequence.seed,
-                     .sequence = options.sequence,
-                     .digest = sequence.history.digest(),
-                     .cuts = internal::PrefixCuts(options, sequence.stages),
-                     .length = static_cast<int32_t>(sequence.history.tokens().size()),
-                     .columns = static_cast<int32_t>(columns),
-                     .vocab_size = static_cast<int32_t>(vocab_size),
-                     .reads_history = internal::EditsReadHistory(options, sequence.history),
-                     .logprob = LogprobOn(scale)};
+  Request request = {
+      .seed = sequence.seed,
+      .sequence = options.sequence,
+      .digest = sequence.history.digest(),
+      .cuts = internal::PrefixCuts(options, sequence.stages),
+      .length = static_cast<int32_t>(sequence.history.tokens().size()),
+      .columns = static_cast<int32_t>(columns),
+      .vocab_size = static_cast<int32_t>(vocab_size),
+      .reads_history = internal::EditsReadHistory(options, sequence.history.lengths()),
+      .logprob = LogprobOn(scale)};
   if (request.cuts.top_k >= vocab_size) {  // A common way to say "off", and the slowest to select.
     request.cuts.top_k = 0;
     request.cuts.top_p_follows_top_k = false;

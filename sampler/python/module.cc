@@ -1,6 +1,8 @@
 // kbt._core: the errors, and the parts.
 
+#include "sampler/dialects.h"
 #include "sampler/errors.h"
+#include "sampler/internal/dialects/flags.h"
 #include "sampler/python/bindings.h"
 #include "sampler/simd.h"
 #include "sampler/version.h"
@@ -36,6 +38,17 @@ void Bind(nb::module_& module) {
   module.def(
       "set_simd_target", [](std::string_view name) { Take(SetSimdTarget(name)); }, "name"_a,
       "Switches the whole process to one of simd_targets().");
+  module.def("dialects", DialectNames, "The names of the request formats that kbt reads.");
+  module.def(
+      "edit_options",
+      [] {
+        std::vector<std::string_view> names;
+        for (const internal::OptionInfo& option : internal::DescribeOptions()) {
+          if (option.is_edit) names.push_back(option.name);
+        }
+        return names;
+      },
+      "The options that change logits before any stage.");
   BindSampler(module);
   BindBoltzmann(module);
   BindTwoToken(module);

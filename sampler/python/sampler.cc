@@ -234,7 +234,7 @@ void BindSampler(nb::module_& module) {
             return new Shared(Take(Sampler::Create(Read(request, dialect, vocabulary))));
           },
           "request"_a, "dialect"_a = "kbt", "vocabulary"_a = nb::none(),
-          "From a dict or JSON in a dialect: kbt, openai, transformers, llama.cpp or vllm.\n\n"
+          "From a dict or JSON in one of the dialects of kbt.dialects().\n\n"
           "A kbt.Vocabulary resolves any text in the request.")
       .def_prop_ro("options", OptionsOf, nb::sig("def options(self, /) -> dict[str, typing.Any]"),
                    "Those that differ from their defaults, as keywords for Sampler.")

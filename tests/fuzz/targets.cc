@@ -81,7 +81,7 @@ void FollowsTheReference(Options options) {
 bool Request(std::string_view bytes) {
   const Vocabulary vocabulary = {{"a", "b", "\n", ":", "a\n", "ab"}, {3}};
   bool accepted = false;
-  for (const char* name : {"kbt", "openai", "transformers", "llama.cpp", "vllm"}) {
+  for (const std::string_view name : DialectNames()) {
     const absl::StatusOr<Options> options = ReadOptions(bytes, *DialectNamed(name), &vocabulary);
     if (!options.ok()) continue;
     accepted = true;

@@ -6,6 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "sampler/internal/rules/option_table.h"
+
 namespace kbt::testing {
 
 uint64_t Cases(uint64_t usual) {
@@ -55,12 +57,11 @@ Options RandomStages(Dice& dice, double chance) {
     o.adaptive_decay = dice.OneOf({0.0, 0.5, 0.9});
   }
   if (dice.Chance(0.5)) {
-    const auto free_stages = static_cast<size_t>(Stage::kMirostat);
-    for (size_t i = 0; i < free_stages; ++i) {
-      o.order.push_back(static_cast<Stage>(i));
-      std::swap(o.order.back(), o.order[dice.Below(i + 1)]);
+    for (const internal::StageInfo& info : internal::Stages()) {
+      o.order.push_back(info.stage);
+      if (info.kind != internal::StageInfo::kLast)
+        std::swap(o.order.back(), o.order[dice.Below(o.order.size())]);
     }
-    o.order.insert(o.order.end(), {Stage::kMirostat, Stage::kAdaptiveP});
   }
   return o;
 }

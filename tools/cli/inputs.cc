@@ -125,7 +125,7 @@ std::string Settings::Label(Token id) const {
 std::vector<Flag> SettingFlags() {
   std::vector<Flag> flags = {
       {"--options", "JSON|FILE", "Settings as JSON; flags override them"},
-      {"--dialect", "NAME", "Of --options: kbt, openai, transformers, llama.cpp or vllm"},
+      {"--dialect", "NAME", "Of --options: " + internal::ListDialects()},
       {"--vocab", "FILE", "A tokenizer.json or vocab.json, for the text of tokens"},
   };
   for (const OptionInfo& option : DescribeOptions()) {

@@ -1,5 +1,6 @@
 #include "sampler/dialects.h"
 
+#include <algorithm>
 #include <iterator>
 
 #include "absl/strings/match.h"
@@ -30,13 +31,18 @@ constexpr Reader kReaders[] = {
 
 }  // namespace
 
+std::vector<std::string_view> DialectNames() {
+  std::vector<std::string_view> names(std::size(kReaders));
+  std::ranges::transform(kReaders, names.begin(), &Reader::name);
+  return names;
+}
+
 absl::StatusOr<Dialect> DialectNamed(std::string_view name) {
   for (size_t i = 0; i < std::size(kReaders); ++i) {
     if (absl::EqualsIgnoreCase(name, kReaders[i].name)) return static_cast<Dialect>(i);
   }
-  const auto names =
-      absl::StrJoin(kReaders, ", ", [](std::string* out, Reader r) { *out += r.name; });
-  return Refuse("unknown dialect ", name, "; the dialects are ", names);
+  return Refuse("unknown dialect ", name, "; the dialects are ",
+                absl::StrJoin(DialectNames(), ", "));
 }
 
 absl::StatusOr<Options> ReadOptions(std::string_view json, Dialect dialect,

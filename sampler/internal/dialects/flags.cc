@@ -4,7 +4,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "sampler/dialects.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/dialects/fields.h"
 
@@ -60,9 +62,15 @@ std::vector<OptionInfo> DescribeOptions() {
     const std::string shown = value.empty()       ? ""
                               : value.is_number() ? absl::StrCat(value.get<double>())
                                                   : value.dump();
-    all.push_back({field.name, FormOf(field), field.bounds.ToString(), shown, field.help});
+    all.push_back({field.name, FormOf(field), field.bounds.ToString(), shown, field.help,
+                   field.role == Role::kEdit});
   }
   return all;
+}
+
+std::string ListDialects() {
+  const std::vector<std::string_view> names = DialectNames();
+  return absl::StrCat(absl::StrJoin(names.begin(), names.end() - 1, ", "), " or ", names.back());
 }
 
 absl::Status SetOption(Options& options, std::string_view name, std::string_view text) {

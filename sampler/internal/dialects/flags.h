@@ -1,4 +1,4 @@
-// Options as flags, for the command and the manual.
+// Options as flags, for the command, the bindings and the manual.
 
 #ifndef KBT_SAMPLER_INTERNAL_DIALECTS_FLAGS_H_
 #define KBT_SAMPLER_INTERNAL_DIALECTS_FLAGS_H_
@@ -18,8 +18,12 @@ struct OptionInfo {
   std::string range;      // Empty if there is none to state.
   std::string default_value;
   std::string_view help;
+  bool is_edit;
 };
 std::vector<OptionInfo> DescribeOptions();
+
+// "kbt, openai, ... or vllm".
+std::string ListDialects();
 
 // Sets one field from text as typed in a flag: "0.8", "1,2,3", "5=-1,7=-inf", or its JSON.
 // Fields depend on each other, so ranges are left to Validate.

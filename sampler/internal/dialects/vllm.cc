@@ -36,12 +36,9 @@ void ReadMinTokens(Request& request, Options& o) {
 }  // namespace
 
 Options ReadVllm(Request& request) {
-  using enum Stage;
-  Options o = {
-      .order = {kTemperature, kTopNSigma, kTopH, kMinP, kTopK, kTopP, kTypicalP, kEpsilonCutoff,
-                kEtaCutoff, kXtc, kMirostat, kAdaptiveP},
-      .top_k_keeps_ties = true,
-  };
+  Options o = {.order = DefaultOrder(), .top_k_keeps_ties = true};
+  std::erase(o.order, Stage::kMinP);  // vLLM runs it before top-k and top-p.
+  o.order.insert(std::ranges::find(o.order, Stage::kTopK), Stage::kMinP);
   request.Read("temperature", o.temperature);
   if (o.temperature > 0) o.temperature = std::max(o.temperature, 0.01);
   request.Read("min_p", o.min_p);

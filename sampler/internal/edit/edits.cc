@@ -14,11 +14,6 @@ bool Awaits(std::span<const Token> text, std::span<const Token> sequence) {
   return text.size() >= lead && std::ranges::equal(text.last(lead), sequence.first(lead));
 }
 
-bool IsTooShort(const Options& o, const History& history) {
-  return std::ssize(history.output()) < o.min_new_tokens ||
-         std::ssize(history.tokens()) < o.min_length;
-}
-
 template <class Target>
 void ApplyBans(const Options& o, const History& history, RepeatFinder& finder, Target& row) {
   const auto ban = [&](Token id) { row.Apply({.id = id, .bans = true}); };
@@ -37,7 +32,7 @@ void ApplyBans(const Options& o, const History& history, RepeatFinder& finder, T
     }
   }
   if (history.output().empty()) ban_all(o.banned_first_token_ids);
-  if (IsTooShort(o, history)) ban_all(o.eos_token_ids);
+  if (IsTooShort(o, history.lengths())) ban_all(o.eos_token_ids);
 }
 
 template <class Target>
@@ -46,15 +41,6 @@ void ApplyBias(Token id, double bias, Target& row) {
 }
 
 }  // namespace
-
-bool EditsReadHistory(const Options& o, const History& history) {
-  const auto is_long = [](const std::vector<Token>& ids) { return ids.size() > 1; };
-  return o.repetition_penalty != 1 || o.frequency_penalty != 0 || o.presence_penalty != 0 ||
-         o.dry_multiplier > 0 || o.no_repeat_ngram_size > 0 || IsTooShort(o, history) ||
-         (history.output().empty() && !o.banned_first_token_ids.empty()) ||
-         std::ranges::any_of(o.banned_sequences, is_long) ||
-         std::ranges::any_of(o.sequence_bias, is_long, &SequenceBias::ids);
-}
 
 Editor::Editor(const Options& o, const History& history) {
   if (o.allowed_token_ids) {

@@ -24,9 +24,6 @@ struct ChangeList {
   void ExpectEdit(Token /*id*/) const {}
 };
 
-// Whether a longer output could change the edits.
-bool EditsReadHistory(const Options& options, const History& history);
-
 // Holds what can be prepared ahead of a step. Always give it the options it was made with.
 class Editor {
  public:

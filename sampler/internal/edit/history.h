@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "sampler/internal/rules/option_table.h"
 #include "sampler/logits.h"
 #include "sampler/options.h"
 
@@ -35,6 +36,8 @@ class History {
   std::span<const Token> Within(Scope scope) const {
     return tokens().subspan(Start(scope, tokens_.size()));
   }
+
+  Lengths lengths() const { return {std::ssize(output()), std::ssize(tokens_)}; }
 
   // Where the scope starts, when the history has this size.
   size_t Start(Scope scope, size_t size) const;

@@ -12,22 +12,6 @@ absl::Status Sequence::CheckIdsFit(size_t vocab_size) const {
   return CheckEachId(history.output(), vocab_size, "the output");
 }
 
-absl::Status Sequence::CheckPrefixCuts(std::string_view where) const {
-  const auto refuse = [&](std::string_view name) {
-    return Refuse(name, " is not offered ", where,
-                  "; only temperature, top_k, top_p and min_p are");
-  };
-  if (options.dynatemp_range > 0) return refuse("dynatemp_range");
-  if (options.target_entropy) return refuse("target_entropy");
-  for (const Stage stage : stages) {
-    if (stage != Stage::kTemperature && stage != Stage::kTopK && stage != Stage::kTopP &&
-        stage != Stage::kMinP) {
-      return refuse(Stages()[static_cast<size_t>(stage)].name);
-    }
-  }
-  return absl::OkStatus();
-}
-
 uint64_t Sequence::Fingerprint() {
   if (!options_digest) options_digest = Digest(options);
   return Word(Word(clocks().key(), history.prompt().size()), *options_digest);

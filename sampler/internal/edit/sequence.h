@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -28,9 +27,6 @@ struct Sequence {
 
   // Without a vocab_size, only a row tells how large the vocabulary is.
   absl::Status CheckIdsFit(size_t vocab_size) const;
-
-  // Names a stage other than temperature, top-k, top-p and min-p, as not offered `where`.
-  absl::Status CheckPrefixCuts(std::string_view where) const;
 
   // Equal for sequences whose seed, history and options are.
   uint64_t Fingerprint();

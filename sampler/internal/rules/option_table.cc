@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/rules/clocks.h"
 #include "sampler/internal/rules/rank.h"
@@ -21,75 +22,117 @@ constexpr Bounds kNotNegative{0};
 constexpr Bounds kWindow{kWholeHistory};
 constexpr Bounds kFloat{-1e38, 1e38};  // Edits are done in float32.
 
+const Options& Defaults() {
+  static const auto* const defaults = new Options;  // Outlives every thread.
+  return *defaults;
+}
+
+template <auto kMember>
+bool IsSet(const Options& o, Lengths /*lengths*/) {
+  return o.*kMember != Defaults().*kMember;
+}
+
+bool IsLong(const std::vector<Token>& ids) { return ids.size() > 1; }
+bool HasLongBias(const Options& o, Lengths /*lengths*/) {
+  return std::ranges::any_of(o.sequence_bias, IsLong, &SequenceBias::ids);
+}
+bool HasLongBan(const Options& o, Lengths /*lengths*/) {
+  return std::ranges::any_of(o.banned_sequences, IsLong);
+}
+bool BansFirstToken(const Options& o, Lengths lengths) {
+  return lengths.output == 0 && !o.banned_first_token_ids.empty();
+}
+
+using enum Role;
+
 #define KBT_FIELD(name) #name, &Options::name
 constexpr Field kFields[] = {
-    {KBT_FIELD(temperature), kTemperature, "Divides the logits; 0 is greedy."},
-    {KBT_FIELD(top_k), kNotNegative, "Keeps the k best tokens; 0 is off."},
-    {KBT_FIELD(top_p), kUnit,
+    {KBT_FIELD(temperature), kStage, kTemperature, "Divides the logits; 0 is greedy."},
+    {KBT_FIELD(top_k), kStage, kNotNegative, "Keeps the k best tokens; 0 is off."},
+    {KBT_FIELD(top_p), kStage, kUnit,
      "Keeps a token if the mass ranked before it is under this; 1 is off."},
-    {KBT_FIELD(min_p), kUnit, "Keeps tokens with p at least this times the best p; 0 is off."},
-    {KBT_FIELD(seed), kAny, "Fixes the draws; without one, the system gives a seed."},
-    {KBT_FIELD(sequence), kAny, "Picks one of the independent runs of a seed."},
-    {KBT_FIELD(vocab_size), {0, kMaxVocabSize}, "Entries from here on are padding; 0 takes all."},
-    {KBT_FIELD(order), kAny, "The order of the stages; empty is the default order."},
-    {KBT_FIELD(top_k_keeps_ties), kAny, "Top-k also keeps tokens that tie with the k-th."},
-    {KBT_FIELD(min_keep), kNotNegative,
+    {KBT_FIELD(min_p), kStage, kUnit,
+     "Keeps tokens with p at least this times the best p; 0 is off."},
+    {KBT_FIELD(seed), kNoise, kAny, "Fixes the draws; without one, the system gives a seed."},
+    {KBT_FIELD(sequence), kNoise, kAny, "Picks one of the independent runs of a seed."},
+    {KBT_FIELD(vocab_size),
+     kRow,
+     {0, kMaxVocabSize},
+     "Entries from here on are padding; 0 takes all."},
+    {KBT_FIELD(order), kStage, kAny, "The order of the stages; empty is the default order."},
+    {KBT_FIELD(top_k_keeps_ties), kStage, kAny, "Top-k also keeps tokens that tie with the k-th."},
+    {KBT_FIELD(min_keep), kStage, kNotNegative,
      "Top-p, min-p, typical-p, epsilon, eta and XTC leave at least this many."},
-    {KBT_FIELD(top_n_sigma), kNotNegative,
+    {KBT_FIELD(top_n_sigma), kStage, kNotNegative,
      "Keeps logits within this many standard deviations of the best; 0 is off."},
-    {KBT_FIELD(top_h), kUnit,
+    {KBT_FIELD(top_h), kStage, kUnit,
      "Keeps the best tokens that hold this share of the top 100's entropy; 0 is off."},
-    {KBT_FIELD(typical_p), kUnit, "Keeps this much mass, nearest the mean logit first; 1 is off."},
-    {KBT_FIELD(epsilon_cutoff), kUnit, "Keeps tokens with p at least this; 0 is off."},
-    {KBT_FIELD(eta_cutoff), kUnit, "Keeps p >= min(eta, sqrt(eta) * exp(-entropy)); 0 is off."},
-    {KBT_FIELD(xtc_probability), kUnit,
+    {KBT_FIELD(typical_p), kStage, kUnit,
+     "Keeps this much mass, nearest the mean logit first; 1 is off."},
+    {KBT_FIELD(epsilon_cutoff), kStage, kUnit, "Keeps tokens with p at least this; 0 is off."},
+    {KBT_FIELD(eta_cutoff), kStage, kUnit,
+     "Keeps p >= min(eta, sqrt(eta) * exp(-entropy)); 0 is off."},
+    {KBT_FIELD(xtc_probability), kStage, kUnit,
      "How often XTC drops all but the last token that reaches its threshold."},
-    {KBT_FIELD(xtc_threshold), kUnit, "The p that makes a token one of XTC's top choices."},
+    {KBT_FIELD(xtc_threshold), kStage, kUnit, "The p that makes a token one of XTC's top choices."},
     {KBT_FIELD(dynatemp_range),
+     kTemperatureFromRow,
      {0, 1e38},
      "Moves the temperature this far up or down, with the row's entropy; 0 is off."},
-    {KBT_FIELD(dynatemp_exponent), kNotNegative,
+    {KBT_FIELD(dynatemp_exponent), kStage, kNotNegative,
      "The power of the relative entropy that dynamic temperature follows."},
     {KBT_FIELD(mirostat),
+     kStage,
      {0, 2},
      "The version of mirostat, which holds surprise steady; 0 is off."},
-    {KBT_FIELD(mirostat_tau), {0, 1e38}, "Mirostat's target surprise, in bits."},
-    {KBT_FIELD(mirostat_eta), {0, 1e38}, "Mirostat's learning rate."},
-    {KBT_FIELD(adaptive_target), kUnit, "Turns on adaptive-p, which favours tokens near this p."},
-    {KBT_FIELD(adaptive_decay), {0, 0.99}, "How long adaptive-p remembers its draws."},
-    {KBT_FIELD(logit_bias), kAny, "Added to the logits of these ids; -inf bans."},
-    {KBT_FIELD(sequence_bias), kAny,
-     "Added to a sequence's last id when the history ends in the others."},
-    {KBT_FIELD(allowed_token_ids), kAny, "Bans every other token."},
-    {KBT_FIELD(banned_sequences), kAny,
-     "Bans a sequence's last id when the history ends in the others."},
-    {KBT_FIELD(banned_sequences_see_prompt), kAny, "A banned sequence may start in the prompt."},
-    {KBT_FIELD(banned_first_token_ids), kAny, "Banned as the first token of the output."},
-    {KBT_FIELD(no_repeat_ngram_size), kNotNegative,
-     "No run of this many tokens occurs twice; 0 is off."},
-    {KBT_FIELD(eos_token_ids), kAny, "Banned until min_new_tokens and min_length are reached."},
-    {KBT_FIELD(min_new_tokens), kNotNegative, "The least length of the output."},
-    {KBT_FIELD(min_length), kNotNegative, "The least length of prompt and output together."},
+    {KBT_FIELD(mirostat_tau), kStage, {0, 1e38}, "Mirostat's target surprise, in bits."},
+    {KBT_FIELD(mirostat_eta), kStage, {0, 1e38}, "Mirostat's learning rate."},
+    {KBT_FIELD(adaptive_target), kStage, kUnit,
+     "Turns on adaptive-p, which favours tokens near this p."},
+    {KBT_FIELD(adaptive_decay), kStage, {0, 0.99}, "How long adaptive-p remembers its draws."},
+    {KBT_FIELD(logit_bias), kEdit, kAny, "Added to the logits of these ids; -inf bans."},
+    {KBT_FIELD(sequence_bias), kEdit, kAny,
+     "Added to a sequence's last id when the history ends in the others.", HasLongBias},
+    {KBT_FIELD(allowed_token_ids), kEdit, kAny, "Bans every other token."},
+    {KBT_FIELD(banned_sequences), kEdit, kAny,
+     "Bans a sequence's last id when the history ends in the others.", HasLongBan},
+    {KBT_FIELD(banned_sequences_see_prompt), kEdit, kAny,
+     "A banned sequence may start in the prompt."},
+    {KBT_FIELD(banned_first_token_ids), kEdit, kAny, "Banned as the first token of the output.",
+     BansFirstToken},
+    {KBT_FIELD(no_repeat_ngram_size), kEdit, kNotNegative,
+     "No run of this many tokens occurs twice; 0 is off.", IsSet<&Options::no_repeat_ngram_size>},
+    {KBT_FIELD(eos_token_ids), kEdit, kAny,
+     "Banned until min_new_tokens and min_length are reached.", IsTooShort},
+    {KBT_FIELD(min_new_tokens), kEdit, kNotNegative, "The least length of the output."},
+    {KBT_FIELD(min_length), kEdit, kNotNegative, "The least length of prompt and output together."},
     {KBT_FIELD(repetition_penalty),
+     kEdit,
      {1e-37, 1e38},
-     "Divides a seen token's logit if positive, else multiplies it; 1 is off."},
-    {KBT_FIELD(repetition_window), kWindow, "How many recent tokens it sees; -1 is all."},
-    {KBT_FIELD(repetition_sees_prompt), kAny, "Repetition counts the prompt."},
-    {KBT_FIELD(frequency_penalty), kFloat, "Subtracted once for each time a token was seen."},
-    {KBT_FIELD(frequency_window), kWindow, "How many recent tokens it sees; -1 is all."},
-    {KBT_FIELD(frequency_sees_prompt), kAny, "Frequency counts the prompt."},
-    {KBT_FIELD(presence_penalty), kFloat, "Subtracted once from each token that was seen."},
-    {KBT_FIELD(presence_window), kWindow, "How many recent tokens it sees; -1 is all."},
-    {KBT_FIELD(presence_sees_prompt), kAny, "Presence counts the prompt."},
+     "Divides a seen token's logit if positive, else multiplies it; 1 is off.",
+     IsSet<&Options::repetition_penalty>},
+    {KBT_FIELD(repetition_window), kEdit, kWindow, "How many recent tokens it sees; -1 is all."},
+    {KBT_FIELD(repetition_sees_prompt), kEdit, kAny, "Repetition counts the prompt."},
+    {KBT_FIELD(frequency_penalty), kEdit, kFloat, "Subtracted once for each time a token was seen.",
+     IsSet<&Options::frequency_penalty>},
+    {KBT_FIELD(frequency_window), kEdit, kWindow, "How many recent tokens it sees; -1 is all."},
+    {KBT_FIELD(frequency_sees_prompt), kEdit, kAny, "Frequency counts the prompt."},
+    {KBT_FIELD(presence_penalty), kEdit, kFloat, "Subtracted once from each token that was seen.",
+     IsSet<&Options::presence_penalty>},
+    {KBT_FIELD(presence_window), kEdit, kWindow, "How many recent tokens it sees; -1 is all."},
+    {KBT_FIELD(presence_sees_prompt), kEdit, kAny, "Presence counts the prompt."},
     {KBT_FIELD(dry_multiplier),
+     kEdit,
      {0, 1e38},
-     "Subtracts multiplier * base^(length - allowed) from what prolongs a repeat; 0 is off."},
-    {KBT_FIELD(dry_base), {1, 1e38}, "How fast DRY grows with the length of the repeat."},
-    {KBT_FIELD(dry_allowed_length), kNotNegative, "The shortest repeat that DRY acts on."},
-    {KBT_FIELD(dry_window), kWindow, "How many recent tokens it sees; -1 is all."},
-    {KBT_FIELD(dry_sees_prompt), kAny, "DRY looks for repeats in the prompt."},
-    {KBT_FIELD(dry_sequence_breakers), kAny, "Token sequences that no repeat reaches across."},
-    {KBT_FIELD(target_entropy), kNotNegative,
+     "Subtracts multiplier * base^(length - allowed) from what prolongs a repeat; 0 is off.",
+     IsSet<&Options::dry_multiplier>},
+    {KBT_FIELD(dry_base), kEdit, {1, 1e38}, "How fast DRY grows with the length of the repeat."},
+    {KBT_FIELD(dry_allowed_length), kEdit, kNotNegative, "The shortest repeat that DRY acts on."},
+    {KBT_FIELD(dry_window), kEdit, kWindow, "How many recent tokens it sees; -1 is all."},
+    {KBT_FIELD(dry_sees_prompt), kEdit, kAny, "DRY looks for repeats in the prompt."},
+    {KBT_FIELD(dry_sequence_breakers), kEdit, kAny,
+     "Token sequences that no repeat reaches across."},
+    {KBT_FIELD(target_entropy), kTemperatureFromRow, kNotNegative,
      "Picks the temperature that gives this entropy, in nats, or comes nearest."},
 };
 #undef KBT_FIELD
@@ -107,24 +150,33 @@ static_assert(!TakesValues(std::make_index_sequence<std::size(kFields) + 1>{}),
               "Options has a field that kFields lacks");
 
 constexpr StageInfo kStages[] = {
-    {Stage::kTemperature, "temperature",
+    {Stage::kTemperature, "temperature", StageInfo::kPrefixCut,
      [](const Options& o) {
        return o.temperature != 1 || o.dynatemp_range > 0 || o.target_entropy;
      }},
-    {Stage::kTopNSigma, "top_n_sigma", [](const Options& o) { return o.top_n_sigma > 0; }},
-    {Stage::kTopH, "top_h", [](const Options& o) { return o.top_h > 0; }},
-    {Stage::kTopK, "top_k", [](const Options& o) { return o.top_k > 0; }},
-    {Stage::kTopP, "top_p", [](const Options& o) { return o.top_p < 1; }},
-    {Stage::kMinP, "min_p", [](const Options& o) { return o.min_p > 0; }},
-    {Stage::kTypicalP, "typical_p", [](const Options& o) { return o.typical_p < 1; }},
-    {Stage::kEpsilonCutoff, "epsilon_cutoff",
+    {Stage::kTopNSigma, "top_n_sigma", StageInfo::kOther,
+     [](const Options& o) { return o.top_n_sigma > 0; }},
+    {Stage::kTopH, "top_h", StageInfo::kOther, [](const Options& o) { return o.top_h > 0; }},
+    {Stage::kTopK, "top_k", StageInfo::kPrefixCut, [](const Options& o) { return o.top_k > 0; }},
+    {Stage::kTopP, "top_p", StageInfo::kPrefixCut, [](const Options& o) { return o.top_p < 1; }},
+    {Stage::kMinP, "min_p", StageInfo::kPrefixCut, [](const Options& o) { return o.min_p > 0; }},
+    {Stage::kTypicalP, "typical_p", StageInfo::kOther,
+     [](const Options& o) { return o.typical_p < 1; }},
+    {Stage::kEpsilonCutoff, "epsilon_cutoff", StageInfo::kOther,
      [](const Options& o) { return o.epsilon_cutoff > 0; }},
-    {Stage::kEtaCutoff, "eta_cutoff", [](const Options& o) { return o.eta_cutoff > 0; }},
-    {Stage::kXtc, "xtc", [](const Options& o) { return o.xtc_probability > 0; }},
-    {Stage::kMirostat, "mirostat", [](const Options& o) { return o.mirostat > 0; }},
-    {Stage::kAdaptiveP, "adaptive_p",
+    {Stage::kEtaCutoff, "eta_cutoff", StageInfo::kOther,
+     [](const Options& o) { return o.eta_cutoff > 0; }},
+    {Stage::kXtc, "xtc", StageInfo::kOther, [](const Options& o) { return o.xtc_probability > 0; }},
+    {Stage::kMirostat, "mirostat", StageInfo::kLast,
+     [](const Options& o) { return o.mirostat > 0; }},
+    {Stage::kAdaptiveP, "adaptive_p", StageInfo::kLast,
      [](const Options& o) { return o.adaptive_target.has_value(); }},
 };
+static_assert(std::ranges::is_partitioned(kStages,
+                                          [](const StageInfo& info) {
+                                            return info.kind != StageInfo::kLast;
+                                          }),
+              "a stage follows one that must come last");
 
 template <class T, class Visit>
 void ForEachId(const T& value, const Visit& visit) {
@@ -148,9 +200,7 @@ void ForEachId(const Options& options, const Field& field, const Visit& visit) {
 
 template <class T>
 uint64_t Mix(uint64_t digest, const T& value) {
-  if constexpr (std::is_same_v<T, uint64_t>) {
-    return digest;
-  } else if constexpr (std::is_same_v<T, double>) {
+  if constexpr (std::is_same_v<T, double>) {
     return Word(digest, std::bit_cast<uint64_t>(value));
   } else if constexpr (std::is_scalar_v<T>) {
     return Word(digest, static_cast<uint64_t>(value));
@@ -186,13 +236,49 @@ std::span<const Field> Fields() { return kFields; }
 
 std::span<const StageInfo> Stages() { return kStages; }
 
+const StageInfo* FindStage(Stage stage) {
+  const StageInfo* info = std::ranges::find(kStages, stage, &StageInfo::stage);
+  return info == std::end(kStages) ? nullptr : info;
+}
+
+std::vector<Stage> DefaultOrder() {
+  std::vector<Stage> order(std::size(kStages));
+  std::ranges::transform(kStages, order.begin(), &StageInfo::stage);
+  return order;
+}
+
 std::vector<Stage> ActiveStages(const Options& options) {
-  std::vector<Stage> stages = options.order;
-  if (stages.empty()) {
-    for (const StageInfo& info : kStages) stages.push_back(info.stage);
-  }
-  std::erase_if(stages, [&](Stage s) { return !kStages[static_cast<size_t>(s)].is_on(options); });
+  std::vector<Stage> stages = options.order.empty() ? DefaultOrder() : options.order;
+  std::erase_if(stages, [&](Stage stage) { return !FindStage(stage)->is_on(options); });
   return stages;
+}
+
+absl::Status CheckPrefixCuts(const Options& options, std::span<const Stage> stages,
+                             std::string_view where) {
+  const auto refuse = [&](std::string_view name) {
+    std::vector<std::string_view> offered;
+    for (const StageInfo& info : kStages) {
+      if (info.kind == StageInfo::kPrefixCut) offered.push_back(info.name);
+    }
+    return Refuse(name, " is not offered ", where, "; only ",
+                  absl::StrJoin(offered.begin(), offered.end() - 1, ", "), " and ", offered.back(),
+                  " are");
+  };
+  const auto is_set = [&](auto member) { return options.*member != Defaults().*member; };
+  for (const Field& field : kFields) {
+    if (field.role == kTemperatureFromRow && std::visit(is_set, field.member))
+      return refuse(field.name);
+  }
+  for (const Stage stage : stages) {
+    if (FindStage(stage)->kind != StageInfo::kPrefixCut) return refuse(FindStage(stage)->name);
+  }
+  return absl::OkStatus();
+}
+
+bool EditsReadHistory(const Options& options, Lengths lengths) {
+  return std::ranges::any_of(kFields, [&](const Field& field) {
+    return field.reads_history && field.reads_history(options, lengths);
+  });
 }
 
 absl::Status CheckIds(const Options& options, size_t vocab_size) {
@@ -208,6 +294,7 @@ absl::Status CheckIds(const Options& options, size_t vocab_size) {
 uint64_t Digest(const Options& options) {
   uint64_t digest = 0;
   for (const Field& field : kFields) {
+    if (field.role == kNoise) continue;
     std::visit([&](auto member) { digest = Mix(Word(digest, 0), options.*member); }, field.member);
   }
   return digest;

@@ -1,5 +1,5 @@
-// One row for each field of Options and each Stage. Validation, JSON, flags, --help and
-// docs/options.md all follow from these tables.
+// One row for each field of Options and each Stage. Validation, JSON, flags, --help, the dialects'
+// orders, what shards and GPUs offer, and docs/options.md all follow from these tables.
 
 #ifndef KBT_SAMPLER_INTERNAL_RULES_OPTION_TABLE_H_
 #define KBT_SAMPLER_INTERNAL_RULES_OPTION_TABLE_H_
@@ -30,6 +30,22 @@ struct Bounds {
 
 absl::Status CheckTemperature(double temperature);
 
+// The part that an option plays in a step.
+enum class Role : uint8_t {
+  kRow,    // It says which logits count.
+  kEdit,   // It changes logits before any stage.
+  kStage,  // It steers the stages.
+  // It makes the temperature depend on the whole row, which shards and GPUs do not offer.
+  kTemperatureFromRow,
+  // It picks the noise. The shards' fingerprint has the noise itself, so it leaves this out.
+  kNoise,
+};
+
+struct Lengths {
+  int64_t output;
+  int64_t with_prompt;
+};
+
 struct Field {
   template <class... T>
   using MemberOf = std::variant<T Options::*...>;
@@ -39,8 +55,11 @@ struct Field {
            std::vector<Stage>, std::vector<Token>, std::optional<std::vector<Token>>,
            std::vector<std::vector<Token>>, std::vector<TokenBias>, std::vector<SequenceBias>>
       member;
+  Role role;
   Bounds bounds;
   std::string_view help;
+  // Whether one more token could change what this edit does. Null if it never could.
+  bool (*reads_history)(const Options&, Lengths) = nullptr;
 };
 
 std::span<const Field> Fields();
@@ -48,14 +67,33 @@ std::span<const Field> Fields();
 struct StageInfo {
   Stage stage;
   std::string_view name;
+  enum Kind : uint8_t {
+    kPrefixCut,  // PrefixCuts has it, so shards and GPUs offer it.
+    kOther,
+    kLast,  // It learns from the draw, so it must see the final distribution.
+  } kind;
   bool (*is_on)(const Options&);
 };
 
-// In the default order, so a Stage is its own index.
+// In the default order, which need not be that of the enum.
 std::span<const StageInfo> Stages();
+const StageInfo* FindStage(Stage stage);  // Null for a value that names none.
+std::vector<Stage> DefaultOrder();
 
 // The stages that are on, in the order in which they run. Requires valid options.
 std::vector<Stage> ActiveStages(const Options& options);
+
+// Names an option or an active stage that PrefixCuts lacks, as not offered `where`.
+absl::Status CheckPrefixCuts(const Options& options, std::span<const Stage> stages,
+                             std::string_view where);
+
+// Whether a longer output could change the edits.
+bool EditsReadHistory(const Options& options, Lengths lengths);
+
+// Whether the end-of-sequence tokens are still banned.
+inline bool IsTooShort(const Options& options, Lengths lengths) {
+  return lengths.output < options.min_new_tokens || lengths.with_prompt < options.min_length;
+}
 
 // What ids must stay below, until a row tells more.
 inline size_t IdLimit(const Options& options) {
@@ -65,7 +103,7 @@ inline size_t IdLimit(const Options& options) {
 // Refuses a token id, in any option, that is negative or not below `vocab_size`.
 absl::Status CheckIds(const Options& options, size_t vocab_size);
 
-// A hash of all but the seed and the sequence, the same in every process.
+// A hash of all but the options of Role::kNoise, the same in every process.
 uint64_t Digest(const Options& options);
 
 // The highest token id in any option, or -1.

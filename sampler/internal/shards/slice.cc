@@ -122,7 +122,7 @@ uint64_t FingerprintOf(Mask mask) {
 
 absl::Status TryToAnswer(const Question& question, Sequence& sequence, Logits slice, size_t offset,
                          Mask mask, Message& message) {
-  KBT_RETURN_IF_ERROR(sequence.CheckPrefixCuts("over shards"));
+  KBT_RETURN_IF_ERROR(CheckPrefixCuts(sequence.options, sequence.stages, "over shards"));
   const size_t limit = IdLimit(sequence.options);
   const size_t begin = std::min(offset, limit);
   const size_t size = std::min(slice.size(), limit - begin);

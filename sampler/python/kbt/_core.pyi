@@ -17,6 +17,12 @@ def simd_targets() -> list[str]:
 def set_simd_target(name: str) -> None:
     """Switches the whole process to one of simd_targets()."""
 
+def dialects() -> list[str]:
+    """The names of the request formats that kbt reads."""
+
+def edit_options() -> list[str]:
+    """The options that change logits before any stage."""
+
 class Logprobs:
     """
     A drawn token with its logprobs, in nats, on the scale that was asked for.
@@ -99,7 +105,7 @@ class Sampler:
     @staticmethod
     def from_request(request: object, dialect: str = 'kbt', vocabulary: object | None = None) -> Sampler:
         """
-        From a dict or JSON in a dialect: kbt, openai, transformers, llama.cpp or vllm.
+        From a dict or JSON in one of the dialects of kbt.dialects().
 
         A kbt.Vocabulary resolves any text in the request.
         """

@@ -24,20 +24,6 @@ _EDITS = {
     "SuppressTokensLogitsProcessor": "suppress_tokens",
     "SuppressTokensAtBeginLogitsProcessor": "begin_suppress_tokens",
 }
-# How the names of kbt's own edits start.
-_EDIT_OPTIONS = (
-    *(
-        "logit_bias",
-        "sequence_bias",
-        "allowed_",
-        "banned_",
-        "no_repeat_",
-        "eos_",
-        "min_new_",
-        "min_length",
-    ),
-    *("repetition_", "frequency_", "presence_", "dry_"),
-)
 # kbt has no option for these, so transformers' own processors run.
 _FORCED = {
     "ForcedBOSTokenLogitsProcessor": "forced_bos_token_id",
@@ -214,7 +200,7 @@ class _Chooser:
         processors: list[Any],
     ) -> None:
         # The user's processors come between the edits and the stages, so each half gets a sampler.
-        edits = {key for key in options if processors and key.startswith(_EDIT_OPTIONS)}
+        edits = options.keys() & kbt._core.edit_options() if processors else set()
         editor = kbt.Sampler(**{key: options[key] for key in edits})
         sampler = kbt.Sampler(**{key: options[key] for key in options.keys() - edits})
         first = options.get("sequence") or 0
