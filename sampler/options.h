@@ -13,7 +13,7 @@
 
 namespace kbt {
 
-// The stages that narrow a row, in their default order.
+// The stages that narrow a row. docs/options.md has their default order. New ones go at the end.
 enum class Stage : uint8_t {
   kTemperature,  // Also dynamic temperature and target_entropy.
   kTopNSigma,
@@ -56,72 +56,100 @@ inline constexpr int64_t kWholeHistory = -1;
 //
 // Designated initialisers depend on the order of these fields, so new ones go at the end.
 struct Options {
-  double temperature = 1;  // 0 keeps the first rank alone.
-  int64_t top_k = 0;       // Keeps the first k ranks; 0 keeps all.
-  double top_p = 1;        // Keeps a token if the mass ranked before it is under top_p.
-  double min_p = 0;        // Keeps tokens at least min_p times as likely as the best.
+  // Divides the logits; 0 keeps the first rank alone.
+  double temperature = 1;
+  // Keeps the first k ranks; 0 keeps all. Fan et al., arXiv:1805.04833.
+  int64_t top_k = 0;
+  // Keeps a token if the mass ranked before it is under top_p. Holtzman et al., arXiv:1904.09751.
+  double top_p = 1;
+  // Keeps tokens at least min_p times as likely as the best. Nguyen et al., arXiv:2407.01082.
+  double min_p = 0;
 
-  // The same seed, sequence and history give the same draw. For several samples of one prompt,
-  // or to retry a draw, change `sequence`. With no seed, the system gives one.
+  // The same seed, sequence and history give the same draw. With no seed, the system gives one.
   std::optional<uint64_t> seed = {};
+  // Picks one of a seed's independent runs: for several samples of one prompt, or to retry a draw.
   uint64_t sequence = 0;
 
   int64_t vocab_size = 0;         // Entries from here on are padding; 0 takes the whole row.
   std::vector<Stage> order = {};  // Empty for the default. It must name every stage that is on.
 
-  // More ways to narrow.
   bool top_k_keeps_ties = false;  // Also keep tokens that tie with the k-th.
-  int64_t min_keep = 1;           // For top-p, min-p, typical-p, epsilon, eta and XTC.
+  int64_t min_keep = 1;  // Top-p, min-p, typical-p, epsilon, eta and XTC leave at least this many.
+
+  // Keeps logits within this many standard deviations of the best; 0 is off. Tang et al.,
+  // arXiv:2411.07641.
   double top_n_sigma = 0;
+  // Keeps the best tokens that hold this share of the top 100's entropy; 0 is off. Baghaei
+  // Potraghloo et al., arXiv:2509.02510.
   double top_h = 0;
+  // Keeps this much mass, taking first the tokens whose surprise is nearest the entropy; 1 is off.
+  // Meister et al., arXiv:2202.00666.
   double typical_p = 1;
-  double epsilon_cutoff = 0;
-  double eta_cutoff = 0;
-  double xtc_probability = 0;
-  double xtc_threshold = 0.1;
-  double dynatemp_range = 0;
-  double dynatemp_exponent = 1;
 
-  // Stages that learn from their own draws.
-  int64_t mirostat = 0;  // Version 1 or 2.
-  double mirostat_tau = 5;
-  double mirostat_eta = 0.1;
-  std::optional<double> adaptive_target = {};
-  double adaptive_decay = 0.9;
+  // Both are off at 0. Hewitt et al., arXiv:2210.15191.
+  double epsilon_cutoff = 0;  // Keeps tokens at least this likely.
+  double eta_cutoff = 0;      // Keeps p >= min(eta, sqrt(eta) * exp(-entropy)).
 
-  // Biases and bans.
-  std::vector<TokenBias> logit_bias = {};
-  std::vector<SequenceBias> sequence_bias = {};
-  std::optional<std::vector<Token>> allowed_token_ids = {};  // An empty list allows nothing.
+  // XTC, "exclude top choices", drops all but the least likely of the tokens that reach a
+  // threshold. From text-generation-webui, pull request 6335.
+  double xtc_probability = 0;  // The share of steps on which it acts.
+  double xtc_threshold = 0.1;  // The probability that makes a token a top choice.
+
+  // Dynamic temperature rises with the row's entropy. From llama.cpp, pull request 4972.
+  double dynatemp_range = 0;     // How far it may go above or below `temperature`; 0 is off.
+  double dynatemp_exponent = 1;  // The power of the relative entropy that it follows.
+
+  // Mirostat moves a cut so that the drawn tokens' surprise, -log2 p, stays near a target. Basu et
+  // al., arXiv:2007.14966.
+  int64_t mirostat = 0;       // Version 1 or 2; 0 is off.
+  double mirostat_tau = 5;    // The target, in bits.
+  double mirostat_eta = 0.1;  // The learning rate.
+
+  // Adaptive-p favours tokens near a probability, and corrects for its past draws. From llama.cpp,
+  // pull request 17927.
+  std::optional<double> adaptive_target = {};  // That probability; none is off.
+  double adaptive_decay = 0.9;                 // The weight that past draws keep at each step.
+
+  std::vector<TokenBias> logit_bias = {};        // Added at every step.
+  std::vector<SequenceBias> sequence_bias = {};  // Added after the tokens that lead up to them.
+  // Bans every other token, so an empty list allows nothing.
+  std::optional<std::vector<Token>> allowed_token_ids = {};
+  // Bans the last id of each whenever the history ends in its others.
   std::vector<std::vector<Token>> banned_sequences = {};
-  bool banned_sequences_see_prompt = true;
-  std::vector<Token> banned_first_token_ids = {};
+  bool banned_sequences_see_prompt = true;         // A banned sequence may start in the prompt.
+  std::vector<Token> banned_first_token_ids = {};  // Banned while the output is empty.
+  // No run of this many tokens occurs twice; 0 is off. Paulus et al., arXiv:1705.04304.
   int64_t no_repeat_ngram_size = 0;
   std::vector<Token> eos_token_ids = {};  // Banned until both lengths below are reached.
-  int64_t min_new_tokens = 0;
-  int64_t min_length = 0;  // Counts the prompt too.
+  int64_t min_new_tokens = 0;             // Of the output.
+  int64_t min_length = 0;                 // Of the prompt and the output together.
 
-  // Penalties. Each counts the last `window` tokens of the output, or of prompt and output.
+  // Divides the logit of a token that was seen if it is positive, and otherwise multiplies it; 1 is
+  // off. Keskar et al., arXiv:1909.05858, with the rule for signs from transformers.
   double repetition_penalty = 1;
-  int64_t repetition_window = kWholeHistory;
-  bool repetition_sees_prompt = true;
-  double frequency_penalty = 0;
-  int64_t frequency_window = kWholeHistory;
-  bool frequency_sees_prompt = false;
-  double presence_penalty = 0;
-  int64_t presence_window = kWholeHistory;
-  bool presence_sees_prompt = false;
+  int64_t repetition_window = kWholeHistory;  // How many of the latest tokens it sees.
+  bool repetition_sees_prompt = true;         // If not, it sees only the output.
 
-  // DRY penalises the token that would prolong a repeat.
-  double dry_multiplier = 0;
-  double dry_base = 1.75;
-  int64_t dry_allowed_length = 2;
-  int64_t dry_window = kWholeHistory;
-  bool dry_sees_prompt = true;
-  std::vector<std::vector<Token>> dry_sequence_breakers = {};
+  // These two are from OpenAI's API.
+  double frequency_penalty = 0;              // Subtracted once for each time a token was seen.
+  int64_t frequency_window = kWholeHistory;  // How many of the latest tokens it sees.
+  bool frequency_sees_prompt = false;        // If not, it sees only the output.
+  double presence_penalty = 0;               // Subtracted once from each token that was seen.
+  int64_t presence_window = kWholeHistory;   // How many of the latest tokens it sees.
+  bool presence_sees_prompt = false;         // If not, it sees only the output.
+
+  // DRY, "don't repeat yourself", subtracts multiplier * base^(length - allowed_length) from a
+  // token that would prolong a repeat of that length. From text-generation-webui, pull request
+  // 5677.
+  double dry_multiplier = 0;           // 0 is off.
+  double dry_base = 1.75;              // How fast the penalty grows.
+  int64_t dry_allowed_length = 2;      // The shortest repeat that it acts on.
+  int64_t dry_window = kWholeHistory;  // How many of the latest tokens it sees.
+  bool dry_sees_prompt = true;         // If not, it sees only the output.
+  std::vector<std::vector<Token>> dry_sequence_breakers = {};  // No repeat reaches across one.
 
   // In place of a temperature: at each step, the one that gives this entropy, in nats. If the
-  // tokens allow no such entropy, the nearest that they do.
+  // tokens allow no such entropy, the nearest that they do. This one is kbt's own.
   std::optional<double> target_entropy = {};
 
   bool operator==(const Options&) const = default;
