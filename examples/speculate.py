@@ -53,7 +53,7 @@ def speculate(target: Model, drafter: Model, sampler: kbt.Sampler, length: int) 
     """Writes at least `length` tokens, and returns how many passes of the target that took."""
     passes = 0
     while len(sampler.output) < length:
-        guesser = copy.copy(sampler)  # The same seed and history, and so the same clocks.
+        guesser = copy.copy(sampler)  # The same seed and history, and so the same noise.
         draft = [guesser.sample(drafter.rows(text_of(guesser))) for _ in range(DRAFT_LENGTH)]
         sampler.verify(target.rows(text_of(guesser), DRAFT_LENGTH + 1), draft)
         passes += 1
@@ -61,7 +61,7 @@ def speculate(target: Model, drafter: Model, sampler: kbt.Sampler, length: int) 
 
 
 def agreement(sampler: kbt.Sampler, target_row: Any, draft_row: Any) -> list[float]:
-    """Whether a draft is accepted on shared clocks, and its chance under the two other rules."""
+    """Whether a draft is accepted on shared noise, and its chance under the two other rules."""
     p, q = np.zeros((2, target_row.shape[-1]))
     for dense, row in ((p, target_row), (q, draft_row)):
         kept = sampler.probabilities(row, by_id=True)
@@ -89,7 +89,7 @@ def main(length: int = 128) -> None:
         verdict = "unchanged" if fast.output[:length] == plain.output else "CHANGED"
         print(f"{verdict}: {tokenizer.decode(text_of(fast))[:100]!r}")
     shared, independent, ratio_test = np.mean(rates, axis=0)
-    print(f"Accepted over {len(rates)} steps: {shared:.0%} on shared clocks,", end=" ")
+    print(f"Accepted over {len(rates)} steps: {shared:.0%} on shared noise,", end=" ")
     print(f"{independent:.0%} on independent ones, {ratio_test:.0%} by the ratio test.")
     print(f"{tokens / passes:.2f} tokens for each pass of GPT-2.")
 

@@ -28,7 +28,7 @@ uint64_t SystemSeed() {
 
 }  // namespace
 
-struct Sampler::State : internal::Sequence {
+struct Sampler::State : internal::SamplerState {
   void Adopt(Options valid) {
     options = std::move(valid);
     stages = internal::ActiveStages(options);
@@ -52,15 +52,15 @@ struct Sampler::State : internal::Sequence {
     internal::Step step(*this, logits);
     KBT_RETURN_IF_ERROR(step.Edit(mask));
     KBT_RETURN_IF_ERROR(step.Narrow());
-    const internal::Draw draw = step.Race();
+    const internal::Draw draw = step.Choose();
     if (request) KBT_RETURN_IF_ERROR(step.Report(draw.token, *request, *logprobs));
     peeked = draw;
     return draw.token;
   }
 };
 
-internal::Sequence& internal::StateOf(Sampler& sampler) { return *sampler.state_; }
-const internal::Sequence& internal::StateOf(const Sampler& sampler) { return *sampler.state_; }
+internal::SamplerState& internal::StateOf(Sampler& sampler) { return *sampler.state_; }
+const internal::SamplerState& internal::StateOf(const Sampler& sampler) { return *sampler.state_; }
 
 absl::StatusOr<Sampler> Sampler::Create(Options options) {
   KBT_RETURN_IF_ERROR(Validate(options));

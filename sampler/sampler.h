@@ -25,9 +25,9 @@ class Sampler;
 
 // For kbt's own modules.
 namespace internal {
-struct Sequence;
-Sequence& StateOf(Sampler& sampler);
-const Sequence& StateOf(const Sampler& sampler);
+struct SamplerState;
+SamplerState& StateOf(Sampler& sampler);
+const SamplerState& StateOf(const Sampler& sampler);
 }  // namespace internal
 
 // The longest history, prompt included.
@@ -113,8 +113,8 @@ class Sampler {
   std::span<const Token> output() const;
 
  private:
-  friend internal::Sequence& internal::StateOf(Sampler&);
-  friend const internal::Sequence& internal::StateOf(const Sampler&);
+  friend internal::SamplerState& internal::StateOf(Sampler&);
+  friend const internal::SamplerState& internal::StateOf(const Sampler&);
   struct State;
   explicit Sampler(std::unique_ptr<State> state);
 

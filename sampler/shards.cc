@@ -5,17 +5,17 @@
 
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/draw/slots.h"
-#include "sampler/internal/edit/sequence.h"
-#include "sampler/internal/shards/inquiry.h"
+#include "sampler/internal/edit/sampler_state.h"
+#include "sampler/internal/shards/search.h"
 #include "sampler/internal/shards/slice.h"
 
 namespace kbt {
 namespace {
 
-using internal::Inquiry;
 using internal::Message;
 using internal::Refuse;
-using internal::Sequence;
+using internal::SamplerState;
+using internal::ShardSearch;
 
 static_assert(sizeof(Message) == kShardMessageBytes);
 constexpr size_t kMaxRanks = 1 << 16;
@@ -34,19 +34,18 @@ class Exchange {
 
     open_.clear();
     for (size_t i = 0; i < slots.size(); ++i) {
-      open_.push_back({i, Inquiry(internal::StateOf(*slots[i].sampler))});
+      open_.push_back({i, ShardSearch(internal::StateOf(*slots[i].sampler))});
     }
     while (!open_.empty()) {
       mine_.clear();
-      for (const auto& [i, inquiry] : open_) {
+      for (const auto& [i, search] : open_) {
         mine_.push_back(slots[i].request
                             ? Message::Of(Refuse("logprobs are not offered over shards"))
-                            : internal::Answer(inquiry.question(),
-                                               internal::StateOf(*slots[i].sampler), slices[i],
-                                               shard.offset, slots[i].mask));
+                            : internal::Answer(search.query(), internal::StateOf(*slots[i].sampler),
+                                               slices[i], shard.offset, slots[i].mask));
       }
       KBT_RETURN_IF_ERROR(Gather(shard));
-      Hear(slots, shard.ranks);
+      Merge(slots, shard.ranks);
     }
 
     // Not before, since a collective that fails must leave every sampler as it was.
@@ -60,7 +59,7 @@ class Exchange {
  private:
   struct OpenRow {
     size_t index;
-    Inquiry inquiry;
+    ShardSearch search;
   };
 
   absl::Status Gather(const Shard& shard) {
@@ -70,17 +69,17 @@ class Exchange {
   }
 
   // Every rank hears the same messages, and so closes the same rows.
-  void Hear(std::span<Slot> slots, size_t ranks) {
+  void Merge(std::span<Slot> slots, size_t ranks) {
     size_t still_open = 0;
     for (size_t row = 0; row < open_.size(); ++row) {
       answers_.clear();
       for (size_t rank = 0; rank < ranks; ++rank) {
         answers_.push_back(&all_[rank * open_.size() + row]);
       }
-      auto& [i, inquiry] = open_[row];
-      if (const absl::Status heard = inquiry.Hear(answers_); !heard.ok()) {
-        slots[i].token = heard;
-      } else if (const std::optional<Token> winner = inquiry.winner()) {
+      auto& [i, search] = open_[row];
+      if (const absl::Status merged = search.Merge(answers_); !merged.ok()) {
+        slots[i].token = merged;
+      } else if (const std::optional<Token> winner = search.winner()) {
         slots[i].token = *winner;
       } else {
         open_[still_open++] = open_[row];

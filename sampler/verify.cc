@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "sampler/internal/base/status.h"
-#include "sampler/internal/edit/sequence.h"
+#include "sampler/internal/edit/sampler_state.h"
 #include "sampler/sampler.h"
 
 namespace kbt {
@@ -30,13 +30,13 @@ absl::StatusOr<std::span<const Token>> Follow(Sampler& sampler, LogitMatrix rows
   copy.assign(draft.begin(), draft.end());
   draft = copy;
 
-  internal::Sequence& sequence = internal::StateOf(sampler);
-  const std::optional<internal::Draw> peeked = sequence.peeked;
+  internal::SamplerState& state = internal::StateOf(sampler);
+  const std::optional<internal::Draw> peeked = state.peeked;
   for (size_t i = 0;; ++i) {
     const absl::StatusOr<Token> token = sample(i, masks.empty() ? std::nullopt : masks[i]);
     if (!token.ok()) {
       KBT_RETURN_IF_ERROR(sampler.Rewind(i));
-      sequence.peeked = peeked;
+      state.peeked = peeked;
       return internal::Within(token.status(), "row ", i);
     }
     if (i == draft.size() || *token != draft[i]) return sampler.output().last(i + 1);

@@ -5,7 +5,7 @@ namespace kbt {
 
 inline constexpr char kVersion[] = "0.1.0";
 
-// Names the rule that turns a seed and a history into clocks (docs/design.md).
+// Names the rule that turns a seed and a history into noise (docs/design.md).
 inline constexpr int kStreamVersion = 1;
 
 }  // namespace kbt

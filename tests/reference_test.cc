@@ -113,7 +113,7 @@ TEST(Reference, LongRowsOfEveryShape) {
   });
 }
 
-// Here the pruning does most, and a bound that is a little too tight loses a close race.
+// Here the pruning does most, and a bound that is a little too tight loses a close call.
 TEST(Reference, ManyRacesOnOneRow) {
   CheckCases(ExpectSameSteps, 20, 300, [](uint64_t seed, Dice& dice) {
     const Options options = {.temperature = dice.Between(0.7, 2),

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "sampler/dialects.h"
-#include "sampler/internal/shards/inquiry.h"
+#include "sampler/internal/shards/search.h"
 #include "sampler/internal/shards/slice.h"
 #include "tests/support/cases.h"
 #include "tests/support/testing.h"
@@ -46,20 +46,20 @@ LogitMatrix Columns(Logits all, size_t rows, Part part) {
 // The protocol on one thread, with `room` for that many tokens in a message.
 absl::StatusOr<Token> Inquire(Sampler& sampler, Logits row, Mask mask,
                               const std::vector<Part>& parts, size_t room, size_t& rounds) {
-  internal::Sequence& sequence = internal::StateOf(sampler);
-  internal::Inquiry inquiry(sequence, room);
+  internal::SamplerState& state = internal::StateOf(sampler);
+  internal::ShardSearch search(state, room);
   std::vector<internal::Message> messages(parts.size());
   std::vector<const internal::Message*> answers(parts.size());
   for (rounds = 1; rounds < 100; ++rounds) {
     for (size_t i = 0; i < parts.size(); ++i) {
       messages[i] =
-          Answer(inquiry.question(), sequence, Columns(row, 1, parts[i])[0], parts[i].offset, mask);
+          Answer(search.query(), state, Columns(row, 1, parts[i])[0], parts[i].offset, mask);
       answers[i] = &messages[i];
     }
-    if (absl::Status heard = inquiry.Hear(answers); !heard.ok()) return heard;
-    if (const std::optional<Token> winner = inquiry.winner()) return *winner;
+    if (absl::Status merged = search.Merge(answers); !merged.ok()) return merged;
+    if (const std::optional<Token> winner = search.winner()) return *winner;
   }
-  return absl::DeadlineExceededError("the inquiry does not end");
+  return absl::DeadlineExceededError("the search does not end");
 }
 
 TEST(Shards, AnySplitOfAnyRowGivesTheTokenOfTheWhole) {

@@ -6,7 +6,7 @@
 #include "sampler/dialects.h"
 #include "sampler/internal/edit/history.h"
 #include "sampler/internal/reference/reference.h"
-#include "sampler/internal/rules/clocks.h"
+#include "sampler/internal/rules/noise.h"
 #include "tests/support/testing.h"
 
 namespace kbt::testing {
@@ -32,15 +32,15 @@ Row RowOf(const json& vector) {
 
 Options OptionsOf(const json& vector) { return ReadOptions(vector["options"].dump()).value(); }
 
-TEST(Vectors, Clocks) {
+TEST(Vectors, Noise) {
   const std::vector<json> vectors = VectorsWith("clocks");
   ASSERT_EQ(vectors.size(), 3);
   for (const json& v : vectors) {
-    const internal::Clocks clocks(v["seed"], v["sequence"],
-                                  internal::History(v["history"].get<Ids>()).digest());
-    EXPECT_EQ(clocks.key(), v["key"].get<uint64_t>());
+    const internal::Noise noise(v["seed"], v["sequence"],
+                                internal::History(v["history"].get<Ids>()).digest());
+    EXPECT_EQ(noise.key(), v["key"].get<uint64_t>());
     for (size_t i = 0; i < v["ids"].size(); ++i)
-      EXPECT_DOUBLE_EQ(clocks.Clock(v["ids"][i]), v["clocks"][i]);
+      EXPECT_DOUBLE_EQ(noise.Variate(v["ids"][i]), v["clocks"][i]);
   }
 }
 

@@ -10,13 +10,13 @@
 #include "sampler/cuda/sample.h"
 #include "sampler/cuda/slots.h"
 #include "sampler/internal/base/status.h"
-#include "sampler/internal/edit/sequence.h"
+#include "sampler/internal/edit/sampler_state.h"
 
 namespace kbt::experimental::cuda {
 namespace {
 
 using internal::Change;
-using internal::Sequence;
+using internal::SamplerState;
 using internal::gpu::Request;
 using internal::gpu::Shape;
 
@@ -39,9 +39,9 @@ void SortBy(Key key, std::span<const Change> from, std::span<Change> to,
   for (size_t i = from.size(); i-- > 0;) to[--starts[key(from[i])]] = from[i];
 }
 
-void AppendEdits(const Sequence& sequence, Request& request, std::vector<std::byte>& plan) {
+void AppendEdits(const SamplerState& state, Request& request, std::vector<std::byte>& plan) {
   using internal::kBlock;
-  if (const Mask allowed = sequence.editor.allowed()) {
+  if (const Mask allowed = state.editor.allowed()) {
     request.allowed = Append(*allowed, plan);
     request.allowed_words = allowed->size();
   }
@@ -50,7 +50,7 @@ void AppendEdits(const Sequence& sequence, Request& request, std::vector<std::by
   thread_local std::vector<Change> spare;
   thread_local std::vector<uint32_t> starts;
   list.changes.clear();
-  sequence.editor.Apply(sequence.options, sequence.history, repeats, list);
+  state.editor.Apply(state.options, state.history, repeats, list);
   if (list.changes.empty()) return;
 
   // By id, and for one id in the order of their making, since each rounds.
@@ -71,9 +71,9 @@ internal::gpu::Logprob LogprobOn(std::optional<Scale> scale) {
                                      : kFinal;
 }
 
-// Beyond these temperatures float32 cannot scale a logit, and Draw sums in double.
+// 0 if float32 will not do, so that Draw sums in double.
 float Log2Scale(double temperature) {
-  if (temperature < 1e-30 || temperature > 1e30) return 0;
+  if (temperature < internal::kRoughColdest || temperature > internal::kRoughHottest) return 0;
   return static_cast<float>(std::numbers::log2e / temperature);
 }
 
@@ -91,22 +91,21 @@ void ChooseMasses(Request& request) {
 absl::StatusOr<Request> RequestOf(const Sampler* sampler, size_t columns,
                                   std::optional<Scale> scale) {
   if (sampler == nullptr) return internal::Refuse("the sampler is null");
-  const Sequence& sequence = internal::StateOf(*sampler);
-  const Options& options = sequence.options;
+  const SamplerState& state = internal::StateOf(*sampler);
+  const Options& options = state.options;
   const size_t vocab_size = options.vocab_size > 0 ? options.vocab_size : columns;
-  KBT_RETURN_IF_ERROR(internal::CheckPrefixCuts(options, sequence.stages, "on a GPU"));
+  KBT_RETURN_IF_ERROR(internal::CheckPrefixCuts(options, state.stages, "on a GPU"));
   KBT_RETURN_IF_ERROR(internal::CheckLength(columns, vocab_size));
-  KBT_RETURN_IF_ERROR(sequence.CheckIdsFit(vocab_size));
-  Request request = {
-      .seed = sequence.seed,
-      .sequence = options.sequence,
-      .digest = sequence.history.digest(),
-      .cuts = internal::PrefixCuts(options, sequence.stages),
-      .length = static_cast<int32_t>(sequence.history.tokens().size()),
-      .columns = static_cast<int32_t>(columns),
-      .vocab_size = static_cast<int32_t>(vocab_size),
-      .reads_history = internal::EditsReadHistory(options, sequence.history.lengths()),
-      .logprob = LogprobOn(scale)};
+  KBT_RETURN_IF_ERROR(state.CheckIdsFit(vocab_size));
+  Request request = {.seed = state.seed,
+                     .sequence = options.sequence,
+                     .digest = state.history.digest(),
+                     .cuts = internal::PrefixCuts(options, state.stages),
+                     .length = static_cast<int32_t>(state.history.tokens().size()),
+                     .columns = static_cast<int32_t>(columns),
+                     .vocab_size = static_cast<int32_t>(vocab_size),
+                     .reads_history = internal::EditsReadHistory(options, state.history.lengths()),
+                     .logprob = LogprobOn(scale)};
   if (request.cuts.top_k >= vocab_size) {  // A common way to say "off", and the slowest to select.
     request.cuts.top_k = 0;
     request.cuts.top_p_follows_top_k = false;

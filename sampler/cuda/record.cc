@@ -3,7 +3,7 @@
 #include "sampler/cuda/sample.h"
 
 #include "sampler/internal/base/status.h"
-#include "sampler/internal/edit/sequence.h"
+#include "sampler/internal/edit/sampler_state.h"
 #include "sampler/internal/rules/row_checks.h"
 
 namespace kbt::experimental::cuda {

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "sampler/internal/reference/reference.h"
-#include "sampler/internal/rules/clocks.h"
+#include "sampler/internal/rules/noise.h"
 
 namespace kbt::testing {
 
@@ -21,9 +21,9 @@ Case PhotoFinish(Dice& dice, double gap) {
   const size_t leader = (rival + 1 + dice.Below(row.size() - 1)) % row.size();
   row[rival] = 0;
   row[leader] = static_cast<float>(dice.Between(1, 50));
-  const internal::Clocks clocks(seed, 0, 0);
-  const double luck = std::log(clocks.Clock(leader) / clocks.Clock(rival));
-  const double temperature = row[leader] / (luck + dice.OneOf({gap, -gap}));
+  const internal::Noise noise(seed, 0, 0);
+  const double noise_gap = std::log(noise.Variate(leader) / noise.Variate(rival));
+  const double temperature = row[leader] / (noise_gap + dice.OneOf({gap, -gap}));
   return {{row, DType::kFloat32}, {.temperature = temperature, .seed = seed}};
 }
 

@@ -7,7 +7,7 @@
 
 namespace kbt::testing {
 
-// The first race is won or lost by `gap`, by a token whose clock makes every bound tight.
+// The first draw is won or lost by `gap`, by a token whose noise makes every bound tight.
 Case PhotoFinish(Dice& dice, double gap = 1e-9);
 
 // The first winner lies a relative `gap` inside or outside the nucleus.

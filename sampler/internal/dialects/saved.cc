@@ -6,7 +6,7 @@
 #include "sampler/internal/base/json.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/dialects/values.h"
-#include "sampler/internal/edit/sequence.h"
+#include "sampler/internal/edit/sampler_state.h"
 
 namespace kbt {
 namespace {
@@ -46,40 +46,40 @@ absl::StatusOr<std::pair<int64_t, Feedback>> ReadNote(const Json& note) {
   return std::pair(at, feedback);
 }
 
-absl::Status ReadFeedback(const Json& saved, internal::Sequence& sequence) {
+absl::Status ReadFeedback(const Json& saved, internal::SamplerState& state) {
   for (const Json& note : saved["undo"]) {
     KBT_ASSIGN_OR_RETURN(const auto undo, ReadNote(note));
     const size_t least =
-        sequence.undo.empty() ? sequence.history.prompt().size() : sequence.undo.back().size + 1;
-    if (std::cmp_less(undo.first, least) || undo.first >= std::ssize(sequence.history.tokens())) {
+        state.undo.empty() ? state.history.prompt().size() : state.undo.back().size + 1;
+    if (std::cmp_less(undo.first, least) || undo.first >= std::ssize(state.history.tokens())) {
       return Refuse("undo: ", undo.first, " is out of order, or not in the output");
     }
-    sequence.undo.push_back({static_cast<size_t>(undo.first), undo.second});
+    state.undo.push_back({static_cast<size_t>(undo.first), undo.second});
   }
   KBT_ASSIGN_OR_RETURN(const auto now, ReadNote(saved["feedback"]));
-  sequence.feedback = now.second;
+  state.feedback = now.second;
   if (!saved.contains("peeked")) return absl::OkStatus();
   KBT_ASSIGN_OR_RETURN(const auto peeked, ReadNote(saved["peeked"]));
   KBT_RETURN_IF_ERROR(internal::CheckId(peeked.first, kMaxVocabSize, "peeked"));
-  sequence.peeked = {static_cast<Token>(peeked.first), peeked.second};
+  state.peeked = {static_cast<Token>(peeked.first), peeked.second};
   return absl::OkStatus();
 }
 
 }  // namespace
 
 std::string Save(const Sampler& sampler) {
-  const internal::Sequence& sequence = internal::StateOf(sampler);
+  const internal::SamplerState& state = internal::StateOf(sampler);
   Json saved = {{"format", kFormat},
                 {"version", kFormatVersion},
                 {"options", ToJson(sampler.options())},
                 {"seed", sampler.seed()},
                 {"prompt", sampler.prompt()},
                 {"output", sampler.output()},
-                {"feedback", Note(0, sequence.feedback)},
+                {"feedback", Note(0, state.feedback)},
                 {"undo", Json::array()}};
-  for (const auto& [size, feedback] : sequence.undo)
+  for (const auto& [size, feedback] : state.undo)
     saved["undo"].push_back(Note(static_cast<int64_t>(size), feedback));
-  if (sequence.peeked) saved["peeked"] = Note(sequence.peeked->token, sequence.peeked->feedback);
+  if (state.peeked) saved["peeked"] = Note(state.peeked->token, state.peeked->feedback);
   return saved.dump();
 }
 
@@ -97,9 +97,9 @@ absl::StatusOr<Sampler> Load(std::string_view json) {
   KBT_ASSIGN_OR_RETURN(Sampler sampler, Sampler::Create(std::move(options)));
   KBT_RETURN_IF_ERROR(sampler.SetPrompt(prompt));
   for (const Token token : output) KBT_RETURN_IF_ERROR(sampler.Push(token));
-  internal::Sequence& sequence = internal::StateOf(sampler);
-  KBT_RETURN_IF_ERROR(Read(saved, "seed", sequence.seed));
-  KBT_RETURN_IF_ERROR(ReadFeedback(saved, sequence));
+  internal::SamplerState& state = internal::StateOf(sampler);
+  KBT_RETURN_IF_ERROR(Read(saved, "seed", state.seed));
+  KBT_RETURN_IF_ERROR(ReadFeedback(saved, state));
   return sampler;
 }
 

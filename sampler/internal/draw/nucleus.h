@@ -13,8 +13,8 @@ namespace kbt::internal {
 enum class Verdict : uint8_t { kInside, kOutside, kTooClose };
 
 struct Nucleus {
-  // The window and temperature that the stage saw.
-  Range window;
+  // The range and temperature that the stage saw.
+  Range range;
   double temperature;
   double mass;
   Entry sure_through;  // Kept whatever their mass: the top, or min_keep tokens.

@@ -13,12 +13,14 @@ absl::StatusOr<PlainRow> PlainRow::Open(Logits logits) {
 void PlainRow::Return::operator()(Workspace* workspace) const { Workspace::Return()(workspace); }
 
 size_t PlainRow::vocab_size() const { return space_->plain_row.vocab_size(); }
-Entry PlainRow::top() const { return space_->window.top(); }
+Entry PlainRow::top() const { return space_->candidates.top(); }
 float PlainRow::At(Token id) const { return space_->plain_row.At(id); }
-Entry PlainRow::Nth(size_t rank) const { return space_->window.Nth(rank); }
-size_t PlainRow::CountThrough(Entry last) const { return space_->window.CountThrough(last); }
-double PlainRow::LogZAt(double temperature) const { return space_->window.LogZAt(temperature); }
-Moments PlainRow::WeighAt(double temperature) const { return space_->window.WeighAt(temperature); }
+Entry PlainRow::Nth(size_t rank) const { return space_->candidates.Nth(rank); }
+size_t PlainRow::CountThrough(Entry last) const { return space_->candidates.CountThrough(last); }
+double PlainRow::LogZAt(double temperature) const { return space_->candidates.LogZAt(temperature); }
+Moments PlainRow::WeighAt(double temperature) const {
+  return space_->candidates.WeighAt(temperature);
+}
 
 PlainRow::Weights PlainRow::Exponentiate(double temperature) const {
   const RowView& row = space_->plain_row.view();

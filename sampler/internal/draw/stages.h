@@ -3,9 +3,9 @@
 
 #include <cstddef>
 
-#include "sampler/internal/draw/window.h"
-#include "sampler/internal/rules/clocks.h"
+#include "sampler/internal/draw/candidates.h"
 #include "sampler/internal/rules/formulas.h"
+#include "sampler/internal/rules/noise.h"
 #include "sampler/options.h"
 
 namespace kbt::internal {
@@ -13,12 +13,13 @@ namespace kbt::internal {
 struct StageInputs {
   const Options& options;
   const Feedback& feedback;
-  const Clocks& clocks;
+  const Noise& noise;
   size_t vocab_size;
 };
 
-// Narrows the window as one stage defines. Adaptive-p cuts nothing; Step rewrites the row for it.
-void Narrow(Stage stage, const StageInputs& inputs, Window& window);
+// Narrows the candidates as one stage defines. Adaptive-p cuts nothing; Step rewrites the row for
+// it.
+void Narrow(Stage stage, const StageInputs& inputs, Candidates& candidates);
 
 }  // namespace kbt::internal
 

@@ -1,4 +1,4 @@
-// One step of the fast path: edit, narrow, race, report.
+// One step of the fast path: edit, narrow, choose, report.
 
 #ifndef KBT_SAMPLER_INTERNAL_DRAW_STEP_H_
 #define KBT_SAMPLER_INTERNAL_DRAW_STEP_H_
@@ -7,33 +7,41 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "sampler/internal/rules/clocks.h"
-
 #include "sampler/internal/draw/workspace.h"
-#include "sampler/internal/edit/sequence.h"
+#include "sampler/internal/edit/sampler_state.h"
+#include "sampler/internal/rules/noise.h"
 #include "sampler/options.h"
 #include "sampler/results.h"
 
 namespace kbt::internal {
 
-// Call Edit, and then Explain or Narrow. After Narrow, call Kept, or Race and perhaps Report.
-// It borrows the thread's workspace, so one Step lives at a time.
+// The calls must come in this order, which is asserted:
+//
+//   Edit -+-> Explain
+//         +-> Narrow -+-> Kept
+//                     +-> Choose -> Report
+//
+// It borrows the thread's workspace, so a thread has one Step at a time.
 class Step {
  public:
-  Step(const Sequence& sequence, Logits logits);
+  Step(const SamplerState& state, Logits logits);
 
   absl::Status Edit(Mask mask);
   Explanation Explain();
   absl::Status Narrow();
   Distribution Kept(Listing listing);
-  Draw Race();
+  Draw Choose();
   absl::Status Report(Token drawn, const LogprobRequest& request, Logprobs& logprobs);
 
  private:
+  enum class Phase : uint8_t { kNew, kEdited, kNarrowed, kChosen, kDone };
+  void Advance(Phase from, Phase to);
+
   void Run(Stage stage);
+  absl::StatusOr<const Row*> OpenScale(Scale scale);
   absl::Status RewriteForAdaptiveP();
 
-  // Turns a logit into a logprob of the window as it was.
+  // Turns a logit into a logprob among the candidates as they were.
   struct Normaliser {
     float top = 0;
     double temperature = 1;
@@ -43,12 +51,13 @@ class Step {
   };
   Normaliser Normalise();
 
-  const Sequence& sequence_;
+  const SamplerState& state_;
   const Logits logits_;
-  const Clocks clocks_;
+  const Noise noise_;
   const Workspace::Loan space_;
-  Window& window_;
-  const Row* raced_row_;
+  Candidates& candidates_;
+  const Row* final_row_;  // What the token is drawn from: the edited row, or adaptive-p's.
+  Phase phase_ = Phase::kNew;
   double temperature_ = 1;  // As the stages set it.
   Normaliser before_rewrite_;
 };

@@ -7,14 +7,14 @@
 #include "absl/status/status.h"
 #include "sampler/internal/base/assert.h"
 #include "sampler/internal/base/status.h"
-#include "sampler/internal/draw/window.h"
+#include "sampler/internal/draw/candidates.h"
 #include "sampler/internal/edit/repeats.h"
 #include "sampler/internal/edit/row.h"
 #include "sampler/internal/kernels/buffer.h"
 
 namespace kbt::internal {
 
-// All the scratch memory of a step. It belongs to the thread, not to the sequence, so a server's
+// All the scratch memory of a step. It belongs to the thread, not to the sampler, so a server's
 // thousands of samplers stay small and the scratch stays in cache. No result points into it.
 class Workspace {
  public:
@@ -31,17 +31,17 @@ class Workspace {
     return Loan(&workspace);
   }
 
-  // Loads a row into plain_row, and opens the window on it.
+  // Loads a row into plain_row, and makes its tokens the candidates.
   absl::Status OpenPlain(Logits logits, size_t vocab_size = 0) {
     KBT_RETURN_IF_ERROR(plain_row.Load(logits, vocab_size));
     KBT_RETURN_IF_ERROR(plain_row.Finish());
-    window.Open(plain_row);
+    candidates.Open(plain_row);
     return absl::OkStatus();
   }
 
-  Row row;        // With its mask and edits.
-  Row plain_row;  // With neither: the model's own row, or what adaptive-p makes of it.
-  Window window;  // Of one of those two.
+  Row row;                // With its mask and edits.
+  Row plain_row;          // With neither: the model's own row, or what adaptive-p makes of it.
+  Candidates candidates;  // Of one of those two.
   RepeatFinder repeats;
   Buffer<float> list_logits;
   Buffer<double> weights;

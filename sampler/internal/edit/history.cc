@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "sampler/internal/rules/clocks.h"
+#include "sampler/internal/base/assert.h"
+#include "sampler/internal/rules/noise.h"
 
 namespace kbt::internal {
 
@@ -18,6 +19,7 @@ void History::Push(Token token) {
 }
 
 void History::Truncate(size_t size) {
+  KBT_ASSERT(size >= prompt_size_ && size <= tokens_.size());
   for (; tokens_.size() > size; tokens_.pop_back()) digest_ = KeyOfWord(digest_, tokens_.back());
 }
 

@@ -1,4 +1,4 @@
-// The tokens of a sequence so far, and running counts over a window of them.
+// The tokens of a prompt and its output so far, and running counts over a window of them.
 
 #ifndef KBT_SAMPLER_INTERNAL_EDIT_HISTORY_H_
 #define KBT_SAMPLER_INTERNAL_EDIT_HISTORY_H_

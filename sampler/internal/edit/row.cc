@@ -31,7 +31,7 @@ absl::Status Row::Load(Logits logits, size_t vocab_size, Mask mask, Mask second_
   return absl::OkStatus();
 }
 
-// Clocks come in blocks, so a slice that starts inside one is copied behind some dead tokens.
+// Noise comes in blocks, so a slice that starts inside one is copied behind some dead tokens.
 absl::Status Row::LoadSlice(Logits slice, size_t offset, Mask mask, Mask second_mask) {
   KBT_RETURN_IF_ERROR(CheckRow(slice));
   const size_t lead = offset % kBlock;

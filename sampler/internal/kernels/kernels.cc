@@ -26,8 +26,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 #include "sampler/internal/kernels/block-inl.h"
 #include "sampler/internal/kernels/exp-inl.h"
+#include "sampler/internal/kernels/gumbel-inl.h"
 #include "sampler/internal/kernels/mass-inl.h"
-#include "sampler/internal/kernels/race-inl.h"
 #include "sampler/internal/kernels/scan-inl.h"
 #include "sampler/internal/kernels/select-inl.h"
 
@@ -45,7 +45,7 @@ constexpr Kernels kKernels = {
     .weigh_roughly = WeighRoughly,
     .select_by_rank = SelectByRank,
     .select_by_weight = SelectByWeight,
-    .race = Race,
+    .gumbel_argmax = GumbelArgmax,
     .find_last = FindLast,
 };
 

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <span>
 
-#include "sampler/internal/rules/clocks.h"
+#include "sampler/internal/rules/noise.h"
 #include "sampler/internal/rules/rank.h"
 #include "sampler/logits.h"
 
@@ -48,17 +48,14 @@ struct RoughMass {
 };
 inline constexpr double kRoughError = 3e-4;
 
-// Float32 holds 1 / T, and a gap that overflows weighs nothing, only between these.
-inline constexpr double kRoughColdest = 1e-30;
-inline constexpr double kRoughHottest = 1e30;
-
 // Going down from the highest key, the key at which the running weight reaches a target.
 struct Selection {
   double key;
   double weight_before;  // Of the keys above it.
 };
 
-// Where a kernel takes a Range as `window`, its first entry is the best token of the row.
+// Where a kernel takes a Range, its first entry is the best token of the row, unless it says "any
+// range".
 struct Kernels {
   const char* name;
 
@@ -80,17 +77,17 @@ struct Kernels {
   size_t (*count)(const RowView& row, Entry last, size_t enough);
 
   // x is logit - center.
-  PowerSums (*spread)(const RowView& row, Range window, double center);
+  PowerSums (*spread)(const RowView& row, Range range, double center);
 
   // x is the level. The first token is left out, so that a small Z - 1 keeps its digits.
-  PowerSums (*weigh)(const RowView& row, Range window, double temperature);  // Only `zeroth`.
-  PowerSums (*weigh_with_moments)(const RowView& row, Range window, double temperature);
+  PowerSums (*weigh)(const RowView& row, Range range, double temperature);  // Only `zeroth`.
+  PowerSums (*weigh_with_moments)(const RowView& row, Range range, double temperature);
 
   // Writes the weight of every position, and returns their sum.
   double (*exponentiate)(const RowView& row, float top, double temperature, double* weights);
 
   // Opens the blocks whose top is at least `from` and under `below`.
-  RoughMass (*weigh_roughly)(const RowView& row, Range window, double temperature, Entry mark,
+  RoughMass (*weigh_roughly)(const RowView& row, Range range, double temperature, Entry mark,
                              float from, float below);
 
   // With every weight 1, so the target is a rank from 1. `work` holds `count` floats.
@@ -101,8 +98,8 @@ struct Kernels {
 
   // The winner among the tokens of any range, in a row without `ids`. range.first is a token.
   // Tops need only be upper bounds. `work` holds a float for each block.
-  Entry (*race)(const RowView& row, Range range, double temperature, const Clocks& clocks,
-                float* work);
+  Entry (*gumbel_argmax)(const RowView& row, Range range, double temperature, const Noise& noise,
+                         float* work);
 
   // The length of the longest prefix of `text` that ends in `token`; 0 if there is none.
   size_t (*find_last)(std::span<const Token> text, Token token);

@@ -1,4 +1,4 @@
-// Sums over a window.
+// Sums over a range.
 
 struct VectorSums {
   HWY_INLINE VectorSums() : zeroth(hn::Zero(dd)), first(zeroth), second(zeroth) {}
@@ -24,8 +24,8 @@ HWY_INLINE PowerSums SumBlocks(const RowView& row, Range range, SumBlock sum_blo
           hn::ReduceSum(dd, total.second)};
 }
 
-PowerSums Spread(const RowView& row, Range window, double center) {
-  return SumBlocks(row, window, [&](const float* logits, VectorSums& sums) HWY_ATTR {
+PowerSums Spread(const RowView& row, Range range, double center) {
+  return SumBlocks(row, range, [&](const float* logits, VectorSums& sums) HWY_ATTR {
     HWY_UNROLL(4)
     for (size_t i = 0; i < kBlock; i += kDoubles) {
       const VD v = LoadAsDouble(logits + i);
@@ -39,12 +39,12 @@ PowerSums Spread(const RowView& row, Range window, double center) {
 }
 
 template <bool kMoments>
-PowerSums Weigh(const RowView& row, Range window, double temperature) {
-  const double top = window.first.logit;
+PowerSums Weigh(const RowView& row, Range range, double temperature) {
+  const double top = range.first.logit;
 
-  ++window.first.id;
+  ++range.first.id;
   const PowerSums total =
-      SumBlocks(row, window, [&](const float* logits, VectorSums& sums) HWY_ATTR {
+      SumBlocks(row, range, [&](const float* logits, VectorSums& sums) HWY_ATTR {
         ForEachWeight(
             logits, top, temperature, [&](size_t, hn::Mask<DD> counts, VD gap, VD weight) HWY_ATTR {
               sums.zeroth = hn::MaskedAddOr(sums.zeroth, counts, sums.zeroth, weight);
@@ -78,9 +78,9 @@ HWY_INLINE void AddAsDoubles(VF v, VD& total) {
   total = hn::Add(total, hn::Add(hn::PromoteLowerTo(dd, v), hn::PromoteUpperTo(dd, v)));
 }
 
-RoughMass WeighRoughly(const RowView& row, Range window, double temperature, Entry mark, float from,
+RoughMass WeighRoughly(const RowView& row, Range range, double temperature, Entry mark, float from,
                        float below) {
-  const float top = window.first.logit;
+  const float top = range.first.logit;
   const auto rough_temperature = static_cast<float>(temperature);
   VD opened = hn::Zero(dd);
   VD before_mark = hn::Zero(dd);
@@ -88,7 +88,7 @@ RoughMass WeighRoughly(const RowView& row, Range window, double temperature, Ent
     if (row.tops[index] >= below) return;
     Block block;
     const float* logits =
-        window.HasFloor() ? OpenWithin(row, index, window, block) : Open(row, index, block);
+        range.HasFloor() ? OpenWithin(row, index, range, block) : Open(row, index, block);
     VF sum = hn::Zero(df);
     if (row.tops[index] < mark.logit) {
       ForEachRoughWeight(logits, kBlock, top, rough_temperature,

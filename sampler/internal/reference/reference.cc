@@ -1,4 +1,4 @@
-// The reference's second half: sort, cut, race.
+// The reference's second half: sort, cut, draw.
 
 #include "sampler/internal/reference/reference.h"
 
@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "sampler/errors.h"
-#include "sampler/internal/rules/clocks.h"
+#include "sampler/internal/rules/noise.h"
 #include "sampler/internal/rules/option_table.h"
 #include "sampler/internal/rules/solve.h"
 
@@ -153,8 +153,8 @@ absl::StatusOr<Reference::Step> Reference::Sample(Logits logits, Mask mask) {
   if (r.tokens.empty()) return absl::Status(kNoCandidate, "no_candidate");
   std::ranges::sort(r.tokens, RanksBefore);
 
-  const Clocks clocks(o.seed.value_or(0), o.sequence,
-                      std::accumulate(history_.begin(), history_.end(), uint64_t{0}, Word));
+  const Noise noise(o.seed.value_or(0), o.sequence,
+                    std::accumulate(history_.begin(), history_.end(), uint64_t{0}, Word));
   const size_t min_keep = std::max<int64_t>(o.min_keep, 1);
   const auto keep = [&](size_t count) { r.Keep(std::max(count, min_keep)); };
   Step step = {.token = 0, .kept = {}, .temperature = 1};
@@ -191,7 +191,7 @@ absl::StatusOr<Reference::Step> Reference::Sample(Logits logits, Mask mask) {
                          std::min(o.eta_cutoff, std::sqrt(o.eta_cutoff) * std::exp(-r.Entropy()))));
         break;
       case Stage::kXtc:
-        if (clocks.Coin() < o.xtc_probability) ExcludeTopChoices(r, o.xtc_threshold, min_keep);
+        if (noise.Coin() < o.xtc_probability) ExcludeTopChoices(r, o.xtc_threshold, min_keep);
         break;
       case Stage::kMirostat:
         r.Keep(o.mirostat == 1 ? MirostatCount(r.Head(), r.temperature, feedback_.Mu(o), row.size())
@@ -213,7 +213,7 @@ absl::StatusOr<Reference::Step> Reference::Sample(Logits logits, Mask mask) {
 
   double best = -INFINITY;
   for (size_t i = 0; i < r.size(); ++i) {
-    const double score = clocks.Score(r.tokens[i].id, r.LevelOf(i));
+    const double score = noise.Score(r.tokens[i].id, r.LevelOf(i));
     if (score > best) {
       best = score;
       step.token = r.tokens[i].id;

@@ -1,4 +1,4 @@
-// The contract in executable form: edit, sort, cut, race. It defines every token, and a fast path
+// The contract in executable form: edit, sort, cut, draw. It defines every token, and a fast path
 // that differs has a bug. It is slow on purpose, and only tests and benchmarks link it.
 
 #ifndef KBT_SAMPLER_INTERNAL_REFERENCE_REFERENCE_H_

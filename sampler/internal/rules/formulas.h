@@ -43,7 +43,7 @@ struct Feedback {
 // The logit that adaptive-p gives a token of probability p.
 float AdaptiveLogit(double p, double aim);
 
-// For a window of `count` tokens with this entropy.
+// For `count` candidates with this entropy.
 double DynamicTemperature(const Options& options, double entropy, size_t count);
 
 // How many of `head`, the best kHeadSize tokens in rank order, top-h keeps.

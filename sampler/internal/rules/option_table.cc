@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "sampler/internal/base/status.h"
-#include "sampler/internal/rules/clocks.h"
+#include "sampler/internal/rules/noise.h"
 #include "sampler/internal/rules/rank.h"
 
 namespace kbt::internal {

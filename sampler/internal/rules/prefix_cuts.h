@@ -26,7 +26,24 @@ struct PrefixCuts {
   // Where min-p cuts, min_keep apart, in a row with this top.
   constexpr Entry MinPFloor(Entry top) const { return FloorAtGap(top.logit, min_p_gap); }
 
-  double temperature = 1;  // Of the race; 0 for greedy.
+  // Each is the last place that something keeps.
+  struct Ends {
+    Entry before_top_p;   // The cuts that run before top-p: these are the tokens that it sees.
+    Entry without_top_p;  // Top-k and min-p, wherever they run.
+  };
+
+  // `kth` is the token at rank top_k, and `spared` the one at rank min_keep, which min-p and top-p
+  // keep whatever their rule. Either may be kLastRank if there is none.
+  constexpr Ends EndsOf(Entry top, Entry kth, Entry spared) const {
+    constexpr Entry kNoCut = kLastRank;
+    const Entry by_top_k = keep_ties ? AfterAll(kth.logit) : kth;
+    const Entry by_min_p = Later(MinPFloor(top), spared);
+    return {
+        Earlier(top_p_follows_top_k ? by_top_k : kNoCut, top_p_follows_min_p ? by_min_p : kNoCut),
+        Earlier(by_top_k, by_min_p)};
+  }
+
+  double temperature = 1;  // Of the draw; 0 for greedy.
   size_t min_keep = 1;
 
   size_t top_k = 0;  // 0 if off.

@@ -55,6 +55,17 @@ constexpr Entry FloorAtGap(float top, double gap) {
   return nearest < floor ? BeforeAll(nearest) : AfterAll(nearest);
 }
 
+// A token with its level plus its Gumbel noise.
+struct Scored {
+  double score = -std::numeric_limits<double>::infinity();
+  Entry token = AfterAll(kDead);
+};
+
+// The higher score wins, and of equal scores the earlier rank.
+constexpr Scored Better(Scored a, Scored b) {
+  return b.score > a.score || (b.score == a.score && RanksBefore(b.token, a.token)) ? b : a;
+}
+
 // Consecutive ranks, both ends included.
 struct Range {
   Entry first;
@@ -63,10 +74,12 @@ struct Range {
   bool Contains(Entry entry) const {
     return !RanksBefore(entry, first) && !RanksBefore(last, entry);
   }
+  Range Through(Entry end) const { return {first, Earlier(last, end)}; }
   bool HasFloor() const { return RanksBefore(last, kLastRank); }
 };
 
-// Subtracting first keeps the quotient finite.
+// A level is (logit - top) / T, and its exponential is a weight. Subtracting first keeps the
+// quotient finite.
 constexpr double Level(float logit, float top, double temperature) {
   return (static_cast<double>(logit) - top) / temperature;
 }
@@ -77,7 +90,22 @@ KBT_PORTABLE inline double Weight(double level) {
   return level < kLowestLevel ? 0 : std::exp(level);
 }
 
-// Of the levels of a window, under their own softmax.
+// Top-p keeps a token if the weight ranked before it is under this, where the tokens that it sees
+// weigh `z`.
+constexpr double NucleusWeight(double top_p, double z) { return JustUnder(top_p) * z; }
+
+// A place after which `count` tokens or fewer weigh less than `share` of Z in all, since each of
+// them weighs less than share * Z / count.
+KBT_PORTABLE inline Entry FloorOfTail(float top, double temperature, double log_z, double share,
+                                      size_t count) {
+  return FloorAtGap(top, temperature * (log_z + std::log(share / static_cast<double>(count))));
+}
+
+// Float32 holds 1 / T, and a gap that overflows weighs nothing, only between these.
+inline constexpr double kRoughColdest = 1e-30;
+inline constexpr double kRoughHottest = 1e30;
+
+// Of the levels of some candidates, under their own softmax.
 struct Moments {
   double log_z = 0;
   double mean = 0;

@@ -1,4 +1,4 @@
-// What the ranks ask of their slices, and what they send each other in answer.
+// What the shards ask of their slices, and what they send each other in answer.
 
 #ifndef KBT_SAMPLER_INTERNAL_SHARDS_MESSAGE_H_
 #define KBT_SAMPLER_INTERNAL_SHARDS_MESSAGE_H_
@@ -16,39 +16,39 @@
 namespace kbt::internal {
 
 inline constexpr size_t kTokensPerMessage = 64;
-inline constexpr size_t kStandingsPerMessage = 32;
+inline constexpr size_t kPrefixesPerMessage = 32;
 
-// No rank sends a question: each comes to the same one from the answers so far.
-struct Question {
+// No shard sends a query: each comes to the same one from the answers so far.
+struct Query {
   enum Kind : uint8_t {
     // The first `count` ranks of the slice, and their ties if top-k keeps those.
     kHead,
-    // The winner of the race down to `last`, then the winner of the ranks before it, and so on up
-    // to the top, for at most `count` stairs. Whatever prefix the cuts keep, its winner is a stair.
-    kStairs,
+    // At most `count` of the slice's records (search.h), from the latest that is not after `last`
+    // toward the top.
+    kRecords,
     // Evenly spaced tokens after `first` and down to `last`, of the first `count` ranks.
     kQuantiles,
-    // What ranks before each contender, and the weight of everything down to `last`.
-    kStandings,
+    // What ranks before each record, and the weight of everything down to `last`.
+    kPrefixes,
   };
 
   Kind kind = kHead;
   size_t count = 0;
-  Entry first = {};  // For kStandings, the top of the whole row.
+  Entry first = {};  // For kPrefixes, the top of the whole row.
   Entry last = kLastRank;
   size_t room = kTokensPerMessage;
   double temperature = 0;  // Of the weights; 0 if none are needed.
-  std::span<const Entry> contenders = {};
+  std::span<const Entry> records = {};
 };
 
-// Of the tokens that rank before a contender.
-struct Standing {
+// Of the tokens that rank before a record.
+struct Prefix {
   double weight;
   uint32_t count;
   uint32_t higher;  // Those that do not tie with it.
 };
 
-// Plain bytes with no padding. All ranks run one release of kbt, and have one byte order.
+// Plain bytes with no padding. All shards run one release of kbt, and have one byte order.
 struct Message {
   uint64_t fingerprint = 0;  // Of the sampler and the mask.
   uint32_t begin = 0;        // The ids of the slice.
@@ -56,14 +56,14 @@ struct Message {
   int32_t code = 0;
   uint32_t count = 0;  // Of the tokens below.
   Entry top = {kDead, 0};
-  uint32_t is_cut_short = 0;  // For kHead and kStairs: there are more tokens than were sent.
+  uint32_t is_cut_short = 0;  // For kHead and kRecords: there are more tokens than were sent.
   uint32_t before = 0;        // For kQuantiles: the tokens down to `first`, and from there on.
   uint32_t between = 0;
   uint32_t unused[3] = {};
-  double weight = 0;  // For kStandings.
+  double weight = 0;  // For kPrefixes.
   union {
     Entry token_array[kTokensPerMessage] = {};
-    Standing standings[kStandingsPerMessage];
+    Prefix prefixes[kPrefixesPerMessage];
     char text[sizeof(token_array)];
   };
 

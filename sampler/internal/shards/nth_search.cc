@@ -5,8 +5,9 @@
 
 namespace kbt::internal {
 
-void NthSearch::Hear(std::span<const Message* const> answers) {
-  // Going down the ranks, each quantile raises the bounds on the count so far.
+void NthSearch::Merge(std::span<const Message* const> answers) {
+  // A slice's tokens through any place number at least the position of its latest quantile so far,
+  // and less than that of its next. Going down the ranks, each quantile raises both bounds.
   struct Quantile {
     Entry token;
     size_t adds_at_least;

@@ -22,10 +22,10 @@ class NthSearch {
   bool is_open() const { return is_open_; }
   Entry found() const { return last_; }  // kLastRank if there are fewer tokens.
 
-  Question question() const {
-    return {.kind = Question::kQuantiles, .count = n_, .first = first_, .last = last_};
+  Query query() const {
+    return {.kind = Query::kQuantiles, .count = n_, .first = first_, .last = last_};
   }
-  void Hear(std::span<const Message* const> answers);
+  void Merge(std::span<const Message* const> answers);
 
  private:
   size_t n_ = 0;

@@ -12,26 +12,26 @@
 namespace kbt::internal {
 namespace {
 
-// A slice with a live token, open in the thread's window. Questions and messages have the
-// vocabulary's ids, and the window counts from `base_`.
+// A slice with a live token, as the thread's candidates. Queries and messages have the
+// vocabulary's ids, and the candidates count from `base_`.
 class Slice {
  public:
-  Slice(const Sequence& sequence, Workspace& space)
-      : sequence_(sequence), window_(space.window), base_(space.row.base()) {
-    window_.Open(space.row);
+  Slice(const SamplerState& state, Workspace& space)
+      : state_(state), candidates_(space.candidates), base_(space.row.base()) {
+    candidates_.Open(space.row);
   }
 
-  void Answer(const Question& question, Message& message) {
-    message.top = Outward(window_.top());
-    switch (question.kind) {
-      case Question::kHead:
-        return Head(question, message);
-      case Question::kStairs:
-        return Stairs(question, message);
-      case Question::kQuantiles:
-        return Quantiles(question, message);
-      case Question::kStandings:
-        return Standings(question, message);
+  void Answer(const Query& query, Message& message) {
+    message.top = Outward(candidates_.top());
+    switch (query.kind) {
+      case Query::kHead:
+        return Head(query, message);
+      case Query::kRecords:
+        return Records(query, message);
+      case Query::kQuantiles:
+        return Quantiles(query, message);
+      case Query::kPrefixes:
+        return Prefixes(query, message);
     }
   }
 
@@ -41,73 +41,74 @@ class Slice {
   }
   Entry Outward(Entry token) const { return {token.logit, token.id + base_}; }
 
-  void Head(const Question& question, Message& message) {
-    const bool ties = sequence_.options.top_k_keeps_ties;
-    if (ties) window_.KeepFirst(question.count, true);
-    const std::span<const Entry> head = window_.Head(ties ? question.room + 1 : question.count);
-    message.is_cut_short = head.size() > question.room;
+  void Head(const Query& query, Message& message) {
+    const bool ties = state_.options.top_k_keeps_ties;
+    if (ties) candidates_.KeepFirst(query.count, true);
+    const std::span<const Entry> head = candidates_.Head(ties ? query.room + 1 : query.count);
+    message.is_cut_short = head.size() > query.room;
     for (const Entry token : head.first(head.size() - message.is_cut_short)) {
       message.Add(Outward(token));
     }
   }
 
-  void Stairs(const Question& question, Message& message) {
-    const Clocks clocks = sequence_.clocks().From(base_);
-    // What top-k or min-p cuts from a slice, it also cuts from the row. Not so top-p.
-    for (const Stage stage : sequence_.stages) {
+  void Records(const Query& query, Message& message) {
+    const Noise noise = state_.noise().From(base_);
+    // What top-k or min-p cuts from a slice, it also cuts from the row, which has at least as many
+    // earlier tokens and as high a top. Not so top-p, whose Z is larger in the row.
+    for (const Stage stage : state_.stages) {
       if (stage != Stage::kTopP)
-        Narrow(stage, {sequence_.options, sequence_.feedback, clocks, 0}, window_);
+        Narrow(stage, {state_.options, state_.feedback, noise, 0}, candidates_);
     }
-    window_.KeepThrough(Inward(question.last));
+    candidates_.KeepThrough(Inward(query.last));
     do {
-      const Entry stair = window_.Race(clocks);
-      message.Add(Outward(stair));
-      message.is_cut_short = stair.id != window_.top().id;
-      window_.KeepThrough(JustBefore(stair));
-    } while (message.is_cut_short && message.count < question.count);
+      const Entry record = candidates_.GumbelArgmax(noise);
+      message.Add(Outward(record));
+      message.is_cut_short = record.id != candidates_.top().id;
+      candidates_.KeepThrough(JustBefore(record));
+    } while (message.is_cut_short && message.count < query.count);
   }
 
-  void Quantiles(const Question& question, Message& message) {
-    if (RanksBefore(Inward(question.last), window_.top())) return;
-    window_.KeepThrough(Inward(question.last));
-    const std::span<const Entry> head = window_.Head(question.count);
+  void Quantiles(const Query& query, Message& message) {
+    if (RanksBefore(Inward(query.last), candidates_.top())) return;
+    candidates_.KeepThrough(Inward(query.last));
+    const std::span<const Entry> head = candidates_.Head(query.count);
     message.before =
-        std::ranges::upper_bound(head, Inward(question.first), RanksBefore) - head.begin();
+        std::ranges::upper_bound(head, Inward(query.first), RanksBefore) - head.begin();
     message.between = head.size() - message.before;
-    const size_t count = std::min<size_t>(message.between, question.room);
+    const size_t count = std::min<size_t>(message.between, query.room);
     for (size_t i = 0; i < count; ++i) {
       message.Add(Outward(head[message.before + PlaceOfQuantile(i, count, message.between) - 1]));
     }
   }
 
-  // The contenders rise in rank, so the window only ever shrinks.
-  void Standings(const Question& question, Message& message) {
+  // Each record ranks before the last, so the candidates only ever shrink.
+  void Prefixes(const Query& query, Message& message) {
     const auto shrink_to = [&](Entry last) {
-      window_.KeepThrough(last);
-      return !RanksBefore(last, window_.top());
+      candidates_.KeepThrough(last);
+      return !RanksBefore(last, candidates_.top());
     };
     const auto weigh = [&] {
-      const double t = question.temperature;
-      return t == 0
-                 ? 0
-                 : Weight(Level(window_.top().logit, question.first.logit, t) + window_.LogZAt(t));
+      const double t = query.temperature;
+      return t == 0 ? 0
+                    : Weight(Level(candidates_.top().logit, query.first.logit, t) +
+                             candidates_.LogZAt(t));
     };
-    if (shrink_to(Inward(question.last))) message.weight = weigh();
-    for (size_t i = 0; i < question.contenders.size(); ++i) {
-      const Entry contender = Inward(question.contenders[i]);
-      Standing standing = {};
-      if (shrink_to(JustBefore(contender))) {
-        standing.weight = weigh();
-        standing.count = standing.higher = window_.Count();
-        if (sequence_.options.top_k_keeps_ties)
-          standing.higher = window_.CountThrough(BeforeAll(contender.logit));
+    if (shrink_to(Inward(query.last))) message.weight = weigh();
+    for (size_t i = 0; i < query.records.size(); ++i) {
+      const Entry record = Inward(query.records[i]);
+      Prefix prefix = {};
+      if (shrink_to(JustBefore(record))) {
+        prefix.weight = weigh();
+        prefix.count = prefix.higher = candidates_.Count();
+        if (state_.options.top_k_keeps_ties)
+          prefix.higher = candidates_.CountThrough(BeforeAll(record.logit));
       }
-      message.standings[i] = standing;
+      message.prefixes[i] = prefix;
     }
   }
 
-  const Sequence& sequence_;
-  Window& window_;
+  const SamplerState& state_;
+  Candidates& candidates_;
   const Token base_;
 };
 
@@ -120,17 +121,17 @@ uint64_t FingerprintOf(Mask mask) {
   return Word(sum, sum_of_sums);
 }
 
-absl::Status TryToAnswer(const Question& question, Sequence& sequence, Logits slice, size_t offset,
+absl::Status TryToAnswer(const Query& query, SamplerState& state, Logits slice, size_t offset,
                          Mask mask, Message& message) {
-  KBT_RETURN_IF_ERROR(CheckPrefixCuts(sequence.options, sequence.stages, "over shards"));
-  const size_t limit = IdLimit(sequence.options);
+  KBT_RETURN_IF_ERROR(CheckPrefixCuts(state.options, state.stages, "over shards"));
+  const size_t limit = IdLimit(state.options);
   const size_t begin = std::min(offset, limit);
   const size_t size = std::min(slice.size(), limit - begin);
-  if (size < slice.size() && sequence.options.vocab_size == 0) {
+  if (size < slice.size() && state.options.vocab_size == 0) {
     return Refuse("a slice of ", slice.size(), " logits at ", offset, " passes the limit of ",
                   limit);
   }
-  message.fingerprint = Word(sequence.Fingerprint(), FingerprintOf(mask));
+  message.fingerprint = Word(state.Fingerprint(), FingerprintOf(mask));
   message.begin = begin;
   message.end = begin + size;
   if (size == 0) return absl::OkStatus();
@@ -138,19 +139,18 @@ absl::Status TryToAnswer(const Question& question, Sequence& sequence, Logits sl
   const Workspace::Loan loan = Workspace::Borrow();
   Workspace& space = *loan;
   KBT_RETURN_IF_ERROR(space.row.LoadSlice({slice.data(), size, slice.dtype()}, begin, mask,
-                                          sequence.editor.allowed()));
-  sequence.editor.Apply(sequence.options, sequence.history, space.repeats, space.row);
+                                          state.editor.allowed()));
+  state.editor.Apply(state.options, state.history, space.repeats, space.row);
   KBT_RETURN_IF_ERROR(space.row.FindBest());
-  if (space.row.best().logit != kDead) Slice(sequence, space).Answer(question, message);
+  if (space.row.best().logit != kDead) Slice(state, space).Answer(query, message);
   return absl::OkStatus();
 }
 
 }  // namespace
 
-Message Answer(const Question& question, Sequence& sequence, Logits slice, size_t offset,
-               Mask mask) {
+Message Answer(const Query& query, SamplerState& state, Logits slice, size_t offset, Mask mask) {
   Message message;
-  const absl::Status status = TryToAnswer(question, sequence, slice, offset, mask, message);
+  const absl::Status status = TryToAnswer(query, state, slice, offset, mask, message);
   return status.ok() ? message : Message::Of(status);
 }
 

@@ -1,11 +1,11 @@
-// One rank's side of a round: it answers a question from its own slice of a row.
+// One shard's side of a round: it answers a query from its own slice of a row.
 
 #ifndef KBT_SAMPLER_INTERNAL_SHARDS_SLICE_H_
 #define KBT_SAMPLER_INTERNAL_SHARDS_SLICE_H_
 
 #include <cstddef>
 
-#include "sampler/internal/edit/sequence.h"
+#include "sampler/internal/edit/sampler_state.h"
 #include "sampler/internal/shards/message.h"
 #include "sampler/logits.h"
 
@@ -13,8 +13,7 @@ namespace kbt::internal {
 
 // Any error goes into the message. The slice is scanned anew, so that no scratch memory is held for
 // each row of a batch between rounds.
-Message Answer(const Question& question, Sequence& sequence, Logits slice, size_t offset,
-               Mask mask);
+Message Answer(const Query& query, SamplerState& state, Logits slice, size_t offset, Mask mask);
 
 }  // namespace kbt::internal
 

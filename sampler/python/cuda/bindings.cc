@@ -5,7 +5,7 @@
 #include "sampler/cuda/internal/kernels/job.h"
 #include "sampler/cuda/sample.h"
 #include "sampler/cuda/slots.h"
-#include "sampler/internal/edit/sequence.h"
+#include "sampler/internal/edit/sampler_state.h"
 #include "sampler/python/shared.h"
 
 namespace kbt::python {

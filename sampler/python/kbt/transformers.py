@@ -127,7 +127,7 @@ def _request(generation_config: Any) -> dict[str, Any]:
 
 
 def _digests(model: Any, inputs: Any, kwargs: Mapping[str, Any]) -> list[int]:
-    """For input that is no part of the history, and would otherwise leave the clocks alone."""
+    """For input that is no part of the history, and would otherwise leave the noise alone."""
     given = [kwargs.get("inputs_embeds")]
     if model.config.is_encoder_decoder:
         given += [

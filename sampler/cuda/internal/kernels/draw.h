@@ -5,7 +5,7 @@
 
 #include <cmath>
 
-#include "sampler/cuda/internal/kernels/race.h"
+#include "sampler/cuda/internal/kernels/gumbel.h"
 #include "sampler/cuda/internal/kernels/ranking.h"
 
 namespace kbt::internal::gpu {
@@ -18,26 +18,24 @@ struct SharedMemory {
 
 // Each cut keeps a prefix of the ranking. Top-k and min-p are made at once; top-p waits.
 template <class Team>
-class Window {
+class Candidates {
  public:
-  KBT_DEVICE Window(SharedMemory<Team>& shared, const Request& request)
+  KBT_DEVICE Candidates(SharedMemory<Team>& shared, const Request& request)
       : row_(shared.row), ranking_(shared.ranking), request_(request), cuts_(request.cuts) {
-    Entry top_k = cuts_.temperature == 0 ? row_.top() : LastRank();
-    if (cuts_.top_k > 0) top_k = ranking_.Nth(row_, cuts_.top_k);
-    if (cuts_.keep_ties) top_k = AfterAll(top_k.logit);
+    Entry kth = cuts_.temperature == 0 ? row_.top() : LastRank();
+    if (cuts_.top_k > 0) kth = ranking_.Nth(row_, cuts_.top_k);
     spared_ = ranking_.Nth(row_, cuts_.has_min_p() || cuts_.has_top_p() ? cuts_.min_keep : 1);
-    const Entry min_p = Later(cuts_.MinPFloor(row_.top()), spared_);
-    last_ = Earlier(top_k, min_p);
-    top_p_sees_ = Earlier(cuts_.top_p_follows_top_k ? top_k : LastRank(),
-                          cuts_.top_p_follows_min_p ? min_p : LastRank());
+    const PrefixCuts::Ends ends = cuts_.EndsOf(row_.top(), kth, spared_);
+    top_p_sees_ = ends.before_top_p;
+    last_ = ends.without_top_p;
     if (cuts_.top_p_follows_min_p) row_.List(top_p_sees_);
   }
 
   // If top-p keeps the winner, it would have won after that cut too. If not, top-p keeps no later
-  // rank either, so the draw is made again among the earlier ones, with the same clocks.
+  // rank either, so the draw is made again among the earlier ones, with the same noise.
   KBT_DEVICE Entry Winner(uint64_t digest) {
     for (;;) {
-      const Entry winner = Race<Team>::Winner(row_, last_, request_, digest);
+      const Entry winner = GumbelArgmax<Team>::Winner(row_, last_, request_, digest);
       if (TopPKeeps(winner)) return winner;
       last_ = JustBefore(winner);
     }
@@ -58,7 +56,7 @@ class Window {
         return *keeps;
     }
     const Masses mass = ExactMasses(row_, JustBefore(token), top_p_sees_, cuts_.top_p_temperature);
-    return mass.through_middle < JustUnder(cuts_.top_p) * mass.through_last;
+    return mass.through_middle < NucleusWeight(cuts_.top_p, mass.through_last);
   }
 
   Row<Team>& row_;
@@ -85,8 +83,8 @@ KBT_DEVICE Drawn DrawRow(const Job& job, int index, const Task& task, uint64_t d
   row.Open(job, index, task);
   if (row.top().logit == INFINITY) return {Outcome::kBadLogit};
   if (row.top().logit == kDead) return {Outcome::kNoCandidate};
-  Window<Team> window(shared, request);
-  const Entry token = window.Winner(digest);
+  Candidates<Team> candidates(shared, request);
+  const Entry token = candidates.Winner(digest);
 
   if (request.logprob == Logprob::kNone) return {Outcome::kDrawn, token.id};
   const bool is_raw = request.logprob == Logprob::kRaw;
@@ -98,7 +96,7 @@ KBT_DEVICE Drawn DrawRow(const Job& job, int index, const Task& task, uint64_t d
     sum = ScannedLogSum(row, request.logprob_scale);
     if (sum.top == INFINITY) return {Outcome::kBadLogit};
   } else {
-    const Entry last = request.logprob == Logprob::kFinal ? window.Last() : LastRank();
+    const Entry last = request.logprob == Logprob::kFinal ? candidates.Last() : LastRank();
     sum.log_z = log(ExactMass(row, last, temperature));
   }
   return {Outcome::kDrawn, token.id, Level(logit, sum.top, temperature) - sum.log_z};

@@ -10,7 +10,7 @@
 #include <cstdint>
 
 #include "sampler/cuda/call.h"
-#include "sampler/internal/rules/clocks.h"
+#include "sampler/internal/rules/noise.h"
 #include "sampler/internal/rules/prefix_cuts.h"
 
 // What is long or has many callers is a call, which keeps the kernels small and within their

@@ -27,12 +27,11 @@ class Ranking {
   // The last token that top-p keeps, of those through `last`.
   KBT_DEVICE Entry NucleusEnd(Row<Team>& row, Entry last, double temperature, double share) {
     const double z = ExactMass(row, last, temperature);
-    // All the tokens that weigh less than this hold less than the share that is cut.
-    const double tail = (1 - JustUnder(share)) * z / row.reader().size();
-    const Entry floor = Earlier(last, FloorAtGap(row.top().logit, temperature * log(tail)));
+    const Entry floor = Earlier(last, FloorOfTail(row.top().logit, temperature, log(z),
+                                                  1 - JustUnder(share), row.reader().size()));
     row.List(floor);
     constexpr double kWhole = 0x1p62;
-    const auto target = static_cast<uint64_t>(fmax(JustUnder(share) * kWhole, 1.0));
+    const auto target = static_cast<uint64_t>(fmax(NucleusWeight(share, kWhole), 1.0));
     return Select(row, Among::kTokens, floor, target, {temperature, kWhole / z});
   }
 

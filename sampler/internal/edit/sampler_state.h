@@ -1,7 +1,7 @@
 // What a Sampler holds: everything but the row that a draw depends on.
 
-#ifndef KBT_SAMPLER_INTERNAL_EDIT_SEQUENCE_H_
-#define KBT_SAMPLER_INTERNAL_EDIT_SEQUENCE_H_
+#ifndef KBT_SAMPLER_INTERNAL_EDIT_SAMPLER_STATE_H_
+#define KBT_SAMPLER_INTERNAL_EDIT_SAMPLER_STATE_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -11,24 +11,24 @@
 #include "absl/status/status.h"
 #include "sampler/internal/edit/edits.h"
 #include "sampler/internal/edit/history.h"
-#include "sampler/internal/rules/clocks.h"
 #include "sampler/internal/rules/formulas.h"
+#include "sampler/internal/rules/noise.h"
 #include "sampler/options.h"
 
 namespace kbt::internal {
 
 struct Draw {
   Token token;
-  Feedback feedback;  // What the sequence learns if it takes the token.
+  Feedback feedback;  // What the sampler learns if it takes the token.
 };
 
-struct Sequence {
-  Clocks clocks() const { return {seed, options.sequence, history.digest()}; }
+struct SamplerState {
+  Noise noise() const { return {seed, options.sequence, history.digest()}; }
 
   // Without a vocab_size, only a row tells how large the vocabulary is.
   absl::Status CheckIdsFit(size_t vocab_size) const;
 
-  // Equal for sequences whose seed, history and options are.
+  // Equal for samplers whose seed, history and options are.
   uint64_t Fingerprint();
 
   Options options;
@@ -52,4 +52,4 @@ struct Sequence {
 
 }  // namespace kbt::internal
 
-#endif  // KBT_SAMPLER_INTERNAL_EDIT_SEQUENCE_H_
+#endif  // KBT_SAMPLER_INTERNAL_EDIT_SAMPLER_STATE_H_

@@ -1,20 +1,20 @@
-#include "sampler/internal/edit/sequence.h"
+#include "sampler/internal/edit/sampler_state.h"
 
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/rules/option_table.h"
 
 namespace kbt::internal {
 
-absl::Status Sequence::CheckIdsFit(size_t vocab_size) const {
+absl::Status SamplerState::CheckIdsFit(size_t vocab_size) const {
   if (highest_option_id >= static_cast<Token>(vocab_size)) return CheckIds(options, vocab_size);
   if (history.ceiling() < static_cast<Token>(vocab_size)) return absl::OkStatus();
   KBT_RETURN_IF_ERROR(CheckEachId(history.prompt(), vocab_size, "the prompt"));
   return CheckEachId(history.output(), vocab_size, "the output");
 }
 
-uint64_t Sequence::Fingerprint() {
+uint64_t SamplerState::Fingerprint() {
   if (!options_digest) options_digest = Digest(options);
-  return Word(Word(clocks().key(), history.prompt().size()), *options_digest);
+  return Word(Word(noise().key(), history.prompt().size()), *options_digest);
 }
 
 }  // namespace kbt::internal

@@ -1,7 +1,7 @@
 // All the randomness of kbt: stream version 1. Users' seeds depend on every constant here.
 
-#ifndef KBT_SAMPLER_INTERNAL_RULES_CLOCKS_H_
-#define KBT_SAMPLER_INTERNAL_RULES_CLOCKS_H_
+#ifndef KBT_SAMPLER_INTERNAL_RULES_NOISE_H_
+#define KBT_SAMPLER_INTERNAL_RULES_NOISE_H_
 
 #include <cmath>
 #include <cstddef>
@@ -45,20 +45,22 @@ constexpr double Unit(uint64_t word) {
 
 KBT_PORTABLE inline double Exp1(uint64_t word) { return -std::log1p(-Unit(word)); }
 
-// An independent Exp(1) variate for every token of one step.
+// The random numbers of one step. Each token has an independent Exp(1) variate, and minus its
+// logarithm is the token's Gumbel noise.
 //
-// The least of 256 such variates is Exp(1) / 256, sits at a uniform place, and leaves the others
-// Exp(1) above it. Built in that order, one word bounds the clocks of a whole block.
-class Clocks {
+// The least of 256 such variates is Exp(1) / 256 and sits at a uniform place, and since the
+// exponential has no memory, the others lie an independent Exp(1) above it. They are built in that
+// order, so one word gives a block's least variate, which bounds the noise of all its tokens.
+class Noise {
  public:
-  constexpr Clocks(uint64_t seed, uint64_t sequence, uint64_t digest)
+  constexpr Noise(uint64_t seed, uint64_t sequence, uint64_t digest)
       : key_(Word(Word(seed, sequence), digest)),
         block_key_(Word(key_, 0)),
         token_key_(Word(key_, 1)) {}
 
-  // The same clocks, for ids that count from `base`, a multiple of kBlock.
-  Clocks From(size_t base) const {
-    Clocks shifted = *this;
+  // The same noise, for ids that count from `base`, a multiple of kBlock.
+  Noise From(size_t base) const {
+    Noise shifted = *this;
     shifted.block_key_ += kGamma * (base / kBlock);
     shifted.token_key_ += kGamma * base;
     return shifted;
@@ -70,14 +72,14 @@ class Clocks {
   constexpr uint64_t BlockWord(size_t block) const { return Word(block_key_, block); }
   constexpr uint64_t TokenWord(size_t id) const { return Word(token_key_, id); }
 
-  KBT_PORTABLE double Clock(size_t id) const {
+  KBT_PORTABLE double Variate(size_t id) const {
     const uint64_t word = BlockWord(id / kBlock);
     return Exp1(word) / kBlock + (id % kBlock == word % kBlock ? 0 : Exp1(TokenWord(id)));
   }
 
-  // The highest score wins the race.
+  // The token with the highest score is drawn: the Gumbel-max trick.
   KBT_PORTABLE double Score(Token id, double level) const {
-    return level - std::log(Clock(static_cast<size_t>(id)));
+    return level - std::log(Variate(static_cast<size_t>(id)));
   }
 
   double Coin() const { return Unit(Word(key_, 2)); }
@@ -90,4 +92,4 @@ class Clocks {
 
 }  // namespace kbt::internal
 
-#endif  // KBT_SAMPLER_INTERNAL_RULES_CLOCKS_H_
+#endif  // KBT_SAMPLER_INTERNAL_RULES_NOISE_H_

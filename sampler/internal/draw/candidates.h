@@ -1,7 +1,7 @@
-// The tokens still in the running: consecutive ranks of a row, at a temperature.
+// The tokens that the stages have kept so far: consecutive ranks of a row, at a temperature.
 
-#ifndef KBT_SAMPLER_INTERNAL_DRAW_WINDOW_H_
-#define KBT_SAMPLER_INTERNAL_DRAW_WINDOW_H_
+#ifndef KBT_SAMPLER_INTERNAL_DRAW_CANDIDATES_H_
+#define KBT_SAMPLER_INTERNAL_DRAW_CANDIDATES_H_
 
 #include <cstddef>
 #include <optional>
@@ -12,7 +12,7 @@
 #include "sampler/internal/edit/row.h"
 #include "sampler/internal/kernels/buffer.h"
 #include "sampler/internal/kernels/kernels.h"
-#include "sampler/internal/rules/clocks.h"
+#include "sampler/internal/rules/noise.h"
 #include "sampler/internal/rules/rank.h"
 
 namespace kbt::internal {
@@ -20,10 +20,11 @@ namespace kbt::internal {
 // Stages are written against these primitives alone. A cut only moves an end of the range, and
 // nothing here sorts more tokens than it returns.
 //
-// Whenever a cut has had to gather the tokens above some floor, later sums run over that packed
-// copy instead of the whole row. Top-k and top-p cuts wait until something depends on them, since
-// the race can mostly do without; that is why the queries are not const.
-class Window {
+// Top-k and top-p are deferred: KeepFirst and KeepMass only note them, because GumbelArgmax can
+// mostly tell whether they keep its winner without finding where they end. Any query makes them
+// first, which is why the queries are not const. Until then `range_` is too long, and has only the
+// other cuts. That is sound since each of these cuts keeps a prefix, and the shorter prefix wins.
+class Candidates {
  public:
   // All the live tokens of a finished row, which must outlive their use, at temperature 1.
   void Open(const Row& row);
@@ -59,8 +60,8 @@ class Window {
   void KeepNearestMean(double mass, size_t at_least);
   void DropBefore(Entry first);
 
-  // The token that wins with these clocks.
-  Entry Race(const Clocks& clocks);
+  // The token with the highest score under this noise.
+  Entry GumbelArgmax(const Noise& noise);
 
  private:
   struct List {
@@ -72,32 +73,39 @@ class Window {
     Entry NthTie(float logit, double nth) const;
   };
 
-  struct RankCut {
+  struct TopK {
     size_t count;
     bool keep_ties;
   };
 
   bool IsOneToken() const { return !RanksBefore(range_.first, range_.last); }
-  void Gather(Entry last, size_t enough = SIZE_MAX);
-  float GuessFloor(size_t count);
-  Entry GatherFirst(size_t count, bool all_ties);
+
+  // These take the range to work on, which starts at the top, and never make a deferred cut.
+  void Gather(Range range, size_t enough = SIZE_MAX);
+  float GuessFloor(Range range, size_t count);
+  Entry GatherFirst(Range range, size_t count, bool all_ties);
+  double LogZOf(Range range, double temperature) const;
   void Pack();
-  double PackAndWeigh(Entry last, double temperature);
-  Entry FloorOfTail(double tail_mass, double log_z, double temperature) const;
-  void Settle();
-  void SettleRankCut();
-  void SettleNucleus();
+  double PackAndWeigh(Range range, double temperature);
+
+  void MakeDeferredCuts();
+  void MakeTopK();
+  void MakeTopP();
   bool SurelyKeeps(Entry token) const;
 
   const Kernels* kernels_ = nullptr;
-  RowView row_;   // Its tops may count tokens that DropBefore removed.
-  RowView view_;  // row_ or the packed copy: all of the window, and nothing above its top.
+  // Indexed by id, as the noise is, so only GumbelArgmax reads it. Its tops may be those of tokens
+  // that DropBefore removed.
+  RowView whole_row_;
+  // What every sum and count reads: the whole row, until a cut has had to gather the tokens above
+  // some floor, and then that packed copy. It has all the candidates, and nothing above their top.
+  RowView compact_;
   Range range_ = {};
   double temperature_ = 1;
-  bool frozen_ = false;
-  // Cuts still to be made, in this order.
-  std::optional<RankCut> rank_cut_;
-  std::optional<Nucleus> nucleus_;
+  bool frozen_ = false;  // The temperature is 0.
+  // The deferred cuts, in the order in which they are to be made.
+  std::optional<TopK> top_k_;
+  std::optional<Nucleus> top_p_;
 
   List gathered_;
   List packed_;
@@ -111,4 +119,4 @@ class Window {
 
 }  // namespace kbt::internal
 
-#endif  // KBT_SAMPLER_INTERNAL_DRAW_WINDOW_H_
+#endif  // KBT_SAMPLER_INTERNAL_DRAW_CANDIDATES_H_

@@ -1,0 +1,324 @@
+#include "sampler/internal/draw/candidates.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "sampler/internal/base/assert.h"
+
+namespace kbt::internal {
+
+// From 1, in id order; the last if there are fewer.
+Entry Candidates::List::NthTie(float logit, double nth) const {
+  Token id = 0;
+  size_t left = static_cast<size_t>(std::clamp(nth, 1.0, static_cast<double>(size)));
+  for (size_t i = 0; i < size && left > 0; ++i) {
+    if (logits[i] != logit) continue;
+    id = ids[i];
+    --left;
+  }
+  return {logit, id};
+}
+
+void Candidates::Open(const Row& row) {
+  KBT_ASSERT(std::isfinite(row.best().logit));
+  kernels_ = &ActiveKernels();
+  compact_ = whole_row_ = row.view();
+  range_ = {row.best()};
+  temperature_ = 1;
+  frozen_ = false;
+  top_k_.reset();
+  top_p_.reset();
+  // All at once, so that a path taken for the first time in a long run does not allocate.
+  for (List* list : {&gathered_, &packed_}) {
+    list->logits.Fit(whole_row_.size);
+    list->ids.Fit(whole_row_.size);
+  }
+  packed_tops_.Fit(whole_row_.blocks());
+  sampled_tops_.Fit(whole_row_.blocks());
+  work_.Fit(whole_row_.size);
+  keys_.Fit(whole_row_.size);
+  weights_.Fit(whole_row_.size);
+  head_.Fit(whole_row_.size);
+}
+
+bool Candidates::Contains(Entry token) {
+  MakeDeferredCuts();
+  return range_.Contains(token);
+}
+
+size_t Candidates::CountThrough(Entry last) {
+  MakeDeferredCuts();
+  return kernels_->count(compact_, Earlier(last, range_.last), SIZE_MAX);
+}
+
+double Candidates::Deviation() {
+  MakeDeferredCuts();
+  double center = top().logit;
+  for (int pass = 0;; ++pass) {
+    const PowerSums sums = kernels_->spread(compact_, range_, center);
+    const double mean = sums.first / sums.zeroth;
+    const double variance = sums.second / sums.zeroth - mean * mean;
+    // A center far from the mean costs digits, and then earns a second pass.
+    if (pass == 1 || mean * mean <= 1000 * variance) return std::sqrt(std::max(0.0, variance));
+    center += mean;
+  }
+}
+
+double Candidates::LogZAt(double temperature) {
+  MakeDeferredCuts();
+  return IsOneToken() ? 0 : LogZOf(range_, temperature);
+}
+
+double Candidates::LogZOf(Range range, double temperature) const {
+  return std::log1p(kernels_->weigh(compact_, range, temperature).zeroth);
+}
+
+Moments Candidates::WeighAt(double temperature) {
+  MakeDeferredCuts();
+  if (IsOneToken()) return {};
+  const PowerSums others = kernels_->weigh_with_moments(compact_, range_, temperature);
+  const double z = 1 + others.zeroth;
+  const double mean = others.first / z;
+  return {std::log1p(others.zeroth), mean, std::max(0.0, others.second / z - mean * mean)};
+}
+
+void Candidates::Gather(Range range, size_t enough) {
+  gathered_.size =
+      kernels_->gather(compact_, range, enough, gathered_.logits.data(), gathered_.ids.data());
+}
+
+// A logit that `count` tokens probably reach. It only saves work: GatherFirst checks it.
+float Candidates::GuessFloor(Range range, size_t count) {
+  const auto nth = [&](const float* logits, size_t size, size_t rank) {
+    return static_cast<float>(kernels_->select_by_rank(logits, size, rank, work_.data()).key);
+  };
+  if (count <= compact_.blocks()) return nth(compact_.tops, compact_.blocks(), count);
+
+  // A sample of the blocks, which leaves out the first, where the best tokens crowd.
+  constexpr size_t kEvery = 16;
+  if (compact_.blocks() < 4 * kEvery || count > compact_.size / 2) return kLastRank.logit;
+  RowView sample = compact_;
+  sample.tops = sampled_tops_.data();
+  for (size_t i = 0; i < RoundUp(compact_.blocks(), 64); ++i) {
+    sample.tops[i] = i % kEvery == kEvery / 2 ? compact_.tops[i] : kDead;
+  }
+  const size_t size =
+      kernels_->gather(sample, range, SIZE_MAX, gathered_.logits.data(), gathered_.ids.data());
+  const size_t rank = 3 * count / (2 * kEvery) + 16;
+  return rank < size ? nth(gathered_.logits.data(), size, rank) : kLastRank.logit;
+}
+
+// Gathers the first `count` ranks, among others, and returns the last of them.
+Entry Candidates::GatherFirst(Range range, size_t count, bool all_ties) {
+  const size_t enough = all_ties ? SIZE_MAX : count;
+  const Entry floor = AfterAll(GuessFloor(range, count));
+  Gather(range.Through(floor), enough);
+  if (gathered_.size < count && RanksBefore(floor, range.last)) Gather(range, enough);
+  KBT_ASSERT(gathered_.size > 0);
+  count = std::min(count, gathered_.size);
+  const auto [logit, before] =
+      kernels_->select_by_rank(gathered_.logits.data(), gathered_.size, count, work_.data());
+  if (all_ties) return AfterAll(static_cast<float>(logit));
+  return gathered_.NthTie(static_cast<float>(logit), static_cast<double>(count) - before);
+}
+
+Entry Candidates::Nth(size_t rank) {
+  if (rank <= 1) return top();
+  MakeDeferredCuts();
+  return GatherFirst(range_, rank, false);
+}
+
+Entry Candidates::LastThrough(Entry floor) {
+  MakeDeferredCuts();
+  Gather(range_.Through(floor));
+  Entry last = top();
+  for (size_t i = 0; i < gathered_.size; ++i) last = Later(last, gathered_[i]);
+  return last;
+}
+
+std::span<const Entry> Candidates::Head(size_t count) {
+  if (count == 0) return {};
+  MakeDeferredCuts();
+  const Entry last = GatherFirst(range_, count, false);
+  Entry* end = head_.data();
+  for (size_t i = 0; i < gathered_.size; ++i) {
+    *end = gathered_[i];
+    end += RanksBefore(last, gathered_[i]) ? 0 : 1;
+  }
+  std::sort(head_.data(), end, [](Entry a, Entry b) { return RanksBefore(a, b); });
+  return {head_.data(), end};
+}
+
+std::pair<std::span<const Token>, std::span<const double>> Candidates::All() {
+  MakeDeferredCuts();
+  const double scale = 1 / PackAndWeigh(range_, temperature_);
+  const std::span probabilities(weights_.data(), packed_.size);
+  for (double& p : probabilities) p *= scale;
+  return {{packed_.ids.data(), packed_.size}, probabilities};
+}
+
+// Goes on with what was just gathered. The caller must cut the candidates to lie within that.
+void Candidates::Pack() {
+  std::swap(gathered_, packed_);
+  const size_t size = RoundUp(packed_.size, kBlock);
+  std::fill(packed_.logits.data() + packed_.size, packed_.logits.data() + size, kDead);
+  compact_ = {.data = packed_.logits.data(),
+              .size = size,
+              .ids = packed_.ids.data(),
+              .tops = packed_tops_.data()};
+  kernels_->scan(compact_);
+}
+
+// Returns the sum of the weights.
+double Candidates::PackAndWeigh(Range range, double temperature) {
+  Gather(range);
+  Pack();
+  return kernels_->exponentiate(compact_, top().logit, temperature, weights_.data());
+}
+
+void Candidates::SetTemperature(double temperature) {
+  frozen_ = temperature == 0;
+  if (frozen_) return KeepThrough(top());
+  temperature_ = temperature;
+}
+
+void Candidates::KeepThrough(Entry last) {
+  range_.last = Later(top(), Earlier(last, range_.last));
+  if (!IsOneToken()) return;
+  top_k_.reset();
+  top_p_.reset();
+}
+
+void Candidates::KeepFirst(size_t count, bool keep_ties) {
+  if (IsOneToken() || count >= compact_.size) return;
+  if (count == 1) return KeepThrough(keep_ties ? AfterAll(top().logit) : top());
+  MakeDeferredCuts();
+  top_k_ = {count, keep_ties};
+}
+
+void Candidates::KeepMass(double mass, Entry at_least_through) {
+  if (top_p_) MakeDeferredCuts();
+  if (mass == 0 || IsOneToken()) return KeepThrough(at_least_through);
+  top_p_ = {
+      .range = range_, .temperature = temperature_, .mass = mass, .sure_through = at_least_through};
+}
+
+void Candidates::MakeDeferredCuts() {
+  MakeTopK();
+  MakeTopP();
+}
+
+void Candidates::MakeTopK() {
+  if (!top_k_) return;
+  // A deferred top-p needs all that it saw, even the tokens that later cuts have removed.
+  const Range seen = top_p_ ? top_p_->range : range_;
+  const Range kept = seen.Through(GatherFirst(seen, top_k_->count, top_k_->keep_ties));
+  Pack();
+  top_k_.reset();
+  if (top_p_) top_p_->range = kept;
+  KeepThrough(kept.last);
+}
+
+void Candidates::MakeTopP() {
+  if (!top_p_) return;
+  KBT_ASSERT(!top_k_ && top_p_->range.first.id == top().id);
+  const Nucleus nucleus = *top_p_;
+  top_p_.reset();
+  const double log_z = LogZOf(nucleus.range, nucleus.temperature);
+  // The tokens after the floor hold less than the share that is cut, so the cut falls before them.
+  const Entry floor =
+      FloorOfTail(top().logit, nucleus.temperature, log_z, 1 - nucleus.mass, compact_.size);
+  PackAndWeigh(nucleus.range.Through(Later(floor, nucleus.sure_through)), nucleus.temperature);
+  std::copy_n(packed_.logits.data(), packed_.size, keys_.data());
+
+  const double target = NucleusWeight(nucleus.mass, std::exp(log_z));
+  const auto [key, before] =
+      kernels_->select_by_weight(keys_.data(), weights_.data(), packed_.size, target);
+  const auto logit = static_cast<float>(key);
+  const double ties =
+      std::ceil((target - before) / Weight(Level(logit, top().logit, nucleus.temperature)));
+  KeepThrough(Later(packed_.NthTie(logit, ties), nucleus.sure_through));
+}
+
+void Candidates::KeepNearestMean(double mass, size_t at_least) {
+  const Moments moments = Weigh();
+  if (IsOneToken()) return;
+  const double mean = moments.mean * temperature_;
+  // The tokens through `enough` hold the mass and the count that are asked for, so the radius is no
+  // more than the farthest of them from the mean: the top, or `enough` itself. Gathering down to
+  // twice the mean gap, or to `enough`, thus gets every token within the radius. The last factor
+  // makes room for ties with the farthest.
+  const Entry tail = FloorOfTail(top().logit, temperature_, moments.log_z, 1 - mass, compact_.size);
+  const Entry enough = Later(tail, Nth(at_least));
+  const Entry floor = FloorAtGap(std::min(2 * mean, Level(enough.logit, top().logit, 1)) * 1.001);
+  PackAndWeigh(range_.Through(floor), temperature_);
+
+  const auto distance = [&](size_t i) {
+    return std::abs(Level(packed_.logits[i], top().logit, 1) - mean);
+  };
+  const auto radius_holding = [&](double weight) {
+    for (size_t i = 0; i < packed_.size; ++i) keys_[i] = -distance(i);
+    return -kernels_->select_by_weight(keys_.data(), weights_.data(), packed_.size, weight).key;
+  };
+  double radius = radius_holding(JustUnder(mass) * std::exp(moments.log_z));
+  if (at_least > 1) {
+    std::fill_n(weights_.data(), packed_.size, 1.0);
+    radius = std::max(radius, radius_holding(static_cast<double>(at_least)));
+  }
+
+  Range kept = {kLastRank, top()};
+  for (size_t i = 0; i < packed_.size; ++i) {
+    if (distance(i) > JustOver(radius)) continue;
+    kept = {Earlier(kept.first, packed_[i]), Later(kept.last, packed_[i])};
+  }
+  KeepThrough(kept.last);
+  DropBefore(kept.first);
+}
+
+void Candidates::DropBefore(Entry first) {
+  MakeDeferredCuts();
+  if (first.id == top().id) return;
+  KBT_ASSERT(range_.Contains(first));
+  range_.first = first;
+  Gather(range_);
+  Pack();
+}
+
+// Whether the tokens through this one are enough to show that the deferred cuts keep it. Top-k does
+// if they are at most k; each block whose top reaches the token may hold one, which is a quick way
+// to give up. Top-p then sees at least those tokens, and a larger Z could only keep more.
+bool Candidates::SurelyKeeps(Entry token) const {
+  const size_t count = top_k_ ? top_k_->count : 0;
+  const auto reaches = [&](float logit) { return logit >= token.logit; };
+  if (std::cmp_greater(std::count_if(compact_.tops, compact_.tops + compact_.blocks(), reaches),
+                       count) ||
+      kernels_->count(compact_, token, count + 1) > count) {
+    return false;
+  }
+  if (!top_p_) return true;
+  Nucleus with_least_z = *top_p_;
+  with_least_z.range = {top(), token};
+  return with_least_z.Judge(*kernels_, compact_, token) == Verdict::kInside;
+}
+
+// The draw runs before the deferred cuts. If they keep its winner, it would have won after them
+// too, among fewer rivals. If not, they keep no later rank either, and it is made again among the
+// earlier ranks, with the same noise.
+Entry Candidates::GumbelArgmax(const Noise& noise) {
+  while (!IsOneToken()) {
+    const Entry winner =
+        kernels_->gumbel_argmax(whole_row_, range_, temperature_, noise, work_.data());
+    if (winner.id == top().id || (top_k_ && SurelyKeeps(winner))) return winner;
+    MakeTopK();
+    if (!range_.Contains(winner)) continue;
+    const Verdict verdict = top_p_ ? top_p_->Judge(*kernels_, compact_, winner) : Verdict::kInside;
+    if (verdict == Verdict::kInside || (verdict == Verdict::kTooClose && Contains(winner))) {
+      return winner;
+    }
+    KeepThrough(JustBefore(winner));
+  }
+  return top();
+}
+
+}  // namespace kbt::internal
