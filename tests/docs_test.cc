@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
@@ -30,25 +31,40 @@ std::vector<std::string> Blocks(const std::string& page, std::string_view langua
   return blocks;
 }
 
+// Wherever they stand, so that an example in a block of another kind does not go untested.
+size_t CountPrompts(const std::string& page) {
+  const std::string text = io::ReadFile(page).value();
+  return std::vector<std::string_view>(absl::StrSplit(text, "\n$ ")).size() - 1;
+}
+
+void ExpectToPrint(const std::string& command, std::string_view shown) {
+  const Outcome outcome = Shell("bash -eo pipefail " + TempFile("example", command) + " 2>&1");
+  EXPECT_EQ(absl::StripTrailingAsciiWhitespace(outcome.out),
+            absl::StripTrailingAsciiWhitespace(shown));
+  EXPECT_EQ(outcome.exit_code != 0, absl::StrContains(shown, "kbt: error: ")) << outcome.exit_code;
+}
+
 TEST(Docs, ConsoleExamplesPrintWhatTheyShow) {
-  int examples = 0;
+  size_t total = 0;
   for (const std::string& page : Pages()) {
+    size_t examples = 0;
     for (const std::string& block : Blocks(page, "console")) {
       const std::string joined = absl::StrReplaceAll("\n" + block, {{"\\\n", " "}});
       for (const std::string_view example : absl::StrSplit(joined, "\n$ ", absl::SkipEmpty())) {
         const std::pair<std::string, std::string> parts =
             absl::StrSplit(example, absl::MaxSplits('\n', 1));
-        const std::string command =
+        SCOPED_TRACE(page + ": " + parts.first);
+        ExpectToPrint(
             absl::StrReplaceAll(parts.first, {{"tools/bazel run //tools:kbt --", "kbt"},
-                                              {"tools/bazel run //examples:", "examples/"}});
-        EXPECT_EQ(absl::StripTrailingAsciiWhitespace(Shell("exec 2>&1; " + command).out),
-                  absl::StripTrailingAsciiWhitespace(parts.second))
-            << page << ": " << command;
+                                              {"tools/bazel run //examples:", "examples/"}}),
+            parts.second);
         ++examples;
       }
     }
+    EXPECT_EQ(examples, CountPrompts(page)) << page;
+    total += examples;
   }
-  EXPECT_GE(examples, 5);
+  EXPECT_GE(total, 28) << "a page is missing from the test's data";
 }
 
 // Bazel builds and runs the programs in examples/.

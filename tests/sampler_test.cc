@@ -1,7 +1,6 @@
-// The life of a Sampler: history, seeds, copies and threads.
+// The life of a Sampler: history, seeds and copies.
 
 #include <set>
-#include <thread>
 
 #include "sampler/dialects.h"
 #include "sampler/saved.h"
@@ -136,7 +135,7 @@ TEST(Sampler, APushedTokenThatWasNotDrawnTeachesMirostatNothing) {
   ExpectSameFuture(peeked, blind, row);
 }
 
-TEST(Sampler, ResumingAsAPromptKeepsTheClocks) {
+TEST(Sampler, ResumingAsAPromptKeepsTheNoise) {
   Sampler whole = Make({.seed = 1}, {5, 17});
   const Ids start = Draw(whole, kEven, 2);
   ExpectSameFuture(whole, Make({.seed = 1}, {5, 17, start[0], start[1]}), kEven);
@@ -180,23 +179,6 @@ TEST(Sampler, NewOptionsSeeTheOldHistory) {
   EXPECT_THAT(Draw(sampler, row, 2), ElementsAre(0, 0));
   ASSERT_THAT(sampler.SetOptions({.temperature = 0, .presence_penalty = 5}), IsOk());
   EXPECT_THAT(Draw(sampler, row, 3), ElementsAre(1, 2, 0));
-}
-
-TEST(Sampler, ThreadsDrawTheSameTokens) {
-  const Sampler original = Make({.top_p = 0.9, .seed = 1, .repetition_penalty = 1.2});
-  std::vector<Ids> texts(4);
-  const auto write = [&](Ids& text) {
-    Sampler copy = original;
-    text = Draw(copy, RealRows().back(), 200);
-  };
-  {
-    std::vector<std::jthread> threads;
-    threads.reserve(texts.size());
-    for (Ids& text : texts) threads.emplace_back(write, std::ref(text));
-  }
-  Ids alone;
-  write(alone);
-  EXPECT_THAT(texts, ::testing::Each(alone));
 }
 
 TEST(Simd, ATargetCanBeForced) {

@@ -1,11 +1,13 @@
 #include "tests/fuzz/targets.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <string>
 #include <vector>
 
 #include "sampler/dialects.h"
 #include "sampler/internal/reference/reference.h"
+#include "sampler/internal/rules/option_table.h"
 #include "sampler/saved.h"
 #include "sampler/two_token/logistic.h"
 #include "tools/cli/io/classes.h"
@@ -17,11 +19,29 @@ namespace {
 
 const std::vector<float> kRow = {3, 1, 0.2f, -1, 3, 0, 2.5f, -8, 1, 1, -0.0f, 7e-3f};
 
+// A draw fails only where the reference does, and for the same cause.
+void RequireEqual(const absl::StatusOr<Token>& token,
+                  const absl::StatusOr<internal::Reference::Step>& wanted) {
+  Require(token.status().code() == wanted.status().code(), "the outcome is the reference's");
+  Require(!token.ok() || *token == wanted->token, "the token is the reference's");
+}
+
 absl::Status Draws(Logits row) {
   const absl::StatusOr<Token> token = Sampler::Create({.seed = 1})->Sample(row);
-  const auto wanted = internal::Reference({.seed = 1}).Sample(row);
-  Require(token.value_or(-1) == (wanted.ok() ? wanted->token : -1), "the token is the reference's");
+  RequireEqual(token, internal::Reference({.seed = 1}).Sample(row));
   return token.status();
+}
+
+// Whether kRow has a logit for every id that the sampler names. If not, it must refuse the row.
+bool FitsTheRow(Sampler& sampler) {
+  const Options& options = sampler.options();
+  Token highest = internal::HighestId(options);
+  for (const std::span<const Token> ids : {sampler.prompt(), sampler.output()}) {
+    for (const Token id : ids) highest = std::max(highest, id);
+  }
+  const bool fits = highest < std::ssize(kRow) && options.vocab_size <= std::ssize(kRow);
+  Require(fits || sampler.Peek(kRow).status().code() == kBadArgument, "a short row is refused");
+  return fits;
 }
 
 bool Npy(std::string_view bytes) {
@@ -29,13 +49,14 @@ bool Npy(std::string_view bytes) {
   io::File file(fmemopen(copy.data(), copy.size(), "rb"),
                 [](std::FILE* f) { return std::fclose(f); });
   absl::StatusOr<io::NpyReader> reader = io::NpyReader::Open(std::move(file));
+  bool drew = false;
   for (uint64_t count = 0; reader.ok(); ++count) {
     const absl::StatusOr<std::optional<Logits>> next = reader->Next();
     if (!next.ok()) break;
     const std::optional<Logits>& row = *next;
     Require(row.has_value() == (count < reader->rows()), "there are as many rows as claimed");
-    if (!row) return true;
-    Draws(*row).IgnoreError();
+    if (!row) return drew;
+    drew |= Draws(*row).ok();
   }
   return false;
 }
@@ -66,16 +87,25 @@ bool Table(std::string_view bytes) {
 
 void FollowsTheReference(Options options) {
   options.seed = options.seed.value_or(1);
-  const std::vector<Token> prompt = {0, 1, 0, 1};
+  const Token other = options.vocab_size == 1 ? 0 : 1;
+  const std::vector<Token> prompt = {0, other, 0, other};
   Sampler sampler = Sampler::Create(options).value();
-  if (!sampler.SetPrompt(prompt).ok()) return;
+  Require(sampler.SetPrompt(prompt).ok(), "the prompt is taken");
+  if (!FitsTheRow(sampler)) return;
   internal::Reference reference(options, prompt);
-  for (int step = 0; step < 3; ++step) {
-    const absl::StatusOr<Token> token = sampler.Sample(kRow);
-    if (token.status().code() == kBadArgument) return;  // Ids beyond the row.
-    const auto wanted = reference.Sample(kRow);
-    Require(token.value_or(-1) == (wanted.ok() ? wanted->token : -1), "options give one token");
-  }
+  for (int step = 0; step < 3; ++step) RequireEqual(sampler.Sample(kRow), reference.Sample(kRow));
+}
+
+void GoesOnAsTheReference(Sampler& sampler) {
+  Options options = sampler.options();
+  options.seed = sampler.seed();
+  internal::Reference reference(options, {sampler.prompt().begin(), sampler.prompt().end()});
+  for (const Token id : sampler.output()) reference.Push(id);
+  const auto wanted = reference.Sample(kRow);
+  const absl::StatusOr<Token> token = sampler.Sample(kRow);
+  if (options.mirostat == 0 && !options.adaptive_target) return RequireEqual(token, wanted);
+  // The reference lacks what these two have learnt, which can change the token but not the outcome.
+  Require(token.status().code() == wanted.status().code(), "the outcome is the reference's");
 }
 
 bool Request(std::string_view bytes) {
@@ -95,8 +125,7 @@ bool Request(std::string_view bytes) {
 bool Saved(std::string_view bytes) {
   absl::StatusOr<Sampler> sampler = Load(bytes);
   if (!sampler.ok()) return false;
-  const Token token = sampler->Sample(kRow).value_or(-1);
-  Require(token < std::ssize(kRow), "the token is in range");
+  if (FitsTheRow(*sampler)) GoesOnAsTheReference(*sampler);
   absl::StatusOr<Sampler> again = Load(Save(*sampler));
   Require(again.ok() && Save(*again) == Save(*sampler), "a saved sampler reads back");
   Require(again->Rewind(again->output().size()).ok(), "the output can be rewound");
