@@ -154,6 +154,20 @@ def test_add_subdirectory_cross_compiled_with_the_current_abseil(tmp_path):
     assert sh(f"{qemu} build/in_cpp", tmp_path) == "0"
 
 
+def test_each_file_compiles_alone_and_a_debug_build_keeps_its_invariants(tmp_path):
+    """The other builds join a folder's files, which would hide a missing include."""
+    options = (
+        '-DCMAKE_PREFIX_PATH="$(tools/cmake-prefixes)" -DKBT_UNITY=OFF'
+        " -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0"
+    )
+    sh(f"cmake -B {tmp_path} {options} && cmake --build {tmp_path} -j {os.cpu_count()}")
+    sh(
+        f"cc -I{ROOT}/sampler/c {PROGRAMS[0]} -L. -lkbt -lm -o in_c && LD_LIBRARY_PATH=. ./in_c",
+        tmp_path,
+    )
+    assert sh("./kbt sample --logits 1,9,2 --top-k 2 --top-p 0.5", tmp_path) == "1"
+
+
 def test_a_bazel_workspace(tmp_path):
     project("bazel", tmp_path)
     sh("mv WORKSPACE.txt WORKSPACE; mv BUILD.txt BUILD; echo kbt > .bazelignore", tmp_path)
