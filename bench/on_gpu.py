@@ -10,6 +10,7 @@ import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,7 +28,7 @@ Step = Callable[[int], object]  # Makes the call with this number.
 class Setting:
     """What every row of a batch asks for."""
 
-    options: dict[str, float]
+    options: dict[str, Any]
     scale: str | None = None
     masked: bool = False
 

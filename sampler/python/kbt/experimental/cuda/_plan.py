@@ -100,7 +100,8 @@ class Plan:
         with _tensors.current_stream(logits.device) as stream:
             _core.cuda_launch(
                 logits.data_ptr(),
-                *self._shape,
+                self._shape[0],
+                self._shape[1],
                 dtype=_tensors.DTYPES.index(logits.dtype),
                 stride=logits.stride(0),
                 plan=self._plan.data_ptr(),

@@ -42,7 +42,9 @@ def pack(
     if not held:
         return empty_slots(0, device)
     packed = torch.frombuffer(_core.cuda_pack(held, columns, scale), dtype=torch.int64)
-    settings, digests = _tensors.upload(packed, device).split([len(held) * _WORDS, len(held)])
+    settings, digests = torch.split(
+        _tensors.upload(packed, device), [len(held) * _WORDS, len(held)]
+    )
     return settings.view(-1, _WORDS), digests.clone()  # A compiler would have to track two views.
 
 
