@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "sampler/internal/base/scratch.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/draw/slots.h"
 #include "sampler/internal/edit/sampler_state.h"
@@ -103,7 +104,8 @@ absl::Status SampleShards(LogitMatrix slices, std::span<Slot> slots, const Shard
                              Refuse("ranks must be from 1 to ", kMaxRanks, "; got ", shard.ranks));
   }
   // Taken out for the call, since the collective may run another rank's fibre on this thread.
-  thread_local Exchange spare;
+  thread_local internal::Scratch<Exchange> spare_scratch;
+  auto& spare = spare_scratch.Get();
   Exchange exchange = std::move(spare);
   const absl::Status status = exchange.Run(slices, slots, shard);
   spare = std::move(exchange);

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "sampler/internal/base/scratch.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/edit/sampler_state.h"
 #include "sampler/sampler.h"
@@ -26,7 +27,8 @@ absl::StatusOr<std::span<const Token>> Follow(Sampler& sampler, LogitMatrix rows
   }
 
   // A draft looked up in the sampler's own history would dangle when that grows.
-  thread_local std::vector<Token> copy;
+  thread_local internal::Scratch<std::vector<Token>> copy_scratch;
+  auto& copy = copy_scratch.Get();
   copy.assign(draft.begin(), draft.end());
   draft = copy;
 
@@ -61,8 +63,12 @@ absl::StatusOr<std::span<const Token>> Sampler::Verify(LogitMatrix rows,
     return Refuse("there is room for the logprobs of ", logprobs.size(), " of ", rows.rows(),
                   " rows");
   }
+  // As the draft may, the named tokens may lie in the history.
+  thread_local internal::Scratch<std::vector<Token>> named;
+  named.Get().assign(request.named.begin(), request.named.end());
+  const LogprobRequest safe = {request.scale, request.top, named.Get()};
   return Follow(*this, rows, draft, masks,
-                [&](size_t i, Mask mask) { return Sample(rows[i], mask, request, logprobs[i]); });
+                [&](size_t i, Mask mask) { return Sample(rows[i], mask, safe, logprobs[i]); });
 }
 
 }  // namespace kbt

@@ -37,7 +37,8 @@ kbt_status WithSlots(const kbt_matrix* matrix, kbt_slot* given, Run run) {
   const size_t count = matrix ? matrix->rows : 0;
   const kbt_status status = Guard({{"matrix", matrix}, {"slots", given, count}}, [&] {
     // Taken out for the call, since a callback may run another batch on this thread.
-    thread_local std::vector<Slot> spare;
+    thread_local kbt::internal::Scratch<std::vector<Slot>> spare_scratch;
+    auto& spare = spare_scratch.Get();
     std::vector<Slot> slots = std::move(spare);
     slots.resize(count);
     absl::StatusOr<LogitMatrix> rows = MatrixOf(*matrix);
@@ -47,7 +48,8 @@ kbt_status WithSlots(const kbt_matrix* matrix, kbt_slot* given, Run run) {
     }
     KBT_RETURN_IF_ERROR(run(rows, std::span(slots)));
 
-    thread_local std::vector<std::string> errors;
+    thread_local kbt::internal::Scratch<std::vector<std::string>> errors_scratch;
+    auto& errors = errors_scratch.Get();
     errors.resize(count);
     for (size_t i = 0; i < count; ++i) {
       const absl::StatusOr<Token>& token = slots[i].token;
@@ -80,7 +82,8 @@ absl::StatusOr<std::span<const Token>> VerifyWithLogprobs(Sampler& sampler, Logi
       return Refuse("rows 0 and ", i, " ask for different logprobs");
     }
   }
-  thread_local std::vector<Logprobs> found;
+  thread_local kbt::internal::Scratch<std::vector<Logprobs>> found_scratch;
+  auto& found = found_scratch.Get();
   found.resize(std::max(found.size(), rows.rows()));
   KBT_ASSIGN_OR_RETURN(const auto emitted, sampler.Verify(rows, draft, masks, request, found));
   for (size_t i = 0; i < emitted.size(); ++i) CopyOut(found[i], out[i]);
@@ -122,7 +125,8 @@ kbt_status kbt_verify(kbt_sampler* sampler, const kbt_matrix* matrix, const int3
       [&]() -> absl::Status {
         KBT_ASSIGN_OR_RETURN(const kbt::LogitMatrix rows, in::MatrixOf(*matrix));
         if (rows.rows() == 0) return in::Refuse("the matrix has no rows");
-        thread_local std::vector<kbt::Mask> each;
+        thread_local kbt::internal::Scratch<std::vector<kbt::Mask>> each_scratch;
+        auto& each = each_scratch.Get();
         each.clear();
         for (size_t i = 0; masks != nullptr && i < rows.rows(); ++i) {
           each.emplace_back(std::span(masks + i * mask_words, mask_words));

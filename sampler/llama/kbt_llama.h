@@ -81,6 +81,15 @@ struct State {
   std::string message;
   llama_token_data spare = {};  // For an error on an empty array.
 
+  // For Apply. Not thread_local, since a host may draw after those are destroyed.
+  struct Scratch {
+    Scratch() = default;
+    Scratch(const Scratch&) {}  // A clone needs none of it.
+    std::vector<float> logits;
+    std::vector<llama_token> ids;
+    std::vector<double> probabilities;
+  } scratch;
+
   bool Fail(kbt_status code, const char* why) {
     if (status != KBT_OK) return false;
     status = code;
@@ -119,9 +128,9 @@ struct State {
 
   // Only peeks, since a host may apply twice for one token, and then accepts the one it takes.
   bool Apply(llama_token_data_array& array) {
-    thread_local std::vector<float> logits;
-    thread_local std::vector<llama_token> ids;
-    thread_local std::vector<double> probabilities;
+    std::vector<float>& logits = scratch.logits;
+    std::vector<llama_token>& ids = scratch.ids;
+    std::vector<double>& probabilities = scratch.probabilities;
     logits.resize(vocab_size);
     ids.resize(vocab_size);
     probabilities.resize(vocab_size);
@@ -173,7 +182,7 @@ inline llama_sampler_i* Interface() {
     made.accept = [](llama_sampler* self, llama_token token) {
       State& state = StateOf(self);
       if (!state.started) return state.prompt.push_back(token);
-      state.Check(kbt_push(state.sampler.get(), token));
+      if (token != LLAMA_TOKEN_NULL) state.Check(kbt_push(state.sampler.get(), token));
     };
     made.apply = [](llama_sampler* self, llama_token_data_array* array) {
       if (!StateOf(self).Apply(*array)) StateOf(self).SelectEnd(*array);

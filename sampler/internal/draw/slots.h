@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "sampler/internal/base/scratch.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/logits.h"
 
@@ -19,7 +20,8 @@ absl::Status CheckSlots(LogitMatrix rows, std::span<Slot> slots) {
   if (rows.rows() != slots.size()) {
     return Refuse("there are ", slots.size(), " samplers for ", rows.rows(), " rows");
   }
-  thread_local std::vector<std::pair<uintptr_t, size_t>> places;
+  thread_local Scratch<std::vector<std::pair<uintptr_t, size_t>>> places_scratch;
+  auto& places = places_scratch.Get();
   places.clear();
   for (size_t i = 0; i < slots.size(); ++i) {
     if (slots[i].sampler == nullptr) return Refuse("the sampler of row ", i, " is null");

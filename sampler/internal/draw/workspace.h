@@ -6,6 +6,7 @@
 
 #include "absl/status/status.h"
 #include "sampler/internal/base/assert.h"
+#include "sampler/internal/base/scratch.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/draw/candidates.h"
 #include "sampler/internal/edit/repeats.h"
@@ -25,7 +26,8 @@ class Workspace {
 
   // This thread's, until the loan ends. It must be free, so call no code of the host's meanwhile.
   static Loan Borrow() {
-    thread_local Workspace workspace;
+    thread_local Scratch<Workspace> workspace_scratch;
+    auto& workspace = workspace_scratch.Get();
     KBT_ASSERT(!workspace.is_lent_);
     workspace.is_lent_ = true;
     return Loan(&workspace);

@@ -1,4 +1,5 @@
 #include "sampler/internal/shards/nth_search.h"
+#include "sampler/internal/base/scratch.h"
 
 #include <algorithm>
 #include <vector>
@@ -13,7 +14,8 @@ void NthSearch::Merge(std::span<const Message* const> answers) {
     size_t adds_at_least;
     size_t adds_at_most;
   };
-  thread_local std::vector<Quantile> quantiles;
+  thread_local Scratch<std::vector<Quantile>> quantiles_scratch;
+  auto& quantiles = quantiles_scratch.Get();
   quantiles.clear();
   size_t least = 0;
   size_t most = 0;

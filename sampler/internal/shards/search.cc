@@ -1,4 +1,5 @@
 #include "sampler/internal/shards/search.h"
+#include "sampler/internal/base/scratch.h"
 
 #include <algorithm>
 #include <utility>
@@ -13,7 +14,8 @@ namespace {
 
 // The length of the row, if the slices make one.
 absl::StatusOr<size_t> Tile(std::span<const Message* const> answers) {
-  thread_local std::vector<std::pair<size_t, size_t>> slices;
+  thread_local Scratch<std::vector<std::pair<size_t, size_t>>> slices_scratch;
+  auto& slices = slices_scratch.Get();
   slices.clear();
   for (const Message* answer : answers) {
     if (answer->begin < answer->end) slices.emplace_back(answer->begin, answer->end);
@@ -84,7 +86,8 @@ absl::Status ShardSearch::Begin(Answers answers) {
 }
 
 void ShardSearch::MergeHeads(Answers answers) {
-  thread_local std::vector<Entry> head;
+  thread_local Scratch<std::vector<Entry>> head_scratch;
+  auto& head = head_scratch.Get();
   head.clear();
   Entry horizon = kLastRank;  // The heads have every token that ranks before this.
   for (const Message* answer : answers) {
