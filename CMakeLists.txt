@@ -49,7 +49,7 @@ kbt_compile(kbt_cpp sampler sampler/boltzmann ${layers})
 set_source_files_properties(sampler/internal/kernels/kernels.cc PROPERTIES COMPILE_OPTIONS -O2)
 target_compile_features(kbt_cpp PUBLIC cxx_std_20)
 target_include_directories(kbt_cpp INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/kbt>)
-target_link_libraries(kbt_cpp PUBLIC absl::status absl::statusor PRIVATE absl::flat_hash_map absl::strings)
+target_link_libraries(kbt_cpp PUBLIC absl::status absl::statusor PRIVATE absl::strings)
 
 if(KBT_TWO_TOKEN)
   add_library(kbt_two_token STATIC ${KBT_LBFGS_SOURCE})

@@ -46,6 +46,14 @@ struct SequenceBias {
   bool operator==(const SequenceBias&) const = default;
 };
 
+// Stands for the DRY breakers that are any one of `firsts` followed by any one of `tails`. A tail
+// may be empty. A breaker given as text becomes thousands of sequences, which this keeps small.
+struct BreakerSet {
+  std::vector<Token> firsts;
+  std::vector<std::vector<Token>> tails;
+  bool operator==(const BreakerSet&) const = default;
+};
+
 // As a window: all of the history.
 inline constexpr int64_t kWholeHistory = -1;
 
@@ -151,6 +159,14 @@ struct Options {
   // In place of a temperature: at each step, the one that gives this entropy, in nats. If the
   // tokens allow no such entropy, the nearest that they do. This one is kbt's own.
   std::optional<double> target_entropy = {};
+
+  // A logit at or under this is dead, as -inf is. For a host that masks with a number such as -1e9:
+  // some stages, adaptive-p among them, can draw a token however low its logit is.
+  std::optional<double> mask_floor = {};
+  // Pass over a bias or ban on an id beyond the row, as llama.cpp does. If not, it is an error.
+  bool skips_absent_ids = false;
+  bool dry_before_penalties = false;  // DRY runs before repetition, frequency and presence.
+  std::vector<BreakerSet> dry_breaker_sets = {};  // More breakers, in a shorter form.
 
   bool operator==(const Options&) const = default;
 };

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -36,6 +37,7 @@ struct Explanation {
   std::vector<float> logits;  // By id, after masks and edits; -inf for the dead.
   double temperature = 1;     // As the options set it or chose it.
   std::vector<Cut> cuts;      // In the order in which the stages ran.
+  std::string note = {};      // Advice, if the row looks masked with a number and not with -inf.
 };
 
 // The distribution that a logprob is taken from.

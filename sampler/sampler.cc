@@ -15,7 +15,6 @@
 namespace kbt {
 namespace {
 
-using internal::IdLimit;
 using internal::Refuse;
 
 // std::random_device may use the CPU's RDSEED, which takes longer than making a sampler, so it
@@ -26,23 +25,29 @@ uint64_t SystemSeed() {
   return std::uniform_int_distribution<uint64_t>()(device);
 }
 
+absl::Status CheckPromptSize(size_t size) {
+  if (size <= kMaxHistory) return absl::OkStatus();
+  return Refuse("the prompt has ", size, " tokens; the limit is ", kMaxHistory);
+}
+
 }  // namespace
 
 struct Sampler::State : internal::SamplerState {
+  // These two first do all that can run out of memory, so that a failure changes nothing.
   void Adopt(Options valid) {
+    std::vector<Stage> active = internal::ActiveStages(valid);
+    editor = internal::Editor(valid, history, &editor);
     options = std::move(valid);
-    stages = internal::ActiveStages(options);
+    stages = std::move(active);
     highest_option_id = internal::HighestId(options);
     options_digest.reset();
-    editor = internal::Editor(options, history);
     peeked.reset();
   }
 
-  void Restart(std::span<const Token> prompt) {
-    history = internal::History(prompt);
+  void StartOutput(internal::History prompt) {
+    editor = internal::Editor(options, prompt);
+    history = std::move(prompt);
     ++rewinds;
-    editor = internal::Editor(options, history);
-    feedback = {};
     undo.clear();
     peeked.reset();
   }
@@ -102,13 +107,14 @@ absl::StatusOr<Token> Sampler::Peek(Logits logits, Mask mask, const LogprobReque
 absl::Status Sampler::Push(Token token) {
   State& s = *state_;
   const size_t size = s.history.tokens().size();
-  KBT_RETURN_IF_ERROR(internal::CheckId(token, IdLimit(s.options), "the output"));
+  if (token == -1) return Refuse("cannot push token -1, which marks a row that failed");
   if (size == kMaxHistory) return Refuse("the history is at its limit of ", kMaxHistory, " tokens");
-  if (s.peeked && s.peeked->token == token && s.peeked->feedback != s.feedback) {
-    s.undo.push_back({size, std::exchange(s.feedback, s.peeked->feedback)});
-  }
+  const bool learns = s.peeked && s.peeked->token == token && s.peeked->feedback != s.feedback;
+  if (learns && s.undo.size() == s.undo.capacity()) s.undo.reserve(2 * s.undo.size() + 1);
+  s.editor.MakeRoomForOne();
+  s.history.Push(token);  // The last step that can run out of memory.
+  if (learns) s.undo.push_back({size, std::exchange(s.feedback, s.peeked->feedback)});
   s.peeked.reset();
-  s.history.Push(token);
   s.editor.MoveTo(s.history, size + 1);
   return absl::OkStatus();
 }
@@ -145,28 +151,39 @@ absl::Status Sampler::Rewind(size_t count) {
 }
 
 absl::Status Sampler::SetPrompt(std::span<const Token> prompt) {
-  if (prompt.size() > kMaxHistory) {
-    return Refuse("the prompt has ", prompt.size(), " tokens; the limit is ", kMaxHistory);
-  }
-  KBT_RETURN_IF_ERROR(internal::CheckEachId(prompt, IdLimit(options()), "the prompt"));
-  state_->Restart(prompt);
+  KBT_RETURN_IF_ERROR(CheckPromptSize(prompt.size()));
+  state_->StartOutput(internal::History(prompt));
+  state_->feedback = {};
   return absl::OkStatus();
 }
 
-void Sampler::Reset() {
+absl::Status Sampler::Reset(std::span<const Token> prompt) {
+  KBT_RETURN_IF_ERROR(SetPrompt(prompt));
   if (!options().seed) state_->seed = SystemSeed();
-  state_->Restart({});
+  return absl::OkStatus();
+}
+
+void Sampler::Reset() { Reset({}).IgnoreError(); }
+
+absl::Status Sampler::AppendPrompt(std::span<const Token> tokens) {
+  KBT_RETURN_IF_ERROR(CheckPromptSize(state_->history.tokens().size() + tokens.size()));
+  state_->StartOutput(state_->history.AsPromptWith(tokens));
+  return absl::OkStatus();
 }
 
 absl::Status Sampler::SetOptions(Options options) {
   State& s = *state_;
   KBT_RETURN_IF_ERROR(Validate(options));
-  if (s.history.ceiling() >= static_cast<Token>(IdLimit(options))) {
-    KBT_RETURN_IF_ERROR(internal::CheckEachId(s.history.tokens(), IdLimit(options), "the history"));
-  }
-  if (options.seed != s.options.seed) s.seed = options.seed ? *options.seed : SystemSeed();
+  const uint64_t seed = options.seed == s.options.seed ? s.seed
+                        : options.seed                 ? *options.seed
+                                                       : SystemSeed();
   s.Adopt(std::move(options));
+  s.seed = seed;
   return absl::OkStatus();
+}
+
+Sampler Sampler::Branch(uint64_t index) const {
+  return Fork(internal::BranchSequence(options().sequence, index));
 }
 
 Sampler Sampler::Fork(uint64_t sequence) const {

@@ -36,8 +36,11 @@ inline constexpr size_t kMaxHistory = size_t{1} << 28;
 // One sequence being generated: its options, its seed and its history.
 //
 // Logits, options, history and seed fix the token, on every CPU and thread. So the same seed and
-// history REPLAY: for several samples of one prompt, or to retry a draw that you discarded, use
-// Fork or Options::sequence.
+// history REPLAY. For draws that are independent, start each request with Reset(prompt), and take a
+// Branch for each sample of one prompt, or to retry a draw that you discarded.
+//
+// The history may hold ids that have no logit, such as an image's placeholders. They count in the
+// noise and can be part of a repeat, but are never edited or drawn.
 //
 // A call that succeeds gives a live token of non-zero probability. One that fails (errors.h)
 // changes nothing. Once a thread has seen a row of some length, a draw allocates only to grow the
@@ -67,7 +70,7 @@ class Sampler {
                              Logprobs& logprobs);
 
   // Records a token as output. Mirostat and adaptive-p learn from it only if the latest Peek drew
-  // it, since they know the probability of no other.
+  // it, since they know the probability of no other. It refuses -1, which marks a failed row.
   absl::Status Push(Token token);
 
   // Speculative decoding. Given k drafted tokens and the model's k + 1 rows for them, samples row
@@ -98,13 +101,24 @@ class Sampler {
   // Starts again from this prompt, with the same seed.
   absl::Status SetPrompt(std::span<const Token> prompt);
 
-  // Starts again with no prompt. If the options give no seed, takes a new one.
+  // Starts again, from this prompt or from none. If the options give no seed, takes a new one.
+  absl::Status Reset(std::span<const Token> prompt);
   void Reset();
 
-  // Changes the options between tokens. History and adaptive state stay.
+  // For a chat's next turn: the output so far and then these tokens join the prompt, and a new
+  // output starts. The seed and adaptive state stay.
+  absl::Status AppendPrompt(std::span<const Token> tokens);
+
+  // Replaces all the options, `sequence` and `vocab_size` too. History and adaptive state stay.
+  // UpdateOptions, in dialects.h, changes only those that a request names.
   absl::Status SetOptions(Options options);
 
-  // A copy whose draws are independent of those of every other sequence number.
+  // A copy whose draws are independent of this sampler's and of its other branches', at any depth.
+  // Its sequence number is a hash of this one's and `index`, so the same calls give the same copy.
+  Sampler Branch(uint64_t index) const;
+
+  // A copy with this sequence number, whatever its parent's was. So Fork(0) usually replays its
+  // parent, and Fork(i).Fork(j) is Fork(j).
   Sampler Fork(uint64_t sequence) const;
 
   const Options& options() const;

@@ -1,6 +1,7 @@
 // A warm sampler allocates nothing, but to grow its history.
 
 #include <cstdlib>
+#include <functional>
 #include <new>
 
 #include "sampler/dialects.h"
@@ -11,12 +12,14 @@
 namespace {
 size_t allocations = 0;
 size_t allocated_bytes = 0;
+size_t failing_allocation = 0;  // Counted as `allocations` is, from 1.
 }  // namespace
 
 // Not inlined, or GCC warns that new is paired with free.
 [[gnu::noinline]] void* operator new(size_t size) {
   ++allocations;
   allocated_bytes += size;
+  if (allocations == failing_allocation) throw std::bad_alloc();
   if (void* memory = std::malloc(size)) return memory;
   throw std::bad_alloc();
 }
@@ -31,6 +34,36 @@ TEST(Allocation, TheCounterCounts) {
   const size_t before = allocations;
   EXPECT_THAT(Make({}).Probabilities(Row{1, 2}), IsOk());
   EXPECT_GT(allocations, before);
+}
+
+TEST(Allocation, OneThatFailsLeavesTheSamplerAsItWas) {
+  const Row row = {1, 2, 3, 2, 1};
+  const Ids ids = {4, 4, 2};
+  const std::function<absl::Status(Sampler&)> calls[] = {
+      [&](Sampler& s) { return s.Sample(row).status(); },
+      [&](Sampler& s) { return s.Reset(ids); },
+      [&](Sampler& s) { return s.AppendPrompt(ids); },
+      [&](Sampler& s) { return s.SetOptions({.top_k = 2, .seed = 2, .presence_penalty = 1}); },
+  };
+  const Sampler before = Make({.seed = 1, .mirostat = 2, .repetition_penalty = 2}, {0, 1});
+  for (const auto& call : calls) {
+    size_t failures = 0;
+    for (;; ++failures) {
+      Sampler sampler = before;
+      failing_allocation = allocations + failures + 1;
+      try {
+        const absl::Status status = call(sampler);
+        failing_allocation = 0;
+        ASSERT_THAT(status, IsOk());
+        break;
+      } catch (const std::bad_alloc&) {
+        EXPECT_EQ(sampler.options(), before.options());
+        EXPECT_TRUE(sampler.output().empty() && sampler.prompt().size() == 2);
+        EXPECT_EQ(sampler.Explain(row)->logits, before.Explain(row)->logits);
+      }
+    }
+    EXPECT_GT(failures, 0);
+  }
 }
 
 TEST(Allocation, NoneOnceWarmWhateverTheRowAndOptions) {

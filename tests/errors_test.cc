@@ -101,17 +101,11 @@ TEST(BadOptions, AreNamed) {
 }
 
 TEST(BadIds, AreRefusedAsSoonAsTheVocabularyIsKnown) {
-  EXPECT_THAT(Make({.vocab_size = 3}).SetPrompt(Ids{1, 3}), IsRefused("the prompt has token 3"));
-  EXPECT_THAT(Make({.vocab_size = 3}).Push(3), IsRefused("token 3"));
-  EXPECT_THAT(Make({}, {5}).SetOptions({.vocab_size = 3}), IsRefused("the history has token 5"));
-  EXPECT_THAT(Make({}, {1, 3}).Sample(kRow), IsRefused("the prompt has token 3"));
-  EXPECT_THAT(Make({.logit_bias = {{3, 1}}}).Sample(kRow), IsRefused("logit_bias has token 3"));
-
-  Sampler sampler = Make({});
-  ASSERT_THAT(sampler.Push(9), IsOk());
-  EXPECT_THAT(sampler.Sample(kRow), IsRefused("the output has token 9"));
-  ASSERT_THAT(sampler.Rewind(1), IsOk());
-  EXPECT_THAT(sampler.Sample(kRow), IsOk());
+  Options options = {.logit_bias = {{3, 1}}};
+  EXPECT_THAT(Make(options).Sample(kRow), IsRefused("logit_bias has token 3"));
+  options.skips_absent_ids = true;
+  EXPECT_THAT(Make(options).Sample(kRow), IsOk());
+  EXPECT_THAT(Make({}).Push(-1), IsRefused("a row that failed"));
 }
 
 TEST(BadPrompt, IsRefusedPastTheLimitWithoutBeingRead) {

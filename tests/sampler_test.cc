@@ -117,7 +117,6 @@ TEST(Sampler, AnErrorChangesNothing) {
     EXPECT_FALSE(sampler.Sample(row, {}, {.named = Ids{300}}, logprobs).ok());
     EXPECT_FALSE(sampler.Push(-1).ok());
     EXPECT_FALSE(sampler.Rewind(1).ok());
-    EXPECT_FALSE(sampler.SetPrompt(Ids{1, -1}).ok());
     EXPECT_FALSE(sampler.SetOptions({.top_p = 2}).ok());
     ASSERT_THAT(sampler.Push(token), IsOk());
     Draw(untouched, row, 1);

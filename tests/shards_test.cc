@@ -72,6 +72,8 @@ TEST(Shards, AnySplitOfAnyRowGivesTheTokenOfTheWhole) {
     const Ids favourites = Favourites(values, size, dice);
     Options options = RandomPrefixCuts(dice);
     if (dice.Chance(0.4)) AddRandomEdits(options, favourites, dice);
+    if (const float logit = values[dice.Below(size)]; dice.Chance(0.1) && std::abs(logit) < 1e38)
+      options.mask_floor = logit;
     if (dice.Chance(0.03)) values[favourites.back()] = NAN;
     if (dice.Chance(0.2)) {
       options.vocab_size = static_cast<int64_t>(size);
@@ -83,7 +85,10 @@ TEST(Shards, AnySplitOfAnyRowGivesTheTokenOfTheWhole) {
     const size_t room = dice.OneOf<size_t>({4, internal::kTokensPerMessage});
     SCOPED_TRACE(std::to_string(seed) + " " + ToJson(options));
 
-    Sampler sampler = Make(options, RandomText(favourites, dice.Below(30), dice));
+    Ids prompt = RandomText(favourites, dice.Below(30), dice);
+    if (dice.Chance(0.2))
+      std::ranges::replace(prompt, favourites.back(), dice.OneOf({INT32_MIN, 6000}));
+    Sampler sampler = Make(options, prompt);
     for (int step = 0; step < 4; ++step) {
       const size_t ranks = 1 + dice.Below(dice.OneOf<size_t>({2, 8, 64}));
       size_t rounds = 0;

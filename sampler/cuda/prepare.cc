@@ -9,6 +9,7 @@
 #include "sampler/cuda/internal/kernels/job.h"
 #include "sampler/cuda/sample.h"
 #include "sampler/cuda/slots.h"
+#include "sampler/internal/base/scratch.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/edit/sampler_state.h"
 
@@ -45,11 +46,16 @@ void AppendEdits(const SamplerState& state, Request& request, std::vector<std::b
     request.allowed = Append(*allowed, plan);
     request.allowed_words = allowed->size();
   }
-  thread_local internal::ChangeList list;
-  thread_local internal::RepeatFinder repeats;
-  thread_local std::vector<Change> spare;
-  thread_local std::vector<uint32_t> starts;
+  thread_local internal::Scratch<internal::ChangeList> list_scratch;
+  auto& list = list_scratch.Get();
+  thread_local internal::Scratch<internal::RepeatFinder> repeats_scratch;
+  auto& repeats = repeats_scratch.Get();
+  thread_local internal::Scratch<std::vector<Change>> spare_scratch;
+  auto& spare = spare_scratch.Get();
+  thread_local internal::Scratch<std::vector<uint32_t>> starts_scratch;
+  auto& starts = starts_scratch.Get();
   list.changes.clear();
+  list.vocab_size = request.vocab_size;
   state.editor.Apply(state.options, state.history, repeats, list);
   if (list.changes.empty()) return;
 
@@ -95,6 +101,7 @@ absl::StatusOr<Request> RequestOf(const Sampler* sampler, size_t columns,
   const Options& options = state.options;
   const size_t vocab_size = options.vocab_size > 0 ? options.vocab_size : columns;
   KBT_RETURN_IF_ERROR(internal::CheckPrefixCuts(options, state.stages, "on a GPU"));
+  if (options.mask_floor) return internal::Refuse("mask_floor is not offered on a GPU");
   KBT_RETURN_IF_ERROR(internal::CheckLength(columns, vocab_size));
   KBT_RETURN_IF_ERROR(state.CheckIdsFit(vocab_size));
   Request request = {.seed = state.seed,

@@ -32,14 +32,11 @@ absl::Status Draws(Logits row) {
   return token.status();
 }
 
-// Whether kRow has a logit for every id that the sampler names. If not, it must refuse the row.
+// Whether kRow has a logit for every id that the options edit. If not, it must refuse the row.
 bool FitsTheRow(Sampler& sampler) {
   const Options& options = sampler.options();
-  Token highest = internal::HighestId(options);
-  for (const std::span<const Token> ids : {sampler.prompt(), sampler.output()}) {
-    for (const Token id : ids) highest = std::max(highest, id);
-  }
-  const bool fits = highest < std::ssize(kRow) && options.vocab_size <= std::ssize(kRow);
+  const bool fits =
+      internal::HighestId(options) < std::ssize(kRow) && options.vocab_size <= std::ssize(kRow);
   Require(fits || sampler.Peek(kRow).status().code() == kBadArgument, "a short row is refused");
   return fits;
 }
@@ -87,8 +84,7 @@ bool Table(std::string_view bytes) {
 
 void FollowsTheReference(Options options) {
   options.seed = options.seed.value_or(1);
-  const Token other = options.vocab_size == 1 ? 0 : 1;
-  const std::vector<Token> prompt = {0, other, 0, other};
+  const std::vector<Token> prompt = {0, 1, -200, 0, 1};
   Sampler sampler = Sampler::Create(options).value();
   Require(sampler.SetPrompt(prompt).ok(), "the prompt is taken");
   if (!FitsTheRow(sampler)) return;

@@ -94,6 +94,10 @@ void AddRandomEdits(Options& o, const std::vector<Token>& favourites, Dice& dice
   while (on()) o.sequence_bias.push_back({text(3), bias()});
   while (on()) o.banned_sequences.push_back(text(3));
   while (dice.Chance(0.5)) o.dry_sequence_breakers.push_back(text(4));
+  while (dice.Chance(0.2))
+    o.dry_breaker_sets.push_back(
+        {text(3), {text(2), dice.Chance(0.3) ? std::vector<Token>() : text(3)}});
+  o.dry_before_penalties = on();
   if (dice.Chance(0.1)) o.allowed_token_ids = text(20);
   if (on()) o.banned_first_token_ids = text(2);
   if (on()) o.no_repeat_ngram_size = dice.OneOf<int64_t>({1, 2, 3, 5});
@@ -172,6 +176,15 @@ Case EditedCase(size_t vocab_size, Options stages, Dice& dice) {
   }
   Case c = {InAnyType(row, dice), options, RandomText(favourites, dice.Below(60), dice)};
   if (dice.Chance(0.4)) c.mask = RandomMask(vocab_size, dice);
+  if (dice.Chance(0.3)) {  // One token stands for an id with no logit.
+    const auto beyond = static_cast<Token>(vocab_size);
+    std::ranges::replace(c.prompt, favourites.back(),
+                         dice.OneOf({-200, beyond, INT32_MIN, INT32_MAX}));
+    c.options.skips_absent_ids = true;
+    c.options.logit_bias.push_back({beyond + static_cast<Token>(dice.Below(300)), 100});
+  }
+  if (const float logit = row[dice.Below(vocab_size)]; dice.Chance(0.15) && std::abs(logit) < 1e38)
+    c.options.mask_floor = logit;
   return c;
 }
 

@@ -79,7 +79,6 @@ _python_repository = repository_rule(_python_impl, attrs = {"environment": attr.
 
 # Add only labels that exist upstream: a made-up one would work here and break online.
 _ABSL = [
-    "container:flat_hash_map",
     "status:status",
     "status:statusor",
     "strings:str_format",

@@ -18,6 +18,8 @@ Json AsJson(const T& value) {
   } else if constexpr (requires { value.bias; }) {
     const auto& [key, bias] = value;
     return Json::array({key, bias == -INFINITY ? Json("-inf") : Json(bias)});
+  } else if constexpr (std::is_same_v<T, BreakerSet>) {
+    return Json::array({AsJson(value.firsts), AsJson(value.tails)});
   } else if constexpr (requires { *value; }) {
     return value ? AsJson(*value) : Json();
   } else if constexpr (std::ranges::range<T>) {

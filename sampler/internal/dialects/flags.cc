@@ -21,6 +21,7 @@ constexpr std::string_view FormOf(T Options::* /*member*/) {
   if (std::is_same_v<T, std::vector<TokenBias>>) return "ID=BIAS,...";
   if (std::is_same_v<T, std::vector<Ids>>) return "[[ID,...],...]";
   if (std::is_same_v<T, std::vector<SequenceBias>>) return "[[[ID,...],BIAS],...]";
+  if (std::is_same_v<T, std::vector<BreakerSet>>) return "[[[ID,...],[[ID,...],...]],...]";
   if (std::is_same_v<T, bool>) return "BOOL";
   return std::is_same_v<T, double> || std::is_same_v<T, std::optional<double>> ? "NUMBER"
                                                                                : "INTEGER";

@@ -56,7 +56,10 @@ absl::Status FromJson(const Json& value, double& out) {
   return absl::OkStatus();
 }
 
-absl::Status FromJson(const Json& value, Token& out) { return IntegerFromJson(value, out); }
+absl::Status FromJson(const Json& value, Token& out) {
+  return value.is_string() ? Expected(kIdsNotText, value) : IntegerFromJson(value, out);
+}
+
 absl::Status FromJson(const Json& value, int64_t& out) { return IntegerFromJson(value, out); }
 absl::Status FromJson(const Json& value, uint64_t& out) { return IntegerFromJson(value, out); }
 
@@ -90,6 +93,13 @@ absl::Status FromJson(const Json& value, TokenBias& out) {
 
 absl::Status FromJson(const Json& value, SequenceBias& out) {
   return PairFromJson(value, out.ids, out.bias);
+}
+
+absl::Status FromJson(const Json& value, BreakerSet& out) {
+  if (!value.is_array() || value.size() != 2)
+    return Expected("pairs, each of first ids and of tails", value);
+  KBT_RETURN_IF_ERROR(FromJson(value[0], out.firsts));
+  return FromJson(value[1], out.tails);
 }
 
 absl::Status FromJson(const Json& value, std::vector<TokenBias>& out) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -15,6 +16,9 @@
 #include "sampler/options.h"
 
 namespace kbt::internal {
+
+inline constexpr std::string_view kIdsNotText =
+    "token ids, not text (tokenize it, or use a dialect with a vocabulary)";
 
 absl::Status Expected(std::string_view kind, const Json& value);
 
@@ -28,12 +32,14 @@ absl::Status FromJson(const Json& value, Stage& out);
 absl::Status FromJson(const Json& value, TokenBias& out);               // [id, bias]
 absl::Status FromJson(const Json& value, SequenceBias& out);            // [[ids], bias]
 absl::Status FromJson(const Json& value, std::vector<TokenBias>& out);  // Or {"id": bias}.
+absl::Status FromJson(const Json& value, BreakerSet& out);              // [[firsts], [[tail], ...]]
 
 // A number, or for a ban "-inf" or false, since JSON has no infinity.
 absl::Status BiasFromJson(const Json& value, double& out);
 
 template <class T>
 absl::Status FromJson(const Json& value, std::vector<T>& out) {
+  if (std::is_same_v<T, Token> && value.is_string()) return Expected(kIdsNotText, value);
   if (!value.is_array()) return Expected("a list", value);
   out.assign(value.size(), {});
   for (size_t i = 0; i < out.size(); ++i) KBT_RETURN_IF_ERROR(FromJson(value[i], out[i]));

@@ -30,16 +30,17 @@ void Candidates::Open(const Row& row) {
   top_k_.reset();
   top_p_.reset();
   // All at once, so that a path taken for the first time in a long run does not allocate.
+  const size_t tokens = row.most_alive();
   for (List* list : {&gathered_, &packed_}) {
-    list->logits.Fit(whole_row_.size);
-    list->ids.Fit(whole_row_.size);
+    list->logits.Fit(tokens);
+    list->ids.Fit(tokens);
   }
   packed_tops_.Fit(whole_row_.blocks());
   sampled_tops_.Fit(whole_row_.blocks());
-  work_.Fit(whole_row_.size);
-  keys_.Fit(whole_row_.size);
-  weights_.Fit(whole_row_.size);
-  head_.Fit(whole_row_.size);
+  work_.Fit(std::max(tokens, whole_row_.blocks()));
+  keys_.Fit(tokens);
+  weights_.Fit(tokens);
+  head_.Fit(tokens);
 }
 
 bool Candidates::Contains(Entry token) {

@@ -8,6 +8,28 @@
 #include "sampler/internal/rules/option_table.h"
 
 namespace kbt::internal {
+namespace {
+
+// Hosts mask with -1e4 or less, which is -9984 in bfloat16. No model's own logits go that low.
+std::string NoteOnMasks(Logits logits, const Row& row) {
+  constexpr float kLikeAMask = -9984;
+  const auto ids = logits.ids();
+  size_t count = 0;
+  float highest = kDead;
+  for (size_t i = 0; i < logits.size(); ++i) {
+    if (logits[i] > kLikeAMask || row.At(ids ? (*ids)[i] : static_cast<Token>(i)) == kDead)
+      continue;
+    ++count;
+    highest = std::max(highest, logits[i]);
+  }
+  if (count == 0 || row.best().logit <= kLikeAMask) return "";
+  return absl::StrCat(count, count == 1 ? " logit is " : " logits are ", highest,
+                      " or less, yet not -inf, so some stages could draw such a token. If that is "
+                      "a mask, set mask_floor to ",
+                      kLikeAMask, ".");
+}
+
+}  // namespace
 
 Step::Step(const SamplerState& state, Logits logits)
     : state_(state),
@@ -28,7 +50,7 @@ absl::Status Step::Edit(Mask mask) {
   if (options.mirostat == 1 && logits_.ids() && options.vocab_size == 0) {
     return Refuse("mirostat 1 on a short list needs vocab_size");
   }
-  KBT_RETURN_IF_ERROR(space_->row.Load(logits_, options.vocab_size, mask, state_.editor.allowed()));
+  KBT_RETURN_IF_ERROR(space_->row.Load(logits_, options.vocab_size, state_.FiltersWith(mask)));
   KBT_RETURN_IF_ERROR(state_.CheckIdsFit(space_->row.vocab_size()));
   state_.editor.Apply(options, state_.history, space_->repeats, space_->row);
   KBT_RETURN_IF_ERROR(space_->row.Finish());
@@ -60,6 +82,7 @@ Explanation Step::Explain() {
         {stage, count, left, left == count ? 0 : std::max(0.0, -std::expm1(log_kept))});
   }
   explanation.temperature = candidates_.temperature();
+  explanation.note = NoteOnMasks(logits_, space_->row);
   return explanation;
 }
 
@@ -75,7 +98,7 @@ absl::Status Step::RewriteForAdaptiveP() {
   before_rewrite_ = Normalise();
   const double aim = state_.feedback.Aim(state_.options);
   const auto [ids, probabilities] = candidates_.All();
-  float* logits = space_->list_logits.Fit(space_->row.view().size);
+  float* logits = space_->list_logits.Fit(space_->row.most_alive());
   for (size_t i = 0; i < ids.size(); ++i) logits[i] = AdaptiveLogit(probabilities[i], aim);
   final_row_ = &space_->plain_row;
   return space_->OpenPlain(Logits::ShortList(ids, std::span(logits, ids.size())));

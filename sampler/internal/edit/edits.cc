@@ -27,7 +27,7 @@ void ApplyBans(const Options& o, const History& history, RepeatFinder& finder, T
   if (o.no_repeat_ngram_size == 1) ban_all(history.tokens());
   if (o.no_repeat_ngram_size > 1) {
     for (const Repeat repeat :
-         finder.Find(history.tokens(), o.no_repeat_ngram_size - 1, history.ceiling() + 1)) {
+         finder.Find(history.tokens(), o.no_repeat_ngram_size - 1, row.end())) {
       ban(repeat.next);
     }
   }
@@ -37,12 +37,13 @@ void ApplyBans(const Options& o, const History& history, RepeatFinder& finder, T
 
 template <class Target>
 void ApplyBias(Token id, double bias, Target& row) {
-  row.Apply({.id = id, .minus = -static_cast<float>(bias), .bans = bias == -INFINITY});
+  row.Apply(
+      {.id = id, .minus = -static_cast<float>(bias), .bans = bias == -INFINITY, .is_bias = true});
 }
 
 }  // namespace
 
-Editor::Editor(const Options& o, const History& history) {
+Editor::Editor(const Options& o, const History& history, const Editor* earlier) {
   if (o.allowed_token_ids) {
     std::vector<uint32_t>& words = allowed_.emplace();
     for (const Token id : *o.allowed_token_ids) {
@@ -50,9 +51,15 @@ Editor::Editor(const Options& o, const History& history) {
       words[id / 32] |= 1u << id % 32;
     }
   }
+  const auto tally = [&](Scope scope) {
+    for (size_t i = 0; earlier && i < earlier->penalties_.size(); ++i) {
+      if (earlier->penalties_[i].tally.scope() == scope) return earlier->penalties_[i].tally;
+    }
+    return Tally(scope, history);
+  };
   const auto over = [&](Scope scope) -> Penalties& {
     if (penalties_.empty() || penalties_.back().tally.scope() != scope) {
-      penalties_.push_back({Tally(scope, history)});
+      penalties_.push_back({tally(scope)});
     }
     return penalties_.back();
   };
@@ -68,12 +75,11 @@ Editor::Editor(const Options& o, const History& history) {
     over({o.presence_window, o.presence_sees_prompt}).presence =
         static_cast<float>(o.presence_penalty);
   }
-  if (o.dry_multiplier > 0) {
-    breakers_ = o.dry_sequence_breakers;
-    std::ranges::sort(breakers_);
-    for (const auto& breaker : breakers_)
-      longest_breaker_ = std::max(longest_breaker_, breaker.size());
-  }
+  if (o.dry_multiplier > 0) breakers_ = std::make_shared<Breakers>(o);
+}
+
+void Editor::MakeRoomForOne() {
+  for (Penalties& penalties : penalties_) penalties.tally.MakeRoomForOne();
 }
 
 void Editor::MoveTo(const History& history, size_t size) {
@@ -88,6 +94,7 @@ void Editor::Apply(const Options& o, const History& history, RepeatFinder& finde
   for (const auto& [ids, bias] : o.sequence_bias) {
     if (Awaits(history.tokens(), ids)) ApplyBias(ids.back(), bias, row);
   }
+  if (breakers_ && o.dry_before_penalties) ApplyDry(o, history, finder, row);
   for (const Penalties& p : penalties_) {
     const std::span<const Tally::Count> counts = p.tally.counts();
     for (size_t i = 0; i < counts.size(); ++i) {
@@ -97,7 +104,7 @@ void Editor::Apply(const Options& o, const History& history, RepeatFinder& finde
                  p.presence});
     }
   }
-  if (o.dry_multiplier > 0) ApplyDry(o, history, finder, row);
+  if (breakers_ && !o.dry_before_penalties) ApplyDry(o, history, finder, row);
 }
 
 template <class Target>
@@ -105,14 +112,13 @@ void Editor::ApplyDry(const Options& o, const History& history, RepeatFinder& fi
                       Target& row) const {
   const std::span<const Token> text = history.Within({o.dry_window, o.dry_sees_prompt});
   const auto allowed = static_cast<size_t>(o.dry_allowed_length);
-  const std::span<const Repeat> repeats = finder.Find(text, allowed, history.ceiling() + 1);
+  const std::span<const Repeat> repeats = finder.Find(text, allowed, row.end());
   if (repeats.empty()) return;
   const size_t limit =
-      TokensSinceBreaker(text, std::ranges::max(repeats, {}, &Repeat::length).length);
+      breakers_->TokensSince(text, std::ranges::max(repeats, {}, &Repeat::length).length);
   if (limit < allowed) return;
   for (const Repeat repeat : repeats) {
-    const auto breakers = BreakersFrom(repeat.next);
-    if (!breakers.empty() && breakers.front().size() == 1) continue;
+    if (breakers_->IsOneAlone(repeat.next)) continue;
     const float penalty = DryPenalty(o, std::min<size_t>(repeat.length, limit));
     row.Apply({.id = repeat.next, .minus = penalty});
   }
@@ -120,25 +126,5 @@ void Editor::ApplyDry(const Options& o, const History& history, RepeatFinder& fi
 
 template void Editor::Apply(const Options&, const History&, RepeatFinder&, Row&) const;
 template void Editor::Apply(const Options&, const History&, RepeatFinder&, ChangeList&) const;
-
-std::span<const std::vector<Token>> Editor::BreakersFrom(Token first) const {
-  return std::ranges::equal_range(breakers_, first, {},
-                                  [](const auto& ids) { return ids.front(); });
-}
-
-// Counts from the breaker that starts latest, and stops looking once the answer is `enough`.
-size_t Editor::TokensSinceBreaker(std::span<const Token> text, size_t enough) const {
-  for (size_t count = 1; count <= std::min(text.size(), enough + longest_breaker_); ++count) {
-    const std::span<const Token> ending = text.last(count);
-    size_t longest = 0;
-    for (const std::vector<Token>& ids : BreakersFrom(ending.front())) {
-      if (ids.size() <= count && std::ranges::equal(ids, ending.first(ids.size()))) {
-        longest = std::max(longest, ids.size());
-      }
-    }
-    if (longest > 0) return count - longest;
-  }
-  return enough;
-}
 
 }  // namespace kbt::internal

@@ -5,10 +5,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
+#include "sampler/internal/edit/breakers.h"
 #include "sampler/internal/edit/history.h"
 #include "sampler/internal/edit/repeats.h"
 #include "sampler/internal/edit/row.h"
@@ -19,16 +21,24 @@ namespace kbt::internal {
 // In place of a Row, for edits that are applied elsewhere.
 struct ChangeList {
   std::vector<Change> changes;
+  size_t vocab_size = 0;
 
-  void Apply(const Change& change) { changes.push_back(change); }
+  void Apply(const Change& change) {
+    if (static_cast<size_t>(change.id) < vocab_size) changes.push_back(change);
+  }
   void ExpectEdit(Token /*id*/) const {}
+  size_t end() const { return vocab_size; }
 };
 
 // Holds what can be prepared ahead of a step. Always give it the options it was made with.
 class Editor {
  public:
   Editor() = default;
-  Editor(const Options& options, const History& history);
+  // It copies what it can from `earlier`, which must follow the same history.
+  Editor(const Options& options, const History& history, const Editor* earlier = nullptr);
+
+  // After this, MoveTo one token further cannot run out of memory.
+  void MakeRoomForOne();
 
   // Call after the history grows to `size`, or before it shrinks to that.
   void MoveTo(const History& history, size_t size);
@@ -53,13 +63,10 @@ class Editor {
   template <class Target>
   void ApplyDry(const Options& options, const History& history, RepeatFinder& finder,
                 Target& row) const;
-  std::span<const std::vector<Token>> BreakersFrom(Token first) const;
-  size_t TokensSinceBreaker(std::span<const Token> text, size_t enough) const;
 
   std::optional<std::vector<uint32_t>> allowed_;
   std::vector<Penalties> penalties_;
-  std::vector<std::vector<Token>> breakers_;  // Sorted.
-  size_t longest_breaker_ = 0;
+  std::shared_ptr<const Breakers> breakers_;  // Shared by a sampler's copies. Null without DRY.
 };
 
 }  // namespace kbt::internal

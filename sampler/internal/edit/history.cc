@@ -1,11 +1,17 @@
 #include "sampler/internal/edit/history.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "sampler/internal/base/assert.h"
 #include "sampler/internal/rules/noise.h"
 
 namespace kbt::internal {
+namespace {
+
+constexpr uint32_t kFree = UINT32_MAX;
+
+}  // namespace
 
 History::History(std::span<const Token> prompt) : prompt_size_(prompt.size()) {
   tokens_.reserve(prompt.size());
@@ -15,12 +21,18 @@ History::History(std::span<const Token> prompt) : prompt_size_(prompt.size()) {
 void History::Push(Token token) {
   tokens_.push_back(token);
   digest_ = Word(digest_, token);
-  ceiling_ = std::max(ceiling_, token);
 }
 
 void History::Truncate(size_t size) {
   KBT_ASSERT(size >= prompt_size_ && size <= tokens_.size());
   for (; tokens_.size() > size; tokens_.pop_back()) digest_ = KeyOfWord(digest_, tokens_.back());
+}
+
+History History::AsPromptWith(std::span<const Token> more) const {
+  History longer = *this;
+  for (const Token token : more) longer.Push(token);
+  longer.prompt_size_ = longer.tokens_.size();
+  return longer;
 }
 
 size_t History::Start(Scope scope, size_t size) const {
@@ -44,19 +56,50 @@ void Tally::MoveTo(const History& history, size_t size) {
   while (begin_ < begin) Remove(tokens[begin_++]);
 }
 
+void Tally::MakeRoomForOne() {
+  if (counts_.size() == counts_.capacity()) counts_.reserve(2 * counts_.size() + 16);
+  if (2 * counts_.size() < slots_.size()) return;
+  slots_ = std::vector<uint32_t>(std::max<size_t>(32, 2 * slots_.size()), kFree);
+  for (uint32_t place = 0; place < counts_.size(); ++place)
+    slots_[SlotOf(counts_[place].id)] = place;
+}
+
+// The key differs between processes, so that no prompt can be built to collide.
+size_t Tally::HomeOf(Token id) const {
+  return Word(reinterpret_cast<uintptr_t>(&kFree), id) & (slots_.size() - 1);
+}
+
+size_t Tally::SlotOf(Token id) const {
+  size_t slot = HomeOf(id);
+  while (slots_[slot] != kFree && counts_[slots_[slot]].id != id)
+    slot = (slot + 1) & (slots_.size() - 1);
+  return slot;
+}
+
 void Tally::Add(Token id) {
-  const auto [place, is_new] = place_of_.try_emplace(id, counts_.size());
-  if (is_new) counts_.push_back({id, 0});
-  ++counts_[place->second].times;
+  MakeRoomForOne();
+  uint32_t& place = slots_[SlotOf(id)];
+  if (place == kFree) {
+    place = counts_.size();
+    counts_.push_back({id, 0});
+  }
+  ++counts_[place].times;
 }
 
 void Tally::Remove(Token id) {
-  const uint32_t place = place_of_[id];
+  size_t hole = SlotOf(id);
+  const uint32_t place = slots_[hole];
   if (--counts_[place].times > 0) return;
+  slots_[SlotOf(counts_.back().id)] = place;
   counts_[place] = counts_.back();
-  place_of_[counts_[place].id] = place;
+  // A later entry moves into the hole if its probe passes there.
+  const size_t mask = slots_.size() - 1;
+  for (size_t slot = (hole + 1) & mask; slots_[slot] != kFree; slot = (slot + 1) & mask) {
+    if (((slot - HomeOf(counts_[slots_[slot]].id)) & mask) >= ((slot - hole) & mask))
+      slots_[std::exchange(hole, slot)] = slots_[slot];
+  }
+  slots_[hole] = kFree;
   counts_.pop_back();
-  place_of_.erase(id);
 }
 
 }  // namespace kbt::internal

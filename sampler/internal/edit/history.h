@@ -1,4 +1,5 @@
-// The tokens of a prompt and its output so far, and running counts over a window of them.
+// The tokens of a prompt and its output so far, and running counts over a window of them. An id
+// may have no logit, as an image's placeholder has none, and may be negative.
 
 #ifndef KBT_SAMPLER_INTERNAL_EDIT_HISTORY_H_
 #define KBT_SAMPLER_INTERNAL_EDIT_HISTORY_H_
@@ -8,7 +9,6 @@
 #include <span>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "sampler/internal/rules/option_table.h"
 #include "sampler/logits.h"
 #include "sampler/options.h"
@@ -28,7 +28,8 @@ class History {
   explicit History(std::span<const Token> prompt);
 
   void Push(Token token);
-  void Truncate(size_t size);  // Not into the prompt.
+  void Truncate(size_t size);                               // Not into the prompt.
+  History AsPromptWith(std::span<const Token> more) const;  // All its tokens, and then these.
 
   std::span<const Token> tokens() const { return tokens_; }
   std::span<const Token> prompt() const { return tokens().first(prompt_size_); }
@@ -43,13 +44,11 @@ class History {
   size_t Start(Scope scope, size_t size) const;
 
   uint64_t digest() const { return digest_; }
-  Token ceiling() const { return ceiling_; }  // No token is higher, though none may be as high.
 
  private:
   std::vector<Token> tokens_;
   size_t prompt_size_ = 0;
   uint64_t digest_ = 0;
-  Token ceiling_ = -1;
 };
 
 // How often each token occurs in a scope.
@@ -66,10 +65,15 @@ class Tally {
   // The history must still hold the tokens that were counted.
   void MoveTo(const History& history, size_t size);
 
+  // So that moving by one token allocates nothing, and cannot fail halfway.
+  void MakeRoomForOne();
+
   Scope scope() const { return scope_; }
   std::span<const Count> counts() const { return counts_; }
 
  private:
+  size_t HomeOf(Token id) const;
+  size_t SlotOf(Token id) const;  // Where it is, or else the free slot where it would go.
   void Add(Token id);
   void Remove(Token id);
 
@@ -77,7 +81,9 @@ class Tally {
   size_t begin_;
   size_t end_;
   std::vector<Count> counts_;  // Dense, since every step walks them all.
-  absl::flat_hash_map<Token, uint32_t> place_of_;
+  // A hash table of places in counts_, with linear probing. Abseil's is left corrupt when it runs
+  // out of memory, and the standard one allocates for each token.
+  std::vector<uint32_t> slots_;
 };
 
 }  // namespace kbt::internal

@@ -13,7 +13,10 @@ std::span<const Repeat> RepeatFinder::Find(std::span<const Token> text, size_t l
   uint32_t* length_at = length_at_shift_.Fit(size);
   Repeat* repeats = repeats_.Fit(2 * size);
   size_t count = 0;
-  for (size_t i = 1; least == 0 && i < size; ++i) repeats[count++] = {text[i], 0};
+  const auto list = [&](Token next, uint32_t length) {
+    if (static_cast<size_t>(next) < vocab_size) repeats[count++] = {next, length};
+  };
+  for (size_t i = 1; least == 0 && i < size; ++i) list(text[i], 0);
 
   // The Z algorithm, run backward. It visits only the shifts that line the last token up with an
   // earlier copy, and these are the only ones that it looks up.
@@ -31,7 +34,7 @@ std::span<const Repeat> RepeatFinder::Find(std::span<const Token> text, size_t l
       box_end = shift + length;
     }
     length_at[shift] = static_cast<uint32_t>(length);
-    if (length >= least) repeats[count++] = {text[end], length_at[shift]};
+    if (length >= least) list(text[end], length_at[shift]);
   }
 
   // Lengths are stored one higher, so that 0 can mark a token as done.

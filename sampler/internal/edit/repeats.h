@@ -21,7 +21,8 @@ struct Repeat {
 class RepeatFinder {
  public:
   // One for each token that continues a repeat of at least `least` tokens, with its longest.
-  // Ids are below `vocab_size`. Valid until the next call; takes time linear in the text.
+  // Any id may be part of a repeat, but only those from 0 and below `vocab_size` are listed.
+  // Valid until the next call; takes time linear in the text.
   std::span<const Repeat> Find(std::span<const Token> text, size_t least, size_t vocab_size);
 
  private:

@@ -8,7 +8,7 @@
 
 namespace kbt::internal {
 
-absl::Status Row::Load(Logits logits, size_t vocab_size, Mask mask, Mask second_mask) {
+absl::Status Row::Load(Logits logits, size_t vocab_size, const Filters& filters) {
   KBT_RETURN_IF_ERROR(CheckRow(logits));
   view_ = {.data = logits.data(), .type = logits.dtype(), .size = logits.size()};
   base_ = 0;
@@ -24,15 +24,20 @@ absl::Status Row::Load(Logits logits, size_t vocab_size, Mask mask, Mask second_
   alive_.Fit(view_.size / 32);
   stale_.Fit(view_.blocks());
   view_.tops = tops_.Fit(view_.blocks());
-  masked_ = mask || second_mask;
-  if (mask) Restrict(*mask);
-  if (second_mask) Restrict(*second_mask);
+  most_alive_ = std::min(view_.size, logits.size());
+  masked_ = filters.mask || filters.second_mask || filters.floor != kDead;
+  if (filters.mask) Restrict(*filters.mask);
+  if (filters.second_mask) Restrict(*filters.second_mask);
+  if (filters.floor != kDead) {
+    ActiveKernels().mark_above(view_, filters.floor, alive_.data());
+    view_.alive = alive_.data();
+  }
   clean_ = ActiveKernels().scan(view_);
   return absl::OkStatus();
 }
 
 // Noise comes in blocks, so a slice that starts inside one is copied behind some dead tokens.
-absl::Status Row::LoadSlice(Logits slice, size_t offset, Mask mask, Mask second_mask) {
+absl::Status Row::LoadSlice(Logits slice, size_t offset, Filters filters) {
   KBT_RETURN_IF_ERROR(CheckRow(slice));
   const size_t lead = offset % kBlock;
   if (lead > 0) {
@@ -44,10 +49,10 @@ absl::Status Row::LoadSlice(Logits slice, size_t offset, Mask mask, Mask second_
     std::memcpy(padded + lead * width, slice.data(), slice.size() * width);
     slice = {padded, lead + slice.size(), slice.dtype()};
   }
-  for (Mask* m : {&mask, &second_mask}) {
+  for (Mask* m : {&filters.mask, &filters.second_mask}) {
     if (*m) *m = (*m)->subspan(std::min((*m)->size(), (offset - lead) / 32));
   }
-  KBT_RETURN_IF_ERROR(Load(slice, 0, mask, second_mask));
+  KBT_RETURN_IF_ERROR(Load(slice, 0, filters));
   base_ = static_cast<Token>(offset - lead);
   return absl::OkStatus();
 }

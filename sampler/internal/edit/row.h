@@ -22,19 +22,27 @@ namespace kbt::internal {
 // a scratch row, and a bitmap says where to look.
 class Row {
  public:
-  // A `vocab_size` of 0 takes the whole row. A token must pass both masks to be alive.
-  absl::Status Load(Logits logits, size_t vocab_size = 0, Mask mask = std::nullopt,
-                    Mask second_mask = std::nullopt);
+  // What a token must pass to be alive.
+  struct Filters {
+    Mask mask;
+    Mask second_mask;
+    float floor;  // The logit must not be at or under it.
+  };
+  static constexpr Filters kNoFilters = {std::nullopt, std::nullopt, kDead};
+
+  // A `vocab_size` of 0 takes the whole row.
+  absl::Status Load(Logits logits, size_t vocab_size = 0, const Filters& filters = kNoFilters);
 
   // A shard's part of a row, whose first id is `offset`. The masks are over the whole row.
-  absl::Status LoadSlice(Logits slice, size_t offset, Mask mask, Mask second_mask);
+  absl::Status LoadSlice(Logits slice, size_t offset, Filters filters);
 
+  // An id with no logit here is passed over.
   void Apply(const Change& change) {
     const float before = At(change.id);
     if (before == kDead) return;
     const float after = change.Of(before);
     if (!view_.edited) BeginEdits();
-    const auto at = static_cast<size_t>(change.id - base_);
+    const size_t at = PlaceOf(change.id);
     edits_[at] = after;
     edited_[at / 32] |= 1u << at % 32;
     // Most edits leave their block's top alone. NaN fails both tests.
@@ -44,7 +52,7 @@ class Row {
 
   // Edits land all over a scratch row that the logits have just pushed out of the cache.
   void ExpectEdit(Token id) const {
-    if (const auto at = static_cast<size_t>(id - base_); at < view_.size) {
+    if (const size_t at = PlaceOf(id); at < view_.size) {
       __builtin_prefetch(&edits_[at], 1);
     }
   }
@@ -53,9 +61,9 @@ class Row {
   absl::Status Finish();
   absl::Status FindBest();  // As Finish, but content with a best logit of kDead.
 
-  // The edited logit of any id that is not negative; kDead if the token is dead.
+  // The edited logit of any id; kDead if the token is dead or has no logit.
   float At(Token id) const {
-    const auto at = static_cast<size_t>(id - base_);
+    const size_t at = PlaceOf(id);
     if (at >= view_.size || (view_.alive && !Has(view_.alive, at))) return kDead;
     if (view_.edited && Has(view_.edited, at)) return edits_[at];
     if (view_.type != DType::kFloat32) return Logits(view_.data, view_.size, view_.type)[at];
@@ -66,12 +74,17 @@ class Row {
 
   // Ids are below this. A short list with no vocab_size leaves it at kMaxVocabSize.
   size_t vocab_size() const { return vocab_size_; }
+  size_t end() const { return base_ + view_.size; }  // No token from here on is alive.
+  size_t most_alive() const { return most_alive_; }  // For sizing buffers.
   bool is_masked_or_edited() const { return masked_ || view_.edited; }
   const RowView& view() const { return view_; }
   Entry best() const { return best_; }
   Token base() const { return base_; }  // What view() and best() count ids from; 0 but in a slice.
 
  private:
+  // Beyond any row, for an id below the base.
+  size_t PlaceOf(Token id) const { return static_cast<size_t>(int64_t{id} - base_); }
+
   static bool Has(const uint32_t* bitmap, size_t at) {
     return (bitmap[at / 32] >> at % 32 & 1) != 0;
   }
@@ -83,6 +96,7 @@ class Row {
 
   RowView view_;
   size_t vocab_size_ = 0;
+  size_t most_alive_ = 0;
   Token base_ = 0;
   bool masked_ = false;
   bool clean_ = false;  // The scan saw no NaN or +inf.

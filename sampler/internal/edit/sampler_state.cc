@@ -1,15 +1,12 @@
 #include "sampler/internal/edit/sampler_state.h"
 
-#include "sampler/internal/base/status.h"
 #include "sampler/internal/rules/option_table.h"
 
 namespace kbt::internal {
 
 absl::Status SamplerState::CheckIdsFit(size_t vocab_size) const {
-  if (highest_option_id >= static_cast<Token>(vocab_size)) return CheckIds(options, vocab_size);
-  if (history.ceiling() < static_cast<Token>(vocab_size)) return absl::OkStatus();
-  KBT_RETURN_IF_ERROR(CheckEachId(history.prompt(), vocab_size, "the prompt"));
-  return CheckEachId(history.output(), vocab_size, "the output");
+  if (highest_option_id < static_cast<Token>(vocab_size)) return absl::OkStatus();
+  return CheckIds(options, vocab_size);
 }
 
 uint64_t SamplerState::Fingerprint() {

@@ -25,7 +25,9 @@ struct Draw {
 struct SamplerState {
   Noise noise() const { return {seed, options.sequence, history.digest()}; }
 
-  // Without a vocab_size, only a row tells how large the vocabulary is.
+  Row::Filters FiltersWith(Mask mask) const { return {mask, editor.allowed(), MaskFloor(options)}; }
+
+  // Of the options. Without a vocab_size, only a row tells how large the vocabulary is.
   absl::Status CheckIdsFit(size_t vocab_size) const;
 
   // Equal for samplers whose seed, history and options are.

@@ -34,6 +34,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 constexpr Kernels kKernels = {
     .name = nullptr,
     .scan = Scan,
+    .mark_above = MarkAbove,
     .block_top = BlockTop,
     .best = Best,
     .gather = Gather,

@@ -63,6 +63,10 @@ struct Kernels {
   // and perhaps if a masked one is.
   bool (*scan)(const RowView& row);
 
+  // Writes the bitmap of the live positions whose logit is above `floor`, or is NaN, in whole
+  // blocks. `alive` may be row.alive.
+  void (*mark_above)(const RowView& row, float floor, uint32_t* alive);
+
   // The top of one block with its edits, or NaN if the block has one.
   float (*block_top)(const RowView& row, size_t block);
 

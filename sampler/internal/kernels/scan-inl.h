@@ -208,3 +208,18 @@ size_t FindLast(std::span<const Token> text, Token token) {
   while (end > 0 && text[end - 1] != token) --end;
   return end;
 }
+
+void MarkAbove(const RowView& row, float floor, uint32_t* alive) {
+  Block block;
+  for (size_t index = 0; index < row.blocks(); ++index) {
+    const float* logits = Open(row, index, block);
+    for (size_t word = 0; word < kWordsPerBlock; ++word) {
+      uint32_t dead = 0;
+      for (size_t i = 0; i < 32; i += kLanes) {
+        const auto under = hn::Le(hn::LoadU(df, logits + 32 * word + i), hn::Set(df, floor));
+        dead |= static_cast<uint32_t>(hn::BitsFromMask(df, under)) << i;
+      }
+      alive[index * kWordsPerBlock + word] = ~dead;
+    }
+  }
+}

@@ -14,7 +14,7 @@
 
 namespace kbt::internal {
 
-// Requires valid options with a seed, full rows, and ids within the vocabulary.
+// Requires valid options with a seed, and full rows. It passes over any id that has no logit.
 class Reference {
  public:
   struct Step {

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "sampler/internal/reference/reference.h"
+#include "sampler/internal/rules/change.h"
 
 namespace kbt::internal {
 namespace {
@@ -18,13 +19,40 @@ bool WouldComplete(std::span<const Token> text, std::span<const Token> sequence)
   return EndsWith(text, sequence.first(sequence.size() - 1));
 }
 
-void Add(float& logit, float amount) {
-  if (logit != kDead) logit += amount;
-}
+// The logit of an id. One with no logit gets a dead stand-in, so its edits come to nothing.
+class Logit {
+ public:
+  Logit(std::vector<float>& row, Token id)
+      : value_(id >= 0 && id < std::ssize(row) ? row[id] : stand_in_) {}
 
-void Bias(float& logit, double bias) {
-  if (bias == -INFINITY) logit = kDead;
-  Add(logit, static_cast<float>(bias));
+  void Ban() { value_ = kDead; }
+  void Bias(double bias) {
+    if (bias == -INFINITY) Ban();
+    if (std::isfinite(value_)) value_ = std::max(value_ + static_cast<float>(bias), kLowestLogit);
+  }
+  void Subtract(float penalty) { Saturate(value_ - penalty); }
+  void Scale(float penalty) { Saturate(value_ > 0 ? value_ / penalty : value_ * penalty); }
+
+ private:
+  void Saturate(float value) {
+    if (std::isfinite(value_)) value_ = std::clamp(value, kLowestLogit, kHighestLogit);
+  }
+
+  float stand_in_ = kDead;
+  float& value_;
+};
+
+std::vector<std::vector<Token>> AllBreakers(const Options& options) {
+  std::vector<std::vector<Token>> all = options.dry_sequence_breakers;
+  for (const auto& [firsts, tails] : options.dry_breaker_sets) {
+    for (const Token first : firsts) {
+      for (const std::vector<Token>& tail : tails) {
+        std::vector<Token>& ids = all.emplace_back(tail);
+        ids.insert(ids.begin(), first);
+      }
+    }
+  }
+  return all;
 }
 
 std::map<Token, int> Counts(const std::vector<Token>& text) {
@@ -34,10 +62,11 @@ std::map<Token, int> Counts(const std::vector<Token>& text) {
 }
 
 // The tokens after the breaker that starts latest; of those that start together, the longest.
-size_t TokensSinceBreaker(std::span<const Token> text, const Options& options) {
+size_t TokensSinceBreaker(std::span<const Token> text,
+                          std::span<const std::vector<Token>> breakers) {
   for (size_t start = text.size(); start-- > 0;) {
     size_t longest = 0;
-    for (const std::vector<Token>& breaker : options.dry_sequence_breakers) {
+    for (const std::vector<Token>& breaker : breakers) {
       const size_t end = start + breaker.size();
       if (end <= text.size() && EndsWith(text.first(end), breaker)) {
         longest = std::max(longest, breaker.size());
@@ -63,45 +92,48 @@ void Reference::Ban(std::vector<float>& row, Mask mask) const {
   }
   if (o.allowed_token_ids) {
     std::vector<float> allowed(row.size(), kDead);
-    for (const Token id : *o.allowed_token_ids) allowed[id] = row[id];
+    for (const Token id : *o.allowed_token_ids) {
+      if (id < std::ssize(row)) allowed[id] = row[id];
+    }
     row = allowed;
   }
   for (const std::vector<Token>& ids : o.banned_sequences) {
     if (WouldComplete(Recent(kWholeHistory, o.banned_sequences_see_prompt), ids)) {
-      row[ids.back()] = kDead;
+      Logit(row, ids.back()).Ban();
     }
   }
   const auto n = static_cast<size_t>(o.no_repeat_ngram_size);
   for (size_t start = 0; n > 0 && start + n <= history_.size(); ++start) {
     const auto ngram = std::span(history_).subspan(start, n);
-    if (WouldComplete(history_, ngram)) row[ngram.back()] = kDead;
+    if (WouldComplete(history_, ngram)) Logit(row, ngram.back()).Ban();
   }
   const auto written = static_cast<int64_t>(history_.size() - prompt_size_);
   if (written == 0) {
-    for (const Token id : o.banned_first_token_ids) row[id] = kDead;
+    for (const Token id : o.banned_first_token_ids) Logit(row, id).Ban();
   }
   if (written < o.min_new_tokens || std::ssize(history_) < o.min_length) {
-    for (const Token id : o.eos_token_ids) row[id] = kDead;
+    for (const Token id : o.eos_token_ids) Logit(row, id).Ban();
   }
 }
 
 void Reference::Penalise(std::vector<float>& row) const {
   const Options& o = options_;
   const auto repetition = static_cast<float>(o.repetition_penalty);
-  for (const auto [id, count] : Counts(Recent(o.repetition_window, o.repetition_sees_prompt))) {
-    row[id] = row[id] > 0 ? row[id] / repetition : row[id] * repetition;
+  for (const auto& [id, count] : Counts(Recent(o.repetition_window, o.repetition_sees_prompt))) {
+    Logit(row, id).Scale(repetition);
   }
-  for (const auto [id, count] : Counts(Recent(o.frequency_window, o.frequency_sees_prompt))) {
-    Add(row[id], -static_cast<float>(o.frequency_penalty) * static_cast<float>(count));
+  for (const auto& [id, count] : Counts(Recent(o.frequency_window, o.frequency_sees_prompt))) {
+    Logit(row, id).Subtract(static_cast<float>(o.frequency_penalty) * static_cast<float>(count));
   }
-  for (const auto [id, count] : Counts(Recent(o.presence_window, o.presence_sees_prompt))) {
-    Add(row[id], -static_cast<float>(o.presence_penalty));
+  for (const auto& [id, count] : Counts(Recent(o.presence_window, o.presence_sees_prompt))) {
+    Logit(row, id).Subtract(static_cast<float>(o.presence_penalty));
   }
 }
 
 void Reference::PenaliseRepeats(std::vector<float>& row) const {
   const std::vector<Token> text = Recent(options_.dry_window, options_.dry_sees_prompt);
-  const size_t limit = TokensSinceBreaker(text, options_);
+  const std::vector<std::vector<Token>> breakers = AllBreakers(options_);
+  const size_t limit = TokensSinceBreaker(text, breakers);
   std::map<Token, size_t> longest;
   for (size_t next = 1; next < text.size(); ++next) {
     size_t length = 0;
@@ -111,24 +143,26 @@ void Reference::PenaliseRepeats(std::vector<float>& row) const {
     }
     longest[text[next]] = std::max(longest[text[next]], length);
   }
-  for (const auto [id, length] : longest) {
-    const bool is_breaker = std::ranges::count(options_.dry_sequence_breakers, std::vector{id}) > 0;
+  for (const auto& [id, length] : longest) {
+    const bool is_breaker = std::ranges::count(breakers, std::vector{id}) > 0;
     if (length >= static_cast<size_t>(options_.dry_allowed_length) && !is_breaker) {
-      Add(row[id], -DryPenalty(options_, length));
+      Logit(row, id).Subtract(DryPenalty(options_, length));
     }
   }
 }
 
 std::vector<float> Reference::Edit(Logits logits, Mask mask) const {
   std::vector<float> row(options_.vocab_size > 0 ? options_.vocab_size : logits.size());
-  for (size_t id = 0; id < row.size(); ++id) row[id] = logits[id];
+  for (size_t id = 0; id < row.size(); ++id)
+    row[id] = logits[id] <= MaskFloor(options_) ? kDead : logits[id];
   Ban(row, mask);
-  for (const auto& [id, bias] : options_.logit_bias) Bias(row[id], bias);
+  for (const auto& [id, bias] : options_.logit_bias) Logit(row, id).Bias(bias);
   for (const auto& [ids, bias] : options_.sequence_bias) {
-    if (WouldComplete(history_, ids)) Bias(row[ids.back()], bias);
+    if (WouldComplete(history_, ids)) Logit(row, ids.back()).Bias(bias);
   }
-  Penalise(row);
+  if (!options_.dry_before_penalties) Penalise(row);
   if (options_.dry_multiplier > 0) PenaliseRepeats(row);
+  if (options_.dry_before_penalties) Penalise(row);
   return row;
 }
 

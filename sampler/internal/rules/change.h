@@ -4,10 +4,14 @@
 #define KBT_SAMPLER_INTERNAL_RULES_CHANGE_H_
 
 #include <algorithm>
+#include <limits>
 
 #include "sampler/internal/rules/rank.h"
 
 namespace kbt::internal {
+
+inline constexpr float kHighestLogit = std::numeric_limits<float>::max();
+inline constexpr float kLowestLogit = -kHighestLogit;
 
 struct Change {
   Token id = 0;
@@ -15,12 +19,19 @@ struct Change {
   float minus = 0;
   float then_minus = 0;
   bool bans = false;
+  bool is_bias = false;
 
+  // Only a ban kills, so each operation saturates. A bias alone may still reach +inf, an error.
   constexpr float Of(float z) const {
     if (bans) return kDead;
+    if (!(z >= kLowestLogit && z <= kHighestLogit)) return z;
     // One of the two terms is 0. A branch on the sign would be mispredicted half the time.
-    z = std::max(z, 0.0f) / repetition + std::min(z, 0.0f) * repetition;
-    return z == kDead ? z : z - minus - then_minus;
+    z = Saturated(std::max(z, 0.0f) / repetition + std::min(z, 0.0f) * repetition);
+    return Saturated(Saturated(z - minus) - then_minus);
+  }
+
+  constexpr float Saturated(float z) const {
+    return z < kLowestLogit ? kLowestLogit : z > kHighestLogit && !is_bias ? kHighestLogit : z;
   }
 };
 

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "sampler/internal/rules/change.h"
+
 namespace kbt::internal {
 
 Feedback::Average Feedback::Drawn(const Options& options) const {
@@ -78,6 +80,11 @@ size_t MirostatCount(std::span<const Entry> head, double temperature, double mu,
   const double log_base = std::log(scale) + mu * std::numbers::ln2;
   const double count = log_base <= kTolerance ? 1 : JustOver(std::exp(log_base / zipf));
   return static_cast<size_t>(std::min(count, static_cast<double>(kMaxVocabSize)));
+}
+
+float MaskFloor(const Options& options) {
+  if (!options.mask_floor) return kDead;
+  return static_cast<float>(std::max<double>(*options.mask_floor, kLowestLogit));
 }
 
 float DryPenalty(const Options& options, size_t length) {

@@ -38,6 +38,12 @@ constexpr uint64_t KeyOfWord(uint64_t word, uint64_t index) {
   return (z ^ z >> 30 ^ z >> 60) - kGamma * (index + 1);
 }
 
+// The sequence number of a branch. The parent's is hashed first, since Word(a, i) and Word(b, j)
+// are equal whenever a and b differ by (j - i) times kGamma.
+constexpr uint64_t BranchSequence(uint64_t parent, uint64_t index) {
+  return Word(Word(kMixFirst, parent), index);
+}
+
 // Uniform, and never 0 or 1.
 constexpr double Unit(uint64_t word) {
   return (static_cast<double>(static_cast<int64_t>(word >> 12)) + 0.5) * 0x1p-52;

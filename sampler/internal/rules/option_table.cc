@@ -131,9 +131,17 @@ constexpr Field kFields[] = {
     {KBT_FIELD(dry_window), kEdit, kWindow, "How many recent tokens it sees; -1 is all."},
     {KBT_FIELD(dry_sees_prompt), kEdit, kAny, "DRY looks for repeats in the prompt."},
     {KBT_FIELD(dry_sequence_breakers), kEdit, kAny,
-     "Token sequences that no repeat reaches across."},
+     "Token sequences that no repeat reaches across.", nullptr, /*ids_need_logits=*/false},
     {KBT_FIELD(target_entropy), kTemperatureFromRow, kNotNegative,
      "Picks the temperature that gives this entropy, in nats, or comes nearest."},
+    {KBT_FIELD(mask_floor), kRow, {-3.5e38, 1e38}, "A logit at or under this is dead, as -inf is."},
+    {KBT_FIELD(skips_absent_ids), kEdit, kAny,
+     "A bias or ban on an id beyond the row is passed over, and is no error."},
+    {KBT_FIELD(dry_before_penalties), kEdit, kAny,
+     "DRY runs before repetition, frequency and presence."},
+    {KBT_FIELD(dry_breaker_sets), kEdit, kAny,
+     "More breakers: any id of a set's first list, then any sequence of its second.", nullptr,
+     /*ids_need_logits=*/false},
 };
 #undef KBT_FIELD
 
@@ -195,7 +203,8 @@ void ForEachId(const T& value, const Visit& visit) {
 
 template <class Visit>
 void ForEachId(const Options& options, const Field& field, const Visit& visit) {
-  std::visit([&](auto member) { ForEachId(options.*member, visit); }, field.member);
+  if (field.ids_need_logits)
+    std::visit([&](auto member) { ForEachId(options.*member, visit); }, field.member);
 }
 
 template <class T>
@@ -210,8 +219,8 @@ uint64_t Mix(uint64_t digest, const T& value) {
     for (const auto& item : value) digest = Mix(digest, item);
     return Word(digest, value.size());
   } else {
-    const auto& [tokens, bias] = value;
-    return Mix(Mix(digest, tokens), bias);
+    const auto& [first, second] = value;
+    return Mix(Mix(digest, first), second);
   }
 }
 
@@ -282,6 +291,7 @@ bool EditsReadHistory(const Options& options, Lengths lengths) {
 }
 
 absl::Status CheckIds(const Options& options, size_t vocab_size) {
+  if (options.skips_absent_ids) vocab_size = kMaxVocabSize;
   absl::Status status;
   for (const Field& field : kFields) {
     ForEachId(options, field, [&](Token id) {
@@ -302,6 +312,7 @@ uint64_t Digest(const Options& options) {
 
 Token HighestId(const Options& options) {
   Token highest = -1;
+  if (options.skips_absent_ids) return highest;
   for (const Field& field : kFields) {
     ForEachId(options, field, [&](Token id) { highest = std::max(highest, id); });
   }

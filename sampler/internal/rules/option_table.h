@@ -53,13 +53,16 @@ struct Field {
   std::string_view name;
   MemberOf<double, int64_t, uint64_t, bool, std::optional<double>, std::optional<uint64_t>,
            std::vector<Stage>, std::vector<Token>, std::optional<std::vector<Token>>,
-           std::vector<std::vector<Token>>, std::vector<TokenBias>, std::vector<SequenceBias>>
+           std::vector<std::vector<Token>>, std::vector<TokenBias>, std::vector<SequenceBias>,
+           std::vector<BreakerSet>>
       member;
   Role role;
   Bounds bounds;
   std::string_view help;
   // Whether one more token could change what this edit does. Null if it never could.
   bool (*reads_history)(const Options&, Lengths) = nullptr;
+  // Whether its ids are edited. If not, they are only looked for in the history, which has any id.
+  bool ids_need_logits = true;
 };
 
 std::span<const Field> Fields();
@@ -100,13 +103,13 @@ inline size_t IdLimit(const Options& options) {
   return options.vocab_size > 0 ? static_cast<size_t>(options.vocab_size) : kMaxVocabSize;
 }
 
-// Refuses a token id, in any option, that is negative or not below `vocab_size`.
+// Refuses an id that needs a logit, and is negative or not below `vocab_size`.
 absl::Status CheckIds(const Options& options, size_t vocab_size);
 
 // A hash of all but the options of Role::kNoise, the same in every process.
 uint64_t Digest(const Options& options);
 
-// The highest token id in any option, or -1.
+// The highest id that a row must have a logit for, or -1.
 Token HighestId(const Options& options);
 
 }  // namespace kbt::internal

@@ -138,8 +138,8 @@ absl::Status TryToAnswer(const Query& query, SamplerState& state, Logits slice, 
 
   const Workspace::Loan loan = Workspace::Borrow();
   Workspace& space = *loan;
-  KBT_RETURN_IF_ERROR(space.row.LoadSlice({slice.data(), size, slice.dtype()}, begin, mask,
-                                          state.editor.allowed()));
+  KBT_RETURN_IF_ERROR(
+      space.row.LoadSlice({slice.data(), size, slice.dtype()}, begin, state.FiltersWith(mask)));
   state.editor.Apply(state.options, state.history, space.repeats, space.row);
   KBT_RETURN_IF_ERROR(space.row.FindBest());
   if (space.row.best().logit != kDead) Slice(state, space).Answer(query, message);
