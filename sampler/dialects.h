@@ -14,6 +14,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "sampler/options.h"
+#include "sampler/sampler.h"
 
 namespace kbt {
 
@@ -23,7 +24,8 @@ enum class Dialect : uint8_t { kKbt, kOpenAi, kTransformers, kLlamaCpp, kVllm };
 std::vector<std::string_view> DialectNames();
 absl::StatusOr<Dialect> DialectNamed(std::string_view name);
 
-// Resolves the text in a request: DRY breakers, a bias keyed by text, bad words.
+// Resolves the text in a request: DRY breakers, a bias keyed by text, bad words. Make one for
+// a model and share it: it is never copied, and any threads may read it if `tokenize` allows that.
 struct Vocabulary {
   std::vector<std::string> texts = {};  // The bytes that each id stands for.
   std::vector<Token> end_of_generation = {};
@@ -36,11 +38,37 @@ inline constexpr size_t kMaxJsonBytes = size_t{64} << 20;
 
 // Reads a JSON object into valid options. A null value is the default.
 //
-// In kbt's dialect the keys are the fields of Options, and any other is an error. In the others,
-// keys that do not concern sampling pass, and a sampling key that kbt cannot honour is an error.
+// In kbt's dialect the keys are the fields of Options, and any other is an error. In the others, a
+// key that changes the engine's tokens is honoured or is an error, and any other is passed over.
+// There, "vocab_size", "sequence", "mask_floor" and an object "kbt" add kbt's own options.
 // A grammar is the caller's to compile, and to pass as a mask.
 absl::StatusOr<Options> ReadOptions(std::string_view json, Dialect dialect = Dialect::kKbt,
                                     const Vocabulary* vocabulary = nullptr);
+
+inline constexpr size_t kMaxPassedOver = 1000;
+
+struct Reading {
+  Options options;
+  // The keys that had no effect, sorted; at most kMaxPassedOver. A part of a value is
+  // "samplers.tfs_z", and a key of the defaults is "defaults.use_cache".
+  std::vector<std::string> passed_over;
+};
+
+// As ReadOptions. `defaults` is empty, or is a JSON object in the same dialect, such as a model's
+// generation_config.json. It gives the keys that the request lacks.
+absl::StatusOr<Reading> ReadRequest(std::string_view json, Dialect dialect,
+                                    const Vocabulary* vocabulary = nullptr,
+                                    std::string_view defaults = "");
+
+// Changes the options that the request names, and keeps the others, so the dialect's defaults play
+// no part. In kbt's dialect, null sets an option to its default.
+absl::StatusOr<Reading> MergeRequest(const Options& options, std::string_view json,
+                                     Dialect dialect = Dialect::kKbt,
+                                     const Vocabulary* vocabulary = nullptr);
+
+// Merges a request into a sampler's options. History and adaptive state stay.
+absl::Status UpdateOptions(Sampler& sampler, std::string_view json, Dialect dialect = Dialect::kKbt,
+                           const Vocabulary* vocabulary = nullptr);
 
 // The fields that differ from their defaults, in kbt's dialect. ReadOptions gives back equal
 // options, in this release and every later one.

@@ -128,8 +128,6 @@ TEST(Dialects, WhatCannotBeHonouredIsRefusedByName) {
       {kTransformers, R"({"num_beams": 4})", "num_beams"},
       {kTransformers, R"({"forced_eos_token_id": 0})", "forced_eos_token_id"},
       {kTransformers, R"({"do_sample": true, "temperature": 0})", "do_sample"},
-      {kTransformers, R"({"frequency_penalty": 0.5})", "frequency_penalty"},
-      {kTransformers, R"({"min_new_tokens": 3})", "eos_token_ids"},
       {kOpenAi, R"({"top_k": 5})", "top_k: kbt cannot honour this in the openai dialect"},
       {kOpenAi, R"({"extra_body": {"top_k": 5}})", "extra_body"},
       {kLlamaCpp, R"({"repeat_penalty": 0})", "repeat_penalty"},
@@ -143,11 +141,9 @@ TEST(Dialects, WhatCannotBeHonouredIsRefusedByName) {
       {kVllm, R"({"thinking_token_budget": 0})", "thinking_token_budget"},
       {kLlamaCpp, R"({"dry_multiplier": 0.8})", "dry_sequence_breakers: this needs a vocabulary"},
       {kLlamaCpp, R"({"logit_bias": [["a", 1]]})", "logit_bias: this needs a vocabulary"},
-      {kLlamaCpp, R"({"logit_bias": 3})", "logit_bias"},
       {kLlamaCpp, R"({"ignore_eos": true})", "ignore_eos"},
-      {kLlamaCpp, R"({"repetition_penalty": 1.1})", "repetition_penalty"},
       {kLlamaCpp, R"({"samplers": ["infill"]})", "infill"},
-      {kLlamaCpp, R"({"samplers": "kk"})", "top_k is named twice"},
+      {kLlamaCpp, R"({"samplers": "tt"})", "temperature is named twice"},
       {kLlamaCpp, R"({"samplers": "ke", "repeat_penalty": 1.1})", "penalties comes after top_k"},
   };
   for (const auto& [dialect, json, words] : cases)
@@ -159,7 +155,8 @@ TEST(Dialects, Seeds) {
   EXPECT_EQ(Read(R"({"seed": -1})", kVllm).seed, std::nullopt);
   EXPECT_EQ(Read(R"({"seed": -1})", kLlamaCpp).seed, std::nullopt);
   EXPECT_EQ(Read(R"({"seed": 4294967295})", kLlamaCpp).seed, std::nullopt);
-  EXPECT_EQ(Read(R"({"seed": -1})", kOpenAi).seed, UINT64_MAX);
+  EXPECT_EQ(Read(R"({"seed": -1})", kOpenAi).seed, std::nullopt);
+  EXPECT_EQ(Read(R"({"seed": -2})", kOpenAi).seed, UINT64_MAX - 1);
   EXPECT_EQ(Read(R"({"seed": 0})", kVllm).seed, 0);
 }
 

@@ -67,7 +67,9 @@ absl::StatusOr<std::string> LogisticModel::ToJson() const {
 }
 
 absl::StatusOr<LogisticModel> LogisticModel::FromJson(std::string_view json) {
-  KBT_ASSIGN_OR_RETURN(const Json object, internal::ParseVersioned(json, kFormat, kFormatVersion));
+  KBT_ASSIGN_OR_RETURN(const auto document,
+                       internal::ParseVersioned(json, kFormat, kFormatVersion));
+  const Json& object = document.root;
   LogisticModel model;
   KBT_RETURN_IF_ERROR(Read(object, "weights", model.weights));
   KBT_RETURN_IF_ERROR(Read(object, "bias", model.bias));

@@ -1,8 +1,11 @@
-// nlohmann_json, with a status in place of its exceptions.
+// nlohmann_json, with a status in place of its exceptions, and safe for text from a stranger.
 
 #ifndef KBT_SAMPLER_INTERNAL_BASE_JSON_H_
 #define KBT_SAMPLER_INTERNAL_BASE_JSON_H_
 
+#include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -15,11 +18,29 @@ using Json = nlohmann::json;
 
 inline constexpr int kMaxJsonDepth = 256;
 
-absl::StatusOr<Json> ParseJson(std::string_view text);
-absl::StatusOr<Json> ParseObject(std::string_view text);
+// Holds a value that may be large. Json's own destructor allocates, so it ends the process when it
+// runs for lack of memory.
+struct Document {
+  Document() = default;
+  Document(Document&&) = default;
+  Document& operator=(Document&&) = default;
+  ~Document();
+
+  Json root;
+};
+
+// What to keep of an object. The rest is checked as JSON, and takes no memory.
+struct JsonFilter {
+  std::function<bool(const std::string& key)> wants = {};  // Of the outermost keys; empty for all.
+  size_t most_values = SIZE_MAX;
+};
+
+// An escape for half of a surrogate pair, which clients send when they cut a text, reads as U+FFFD.
+absl::StatusOr<Document> ParseJson(std::string_view text, const JsonFilter& filter = {});
+absl::StatusOr<Document> ParseObject(std::string_view text, const JsonFilter& filter = {});
 
 // An object whose "format" and "version" are these.
-absl::StatusOr<Json> ParseVersioned(std::string_view text, const char* format, int version);
+absl::StatusOr<Document> ParseVersioned(std::string_view text, const char* format, int version);
 
 // A value, briefly, for an error message.
 std::string Describe(const Json& value);

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <type_traits>
+#include <utility>
 
+#include "absl/strings/ascii.h"
 #include "sampler/dialects.h"
 #include "sampler/internal/dialects/values.h"
 
@@ -31,6 +34,20 @@ Json AsJson(const T& value) {
   }
 }
 
+// Levenshtein's, a row at a time.
+size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t replaced = diagonal + (c == b[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
 }  // namespace
 
 const Field* FindField(std::string_view name) {
@@ -39,6 +56,11 @@ const Field* FindField(std::string_view name) {
 }
 
 absl::Status UnknownOption(std::string_view name) {
+  const std::string typed = absl::AsciiStrToLower(name.substr(0, 64));
+  const auto distance = [&](const Field& field) { return EditDistance(typed, field.name); };
+  const Field& nearest = *std::ranges::min_element(Fields(), {}, distance);
+  if (distance(nearest) <= std::min<size_t>(2, typed.size() / 3))
+    return Refuse("unknown option ", Describe(name), "; did you mean ", nearest.name, "?");
   return Refuse("unknown option ", Describe(name), "; another engine's request needs its dialect");
 }
 
@@ -60,13 +82,14 @@ absl::Status SetField(Options& options, const Field& field, const Json& value) {
 }  // namespace internal
 
 std::string ToJson(const Options& options) {
-  internal::Json object = {{"version", internal::kOptionsFormat}};
+  internal::Document document;
+  document.root["version"] = internal::kOptionsFormat;
   const Options defaults;
   for (const internal::Field& field : internal::Fields()) {
-    internal::Json value = ValueOf(options, field);
-    if (value != ValueOf(defaults, field)) object[field.name] = std::move(value);
+    if (std::visit([&](auto member) { return options.*member != defaults.*member; }, field.member))
+      document.root[field.name] = ValueOf(options, field);
   }
-  return object.dump();
+  return document.root.dump();
 }
 
 }  // namespace kbt

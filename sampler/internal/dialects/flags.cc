@@ -34,14 +34,17 @@ std::string_view FormOf(const Field& field) {
 // People type ".5", "-inf" and top_k, none of which is JSON.
 Json WordToJson(std::string_view text) {
   text = absl::StripAsciiWhitespace(text);
-  if (auto json = ParseJson(text); json.ok()) return *std::move(json);
+  if (auto json = ParseJson(text); json.ok()) return std::move(json->root);
   if (double number; absl::SimpleAtod(text, &number)) return number;
   return text;
 }
 
 absl::StatusOr<Json> TextToJson(std::string_view text, std::string_view form) {
   text = absl::StripAsciiWhitespace(text);
-  if (text.starts_with('[') || text.starts_with('{')) return ParseJson(text);
+  if (text.starts_with('[') || text.starts_with('{')) {
+    KBT_ASSIGN_OR_RETURN(Document document, ParseJson(text));
+    return std::move(document.root);
+  }
   if (!form.ends_with("...") || text == "null") return WordToJson(text);
   Json list = Json::array();
   for (const std::string_view item :

@@ -4,21 +4,47 @@
 #include "sampler/internal/dialects/readers.h"
 
 namespace kbt::internal {
+namespace {
 
-Options ReadKbt(Request& request) {
-  if (const auto version = request.Get<int64_t>("version", kOptionsFormat);
-      version != kOptionsFormat) {
-    request.Fail("version", absl::StrCat("this kbt reads options of version ", kOptionsFormat,
-                                         "; got ", version));
+absl::Status SetOne(std::string_view key, const Json& value, Options& o) {
+  if (key == "version") {
+    if (value.is_null() || value == kOptionsFormat) return absl::OkStatus();
+    return Refuse("version: this kbt reads options of version ", kOptionsFormat, "; got ",
+                  Describe(value));
   }
-  Options options;
-  for (const Field& field : Fields()) {
-    if (const Json* value = request.Take(field.name)) {
-      request.Check(field.name, SetField(options, field, *value));
+  const Field* field = FindField(key);
+  return field ? Within(SetField(o, *field, value), key) : UnknownOption(key);
+}
+
+}  // namespace
+
+void ReadKbt(Request& request, Options& o) {
+  for (const Json* object : {&request.defaults(), &request.object()}) {
+    for (const auto& [key, value] : object->get_ref<const Json::object_t&>()) {
+      if (key == "kbt") continue;
+      request.Keep(SetOne(key, value, o));
+      if (request.status().ok()) request.Take(key);
     }
   }
-  request.RefuseOtherKeys();
-  return options;
+}
+
+void ReadAdditions(Request& request, Options& o) {
+  for (const std::string_view key : {"vocab_size", "sequence", "mask_floor"}) {
+    // The first two are common words, which a request may use for something else.
+    if (const Json* value = request.Find(key); value && (value->is_number() || key == "mask_floor"))
+      request.Keep(SetOne(key, *request.Take(key), o));
+  }
+  request.Take("kbt");
+  for (const Json* object : {&request.defaults(), &request.object()}) {
+    const auto own = object->find("kbt");
+    if (own == object->end() || own->is_null()) continue;
+    if (!own->is_object()) return request.Fail("kbt", Expected("an object", *own).message());
+    for (const auto& [key, value] : own->get_ref<const Json::object_t&>()) {
+      const bool is_overridden =
+          object != &request.object() && request.WasTaken(key) && request.object().contains(key);
+      if (!is_overridden) request.Check("kbt", SetOne(key, value, o));
+    }
+  }
 }
 
 }  // namespace kbt::internal

@@ -1,4 +1,5 @@
-// One function for each dialect. Errors are left in the request.
+// For each dialect, its defaults, and a function that changes what a request names. Errors are left
+// in the request. The defaults are those of release 0.1, since seeds depend on them.
 
 #ifndef KBT_SAMPLER_INTERNAL_DIALECTS_READERS_H_
 #define KBT_SAMPLER_INTERNAL_DIALECTS_READERS_H_
@@ -8,11 +9,24 @@
 
 namespace kbt::internal {
 
-Options ReadKbt(Request& request);
-Options ReadOpenAi(Request& request);
-Options ReadTransformers(Request& request);
-Options ReadLlamaCpp(Request& request);
-Options ReadVllm(Request& request);
+Options TransformersDefaults();
+Options LlamaCppDefaults();
+Options VllmDefaults();
+
+void ReadKbt(Request& request, Options& o);
+void ReadOpenAi(Request& request, Options& o);
+void ReadTransformers(Request& request, Options& o);
+void ReadLlamaCpp(Request& request, Options& o);
+void ReadVllm(Request& request, Options& o);
+
+// What any request may add: the options that describe a row or a run, and a "kbt" object.
+void ReadAdditions(Request& request, Options& o);
+
+// Turns llama.cpp's breakers, which are text, into sequences.
+void ReadBreakers(Request& request, Options& o);
+
+// Reads transformers' eos_token_id, which is one id or a list.
+bool ReadEosTokenId(Request& request, std::vector<Token>& ids);
 
 }  // namespace kbt::internal
 

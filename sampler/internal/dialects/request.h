@@ -4,7 +4,10 @@
 #ifndef KBT_SAMPLER_INTERNAL_DIALECTS_REQUEST_H_
 #define KBT_SAMPLER_INTERNAL_DIALECTS_REQUEST_H_
 
+#include <algorithm>
 #include <cstdint>
+#include <initializer_list>
+#include <limits>
 #include <optional>
 #include <set>
 #include <span>
@@ -25,17 +28,27 @@ namespace kbt::internal {
 // Keys must outlive the Request.
 class Request {
  public:
-  Request(const Json& object, const Vocabulary& vocabulary)
-      : object_(object), vocabulary_(vocabulary) {}
+  Request(const Json& object, const Json& defaults, const Vocabulary& vocabulary, bool is_update)
+      : object_(object), defaults_(defaults), vocabulary_(vocabulary), is_update_(is_update) {}
 
-  // Marks the key as read. Null if it is missing or null.
-  const Json* Take(std::string_view key);
+  const Json& object() const { return object_; }
+  const Json& defaults() const { return defaults_; }
+  // Whether it changes options that are in use. If not, it changes the dialect's defaults.
+  bool is_update() const { return is_update_; }
 
-  // Leaves `out` alone unless the key has a good value.
+  // The request's value, or else the defaults'. Null if both lack it, or have null.
+  const Json* Find(std::string_view key) const;
+  const Json* Take(std::string_view key);  // Also marks the key as read.
+  bool WasTaken(std::string_view key) const { return taken_.contains(key); }
+
+  // Leaves `out` alone, and is false, unless the key has a good value.
   template <class T>
-  void Read(std::string_view key, T& out) {
+  bool Read(std::string_view key, T& out) {
     const Json* value = Take(key);
-    if (T read = {}; value && Check(key, FromJson(*value, read))) out = std::move(read);
+    T read = {};
+    if (!value || !Check(key, FromJson(*value, read))) return false;
+    out = std::move(read);
+    return true;
   }
 
   template <class T>
@@ -44,11 +57,23 @@ class Request {
     return fallback;
   }
 
-  // For a number that the engine holds to a narrower range than kbt does.
-  void Read(std::string_view key, double& out, Bounds bounds);
+  // For a number that has a narrower range than its option, or another name.
+  template <class T>
+  bool Read(std::string_view key, T& out, Bounds bounds) {
+    if (!Read(key, out)) return false;
+    return bounds.Contain(static_cast<double>(out)) ||
+           Check(key, Expected(absl::StrCat("a number ", bounds.ToString()), out));
+  }
 
-  // Signed or unsigned. `random` is the engine's way to ask for no seed.
-  std::optional<uint64_t> Seed(std::optional<uint64_t> random = std::nullopt);
+  // For a number that the engine holds to a range.
+  template <class T>
+  void ReadClamped(std::string_view key, T& out, std::type_identity_t<T> low,
+                   std::type_identity_t<T> high = std::numeric_limits<T>::max()) {
+    if (Read(key, out)) out = std::clamp(out, low, high);
+  }
+
+  // Signed or unsigned. With `random`, the engine's way to ask for no seed.
+  void ReadSeed(std::optional<uint64_t>& out, std::initializer_list<int64_t> random = {});
 
   // Each is empty, and fails for this key, if the vocabulary cannot tell.
   std::span<const std::string> Texts(std::string_view key);
@@ -61,18 +86,29 @@ class Request {
   // Returns status.ok(), and keeps the error if it is the first.
   bool Check(std::string_view key, const absl::Status& status);
   void Fail(std::string_view key, std::string_view why) { Check(key, Refuse(why)); }
+  void Keep(const absl::Status& status) { status_.Update(status); }  // For one that names its key.
 
-  // What has not been read: any key, or one that would change the distribution somewhere.
-  void RefuseOtherKeys();
-  void RefuseOtherSamplingKeys(std::string_view dialect);
+  // For keys that change the engine's tokens in a way that kbt cannot. Each may be there if it is
+  // off.
+  void RefuseIfOn(std::initializer_list<std::string_view> keys, std::string_view way_out);
+
+  // Notes a key, or a part of one's value, that has no effect.
+  void PassOver(std::string_view what);
+  const std::set<std::string>& passed_over() const { return passed_over_; }
 
   const absl::Status& status() const { return status_; }
 
  private:
+  std::optional<Token> FindText(std::string_view text);
+
   const Json& object_;
+  const Json& defaults_;
   const Vocabulary& vocabulary_;
-  std::unordered_map<std::string_view, Token> id_of_text_;  // Filled on first use.
+  bool is_update_;
+  std::unordered_map<std::string, std::vector<Token>> tokenized_;
+  std::unordered_map<std::string_view, Token> id_of_text_;  // Empty until many texts are sought.
   std::set<std::string_view> taken_;
+  std::set<std::string> passed_over_;
   absl::Status status_;
 };
 

@@ -69,14 +69,16 @@ absl::Status ReadFeedback(const Json& saved, internal::SamplerState& state) {
 
 std::string Save(const Sampler& sampler) {
   const internal::SamplerState& state = internal::StateOf(sampler);
-  Json saved = {{"format", kFormat},
-                {"version", kFormatVersion},
-                {"options", ToJson(sampler.options())},
-                {"seed", sampler.seed()},
-                {"prompt", sampler.prompt()},
-                {"output", sampler.output()},
-                {"feedback", Note(0, state.feedback)},
-                {"undo", Json::array()}};
+  internal::Document document;
+  Json& saved = document.root;
+  saved["format"] = kFormat;
+  saved["version"] = kFormatVersion;
+  saved["options"] = ToJson(sampler.options());
+  saved["seed"] = sampler.seed();
+  saved["prompt"] = sampler.prompt();
+  saved["output"] = sampler.output();
+  saved["feedback"] = Note(0, state.feedback);
+  saved["undo"] = Json::array();
   for (const auto& [size, feedback] : state.undo)
     saved["undo"].push_back(Note(static_cast<int64_t>(size), feedback));
   if (state.peeked) saved["peeked"] = Note(state.peeked->token, state.peeked->feedback);
@@ -84,7 +86,9 @@ std::string Save(const Sampler& sampler) {
 }
 
 absl::StatusOr<Sampler> Load(std::string_view json) {
-  KBT_ASSIGN_OR_RETURN(const Json saved, internal::ParseVersioned(json, kFormat, kFormatVersion));
+  KBT_ASSIGN_OR_RETURN(const auto document,
+                       internal::ParseVersioned(json, kFormat, kFormatVersion));
+  const Json& saved = document.root;
   if (!saved.contains("undo") || !saved.contains("feedback"))
     return Refuse("the adaptive state is missing");
   std::string options_json;

@@ -82,7 +82,8 @@ const Json& Member(const Json& object, std::string_view key) {
 }  // namespace
 
 absl::StatusOr<Vocabulary> ParseVocabulary(std::string_view json) {
-  KBT_ASSIGN_OR_RETURN(const Json file, internal::ParseObject(json));
+  KBT_ASSIGN_OR_RETURN(const internal::Document document, internal::ParseObject(json));
+  const Json& file = document.root;
   const bool is_tokenizer = Member(file, "model").is_object();
   const Json& pieces = is_tokenizer ? Member(Member(file, "model"), "vocab") : file;
   if (!pieces.is_structured() || pieces.empty()) return Refuse("the file has no vocabulary");
