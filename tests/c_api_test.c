@@ -243,8 +243,50 @@ static void TestShards(void) {
   kbt_sampler_free(slot.sampler);
 }
 
+static void TestIndependentDraws(void) {
+  static const float even[1000] = {0};
+  static const int32_t prompt[] = {-200, 1000};
+  const kbt_row row = {.logits = even, .size = 1000};
+  kbt_sampler* parent =
+      Make("{\"seed\": 1, \"mirostat\": 2, \"mirostat_tau\": 12, \"vocab_size\": 999}");
+  kbt_sampler* branch = NULL;
+  kbt_sampler* loaded = NULL;
+  const char* json = NULL;
+  const int32_t* ids = NULL;
+  size_t count = 0;
+  int32_t tokens[3] = {0};
+  OK(kbt_reset_with_prompt(parent, prompt, 2));
+  OK(kbt_sample(parent, &row, NULL, tokens));
+  OK(kbt_append_prompt(parent, prompt, 1));
+  OK(kbt_get_prompt(parent, &ids, &count));
+  EXPECT(count == 4 && ids[2] == tokens[0] && ids[3] == -200);
+  OK(kbt_sampler_branch(parent, 0, &branch));
+  OK(kbt_update_options(branch, "{\"top_p\": 1}", "openai", NULL));
+  OK(kbt_save(branch, &json));
+  OK(kbt_load(json, &loaded));
+  OK(kbt_sample(parent, &row, NULL, &tokens[0]));
+  OK(kbt_sample(branch, &row, NULL, &tokens[1]));
+  OK(kbt_sample(loaded, &row, NULL, &tokens[2]));
+  EXPECT(tokens[0] != tokens[1] && tokens[1] == tokens[2]);
+  REFUSED(kbt_load("{}", &loaded), "kbt.sampler");
+  kbt_sampler_free(parent);
+  kbt_sampler_free(branch);
+  kbt_sampler_free(loaded);
+}
+
+static void TestReading(void) {
+  const char* options = NULL;
+  const char* const* keys = NULL;
+  OK(kbt_read_request("{\"n\": 2}", "openai", NULL, "{\"top_p\": 0.5}", &options, &keys));
+  EXPECT(strcmp(options, "{\"top_p\":0.5,\"version\":1}") == 0);
+  EXPECT(strcmp(keys[0], "n") == 0 && keys[1] == NULL);
+  REFUSED(kbt_read_request("{\"n\": 2}", NULL, NULL, NULL, &options, NULL), "unknown option");
+}
+
 int main(void) {
   TestHistory();
+  TestIndependentDraws();
+  TestReading();
   TestMasksListsAndLogprobs();
   TestVocabulary();
   TestBadInput();

@@ -8,8 +8,10 @@
 
 #include "sampler/c/internal/boundary.h"
 #include "sampler/dialects.h"
+#include "sampler/internal/base/scratch.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/sampler.h"
+#include "sampler/saved.h"
 #include "sampler/simd.h"
 #include "sampler/version.h"
 
@@ -19,10 +21,13 @@ using kbt::internal::Guard;
 using kbt::internal::Needed;
 using kbt::internal::Refuse;
 
+absl::StatusOr<kbt::Dialect> DialectOf(const char* name) {
+  return kbt::DialectNamed(name ? name : "kbt");
+}
+
 absl::StatusOr<kbt::Options> Read(const char* json, const char* dialect_name,
                                   const kbt_vocab* vocab) {
-  KBT_ASSIGN_OR_RETURN(const kbt::Dialect dialect,
-                       kbt::DialectNamed(dialect_name ? dialect_name : "kbt"));
+  KBT_ASSIGN_OR_RETURN(const kbt::Dialect dialect, DialectOf(dialect_name));
   return kbt::ReadOptions(json, dialect, vocab);
 }
 
@@ -37,7 +42,8 @@ absl::StatusOr<kbt::Token> Peek(kbt::Sampler& sampler, const kbt_row& row, kbt_l
   KBT_ASSIGN_OR_RETURN(const auto opened, Open(row));
   if (out == nullptr) return sampler.Peek(opened.first, opened.second);
   KBT_ASSIGN_OR_RETURN(const kbt::LogprobRequest request, kbt::internal::RequestOf(*out));
-  thread_local kbt::Logprobs found;
+  thread_local kbt::internal::Scratch<kbt::Logprobs> found_scratch;
+  auto& found = found_scratch.Get();
   KBT_ASSIGN_OR_RETURN(const kbt::Token token,
                        sampler.Peek(opened.first, opened.second, request, found));
   kbt::internal::CopyOut(found, *out);
@@ -127,6 +133,35 @@ kbt_status kbt_sampler_create(const char* options, const char* dialect, const kb
 
 void kbt_sampler_free(kbt_sampler* sampler) { delete sampler; }
 
+kbt_status kbt_read_request(const char* request, const char* dialect, const kbt_vocab* vocab,
+                            const char* defaults, const char** options,
+                            const char* const** passed_over) {
+  struct Answer {
+    std::string options;
+    std::vector<std::string> keys;
+    std::vector<const char*> pointers;
+  };
+  return Guard(
+      {{"request", request}, {"options", static_cast<void*>(options)}}, [&]() -> absl::Status {
+        KBT_ASSIGN_OR_RETURN(const kbt::Dialect named, DialectOf(dialect));
+        KBT_ASSIGN_OR_RETURN(kbt::Reading reading,
+                             kbt::ReadRequest(request, named, vocab, defaults ? defaults : ""));
+        thread_local kbt::internal::Scratch<Answer> scratch;
+        Answer& answer = scratch.Get();
+        answer = {kbt::ToJson(reading.options), std::move(reading.passed_over), {}};
+        for (const std::string& key : answer.keys) answer.pointers.push_back(key.c_str());
+        answer.pointers.push_back(nullptr);
+        *options = answer.options.c_str();
+        if (passed_over) *passed_over = answer.pointers.data();
+        return absl::OkStatus();
+      });
+}
+
+kbt_status kbt_sampler_branch(const kbt_sampler* sampler, uint64_t index, kbt_sampler** branch) {
+  return Do({{"sampler", sampler}, {"branch", static_cast<void*>(branch)}},
+            [&] { *branch = new kbt_sampler{sampler->Branch(index)}; });
+}
+
 kbt_status kbt_sampler_clone(const kbt_sampler* sampler, kbt_sampler** clone) {
   return Do({{"sampler", sampler}, {"clone", static_cast<void*>(clone)}},
             [&] { *clone = new kbt_sampler(*sampler); });
@@ -135,6 +170,28 @@ kbt_status kbt_sampler_clone(const kbt_sampler* sampler, kbt_sampler** clone) {
 kbt_status kbt_sampler_fork(const kbt_sampler* sampler, uint64_t sequence, kbt_sampler** fork) {
   return Do({{"sampler", sampler}, {"fork", static_cast<void*>(fork)}},
             [&] { *fork = new kbt_sampler{sampler->Fork(sequence)}; });
+}
+
+kbt_status kbt_save(const kbt_sampler* sampler, const char** json) {
+  thread_local kbt::internal::Scratch<std::string> text;
+  return Do({{"sampler", sampler}, {"json", static_cast<void*>(json)}},
+            [&] { *json = (text.Get() = kbt::Save(*sampler)).c_str(); });
+}
+
+kbt_status kbt_load(const char* json, kbt_sampler** sampler) {
+  return Guard({{"json", json}, {"sampler", static_cast<void*>(sampler)}}, [&]() -> absl::Status {
+    KBT_ASSIGN_OR_RETURN(kbt::Sampler loaded, kbt::Load(json));
+    *sampler = new kbt_sampler{std::move(loaded)};
+    return absl::OkStatus();
+  });
+}
+
+kbt_status kbt_update_options(kbt_sampler* sampler, const char* options, const char* dialect,
+                              const kbt_vocab* vocab) {
+  return Guard({{"sampler", sampler}, {"options", options}}, [&]() -> absl::Status {
+    KBT_ASSIGN_OR_RETURN(const kbt::Dialect named, DialectOf(dialect));
+    return kbt::UpdateOptions(*sampler, options, named, vocab);
+  });
 }
 
 kbt_status kbt_set_options(kbt_sampler* sampler, const char* options, const char* dialect,
@@ -187,6 +244,16 @@ kbt_status kbt_set_prompt(kbt_sampler* sampler, const int32_t* ids, size_t count
                [&] { return sampler->SetPrompt({ids, count}); });
 }
 
+kbt_status kbt_reset_with_prompt(kbt_sampler* sampler, const int32_t* ids, size_t count) {
+  return Guard({{"sampler", sampler}, {"ids", ids, count}},
+               [&] { return sampler->Reset({ids, count}); });
+}
+
+kbt_status kbt_append_prompt(kbt_sampler* sampler, const int32_t* ids, size_t count) {
+  return Guard({{"sampler", sampler}, {"ids", ids, count}},
+               [&] { return sampler->AppendPrompt({ids, count}); });
+}
+
 kbt_status kbt_reset(kbt_sampler* sampler) {
   return Do({{"sampler", sampler}}, [&] { sampler->Reset(); });
 }
@@ -204,9 +271,7 @@ kbt_status kbt_get_output(const kbt_sampler* sampler, const int32_t** ids, size_
 }
 
 kbt_status kbt_get_options(const kbt_sampler* sampler, const char** json) {
-  thread_local std::string text;
-  return Do({{"sampler", sampler}, {"json", static_cast<void*>(json)}}, [&] {
-    text = kbt::ToJson(sampler->options());
-    *json = text.c_str();
-  });
+  thread_local kbt::internal::Scratch<std::string> text;
+  return Do({{"sampler", sampler}, {"json", static_cast<void*>(json)}},
+            [&] { *json = (text.Get() = kbt::ToJson(sampler->options())).c_str(); });
 }

@@ -34,7 +34,7 @@ enum {
   KBT_BAD_ARGUMENT = 1,
   KBT_BAD_LOGIT = 2,     /* NaN or +inf in a live token. */
   KBT_NO_CANDIDATE = 3,  /* Every token is -inf, masked out or banned. */
-  KBT_OUT_OF_MEMORY = 4, /* The one failure after which a sampler is only fit to be freed. */
+  KBT_OUT_OF_MEMORY = 4, /* A batch or a verification may have recorded some of its tokens. */
   KBT_INTERNAL = 5       /* A fault in kbt, in a callback, or in the system under it. */
 };
 
@@ -70,12 +70,32 @@ KBT_API kbt_status kbt_sampler_create(const char* options, const char* dialect,
                                       const kbt_vocab* vocab, kbt_sampler** sampler);
 KBT_API void kbt_sampler_free(kbt_sampler* sampler); /* Null is fine. */
 
-/* A clone replays the same draws. A fork draws independently of every other sequence number. */
+/* What a request comes to. `defaults` is null, or is a JSON object in the same dialect that gives
+ * the keys that the request lacks, such as a model's own. `options` is set to JSON in kbt's
+ * dialect, for kbt_sampler_create. `passed_over`, unless it is null, is set to a list of the keys
+ * that had no effect, which ends in a null pointer. Both are valid until this thread next calls
+ * this function. */
+KBT_API kbt_status kbt_read_request(const char* request, const char* dialect,
+                                    const kbt_vocab* vocab, const char* defaults,
+                                    const char** options, const char* const** passed_over);
+
+/* A branch draws independently of its parent and of its other branches, at any depth: take one for
+ * each sample of a prompt, or to retry a draw. A clone replays the same draws. A fork is a clone
+ * with this sequence number, whatever its parent's was. */
+KBT_API kbt_status kbt_sampler_branch(const kbt_sampler* sampler, uint64_t index,
+                                      kbt_sampler** branch);
 KBT_API kbt_status kbt_sampler_clone(const kbt_sampler* sampler, kbt_sampler** clone);
 KBT_API kbt_status kbt_sampler_fork(const kbt_sampler* sampler, uint64_t sequence,
                                     kbt_sampler** fork);
 
-/* Replaces all the options. History and adaptive state stay. */
+/* The whole state as JSON, which every later release loads. Valid until this thread's next save. */
+KBT_API kbt_status kbt_save(const kbt_sampler* sampler, const char** json);
+KBT_API kbt_status kbt_load(const char* json, kbt_sampler** sampler);
+
+/* The first changes only the options that the request names. The second replaces them all, so a
+ * fork loses its `sequence`. In both, history and adaptive state stay. */
+KBT_API kbt_status kbt_update_options(kbt_sampler* sampler, const char* options,
+                                      const char* dialect, const kbt_vocab* vocab);
 KBT_API kbt_status kbt_set_options(kbt_sampler* sampler, const char* options, const char* dialect,
                                    const kbt_vocab* vocab);
 
@@ -105,7 +125,7 @@ typedef struct kbt_logprobs {
 } kbt_logprobs;
 
 /* Draws a token. kbt_sample records it, and kbt_peek leaves that to kbt_push. `logprobs` may be
- * null. The same seed and history replay the same draw: to retry one, fork. */
+ * null. The same seed and history replay the same draw: to retry one, branch. */
 KBT_API kbt_status kbt_sample(kbt_sampler* sampler, const kbt_row* row, kbt_logprobs* logprobs,
                               int32_t* token);
 KBT_API kbt_status kbt_peek(kbt_sampler* sampler, const kbt_row* row, kbt_logprobs* logprobs,
@@ -117,8 +137,14 @@ KBT_API kbt_status kbt_probabilities(const kbt_sampler* sampler, const kbt_row* 
 
 KBT_API kbt_status kbt_push(kbt_sampler* sampler, int32_t token);
 KBT_API kbt_status kbt_rewind(kbt_sampler* sampler, size_t count);
-KBT_API kbt_status kbt_set_prompt(kbt_sampler* sampler, const int32_t* ids, size_t count);
+
+/* Each starts again. A reset takes a new seed if the options give none; kbt_set_prompt does not. */
+KBT_API kbt_status kbt_reset_with_prompt(kbt_sampler* sampler, const int32_t* ids, size_t count);
 KBT_API kbt_status kbt_reset(kbt_sampler* sampler);
+KBT_API kbt_status kbt_set_prompt(kbt_sampler* sampler, const int32_t* ids, size_t count);
+
+/* For a chat's next turn: the output and then these join the prompt, and a new output starts. */
+KBT_API kbt_status kbt_append_prompt(kbt_sampler* sampler, const int32_t* ids, size_t count);
 
 /* The seed in use, given or not. */
 KBT_API kbt_status kbt_get_seed(const kbt_sampler* sampler, uint64_t* seed);
