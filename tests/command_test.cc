@@ -123,6 +123,7 @@ TEST(Command, ARefusalIsOneLineThatNamesTheCause) {
       {"kbt sample --logits 1 --top-k -1", "top_k must be"},
       {"kbt sample --logits 1 --draws -1", "--draws"},
       {"kbt sample --logits 1 --prompt 1.5", "not a token id"},
+      {"kbt sample --logits 1 --prompt 'Write a poem'", "takes token ids"},
       {"kbt sample --logits 1 --topk 4", "--topk"},
       {"kbt sample --logits 1 --top-k 4 --top-k 5", "--top-k"},
       {"kbt sample --logits 1 --simd mmx", "mmx"},

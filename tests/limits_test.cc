@@ -36,9 +36,13 @@ TEST(Limits, InputPastThemIsRefusedInLittleMemory) {
   SparseFile("long.json", "{", uint64_t{900} << 20);
   SparseFile("long.txt", "1 2\n", uint64_t{1} << 30);
   TempFile("deep.json", "{\"order\": " + std::string(20 << 20, '['));
+  std::string wide(2 * (kMaxVocabSize + 1), ',');
+  for (size_t i = 0; i < wide.size(); i += 2) wide[i] = '1';
+  TempFile("wide.txt", wide);
   TempFile("far.json", R"({"a": 2000000000})");
   const std::pair<std::string_view, std::string_view> cases[] = {
       {"kbt sample $TMP/wide.npy", "the limit is 16777216"},
+      {"kbt sample $TMP/wide.txt", "the limit is 16777216"},
       {"kbt sample $TMP/boast.npy", "its header claims 1000000000000 rows"},
       {"cat $TMP/boast.npy | kbt sample -", "truncated in row 0"},
       {"kbt options --options $TMP/long.json", "limited to 67108864 bytes"},

@@ -1,6 +1,7 @@
 // The command's readers: .npy files, text as people save it, and vocabularies.
 
 #include <cstring>
+#include <filesystem>
 
 #include "absl/strings/str_cat.h"
 #include "tests/support/shell.h"
@@ -53,12 +54,13 @@ TEST(Npy, NamesWhatIsWrong) {
       {Npy("<f4", "(4611686018427387904, 4)", floats), "truncated in row 1"},
       {Npy("<f4", "(3,)", floats), "more data follows"},
       {Npy("<f4", "(99999999999,)", floats), "the limit is 16777216"},
-      {Npy("<i4", "(4,)", floats), "type is <i4"},
-      {Npy("<f4", "(2, 1, 2)", floats), "shape is (2, 1, 2)"},
+      {Npy("<c8", "(2,)", floats), "type is <c8"},
+      {Npy("<U1", "(4,)", floats), "holds text"},
+      {Npy("<f4", "(4294967296, 4294967296, 2)", floats), "malformed"},
       {Npy("<f4", "()", floats), "shape"},
       {Npy("<f4", "(-4,)", floats), "malformed"},
       {Npy("<f4", "(0,)", ""), "empty"},
-      {Npy("<f4", "(2, 2)", floats, "True"), "Fortran order"},
+      {Npy("<f4", "(2, 1)", floats, "True"), "more data follows"},
       {Npy("<f8", "(1, 2)", Bytes<double>({0, -1e300})), "row 0, token 1: -1e+300 is beyond"},
       {Npy("<f4", "(4,)", floats).substr(0, 30), "header is truncated"},
       {"\x93NUMPY\2\0\xFF\xFF\xFF\xFF"s, "header claims"},
@@ -80,6 +82,7 @@ TEST(Text, EveryUsualFormGivesTheCleanResult) {
       ",a,b,c\n0,3,-1,0.25\n1,-inf,2,1000.5\n",
       ",0,1,2\n0,3,-1,0.25\n1,-inf,2,1000.5\n",
       "V1 V2 V3\n\"1\" 3 -1 0.25\n\"2\" -inf 2 1000.5\n",
+      "\"a\nb\",\"c\"\"\n\n\",d\n3,-1,0.25\n-inf,2,1000.5\n",
       "[3, -1, 0.25]\n[-inf, 2, 1000.5]\n",
       "[[3, -1, 0.25], [-inf, 2, 1000.5,],]",
       "[np.float32(3.0), np.float32(-1.0), np.float64(0.25)]\n[-inf, 2, 1000.5]",
@@ -107,6 +110,8 @@ TEST(Text, NamesTheLineAndTheCause) {
       {"1,234\t5\n", "decimals or thousands"},
       {"1.234;0,5\n", "use one decimal mark"},
       {"\"1,2\n", "line 1: a quote is not closed"},
+      {"\"a\n1,2\n\"3\",4\n", "line 1: a quote is not closed"},
+      {"\"a\nb\",c\n1,2\n3,x\n", "line 4"},
       {"[1, 2, ..., 9]", "shortened in print"},
       {"[1, 2", "brackets"},
       {"[[[1], [2]], [[3], [4]]]", "several matrices"},
@@ -118,15 +123,23 @@ TEST(Text, NamesTheLineAndTheCause) {
   for (const auto& [text, words] : cases) EXPECT_THAT(Read(text), IsRefused(words)) << text;
 }
 
+TEST(Files, KeepTheirPermissionsWhenWrittenAgain) {
+  namespace fs = std::filesystem;
+  const std::string path = TempFile("private", "old");
+  fs::permissions(path, fs::perms::owner_read | fs::perms::owner_write);
+  TempFile("private", "new");
+  EXPECT_EQ(fs::status(path).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+}
+
 TEST(Vocabulary, DecodesEachFamilyOfTokenizer) {
   EXPECT_THAT(io::ParseVocabulary(R"({"Ġcat": 0, "Ċ": 1, "Ã©": 3})").value().texts,
               ElementsAre(" cat", "\n", "", "é"));
   EXPECT_THAT(
       io::ParseVocabulary(
-          R"({"model": {"vocab": [["▁é", -1], ["<0x0A>", -2]]}, "added_tokens": [{"id": 2, "content": "</s>"}]})")
+          R"({"model": {"vocab": [["▁é", -1], ["<0x0A>", -2]]}, "added_tokens": [{"id": 2, "content": "</s>"}, {"id": 3, "content": "▁▁"}]})")
           .value()
           .texts,
-      ElementsAre(" é", "\n", "</s>"));
+      ElementsAre(" é", "\n", "</s>", "  "));
   EXPECT_THAT(io::ParseVocabulary(R"({"model": {"vocab": {"model": 0, "##é": 1}}})").value().texts,
               ElementsAre("model", "##é"));
   EXPECT_THAT(io::ParseVocabulary(R"({"a": -1})").status(), IsRefused("text and id"));

@@ -57,6 +57,7 @@ absl::StatusOr<Quality> QualityAt(std::span<const Logits> rows, std::span<const 
                                   double temperature) {
   Scorecard card;
   for (size_t i = 0; i < rows.size(); ++i) {
+    if (observed[i] == kIgnoredLabel) continue;
     KBT_RETURN_IF_ERROR(
         internal::Within(Score(rows[i], observed[i], temperature, card), "row ", i));
   }
@@ -85,11 +86,16 @@ absl::Status CheckCounts(size_t rows, size_t labels) {
 absl::StatusOr<TemperatureCalibration> CalibrateTemperature(std::span<const Logits> rows,
                                                             std::span<const Token> observed) {
   KBT_RETURN_IF_ERROR(CheckCounts(rows.size(), observed.size()));
+  if (std::ranges::count(observed, kIgnoredLabel) == std::ssize(rows))
+    return internal::Refuse("every label is ", kIgnoredLabel, ", which leaves no rows");
   KBT_ASSIGN_OR_RETURN(const Quality before, QualityAt(rows, observed, 1));
   double energy = 0;
-  for (size_t i = 0; i < rows.size(); ++i) energy -= rows[i][observed[i]];
+  std::vector<Logits> used;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (observed[i] != kIgnoredLabel) energy -= used.emplace_back(rows[i])[observed[i]];
+  }
   const absl::StatusOr<double> temperature =
-      TemperatureForMeanEnergy(rows, energy / static_cast<double>(rows.size()));
+      TemperatureForMeanEnergy(used, energy / static_cast<double>(used.size()));
   if (temperature.status().code() == kNoSolution) {
     // Near T = 0 the loss is astronomical unless every observed token is a top one.
     KBT_ASSIGN_OR_RETURN(const Quality frozen, QualityAt(rows, observed, internal::kColdest));
@@ -103,7 +109,7 @@ absl::StatusOr<TemperatureCalibration> CalibrateTemperature(std::span<const Logi
   }
   KBT_RETURN_IF_ERROR(temperature.status());
   KBT_ASSIGN_OR_RETURN(const Quality after, QualityAt(rows, observed, *temperature));
-  return TemperatureCalibration{*temperature, before, after};
+  return TemperatureCalibration{*temperature, before, after, rows.size() - used.size()};
 }
 
 absl::StatusOr<PlattScaling> CalibrateLogOdds(std::span<const double> log_odds,

@@ -21,10 +21,14 @@ struct Quality {
   double calibration_error = 0;
 };
 
+// As an observed token, it leaves its row out. PyTorch's losses mark padding with it.
+inline constexpr Token kIgnoredLabel = -100;
+
 struct TemperatureCalibration {
   double temperature = 1;
   Quality before;  // At T = 1.
   Quality after;
+  size_t skipped = 0;  // The rows of kIgnoredLabel.
 };
 
 // The temperature of greatest likelihood for the token observed after each full row. It is the one

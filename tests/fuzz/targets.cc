@@ -10,7 +10,7 @@
 #include "sampler/internal/rules/option_table.h"
 #include "sampler/saved.h"
 #include "sampler/two_token/logistic.h"
-#include "tools/cli/io/classes.h"
+#include "tools/cli/io/labels.h"
 #include "tools/cli/io/rows.h"
 #include "tools/cli/io/vocabulary.h"
 
@@ -69,7 +69,8 @@ bool TextRows(std::string_view bytes) {
 }
 
 bool Table(std::string_view bytes) {
-  io::ParseClasses(std::string(bytes), 4).IgnoreError();
+  const absl::StatusOr<io::Labels> labels = io::Labels::FromText(std::string(bytes), 4);
+  Require(!labels.ok() || labels->all.size() == 4, "there is a label for each row");
   const absl::StatusOr<io::Table> table = io::Table::Parse(std::string(bytes));
   if (!table.ok()) return false;
   Require(table->header().empty() || table->header().size() == table->columns(),

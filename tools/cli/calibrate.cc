@@ -6,7 +6,7 @@
 #include "sampler/two_token/yes_no.h"
 #include "tools/cli/command.h"
 #include "tools/cli/inputs.h"
-#include "tools/cli/io/classes.h"
+#include "tools/cli/io/labels.h"
 #include "tools/cli/terminal.h"
 
 namespace kbt::cli {
@@ -30,41 +30,70 @@ absl::Status Report(const Arguments& arguments, Json result, std::string_view he
                                after.calibration_error));
 }
 
-absl::StatusOr<io::Classes> LoadClasses(const Arguments& arguments, const io::Rows& rows,
-                                        const std::string& labels) {
-  KBT_ASSIGN_OR_RETURN(io::Classes classes,
-                       Within(io::ParseClasses(labels, rows.size()), "--labels"));
-  KBT_RETURN_IF_ERROR(ChoosePositive(arguments, classes));
-  return classes;
+bool IsIgnored(const io::Label& label) { return io::ParseNumber(label.text) == kIgnoredLabel; }
+
+// A class, 0 or 1, or kIgnoredLabel for each row.
+struct Observed {
+  std::array<std::string, 2> names;
+  std::vector<Token> labels;
+};
+
+absl::StatusOr<Observed> ToClasses(const Arguments& arguments, const io::Labels& labels) {
+  std::vector<io::Label> kept = labels.all;
+  absl::StatusOr<io::Classes> classes = io::Classify(kept);  // -100 may be one of only two.
+  const bool skips = !classes.ok() && std::erase_if(kept, IsIgnored) > 0;
+  if (skips) classes = io::Classify(kept);
+  KBT_RETURN_IF_ERROR(Within(classes.status(), "--labels"));
+  KBT_RETURN_IF_ERROR(ChoosePositive(arguments, *classes));
+  Observed observed = {classes->names, {}};
+  auto next = classes->labels.begin();
+  for (const io::Label& label : labels.all)
+    observed.labels.push_back(skips && IsIgnored(label) ? kIgnoredLabel : *next++);
+  return observed;
 }
 
 // Token ids, or for rows of two logits any two classes.
-absl::StatusOr<std::vector<Token>> LoadObserved(const Arguments& arguments, const io::Rows& rows,
-                                                const std::string& labels) {
-  absl::StatusOr<std::vector<Token>> ids = Within(io::ParseIds(labels), "--labels");
-  if (rows.columns() != 2 || (ids.ok() && !arguments.Has("--positive"))) return ids;
-  KBT_ASSIGN_OR_RETURN(const io::Classes classes, LoadClasses(arguments, rows, labels));
-  return std::vector<Token>(classes.labels.begin(), classes.labels.end());
+absl::StatusOr<std::vector<Token>> ToTokens(const Arguments& arguments, const io::Rows& rows,
+                                            const io::Labels& labels) {
+  absl::StatusOr<std::vector<Token>> ids = Within(labels.AsIds(), "--labels");
+  const auto is_negative = [](Token id) { return id < 0 && id != kIgnoredLabel; };
+  if (rows.columns() != 2 ||
+      (ids.ok() && std::ranges::none_of(*ids, is_negative) && !arguments.Has("--positive"))) {
+    return ids;
+  }
+  KBT_ASSIGN_OR_RETURN(Observed observed, ToClasses(arguments, labels));
+  return std::move(observed.labels);
 }
 
-absl::Status FitTemperature(const Arguments& arguments, io::Rows& rows, const std::string& labels) {
-  if (rows.columns() == 1) return Refuse("each row has one number; for log-odds, add --platt");
-  KBT_ASSIGN_OR_RETURN(const std::vector<Token> observed, LoadObserved(arguments, rows, labels));
+void TellSkipped(size_t count) {
+  if (count > 0)
+    Tell("note",
+         absl::StrCat("skipped ", count, count == 1 ? " row" : " rows", " whose label is -100"));
+}
+
+absl::Status FitTemperature(const Arguments& arguments, io::Rows& rows, const io::Labels& labels) {
+  KBT_ASSIGN_OR_RETURN(const std::vector<Token> observed, ToTokens(arguments, rows, labels));
   KBT_ASSIGN_OR_RETURN(const std::vector<std::vector<float>> all, rows.ReadAll());
+  if (LooksLikeProbabilities(all[0])) TellOfProbabilities();
   KBT_ASSIGN_OR_RETURN(const TemperatureCalibration best,
                        CalibrateTemperature(std::vector<Logits>(all.begin(), all.end()), observed));
+  TellSkipped(best.skipped);
+  const size_t used = all.size() - best.skipped;
   return Report(
-      arguments, {{"temperature", best.temperature}, {"rows", all.size()}},
-      absl::StrFormat("T = %.5g fits the %d observed tokens best.", best.temperature, all.size()),
+      arguments, {{"temperature", best.temperature}, {"rows", used}, {"skipped", best.skipped}},
+      absl::StrFormat("T = %.5g fits the %d observed tokens best.", best.temperature, used),
       best.before, best.after);
 }
 
-absl::StatusOr<std::vector<double>> LoadLogOdds(const Arguments& arguments, io::Rows& rows) {
+absl::StatusOr<std::vector<double>> LoadLogOdds(const Arguments& arguments, io::Rows& rows,
+                                                std::span<const Token> labels) {
   KBT_ASSIGN_OR_RETURN(const auto yes, LoadIds(arguments, "--yes"));
   KBT_ASSIGN_OR_RETURN(const auto no, LoadIds(arguments, "--no"));
   if (yes.has_value() != no.has_value()) return Refuse("--yes and --no go together");
   std::vector<double> log_odds;
-  KBT_RETURN_IF_ERROR(rows.ForEach([&](size_t, Logits row) -> absl::Status {
+  KBT_RETURN_IF_ERROR(rows.ForEach([&](size_t i, Logits row) -> absl::Status {
+    if (i == 0 && row.size() > 1 && LooksLikeProbabilities(row)) TellOfProbabilities();
+    if (labels[i] == kIgnoredLabel) return absl::OkStatus();
     if (!yes && row.size() > 2)
       return Refuse("it has ", row.size(),
                     " numbers; put one log-odds on each line, or name tokens with --yes and --no");
@@ -77,14 +106,23 @@ absl::StatusOr<std::vector<double>> LoadLogOdds(const Arguments& arguments, io::
     return std::isfinite(score.log_odds) ? absl::OkStatus()
                                          : Refuse("its log-odds are ", score.log_odds);
   }));
+  if (rows.columns() == 1 &&
+      std::ranges::all_of(log_odds, [](double x) { return x >= 0 && x <= 1; }))
+    Tell("note",
+         "these look like probabilities, but are read as log-odds; if they are, give ln(p / (1 - "
+         "p))");
   return log_odds;
 }
 
-absl::Status FitPlatt(const Arguments& arguments, io::Rows& rows, const std::string& labels) {
-  KBT_ASSIGN_OR_RETURN(const io::Classes classes, LoadClasses(arguments, rows, labels));
-  KBT_ASSIGN_OR_RETURN(const std::vector<double> log_odds, LoadLogOdds(arguments, rows));
+absl::Status FitPlatt(const Arguments& arguments, io::Rows& rows, const io::Labels& labels) {
+  KBT_ASSIGN_OR_RETURN(Observed classes, ToClasses(arguments, labels));
+  KBT_ASSIGN_OR_RETURN(const std::vector<double> log_odds,
+                       LoadLogOdds(arguments, rows, classes.labels));
+  const size_t skipped = std::erase(classes.labels, kIgnoredLabel);
+  TellSkipped(skipped);
+  const std::vector<uint8_t> bits(classes.labels.begin(), classes.labels.end());
   KBT_ASSIGN_OR_RETURN(const PlattScaling best,
-                       Within(CalibrateLogOdds(log_odds, classes.labels), "with ",
+                       Within(CalibrateLogOdds(log_odds, bits), "with ",
                               io::Quote(classes.names[1]), " as --positive"));
   return Report(
       arguments,
@@ -92,7 +130,8 @@ absl::Status FitPlatt(const Arguments& arguments, io::Rows& rows, const std::str
        {"slope", best.slope},
        {"bias", best.bias},
        {"classes", classes.names},
-       {"rows", log_odds.size()}},
+       {"rows", log_odds.size()},
+       {"skipped", skipped}},
       absl::StrFormat("The log-odds of %s are best taken as %.5g * log-odds %c %.5g, so T = %.5g.",
                       Printable(classes.names[1]), best.slope, best.bias < 0 ? '-' : '+',
                       std::abs(best.bias), 1 / best.slope),
@@ -101,9 +140,14 @@ absl::Status FitPlatt(const Arguments& arguments, io::Rows& rows, const std::str
 
 absl::Status RunCalibrate(const Arguments& arguments) {
   KBT_ASSIGN_OR_RETURN(const std::string path, arguments.Required("--labels"));
-  KBT_ASSIGN_OR_RETURN(const std::string labels, io::ReadFile(path));
   KBT_ASSIGN_OR_RETURN(io::Rows rows, LoadRows(arguments));
   const bool platt = arguments.Has("--platt") || arguments.Has("--yes") || arguments.Has("--no");
+  if (platt && !arguments.Has("--yes")) rows.StandUp();
+  if (!platt && rows.columns() == 1)
+    return Refuse("each row has one number; for log-odds, add --platt");
+  KBT_ASSIGN_OR_RETURN(const io::Labels labels,
+                       Within(io::Labels::FromFile(path, rows.size()), "--labels"));
+  for (const std::string& note : labels.notes) Tell("note", note);
   return (platt ? FitPlatt : FitTemperature)(arguments, rows, labels);
 }
 
@@ -115,7 +159,7 @@ Command CalibrateCommand() {
       flags.end(),
       {
           {"--labels", "FILE",
-           "Text with the token observed after each row; with --platt, its class"},
+           "Text or .npy with the token observed after each row, or its class; -100 skips a row"},
           {"--platt", "",
            "Fits a slope and a bias to log-odds: a row is one, or the logits of no and yes"},
           {"--yes", "ID,ID,...",

@@ -94,10 +94,13 @@ absl::Status RunExplain(const Arguments& arguments) {
 
   const bool as_json = arguments.Has("--json");
   Summary summary;
+  bool has_advised = false;
   Json page_rows = Json::array();
   KBT_RETURN_IF_ERROR(job.ForEachRow([&](size_t row, Logits logits) -> absl::Status {
     if (count == 1 && row != chosen) return absl::OkStatus();
     KBT_ASSIGN_OR_RETURN(const Portrait portrait, Portrait::Of(job, row, logits, rungs));
+    if (!portrait.step.note.empty() && !std::exchange(has_advised, true))
+      Tell("note", portrait.step.note);
     if (page) {
       KBT_ASSIGN_OR_RETURN(page_rows.emplace_back(), ForPage(portrait, temperatures));
     }

@@ -1,11 +1,13 @@
 #include "tools/cli/inputs.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "sampler/internal/base/status.h"
@@ -27,16 +29,28 @@ std::string FlagFor(const OptionInfo& option) {
   return "--" + absl::StrReplaceAll(option.name, {{"_", "-"}});
 }
 
+// A flag's value is JSON, or names a file of it. `source` is set to what an error should name.
+absl::StatusOr<std::string> LoadJson(const Arguments& arguments, std::string_view flag,
+                                     std::string& source) {
+  const std::string value = arguments.Text(flag).value_or("{}");
+  const bool is_json = absl::StripLeadingAsciiWhitespace(value).starts_with('{');
+  source = is_json ? flag : value;
+  return is_json ? value : io::ReadFile(value, kMaxJsonBytes);
+}
+
 absl::StatusOr<Options> LoadOptions(const Arguments& arguments, const Vocabulary* vocabulary) {
   KBT_ASSIGN_OR_RETURN(const Dialect dialect,
                        DialectNamed(arguments.Text("--dialect").value_or("kbt")));
-  std::string json = arguments.Text("--options").value_or("{}");
-  std::string source = "--options";
-  if (!absl::StripLeadingAsciiWhitespace(json).starts_with('{')) {
-    source = json;
-    KBT_ASSIGN_OR_RETURN(json, io::ReadFile(source, kMaxJsonBytes));
-  }
-  KBT_ASSIGN_OR_RETURN(Options options, Within(ReadOptions(json, dialect, vocabulary), source));
+  std::string source;
+  KBT_ASSIGN_OR_RETURN(const std::string defaults, LoadJson(arguments, "--defaults", source));
+  if (defaults.empty()) return Refuse(source, " is empty");
+  KBT_ASSIGN_OR_RETURN(const std::string json, LoadJson(arguments, "--options", source));
+  KBT_ASSIGN_OR_RETURN(Reading reading,
+                       Within(ReadRequest(json, dialect, vocabulary, defaults), source,
+                              arguments.Has("--defaults") ? " with --defaults" : ""));
+  if (!reading.passed_over.empty())
+    Tell("note", "passed over: " + absl::StrJoin(reading.passed_over, ", "));
+  Options options = std::move(reading.options);
   for (const OptionInfo& option : DescribeOptions()) {
     // This one reached vLLM's dialect through the vocabulary, and joined its stop ids there.
     if (option.name == "eos_token_ids" && dialect == Dialect::kVllm && options.min_new_tokens > 0)
@@ -74,6 +88,11 @@ absl::StatusOr<std::optional<std::vector<Token>>> LoadIds(const Arguments& argum
   const std::optional<std::string> text = arguments.Text(flag);
   if (!text) return std::nullopt;
   if (text->find_first_not_of("[] ") == text->npos) return std::vector<Token>();
+  const bool has_digits = std::ranges::any_of(*text, absl::ascii_isdigit);
+  const auto letters = static_cast<size_t>(std::ranges::count_if(*text, absl::ascii_isalpha));
+  if (!has_digits || (!absl::StrContains(*text, '[') && 2 * letters > text->size())) {
+    return Refuse(flag, " takes token ids, such as 464,3290, and not text; got ", io::Quote(*text));
+  }
   // In brackets, no line of it can pass for a header.
   return Within(io::ParseIds(absl::StrContains(*text, '[') ? *text : absl::StrCat("[", *text, "]")),
                 flag);
@@ -81,8 +100,7 @@ absl::StatusOr<std::optional<std::vector<Token>>> LoadIds(const Arguments& argum
 
 absl::StatusOr<io::Table> LoadTable(const Arguments& arguments) {
   KBT_ASSIGN_OR_RETURN(const std::string path, arguments.Required("TABLE"));
-  KBT_ASSIGN_OR_RETURN(std::string text, io::ReadFile(path));
-  KBT_ASSIGN_OR_RETURN(io::Table table, Within(io::Table::Parse(std::move(text)), path));
+  KBT_ASSIGN_OR_RETURN(io::Table table, io::Table::FromFile(path));
   for (const std::string& note : table.notes()) Tell("note", note);
   return table;
 }
@@ -116,6 +134,22 @@ absl::StatusOr<io::Rows> LoadRows(const Arguments& arguments) {
   return rows;
 }
 
+bool LooksLikeProbabilities(Logits row) {
+  double sum = 0;
+  bool has_fraction = false;
+  for (size_t i = 0; i < row.size(); ++i) {
+    if (!(row[i] >= 0 && row[i] <= 1)) return false;
+    sum += row[i];
+    has_fraction |= row[i] > 0 && row[i] < 1;
+  }
+  return has_fraction && std::abs(sum - 1) < 0.011;  // They may have been rounded to two places.
+}
+
+void TellOfProbabilities() {
+  Tell("note",
+       "these look like probabilities, but are read as logits; if they are, give their logs");
+}
+
 std::string Settings::Label(Token id) const {
   if (id >= std::ssize(vocabulary.texts) || vocabulary.texts[id].empty()) return "";
   return absl::StrCat("\"", Printable(absl::StrReplaceAll(vocabulary.texts[id], {{"\\", "\\\\"}})),
@@ -125,7 +159,8 @@ std::string Settings::Label(Token id) const {
 std::vector<Flag> SettingFlags() {
   std::vector<Flag> flags = {
       {"--options", "JSON|FILE", "Settings as JSON; flags override them"},
-      {"--dialect", "NAME", "Of --options: " + internal::ListDialects()},
+      {"--defaults", "JSON|FILE", "The keys that --options lacks, such as a model's own settings"},
+      {"--dialect", "NAME", "Of --options and --defaults: " + internal::ListDialects()},
       {"--vocab", "FILE", "A tokenizer.json or vocab.json, for the text of tokens"},
   };
   for (const OptionInfo& option : DescribeOptions()) {
@@ -155,8 +190,10 @@ absl::StatusOr<Settings> LoadSettings(const Arguments& arguments) {
 }
 
 absl::Status Job::ForEachRow(const std::function<absl::Status(size_t, Logits)>& visit) {
-  return rows.ForEach(
-      [&](size_t i, Logits row) { return visit(i, ids ? Logits::ShortList(*ids, row) : row); });
+  return rows.ForEach([&](size_t i, Logits row) {
+    if (i == 0 && LooksLikeProbabilities(row)) TellOfProbabilities();
+    return visit(i, ids ? Logits::ShortList(*ids, row) : row);
+  });
 }
 
 void Job::TellSeed(bool draws) const {

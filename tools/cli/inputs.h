@@ -30,6 +30,10 @@ absl::Status ChoosePositive(const Arguments& arguments, io::Classes& classes);
 std::vector<Flag> RowFlags();
 absl::StatusOr<io::Rows> LoadRows(const Arguments& arguments);
 
+// From 0 to 1, with a sum of 1: a common mistake, which gives a plausible answer.
+bool LooksLikeProbabilities(Logits row);
+void TellOfProbabilities();
+
 struct Settings {
   Options options;
   Vocabulary vocabulary;  // Empty without --vocab.

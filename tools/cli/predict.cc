@@ -17,6 +17,13 @@ namespace {
 
 using internal::Refuse;
 
+std::string AsCell(std::string_view text) {
+  const std::string cell = Printable(io::AsSpreadsheetText(text));
+  // A spreadsheet may split the line at a comma or a semicolon too.
+  const bool needs_quotes = cell.find_first_of("\",;") != cell.npos && !io::ParseNumber(cell);
+  return needs_quotes ? QuoteForCsv(cell) : cell;
+}
+
 bool HoldsLabels(const io::Table& table, size_t column, const LogisticModel& model) {
   for (size_t row = 0; row < table.rows(); ++row) {
     const auto is_cell = [&](const std::string& name) {
@@ -66,7 +73,7 @@ absl::Status RunPredict(const Arguments& arguments) {
   const bool as_json = arguments.Has("--json");
   if (!as_json && !table.header().empty()) {
     std::string heading;
-    for (const std::string& name : table.header()) absl::StrAppend(&heading, Printable(name), "\t");
+    for (const std::string& name : table.header()) absl::StrAppend(&heading, AsCell(name), "\t");
     KBT_RETURN_IF_ERROR(Print(heading + "p\tclass"));
   }
   for (size_t row = 0; row < table.rows(); ++row) {
@@ -85,8 +92,8 @@ absl::Status RunPredict(const Arguments& arguments) {
     }
     std::string line;
     for (size_t column = 0; column < table.columns(); ++column)
-      absl::StrAppend(&line, Printable(table.Cell(row, column)), "\t");
-    KBT_RETURN_IF_ERROR(Print(absl::StrFormat("%s%.4f\t%s", line, p.probability, Printable(name))));
+      absl::StrAppend(&line, AsCell(table.Cell(row, column)), "\t");
+    KBT_RETURN_IF_ERROR(Print(absl::StrFormat("%s%.4f\t%s", line, p.probability, AsCell(name))));
   }
   return absl::OkStatus();
 }

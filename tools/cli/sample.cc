@@ -50,7 +50,8 @@ absl::Status RunSample(const Arguments& arguments) {
       KBT_ASSIGN_OR_RETURN(const Token token,
                            wants_logprobs ? job.sampler.Sample(logits, job.mask, request, logprobs)
                                           : job.sampler.Sample(logits, job.mask));
-      const std::string label = job.settings.Label(token);
+      std::string label = job.settings.Label(token);
+      if (!label.empty()) label = QuoteForCsv(label.substr(1, label.size() - 2));
       KBT_RETURN_IF_ERROR(as_json ? PrintStep(job, row, token, wants_logprobs ? &logprobs : nullptr)
                                   : Print(absl::StrCat(token, label.empty() ? "" : "\t", label)));
     }

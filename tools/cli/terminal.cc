@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "sampler/internal/base/status.h"
 
 namespace kbt::cli {
@@ -53,6 +54,10 @@ std::string Printable(std::string_view text) {
     text.remove_prefix(length);
   }
   return shown;
+}
+
+std::string QuoteForCsv(std::string_view text) {
+  return absl::StrCat("\"", absl::StrReplaceAll(text, {{"\"", "\"\""}}), "\"");
 }
 
 absl::Status Print(std::string_view line) {

@@ -16,6 +16,9 @@ using Json = nlohmann::ordered_json;
 // Text that no terminal obeys: control codes, direction marks and broken UTF-8 become \x escapes.
 std::string Printable(std::string_view text);
 
+// In quotes, with its own doubled, as a reader of CSV expects.
+std::string QuoteForCsv(std::string_view text);
+
 // On one line, in ASCII.
 std::string Dump(const Json& value);
 

@@ -43,18 +43,27 @@ char FindDelimiter(std::span<const std::string_view> lines) {
   return ' ';
 }
 
-// Takes one cell, and the delimiter after it, from the front of the line.
-absl::StatusOr<std::string_view> TakeCell(std::string_view& line, char delimiter) {
+// Takes one cell from the front of the line. A quoted cell may hold line breaks, and the line then
+// grows to take in its end, as far as `text_end`.
+absl::StatusOr<std::string_view> TakeCell(std::string_view& line, char delimiter,
+                                          const char* text_end) {
   line.remove_prefix(
       std::min(line.find_first_not_of(delimiter == '\t' ? " " : " \t"), line.size()));
   size_t closing = 0;
   if (line.starts_with('"')) {
+    const std::string_view rest(line.data(), text_end);
     // A doubled quote stands for a quote.
-    for (closing = line.find('"', 1);
-         closing != kNone && line.substr(closing).starts_with("\"\"");) {
-      closing = line.find('"', closing + 2);
+    for (closing = rest.find('"', 1);
+         closing != kNone && rest.substr(closing).starts_with("\"\"");) {
+      closing = rest.find('"', closing + 2);
     }
     if (closing == kNone) return Refuse("a quote is not closed");
+    if (closing >= line.size()) {
+      line = rest.substr(0, rest.find('\n', closing));
+      // Otherwise this is the start of another cell, and the rows between would be lost.
+      if (closing + 1 < line.size() && line[closing + 1] != delimiter)
+        return Refuse("a quote is not closed");
+    }
   }
   const size_t end = std::min(line.find(delimiter, closing), line.size());
   std::string_view cell = absl::StripAsciiWhitespace(line.substr(0, end));
@@ -63,11 +72,13 @@ absl::StatusOr<std::string_view> TakeCell(std::string_view& line, char delimiter
   return absl::StripAsciiWhitespace(cell);
 }
 
-absl::StatusOr<std::vector<std::string_view>> SplitLine(std::string_view line, char delimiter) {
+// Leaves `line` empty, at the end of what it took.
+absl::StatusOr<std::vector<std::string_view>> SplitLine(std::string_view& line, char delimiter,
+                                                        const char* text_end) {
   if (delimiter == ' ') line = absl::StripAsciiWhitespace(line);
   std::vector<std::string_view> cells;
   for (;; line.remove_prefix(1)) {
-    KBT_ASSIGN_OR_RETURN(cells.emplace_back(), TakeCell(line, delimiter));
+    KBT_ASSIGN_OR_RETURN(cells.emplace_back(), TakeCell(line, delimiter, text_end));
     if (line.empty()) return cells;
   }
 }
@@ -88,13 +99,15 @@ absl::StatusOr<std::vector<Line>> SplitDelimited(std::string_view text) {
   const char delimiter = FindDelimiter(texts);
   std::vector<Line> lines;
   for (size_t i = 0; i < texts.size(); ++i) {
-    KBT_ASSIGN_OR_RETURN(auto cells,
-                         internal::Within(SplitLine(texts[i], delimiter), "line ", i + 1));
+    std::string_view line = texts[i];
+    KBT_ASSIGN_OR_RETURN(
+        auto cells,
+        internal::Within(SplitLine(line, delimiter, text.data() + text.size()), "line ", i + 1));
     // A lone pair of quotes is how pandas saves a missing value in a table of one column.
     if (!std::ranges::all_of(cells, &std::string_view::empty) || texts[i] == "\"\"")
       lines.push_back({i + 1, std::move(cells)});
+    while (i + 1 < texts.size() && texts[i + 1].data() < line.data()) ++i;
   }
-
   return lines;
 }
 

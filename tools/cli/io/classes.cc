@@ -1,24 +1,17 @@
 #include "tools/cli/io/classes.h"
 
 #include <algorithm>
-
 #include <optional>
 #include <tuple>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
 #include "sampler/internal/base/status.h"
 
 namespace kbt::io {
 namespace {
 
 using internal::Refuse;
-
-struct Label {
-  size_t line;
-  std::string_view text;
-};
 
 // Class 1 sorts higher.
 auto OrderOf(std::string_view label) {
@@ -34,6 +27,8 @@ bool Negates(std::string_view negative, std::string_view word) {
     return absl::EqualsIgnoreCase(negative, absl::StrCat(prefix, word));
   });
 }
+
+}  // namespace
 
 absl::StatusOr<Classes> Classify(const std::vector<Label>& labels) {
   Classes classes;
@@ -65,15 +60,6 @@ absl::StatusOr<Classes> Classify(const std::vector<Label>& labels) {
   return classes;
 }
 
-std::string_view Unquote(std::string_view text) {
-  text = absl::StripAsciiWhitespace(text);
-  const bool quoted =
-      text.size() > 1 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0];
-  return quoted ? text.substr(1, text.size() - 2) : text;
-}
-
-}  // namespace
-
 absl::Status Classes::MakePositive(std::string_view name) {
   if (IsSameLabel(name, names[1])) return absl::OkStatus();
   if (!IsSameLabel(name, names[0]))
@@ -92,31 +78,7 @@ bool IsSameLabel(std::string_view a, std::string_view b) {
 absl::StatusOr<Classes> ReadClasses(const Table& table, size_t column) {
   std::vector<Label> labels(table.rows());
   for (size_t row = 0; row < table.rows(); ++row)
-    labels[row] = {table.LineOf(row), table.Cell(row, column)};
-  return Classify(labels);
-}
-
-absl::StatusOr<Classes> ParseClasses(std::string text, size_t expected) {
-  KBT_ASSIGN_OR_RETURN(text, CleanText(std::move(text)));
-  const auto split = [&](std::string_view separators) {
-    std::vector<Label> found;
-    size_t number = 0;
-    for (const std::string_view line : absl::StrSplit(text, '\n')) {
-      ++number;
-      for (const std::string_view cell :
-           absl::StrSplit(line, absl::ByAnyChar(separators), absl::SkipWhitespace())) {
-        found.push_back({number, Unquote(cell)});
-      }
-    }
-    return found;
-  };
-  std::vector<Label> labels = split(",;\t[]");
-  if (labels.size() < expected) labels = split(",;\t[] ");  // Else a space is part of a label.
-  const auto is_first = [&](const Label& label) { return IsSameLabel(label.text, labels[0].text); };
-  if (labels.size() == expected + 1 && !ParseNumber(labels[0].text) &&
-      std::ranges::count_if(labels, is_first) == 1) {
-    labels.erase(labels.begin());
-  }
+    labels[row] = {table.LineOf(row), std::string(table.Cell(row, column))};
   return Classify(labels);
 }
 

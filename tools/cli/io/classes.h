@@ -27,10 +27,13 @@ struct Classes {
 // In any ASCII case; "1", "+1" and "1.0" are the same too.
 bool IsSameLabel(std::string_view a, std::string_view b);
 
-absl::StatusOr<Classes> ReadClasses(const Table& table, size_t column);
+struct Label {
+  size_t line;
+  std::string text;
+};
 
-// From a file of labels alone. It may have a header if it then has `expected` labels.
-absl::StatusOr<Classes> ParseClasses(std::string text, size_t expected);
+absl::StatusOr<Classes> Classify(const std::vector<Label>& labels);
+absl::StatusOr<Classes> ReadClasses(const Table& table, size_t column);
 
 }  // namespace kbt::io
 

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "absl/strings/match.h"
 #include "sampler/internal/base/status.h"
 
 namespace kbt::io {
@@ -15,11 +16,42 @@ namespace {
 
 using internal::Refuse;
 
-absl::Status Write(const std::filesystem::path& path, std::string_view contents) {
+absl::Status Write(const std::filesystem::path& path, std::string_view contents,
+                   std::optional<mode_t> mode = std::nullopt) {
   std::FILE* file = std::fopen(path.c_str(), "wb");
   if (file == nullptr) return Refuse(std::strerror(errno));
-  const bool written = std::fwrite(contents.data(), 1, contents.size(), file) == contents.size();
+  const bool written = (!mode || fchmod(fileno(file), *mode) == 0) &&
+                       std::fwrite(contents.data(), 1, contents.size(), file) == contents.size();
   return std::fclose(file) == 0 && written ? absl::OkStatus() : Refuse(std::strerror(errno));
+}
+
+absl::StatusOr<std::string> Append(std::string text, std::FILE* file, size_t limit) {
+  const auto too_long = [&] { return Refuse("text is limited to ", limit, " bytes"); };
+  if (text.size() + BytesLeft(file).value_or(0) > limit) return too_long();
+  char chunk[1 << 16];
+  while (std::feof(file) == 0 && std::ferror(file) == 0) {
+    const size_t count = std::fread(chunk, 1, sizeof(chunk), file);
+    if (text.size() + count > limit) return too_long();
+    text.append(chunk, count);
+  }
+  if (std::ferror(file) != 0) return Refuse(std::strerror(errno));
+  return text;
+}
+
+absl::Status CheckFormat(std::string_view start) {
+  const auto refuse = [](std::string_view kind, std::string_view array) {
+    return Refuse("this is ", kind, ", which kbt does not read; convert it with ",
+                  "numpy.save(\"x.npy\", ", array, ")");
+  };
+  const bool is_zip = start.starts_with("PK\3\4");
+  if ((is_zip && absl::StrContains(start, "data.pkl")) || start.starts_with("\x80\2\x8a"))
+    return refuse("a PyTorch .pt file", "torch.load(FILE).detach().float().cpu().numpy()");
+  if (is_zip && absl::StrContains(start, ".npy"))
+    return refuse("a .npz file", "numpy.load(FILE)[NAME]");
+  if (start.size() > 8 && start.substr(4, 5) == std::string_view("\0\0\0\0{", 5))
+    return refuse("a .safetensors file", "safetensors.torch.load_file(FILE)[NAME].float().numpy()");
+  if (start.starts_with("PAR1\x15")) return refuse("a Parquet file", "pandas.read_parquet(FILE)");
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -38,17 +70,14 @@ std::optional<uint64_t> BytesLeft(std::FILE* file) {
 }
 
 absl::StatusOr<std::string> ReadRest(std::FILE* file, size_t limit) {
-  const auto too_long = [&] { return Refuse("text is limited to ", limit, " bytes"); };
-  if (BytesLeft(file) > limit) return too_long();
-  std::string text;
-  char chunk[1 << 16];
-  while (std::feof(file) == 0) {
-    const size_t count = std::fread(chunk, 1, sizeof(chunk), file);
-    if (std::ferror(file) != 0) return Refuse(std::strerror(errno));
-    if (text.size() + count > limit) return too_long();
-    text.append(chunk, count);
-  }
-  return text;
+  return Append("", file, limit);
+}
+
+absl::StatusOr<std::string> ReadText(std::FILE* file) {
+  std::string start(512, '\0');
+  start.resize(std::fread(start.data(), 1, start.size(), file));
+  KBT_RETURN_IF_ERROR(CheckFormat(start));
+  return Append(std::move(start), file, kMaxTextBytes);
 }
 
 absl::StatusOr<std::string> ReadFile(const std::string& path, size_t limit) {
@@ -65,7 +94,9 @@ absl::Status WriteFile(const std::string& path, std::string_view contents) {
   }
   const fs::path target = fs::weakly_canonical(path, error);
   const fs::path draft = absl::StrCat(target.string(), ".", getpid(), ".partial");
-  absl::Status status = error ? Refuse(error.message()) : Write(draft, contents);
+  std::optional<mode_t> mode;
+  if (struct stat old = {}; stat(target.c_str(), &old) == 0) mode = old.st_mode & 0777;
+  absl::Status status = error ? Refuse(error.message()) : Write(draft, contents, mode);
   if (status.ok()) fs::rename(draft, target, error);
   if (status.ok() && error) status = Refuse(error.message());
   fs::remove(draft, error);

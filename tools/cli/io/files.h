@@ -23,9 +23,11 @@ using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 absl::StatusOr<File> Open(const std::string& path);
 std::optional<uint64_t> BytesLeft(std::FILE* file);  // A pipe cannot tell.
 absl::StatusOr<std::string> ReadRest(std::FILE* file, size_t limit = kMaxTextBytes);
+// As ReadRest. A format that kbt does not read is refused at once, with a line that converts it.
+absl::StatusOr<std::string> ReadText(std::FILE* file);
 absl::StatusOr<std::string> ReadFile(const std::string& path, size_t limit = kMaxTextBytes);
 
-// Writes all of the file or leaves what was there.
+// Writes all of the file or leaves what was there. A file that exists keeps its permissions.
 absl::Status WriteFile(const std::string& path, std::string_view contents);
 
 }  // namespace kbt::io

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <utility>
 
+#include "absl/strings/str_split.h"
 #include "sampler/internal/base/status.h"
 
 namespace kbt::io {
@@ -26,13 +27,36 @@ absl::StatusOr<std::vector<std::vector<float>>> ToRows(const Table& table) {
   return rows;
 }
 
+// Ahead of the table, which would spend seconds and gigabytes on a row that is too long.
+absl::Status CheckWidth(std::string_view text) {
+  const bool is_list = text.substr(0, 20).find('[') != text.npos;
+  size_t most = kMaxVocabSize;
+  for (std::string_view row : absl::StrSplit(text, is_list ? ']' : '\n')) {
+    if (row.size() < 2 * kMaxVocabSize) continue;
+    if (is_list) row.remove_prefix(row.rfind('[') + 1);
+    // Between semicolons or tabs, a comma is a decimal mark.
+    const char comma = row.find(';') != row.npos || row.find('\t') != row.npos ? ';' : ',';
+    size_t cells = 0;
+    bool in_cell = false;
+    for (const char c : row) {
+      const bool is_text = c != comma && c > ' ';
+      cells += is_text && !in_cell ? 1 : 0;
+      in_cell = is_text;
+    }
+    if (cells > most && row.find('\r') >= row.size() - 1)
+      return internal::Refuse("a row has ", cells, " logits; the limit is ", kMaxVocabSize);
+    most = kMaxVocabSize + 1;  // Under a header, a row may start with its name.
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Rows> Rows::FromFile(const std::string& path) {
   KBT_ASSIGN_OR_RETURN(File file, Open(path));
   const std::string name = path == "-" ? "standard input" : path;
-  if (std::ungetc(std::fgetc(file.get()), file.get()) != kNpyFirstByte) {
-    KBT_ASSIGN_OR_RETURN(std::string text, Within(ReadRest(file.get()), name));
+  if (!IsNpy(file.get())) {
+    KBT_ASSIGN_OR_RETURN(std::string text, Within(ReadText(file.get()), name));
     return FromText(std::move(text), name);
   }
   Rows rows;
@@ -43,6 +67,7 @@ absl::StatusOr<Rows> Rows::FromFile(const std::string& path) {
 
 absl::StatusOr<Rows> Rows::FromText(std::string text, std::string name) {
   Rows rows;
+  KBT_RETURN_IF_ERROR(Within(CheckWidth(text), name));
   KBT_ASSIGN_OR_RETURN(const Table table, Within(Table::Parse(std::move(text)), name));
   KBT_ASSIGN_OR_RETURN(rows.text_rows_, Within(ToRows(table), name));
   rows.name_ = std::move(name);
@@ -52,6 +77,13 @@ absl::StatusOr<Rows> Rows::FromText(std::string text, std::string name) {
                                        " is taken as a header"));
   }
   return rows;
+}
+
+void Rows::StandUp() {
+  if (npy_) return npy_->StandVectorUp();
+  if (size() > 1) return;
+  for (const auto row = std::exchange(text_rows_, {}); const float value : row[0])
+    text_rows_.push_back({value});
 }
 
 absl::Status Rows::ForEach(const std::function<absl::Status(size_t, Logits)>& visit) {
@@ -78,17 +110,20 @@ absl::StatusOr<std::vector<std::vector<float>>> Rows::ReadAll() {
   return all;
 }
 
+absl::StatusOr<Token> ParseId(std::string_view cell) {
+  const double id = ParseNumber(cell).value_or(NAN);
+  if (id >= INT32_MIN && id <= INT32_MAX && id == std::trunc(id)) return static_cast<Token>(id);
+  return internal::Refuse(Quote(cell), " is not a token id");
+}
+
 absl::StatusOr<std::vector<Token>> ParseIds(std::string text) {
   KBT_ASSIGN_OR_RETURN(const Table table, Table::Parse(std::move(text)));
   std::vector<Token> ids;
   for (size_t row = 0; row < table.rows(); ++row) {
     for (size_t column = 0; column < table.columns(); ++column) {
-      KBT_ASSIGN_OR_RETURN(const double id, table.Number(row, column));
-      if (!(id >= 0 && id < kMaxVocabSize && id == std::trunc(id))) {
-        return internal::Refuse(table.Place(row, column), ": ", Quote(table.Cell(row, column)),
-                                " is not a token id");
-      }
-      ids.push_back(static_cast<Token>(id));
+      const absl::StatusOr<Token> id = ParseId(table.Cell(row, column));
+      if (!id.ok()) return Within(id.status(), table.Place(row, column));
+      ids.push_back(*id);
     }
   }
   return ids;

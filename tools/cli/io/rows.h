@@ -27,6 +27,9 @@ class Rows {
   size_t columns() const { return npy_ ? npy_->columns() : text_rows_[0].size(); }
   const std::vector<std::string>& notes() const { return notes_; }
 
+  // For a job whose rows hold one number: a lone row, such as a vector, is then a column.
+  void StandUp();
+
   // Told the share of the rows that is done, after each.
   void Watch(std::function<void(double)> watcher) { watcher_ = std::move(watcher); }
 
@@ -43,6 +46,9 @@ class Rows {
   std::vector<std::string> notes_;
   std::function<void(double)> watcher_;
 };
+
+// Any whole number of 32 bits, since a history may hold ids that have no logit.
+absl::StatusOr<Token> ParseId(std::string_view cell);
 
 // Token ids in any layout that a table may have, in reading order.
 absl::StatusOr<std::vector<Token>> ParseIds(std::string text);

@@ -10,6 +10,8 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "sampler/internal/base/status.h"
+#include "tools/cli/io/files.h"
+#include "tools/cli/io/npy.h"
 
 namespace kbt::io {
 namespace {
@@ -86,6 +88,12 @@ bool CouldBeGrouped(std::string_view cell) {
 
 }  // namespace
 
+std::string AsSpreadsheetText(std::string_view cell) {
+  const bool is_formula = !cell.empty() && absl::StrContains("=+-@", cell[0]) &&
+                          !std::isfinite(ParseNumber(cell).value_or(NAN));
+  return absl::StrCat(is_formula ? "'" : "", cell);
+}
+
 bool IsMissing(std::string_view cell) {
   const std::string word = absl::AsciiStrToLower(cell);
   return word.empty() || word == "nan" || word == "na" || word == "n/a" || word == "#n/a" ||
@@ -107,6 +115,7 @@ absl::StatusOr<Table> Table::Parse(std::string text) {
   table.text_ = std::make_unique<const std::string>(std::move(text));
 
   KBT_ASSIGN_OR_RETURN(table.lines_, SplitCells(*table.text_));
+  table.UndoubleQuotes();
   table.TrimBlankColumns();
   KBT_RETURN_IF_ERROR(table.FindRowNames());
   KBT_RETURN_IF_ERROR(table.FindRows());
@@ -115,6 +124,34 @@ absl::StatusOr<Table> Table::Parse(std::string text) {
   for (size_t column = 0; semicolons && column < table.columns(); ++column)
     KBT_RETURN_IF_ERROR(table.CheckThousands(column));
   return table;
+}
+
+absl::StatusOr<Table> Table::FromFile(const std::string& path) {
+  KBT_ASSIGN_OR_RETURN(File file, Open(path));
+  if (!IsNpy(file.get())) {
+    KBT_ASSIGN_OR_RETURN(std::string text, internal::Within(ReadText(file.get()), path));
+    return internal::Within(Parse(std::move(text)), path);
+  }
+  KBT_ASSIGN_OR_RETURN(NpyReader reader, internal::Within(NpyReader::Open(std::move(file)), path));
+  Table table;
+  KBT_ASSIGN_OR_RETURN(table.other_texts_.emplace_back(),
+                       internal::Within(reader.ReadCells(), path));
+  const std::span<const std::string> cells = table.other_texts_.back();
+  for (size_t row = 0; row < reader.rows(); ++row) {
+    const auto part = cells.subspan(row * reader.columns(), reader.columns());
+    table.lines_.push_back({row + 1, {part.begin(), part.end()}});
+  }
+  return table;
+}
+
+void Table::UndoubleQuotes() {
+  if (!absl::StrContains(*text_, "\"\"")) return;
+  for (Line& line : lines_) {
+    for (std::string_view& cell : line.cells) {
+      if (!absl::StrContains(cell, "\"\"")) continue;
+      cell = other_texts_.emplace_back(1, absl::StrReplaceAll(cell, {{"\"\"", "\""}})).front();
+    }
+  }
 }
 
 // Spreadsheets save the blank columns beside a table, and some programs end every cell with a
@@ -188,8 +225,7 @@ absl::Status Table::FindRows() {
   const Line model = has_header ? first[-1] : *first;
   const size_t width = model.cells.size();
   if (has_header) {
-    for (const std::string_view cell : model.cells)
-      header_.push_back(absl::StrReplaceAll(cell, {{"\"\"", "\""}}));
+    header_.assign(model.cells.begin(), model.cells.end());
     if (EndsInALabel(model, lines_))
       notes_.push_back(
           absl::StrCat("line ", model.number, " is taken as a header, though it ends in a label"));
@@ -273,7 +309,8 @@ absl::StatusOr<std::vector<double>> Table::Matrix(const std::vector<size_t>& col
 absl::StatusOr<size_t> Table::ColumnNamed(std::string_view name) const {
   for (const bool exactly : {true, false}) {
     const auto matches = [&](const std::string& heading) {
-      return exactly ? heading == name : absl::EqualsIgnoreCase(heading, name);
+      return exactly ? heading == name || heading == AsSpreadsheetText(name)
+                     : absl::EqualsIgnoreCase(heading, name);
     };
     const auto count = std::ranges::count_if(header_, matches);
     if (count > 1) return Refuse("the table has ", count, " columns named ", Quote(name));

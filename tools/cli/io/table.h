@@ -4,6 +4,7 @@
 #define KBT_TOOLS_CLI_IO_TABLE_H_
 
 #include <cstddef>
+#include <list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,6 +20,8 @@ namespace kbt::io {
 class Table {
  public:
   static absl::StatusOr<Table> Parse(std::string text);
+  // Text or .npy, told apart by content.
+  static absl::StatusOr<Table> FromFile(const std::string& path);
 
   size_t rows() const { return lines_.size(); }
   size_t columns() const { return lines_.front().cells.size(); }
@@ -33,7 +36,7 @@ class Table {
   // These columns, which must be finite numbers, one row after another.
   absl::StatusOr<std::vector<double>> Matrix(const std::vector<size_t>& columns) const;
 
-  // The one column with this name in the header, in any case.
+  // The one column with this name in the header, in any case, or as AsSpreadsheetText spells it.
   absl::StatusOr<size_t> ColumnNamed(std::string_view name) const;
 
   size_t LineOf(size_t row) const { return lines_[row].number; }
@@ -41,6 +44,7 @@ class Table {
 
  private:
   Table() = default;
+  void UndoubleQuotes();
   void TrimBlankColumns();
   absl::Status FindRowNames();
   absl::Status FindRows();
@@ -48,11 +52,15 @@ class Table {
   absl::Status CheckThousands(size_t column) const;
 
   std::unique_ptr<const std::string> text_;  // The cells point into it, so it must not move.
+  std::list<std::vector<std::string>> other_texts_;  // For cells that are not in it as they are.
   std::vector<Line> lines_;
   std::vector<std::string> header_;
   std::vector<std::string> notes_;
   bool indented_ = false;
 };
+
+// Puts an apostrophe before a cell that a spreadsheet would take for a formula.
+std::string AsSpreadsheetText(std::string_view cell);
 
 // Empty, or a word such as "NA".
 bool IsMissing(std::string_view cell);

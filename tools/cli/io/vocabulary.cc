@@ -52,15 +52,12 @@ std::string FromSentencePiece(std::string_view piece) {
 }
 
 // Neither file always says which spelling it uses, but the sign for a space does.
-void Decode(std::vector<std::string>& pieces) {
+bool IsByteLevel(const std::vector<std::string>& pieces) {
   const auto starting_with = [&](std::string_view mark) {
     return std::ranges::count_if(pieces, [&](const std::string& p) { return p.starts_with(mark); });
   };
   // WordPiece has neither, but may have the letter U+0120 itself; its continuations start with ##.
-  const bool byte_level =
-      starting_with("\u0120") > std::max(starting_with("\u2581"), starting_with("##"));
-  for (std::string& piece : pieces)
-    piece = byte_level ? FromByteLevel(piece).value_or(piece) : FromSentencePiece(piece);
+  return starting_with("\u0120") > std::max(starting_with("\u2581"), starting_with("##"));
 }
 
 absl::Status Place(const Json& id, const Json& piece, std::vector<std::string>& texts) {
@@ -96,10 +93,16 @@ absl::StatusOr<Vocabulary> ParseVocabulary(std::string_view json) {
     KBT_RETURN_IF_ERROR(listed ? Place(index++, value[0], vocabulary.texts)
                                : Place(value, key, vocabulary.texts));
   }
-  Decode(vocabulary.texts);
+  const bool byte_level = IsByteLevel(vocabulary.texts);
+  for (std::string& piece : vocabulary.texts)
+    piece = byte_level ? FromByteLevel(piece).value_or(piece) : FromSentencePiece(piece);
   if (!is_tokenizer) return vocabulary;
   for (const Json& added : Member(file, "added_tokens")) {
-    KBT_RETURN_IF_ERROR(Place(Member(added, "id"), Member(added, "content"), vocabulary.texts));
+    const Json& id = Member(added, "id");
+    KBT_RETURN_IF_ERROR(Place(id, Member(added, "content"), vocabulary.texts));
+    // An added token is plain text, but SentencePiece's decoder still turns its marks into spaces.
+    std::string& text = vocabulary.texts[id.get<size_t>()];
+    if (!byte_level) text = FromSentencePiece(text);
   }
   return vocabulary;
 }
