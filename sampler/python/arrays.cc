@@ -13,12 +13,14 @@ namespace {
 using internal::Refuse;
 using Code = nb::dlpack::dtype_code;
 
-// Lists, and arrays that cannot be borrowed, take the slow way through Python, which also names
-// what is wrong with the rest.
+// Only a plain ndarray goes straight to nanobind. Given anything else, it would run Python code and
+// discard its exceptions, an interrupt among them, and would trust whatever pointer it was handed.
 nb::ndarray<nb::ro> Borrow(nb::handle source, const char* converter, const char* name) {
+  static const nb::handle ndarray =
+      nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
   nb::ndarray<nb::ro> array;
-  if (!nb::try_cast(source, array, /*convert=*/false) || !array.is_valid()) {
-    array = nb::cast<nb::ndarray<nb::ro>>(Convert(converter, source, name), /*convert=*/false);
+  if (!source.type().is(ndarray) || !nb::try_cast(source, array, /*convert=*/false)) {
+    array = nb::cast<nb::ndarray<nb::ro>>(ConvertArray(converter, source, name), /*convert=*/false);
   }
   if (array.device_type() != nb::device::cpu::value) {
     throw Failure(Refuse(name, " must be in the CPU's memory; copy them there with .cpu()"));
@@ -34,7 +36,7 @@ bool Is(const nb::ndarray<nb::ro>& array, Code code, int bits) {
 }  // namespace
 
 Rows::Rows(nb::handle source)
-    : array_(Borrow(source, "floats", "logits")), data_(static_cast<const char*>(array_.data())) {
+    : array_(Borrow(source, "logits", "logits")), data_(static_cast<const char*>(array_.data())) {
   const size_t rank = array_.ndim();
   if (rank == 0 || rank > 2) {
     throw Failure(Refuse("logits must have 1 or 2 dimensions; got ", rank,
@@ -108,12 +110,13 @@ Words::Words(const MaybeArray& source, size_t columns) {
 }
 
 std::vector<Token> ToIds(nb::handle source, const char* name) {
-  const auto ids = nb::cast<nb::ndarray<const Token, nb::c_contig>>(Convert("ids", source, name));
+  const auto ids =
+      nb::cast<nb::ndarray<const Token, nb::c_contig>>(ConvertArray("ids", source, name));
   return {ids.data(), ids.data() + ids.size()};
 }
 
 Doubles ToDoubles(nb::handle source, const char* name) {
-  return nb::cast<Doubles>(Convert("doubles", source, name));
+  return nb::cast<Doubles>(ConvertArray("doubles", source, name));
 }
 
 }  // namespace kbt::python

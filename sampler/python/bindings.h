@@ -20,6 +20,7 @@
 #include "nanobind/stl/string_view.h"
 #include "nanobind/stl/vector.h"
 #include "sampler/logits.h"
+#include "sampler/python/gil.h"
 
 namespace kbt::python {
 
@@ -52,7 +53,7 @@ T Take(absl::StatusOr<T> result) {
 // For work of more than microseconds. Around less, getting the GIL back costs more than it frees.
 template <class Work>
 auto Unlocked(Work work) {
-  const nb::gil_scoped_release release;
+  const WithoutTheGil release;
   return Take(work());
 }
 
@@ -125,18 +126,20 @@ inline nb::object Decode(std::string_view utf8) {
   return nb::bytes(utf8.data(), utf8.size()).attr("decode")("utf-8", "replace");
 }
 
-// Calls a function of kbt/_convert.py.
+// Calls a function of one of kbt's Python modules.
 template <class... Arguments>
-nb::object Convert(const char* function, const Arguments&... arguments) {
-  return nb::module_::import_("kbt._convert").attr(function)(arguments...);
+nb::object CallIn(const char* module, const char* function, const Arguments&... arguments) {
+  return CallPython(nb::object(nb::module_::import_(module).attr(function)), arguments...);
 }
 
-// A class of results, whose repr lists its fields.
-template <class T>
-nb::class_<T> Record(nb::module_& module, const char* name, const char* doc) {
-  return nb::class_<T>(module, name, doc).def("__repr__", [](nb::handle self) {
-    return nb::str(Convert("describe", self));
-  });
+template <class... Arguments>
+nb::object Convert(const char* function, const Arguments&... arguments) {
+  return CallIn("kbt._convert", function, arguments...);
+}
+
+template <class... Arguments>
+nb::object ConvertArray(const char* function, const Arguments&... arguments) {
+  return CallIn("kbt._arrays", function, arguments...);
 }
 
 }  // namespace kbt::python

@@ -2,7 +2,7 @@
 
 #include "sampler/boltzmann/ensemble.h"
 #include "sampler/boltzmann/heat_bath.h"
-#include "sampler/python/bindings.h"
+#include "sampler/python/record.h"
 #include "sampler/softmax.h"
 
 namespace kbt::python {
@@ -51,14 +51,13 @@ void BindBoltzmann(nb::module_& module) {
   Record<Thermodynamics>(
       module, "Thermodynamics",
       "A row as a canonical ensemble, at one temperature. Energy is minus the logit.")
-      .def_ro("temperature", &Thermodynamics::temperature)
-      .def_ro("log_z", &Thermodynamics::log_z)
-      .def_ro("free_energy", &Thermodynamics::free_energy, "Minus a soft maximum of the logits.")
-      .def_ro("mean_energy", &Thermodynamics::mean_energy, "Minus the expected logit.")
-      .def_ro("entropy", &Thermodynamics::entropy, "In nats.")
-      .def_ro("perplexity", &Thermodynamics::perplexity, "The effective number of choices.")
-      .def_ro("heat_capacity", &Thermodynamics::heat_capacity,
-              "How fast that number grows with T.");
+      .Field("temperature", &Thermodynamics::temperature)
+      .Field("log_z", &Thermodynamics::log_z)
+      .Field("free_energy", &Thermodynamics::free_energy, "Minus a soft maximum of the logits.")
+      .Field("mean_energy", &Thermodynamics::mean_energy, "Minus the expected logit.")
+      .Field("entropy", &Thermodynamics::entropy, "In nats.")
+      .Field("perplexity", &Thermodynamics::perplexity, "The effective number of choices.")
+      .Field("heat_capacity", &Thermodynamics::heat_capacity, "How fast that number grows with T.");
   module.def("measure", OnOneRow(Measure), "logits"_a, "temperature"_a = 1.0,
              "One row at one temperature.");
   module.def(
@@ -86,9 +85,9 @@ void BindBoltzmann(nb::module_& module) {
 
   Record<StateCounts>(module, "StateCounts",
                       "The states of a heat bath that each token leaves open.")
-      .def_ro("quanta", &StateCounts::quanta)
-      .def_ro("log_states", &StateCounts::log_states)
-      .def_ro("probabilities", &StateCounts::probabilities);
+      .Field("quanta", &StateCounts::quanta)
+      .Field("log_states", &StateCounts::log_states)
+      .Field("probabilities", &StateCounts::probabilities);
   const HeatBath usual;
   module.def(
       "count_states",

@@ -15,7 +15,7 @@ nb::object ErrorOf(const absl::Status& status) {
                      : code == kNoCandidate ? "NoCandidate"
                      : code == kNoSolution  ? "NoSolution"
                                             : "BadArgument";
-  return nb::module_::import_("kbt._errors").attr(name)(Decode(status.message()));
+  return CallIn("kbt._errors", name, Decode(status.message()));
 }
 
 namespace {
@@ -31,6 +31,7 @@ void Translate(const std::exception_ptr& thrown, void*) {
 
 void Bind(nb::module_& module) {
   nb::register_exception_translator(Translate);
+  nb::set_leak_warnings(false);  // A daemon thread keeps its objects when Python exits.
   module.attr("VERSION") = kVersion;
   module.def("simd_target", SimdTarget,
              "The instruction set in use. All of them give the same tokens.");

@@ -2,9 +2,8 @@
 
 #include "sampler/sampler.h"
 
-#include "sampler/dialects.h"
 #include "sampler/internal/base/status.h"
-#include "sampler/python/bindings.h"
+#include "sampler/python/record.h"
 #include "sampler/python/shared.h"
 #include "sampler/saved.h"
 
@@ -28,53 +27,34 @@ class Inputs {
   std::optional<std::vector<Token>> ids_;
 };
 
-Options Read(nb::handle request, std::string_view dialect = "kbt", nb::handle words = nb::none()) {
-  Vocabulary vocabulary;
-  if (!words.is_none()) {
-    for (const nb::handle text : Convert("texts", words)) {
-      const auto bytes = nb::borrow<nb::bytes>(text);
-      vocabulary.texts.emplace_back(bytes.c_str(), bytes.size());
-    }
-    vocabulary.end_of_generation = ToIds(words.attr("end_of_generation"), "end_of_generation");
-    if (const nb::object tokenize = words.attr("tokenize"); !tokenize.is_none()) {
-      vocabulary.tokenize = [=](std::string_view text) {
-        return ToIds(tokenize(Decode(text)), "tokenize's result");
-      };
-    }
-  }
-  return Take(ReadOptions(nb::cast<std::string>(Convert("to_json", request)),
-                          Take(DialectNamed(dialect)), &vocabulary));
-}
-
-nb::dict OptionsOf(Shared& self) {
-  return nb::cast<nb::dict>(
-      Convert("from_json", self.With([](Sampler& s) { return ToJson(s.options()); })));
-}
-
-// Merging needs Python, which cannot run under the lock. So it starts again if another thread won.
-void UpdateOptions(Shared& self, const nb::kwargs& changes) {
-  for (bool done = false; !done;) {
-    const Options before = self.With([](Sampler& s) { return s.options(); });
-    auto all = nb::cast<nb::dict>(Convert("from_json", ToJson(before)));
-    all.update(changes);
-    const Options after = Read(all);
-    Take(self.With([&](Sampler& s) {
-      done = s.options() == before;
-      return done ? s.SetOptions(after) : absl::OkStatus();
-    }));
-  }
+template <class Make>
+Shared* Derive(Shared& self, Make make) {
+  return new Shared(self.WithHistory(make));
 }
 
 Shared* Copy(Shared& self) {
-  return new Shared(self.With([](Sampler& s) { return s; }));
+  return Derive(self, [](Sampler& s) { return s; });
+}
+
+std::string SaveShared(Shared& self) {
+  return self.WithHistory([](Sampler& s) { return Save(s); });
+}
+
+Sampler LoadUnlocked(std::string_view json) {
+  return Unlocked([&] { return Load(json); });
 }
 
 template <bool kRecord>
 Token Draw(Shared& self, const ArrayLike& logits, const MaybeArray& mask, const MaybeArray& ids) {
   const Inputs in(logits, mask, ids);
-  return Take(self.With([&](Sampler& s) {
-    return kRecord ? s.Sample(in.logits(), in.mask()) : s.Peek(in.logits(), in.mask());
-  }));
+  const Logits row = in.logits();
+  const auto is_long = [&](const Sampler& s) {  // About a millisecond.
+    const bool searches = s.options().dry_multiplier > 0 || s.options().no_repeat_ngram_size > 0;
+    return row.size() + (searches ? 8 * (s.prompt().size() + s.output().size()) : 0) > 1 << 20;
+  };
+  return Take(self.With(
+      [&](Sampler& s) { return kRecord ? s.Sample(row, in.mask()) : s.Peek(row, in.mask()); },
+      is_long));
 }
 
 template <bool kRecord>
@@ -101,30 +81,25 @@ nb::typed<nb::dict, int, double> ToDict(const std::vector<TokenLogprob>& entries
 void BindResults(nb::module_& module) {
   Record<Logprobs>(module, "Logprobs",
                    "A drawn token with its logprobs, in nats, on the scale that was asked for.")
-      .def_ro("token", &Logprobs::token)
-      .def_ro("logprob", &Logprobs::logprob)
-      .def_ro("rank", &Logprobs::rank, "Of the drawn token; the best has rank 1.")
-      .def_prop_ro(
-          "top", [](const Logprobs& l) { return ToDict(l.top); }, "By token id, best first.")
-      .def_prop_ro("named", [](const Logprobs& l) { return ToDict(l.named); });
+      .Field("token", &Logprobs::token)
+      .Field("logprob", &Logprobs::logprob)
+      .Field("rank", &Logprobs::rank, "Of the drawn token; the best has rank 1.")
+      .Field("top", &Logprobs::top, ToDict, "By token id, best first.")
+      .Field("named", &Logprobs::named, ToDict, "By token id.");
   Record<Distribution>(module, "Distribution",
                        "The tokens that a step keeps, and the chance that it draws each.")
-      .def_prop_ro(
-          "ids", [](const Distribution& d) { return ToNumPy(d.ids); }, nb::rv_policy::automatic)
-      .def_prop_ro(
-          "probabilities", [](const Distribution& d) { return ToNumPy(d.probabilities); },
-          nb::rv_policy::automatic);
+      .Array("ids", &Distribution::ids)
+      .Array("probabilities", &Distribution::probabilities);
   Record<Cut>(module, "Cut", "What one stage did.")
-      .def_prop_ro("stage", [](const Cut& c) { return StageName(c.stage); })
-      .def_ro("tokens_before", &Cut::tokens_before)
-      .def_ro("tokens_after", &Cut::tokens_after)
-      .def_ro("mass", &Cut::mass, "The share that it removed, of the distribution that it saw.");
+      .Field("stage", &Cut::stage, StageName, "As in the option `order`.")
+      .Field("tokens_before", &Cut::tokens_before)
+      .Field("tokens_after", &Cut::tokens_after)
+      .Field("mass", &Cut::mass, "The share that it removed, of the distribution that it saw.");
   Record<Explanation>(module, "Explanation", "What a step does to a row.")
-      .def_prop_ro(
-          "logits", [](const Explanation& e) { return ToNumPy(e.logits); },
-          nb::rv_policy::automatic, "After masks and edits.")
-      .def_ro("temperature", &Explanation::temperature)
-      .def_ro("cuts", &Explanation::cuts);
+      .Array("logits", &Explanation::logits, "After masks and edits.")
+      .Field("temperature", &Explanation::temperature)
+      .Field("cuts", &Explanation::cuts)
+      .Field("note", &Explanation::note, "Advice, if the row looks masked with a number.");
 }
 
 void BindDraws(nb::class_<Shared>& sampler) {
@@ -168,15 +143,22 @@ void BindDraws(nb::class_<Shared>& sampler) {
 void BindHistory(nb::class_<Shared>& sampler) {
   const auto tokens = [](auto part) {
     return [=](Shared& self) {
-      return self.With(
+      return self.WithHistory(
           [&](Sampler& s) { return std::vector((s.*part)().begin(), (s.*part)().end()); });
+    };
+  };
+  const auto with_ids = [](absl::Status (Sampler::*call)(std::span<const Token>)) {
+    return [=](Shared& self, const ArrayLike& prompt) {
+      const std::vector<Token> ids = ToIds(prompt, "the prompt");
+      Take(self.WithHistory([&](Sampler& s) { return (s.*call)(ids); }, ids.size()));
     };
   };
   sampler
       .def(
           "push",
           [](Shared& self, int64_t token) {
-            Take(internal::CheckId(token, kMaxVocabSize, "the output"));
+            if (!std::in_range<Token>(token))
+              throw Failure(internal::Refuse(token, " is no token id"));
             Take(self.With([&](Sampler& s) { return s.Push(static_cast<Token>(token)); }));
           },
           "token"_a, "Records a token as output.")
@@ -184,26 +166,35 @@ void BindHistory(nb::class_<Shared>& sampler) {
           "rewind",
           [](Shared& self, int64_t count) {
             if (count < 0) throw Failure(internal::Refuse("cannot rewind ", count, " tokens"));
-            Take(self.With([&](Sampler& s) { return s.Rewind(count); }));
+            Take(self.With([&](Sampler& s) { return s.Rewind(count); },
+                           [&](const Sampler&) { return count > 1 << 15; }));
           },
           "count"_a, "Undoes the last `count` tokens of the output exactly.")
+      .def("reset", with_ids(&Sampler::Reset), "prompt"_a = nb::tuple(),
+           "Starts again from this prompt, with a new seed if the options give none.")
+      .def("set_prompt", with_ids(&Sampler::SetPrompt), "prompt"_a,
+           "Starts again from this prompt with the same seed, so that it replays. See reset.")
+      .def("append_prompt", with_ids(&Sampler::AppendPrompt), "tokens"_a,
+           "For a chat's next turn: the output and then these join the prompt, and a new output\n"
+           "starts. The seed and adaptive state stay.")
       .def(
-          "set_prompt",
-          [](Shared& self, const ArrayLike& prompt) {
-            const std::vector<Token> ids = ToIds(prompt, "the prompt");
-            Take(self.With([&](Sampler& s) { return s.SetPrompt(ids); }));
+          "branch",
+          [](Shared& self, uint64_t index) {
+            return Derive(self, [&](Sampler& s) { return s.Branch(index); });
           },
-          "prompt"_a, "Starts again from this prompt, with the same seed.")
-      .def(
-          "reset", [](Shared& self) { self.With([](Sampler& s) { s.Reset(); }); },
-          "Starts again with no prompt, and with a new seed if the options give none.")
+          "index"_a,
+          "A copy whose draws are independent of this sampler's and of its other branches', at "
+          "any\n"
+          "depth: for several samples of one prompt, a retry or a tree search.")
       .def(
           "fork",
           [](Shared& self, uint64_t sequence) {
-            return new Shared(self.With([&](Sampler& s) { return s.Fork(sequence); }));
+            return Derive(self, [&](Sampler& s) { return s.Fork(sequence); });
           },
           "sequence"_a,
-          "A copy whose draws are independent of those of every other sequence number.")
+          "A copy with this sequence number, whatever its parent's was. So fork(0) usually "
+          "replays\n"
+          "its parent. See branch.")
       .def_prop_ro(
           "seed", [](Shared& self) { return self.With([](Sampler& s) { return s.seed(); }); },
           "The one in use, given or not.")
@@ -219,34 +210,18 @@ void BindSampler(nb::module_& module) {
       module, "Sampler",
       "One sequence being generated: Sampler(temperature=0.8, top_p=0.9, seed=1).\n\n"
       "The keywords are the options of docs/options.md. The same seed and history replay the same\n"
-      "draw: for several samples of one prompt, use fork() or `sequence`. A call that raises\n"
+      "draw: for several samples of one prompt, use branch(). A call that raises\n"
       "changes nothing. A Sampler can be copied, pickled and shared between threads.");
-  sampler
-      .def(
-          "__init__",
-          [](Shared* self, const nb::kwargs& options) {
-            new (self) Shared(Take(Sampler::Create(Read(options))));
-          },
-          nb::sig("def __init__(self, **options: object) -> None"))
+  BindOptions(module, sampler);
+  sampler.def("save", SaveShared, "The whole state as JSON, which every later release loads.")
       .def_static(
-          "from_request",
-          [](nb::handle request, std::string_view dialect, nb::handle vocabulary) {
-            return new Shared(Take(Sampler::Create(Read(request, dialect, vocabulary))));
-          },
-          "request"_a, "dialect"_a = "kbt", "vocabulary"_a = nb::none(),
-          "From a dict or JSON in one of the dialects of kbt.dialects().\n\n"
-          "A kbt.Vocabulary resolves any text in the request.")
-      .def_prop_ro("options", OptionsOf, nb::sig("def options(self, /) -> dict[str, typing.Any]"),
-                   "Those that differ from their defaults, as keywords for Sampler.")
-      .def("update_options", UpdateOptions,
-           nb::sig("def update_options(self, **changes: object) -> None"),
-           "Changes these options, and keeps the others and the history. None is the default.")
+          "load", [](std::string_view json) { return new Shared(LoadUnlocked(json)); }, "json"_a,
+          "From what save gave, here or in C or C++.")
       .def("__copy__", Copy)
       .def("__deepcopy__", [](Shared& self, nb::handle) { return Copy(self); })
-      .def("__getstate__",
-           [](Shared& self) { return self.With([](Sampler& s) { return Save(s); }); })
+      .def("__getstate__", SaveShared)
       .def("__setstate__",
-           [](Shared& self, std::string_view saved) { new (&self) Shared(Take(Load(saved))); });
+           [](Shared& self, std::string_view json) { new (&self) Shared(LoadUnlocked(json)); });
   BindDraws(sampler);
   BindHistory(sampler);
   BindServing(module, sampler);

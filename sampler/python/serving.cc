@@ -7,6 +7,7 @@
 
 #include "nanobind/stl/tuple.h"
 #include "sampler/batch.h"
+#include "sampler/python/record.h"
 #include "sampler/python/shared.h"
 #include "sampler/shards.h"
 
@@ -105,24 +106,31 @@ Executor ExecutorOf(nb::handle pool) {
         if (++progress->done == count) progress->done.notify_one();
       }
     };
+    std::exception_ptr interrupt;
     {
-      const nb::gil_scoped_acquire acquire;
+      const WithTheGil acquire;
       try {
         Convert("help_with", pool, count,
-                nb::cpp_function(take_rows, nb::call_guard<nb::gil_scoped_release>()));
+                nb::cpp_function(take_rows, nb::call_guard<WithoutTheGil>()));
       } catch (nb::python_error& error) {
-        error.discard_as_unraisable(pool);  // Some rows may be drawn, so all must be.
+        // Some rows may be drawn, so all must be. A pool that refuses work only costs time.
+        if (error.matches(PyExc_Exception)) {
+          error.discard_as_unraisable(pool);
+        } else {
+          interrupt = std::current_exception();
+        }
       }
     }
     take_rows();
     for (size_t done; (done = progress->done) < count;) progress->done.wait(done);
+    if (interrupt) std::rethrow_exception(interrupt);
   };
 }
 
 AllGather AllGatherOf(const nb::callable& gather) {
   return [&](std::span<const std::byte> mine, std::span<std::byte> all) {
-    const nb::gil_scoped_acquire acquire;
-    const nb::bytes got(gather(nb::bytes(mine.data(), mine.size())));
+    const WithTheGil acquire;
+    const nb::bytes got(CallPython(gather, nb::bytes(mine.data(), mine.size())));
     if (got.size() != all.size()) {
       return internal::Refuse("all_gather gave ", got.size(), " bytes, not ", all.size());
     }
@@ -134,11 +142,29 @@ AllGather AllGatherOf(const nb::callable& gather) {
 }  // namespace
 
 void BindServing(nb::module_& module, nb::class_<Shared>& sampler) {
+  using RequestState = std::tuple<int, int64_t, ArrayLike, std::string>;
   using Gather = nb::typed<nb::callable, nb::bytes(nb::bytes)>;
   nb::class_<OwnedRequest>(module, "LogprobRequest",
                            "Which logprobs a row of a batch wants, as in sample_with_logprobs.")
       .def(nb::init<int64_t, const MaybeArray&, std::string_view>(), nb::kw_only(), "top"_a = 0,
-           "named"_a = nb::none(), "scale"_a = "raw");
+           "named"_a = nb::none(), "scale"_a = "raw")
+      .def_prop_ro("top", [](const OwnedRequest& r) { return r.view().top; })
+      .def_prop_ro("named",
+                   [](const OwnedRequest& r) {
+                     return std::vector(r.view().named.begin(), r.view().named.end());
+                   })
+      .def_prop_ro("scale", &OwnedRequest::scale_name)
+      .def("__repr__", Describe)
+      .def("__getstate__",
+           [](nb::handle r) {
+             return nb::cast<RequestState>(
+                 nb::make_tuple(kRecordFormat, r.attr("top"), r.attr("named"), r.attr("scale")));
+           })
+      .def("__setstate__", [](OwnedRequest& self, const RequestState& state) {
+        const auto& [version, top, named, scale] = state;
+        CheckRecordFormat(version);
+        new (&self) OwnedRequest(top, named, scale);
+      });
 
   sampler.def(
       "verify",

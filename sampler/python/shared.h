@@ -21,16 +21,30 @@ class Shared {
 
   explicit Shared(Sampler sampler) : sampler_(std::move(sampler)) {}
 
-  // `work` must not touch Python.
-  template <class Work>
-  auto With(Work work) {
-    if (const Lock lock(mutex_, std::try_to_lock); lock) return work(sampler_);
+  // `work` must not touch Python. It keeps the GIL unless `is_long` says so of the sampler.
+  template <class Work, class IsLong>
+  auto With(Work work, IsLong is_long) {
+    if (const Lock lock(mutex_, std::try_to_lock); lock && !is_long(sampler_))
+      return work(sampler_);
     return WithoutGil(work);
   }
 
   template <class Work>
+  auto With(Work work) {
+    return With(work, [](const Sampler&) { return false; });
+  }
+
+  // For work that grows with the history, and with `more` tokens.
+  template <class Work>
+  auto WithHistory(Work work, size_t more = 0) {
+    return With(work, [=](const Sampler& s) {
+      return s.prompt().size() + s.output().size() + more > size_t{1} << 15;
+    });
+  }
+
+  template <class Work>
   auto WithoutGil(Work work) {
-    const nb::gil_scoped_release release;
+    const WithoutTheGil release;
     const Lock lock = Hold();
     return work(sampler_);
   }
@@ -56,19 +70,23 @@ inline std::vector<Shared::Lock> HoldAll(std::vector<Shared*> samplers) {
 class OwnedRequest {
  public:
   OwnedRequest(int64_t top, const MaybeArray& named, std::string_view scale)
-      : scale_(Take(ScaleNamed(scale))), top_(static_cast<size_t>(top)) {
+      : scale_name_(scale), scale_(Take(ScaleNamed(scale))), top_(static_cast<size_t>(top)) {
     if (top < 0) throw Failure(internal::Refuse("top must be at least 0; got ", top));
     if (named) named_ = ToIds(*named, "named");
   }
 
   LogprobRequest view() const { return {scale_, top_, named_}; }
 
+  const std::string& scale_name() const { return scale_name_; }
+
  private:
+  std::string scale_name_;
   Scale scale_;
   size_t top_;
   std::vector<Token> named_;
 };
 
+void BindOptions(nb::module_& module, nb::class_<Shared>& sampler);
 void BindServing(nb::module_& module, nb::class_<Shared>& sampler);
 
 }  // namespace kbt::python

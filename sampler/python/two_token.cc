@@ -1,7 +1,7 @@
 // kbt.two_token.
 
 #include "sampler/internal/base/status.h"
-#include "sampler/python/bindings.h"
+#include "sampler/python/record.h"
 #include "sampler/two_token/calibration.h"
 #include "sampler/two_token/logistic.h"
 #include "sampler/two_token/yes_no.h"
@@ -19,7 +19,7 @@ struct Odds {
 
 template <class Score>
 Odds ScoreEach(size_t rows, const Score& score) {
-  const nb::gil_scoped_release release;
+  const WithoutTheGil release;
   Odds odds;
   for (size_t i = 0; i < rows; ++i) {
     const auto result = Take(internal::Within(score(i), "row ", i));
@@ -47,7 +47,8 @@ Doubles ToMatrix(nb::handle features) {
 }
 
 void BindModel(nb::module_& module) {
-  Record<LogisticModel>(module, "LogisticModel", "Two tokens whose logits are (0, w.x + b).")
+  nb::class_<LogisticModel>(module, "LogisticModel", "Two tokens whose logits are (0, w.x + b).")
+      .def("__repr__", Describe)
       .def(nb::init<std::vector<double>, double>(), "weights"_a, "bias"_a = 0.0)
       .def_rw("weights", &LogisticModel::weights)
       .def_rw("bias", &LogisticModel::bias)
@@ -56,13 +57,15 @@ void BindModel(nb::module_& module) {
       .def(
           "predict",
           [](const LogisticModel& self, const ArrayLike& features, double temperature) {
-            const Doubles x = ToMatrix(features);
+            const Doubles x = ToMatrix(ConvertArray("by_name", features, self.features));
             // A copy, since another thread may change the model while the GIL is released.
             return ScoreEach(x.shape(0), [&, model = self](size_t i) {
               return model.Predict({x.data() + i * x.shape(1), x.shape(1)}, temperature);
             });
           },
-          "features"_a, "temperature"_a = 1.0, "The odds of class 1 for each row of a matrix.")
+          "features"_a, "temperature"_a = 1.0,
+          "The odds of class 1 for each row of a matrix. A DataFrame's columns go by name, if the\n"
+          "model has `features`.")
       .def(
           "to_json", [](const LogisticModel& self) { return Take(self.ToJson()); },
           "The saved form, which `kbt predict` reads.")
@@ -74,13 +77,13 @@ void BindModel(nb::module_& module) {
         new (&self) LogisticModel(Take(LogisticModel::FromJson(json)));
       });
   Record<LogisticFit>(module, "LogisticFit", "A model, and how its fit went.")
-      .def_ro("model", &LogisticFit::model)
-      .def_ro("converged", &LogisticFit::converged)
-      .def_ro("separated", &LogisticFit::separated,
-              "A plane parts the classes, so no finite optimum exists without l2.")
-      .def_ro("iterations", &LogisticFit::iterations)
-      .def_ro("loss", &LogisticFit::loss, "The mean negative log-likelihood, without the penalty.")
-      .def_ro("accuracy", &LogisticFit::accuracy);
+      .Field("model", &LogisticFit::model)
+      .Field("converged", &LogisticFit::converged)
+      .Field("separated", &LogisticFit::separated,
+             "A plane parts the classes, so no finite optimum exists without l2.")
+      .Field("iterations", &LogisticFit::iterations)
+      .Field("loss", &LogisticFit::loss, "The mean negative log-likelihood, without the penalty.")
+      .Field("accuracy", &LogisticFit::accuracy);
   module.def(
       "fit_logistic",
       [](const ArrayLike& features, const ArrayLike& labels, double l2, int max_iterations) {
@@ -88,7 +91,10 @@ void BindModel(nb::module_& module) {
         const std::vector<uint8_t> y = ToLabels(labels);
         if (x.shape(0) != y.size())
           throw Failure(Refuse("there are ", x.shape(0), " rows but ", y.size(), " labels"));
-        return Unlocked([&] { return FitLogistic({x.data(), x.size()}, y, {l2, max_iterations}); });
+        LogisticFit fit =
+            Unlocked([&] { return FitLogistic({x.data(), x.size()}, y, {l2, max_iterations}); });
+        FromState(ConvertArray("column_names", features), fit.model.features);
+        return fit;
       },
       "features"_a, "labels"_a, "l2"_a = 0.0, "max_iterations"_a = FitOptions().max_iterations,
       "Maximum likelihood on labels of 0 or 1. `l2` is scikit-learn's 1 / C.");
@@ -96,18 +102,19 @@ void BindModel(nb::module_& module) {
 
 void BindCalibration(nb::module_& module) {
   Record<Quality>(module, "Quality", "How well probabilities agree with what happened.")
-      .def_ro("loss", &Quality::loss)
-      .def_ro("calibration_error", &Quality::calibration_error);
+      .Field("loss", &Quality::loss)
+      .Field("calibration_error", &Quality::calibration_error);
   Record<TemperatureCalibration>(module, "TemperatureCalibration",
                                  "The temperature of greatest likelihood.")
-      .def_ro("temperature", &TemperatureCalibration::temperature)
-      .def_ro("before", &TemperatureCalibration::before)
-      .def_ro("after", &TemperatureCalibration::after);
+      .Field("temperature", &TemperatureCalibration::temperature)
+      .Field("before", &TemperatureCalibration::before)
+      .Field("after", &TemperatureCalibration::after)
+      .Field("skipped", &TemperatureCalibration::skipped, "The rows whose label was -100.");
   Record<PlattScaling>(module, "PlattScaling", "Calibrated log-odds are slope * log_odds + bias.")
-      .def_ro("slope", &PlattScaling::slope)
-      .def_ro("bias", &PlattScaling::bias)
-      .def_ro("before", &PlattScaling::before)
-      .def_ro("after", &PlattScaling::after);
+      .Field("slope", &PlattScaling::slope)
+      .Field("bias", &PlattScaling::bias)
+      .Field("before", &PlattScaling::before)
+      .Field("after", &PlattScaling::after);
   module.def(
       "calibrate_temperature",
       [](const ArrayLike& logits, const ArrayLike& observed) {
@@ -131,11 +138,8 @@ void BindCalibration(nb::module_& module) {
 
 void BindTwoToken(nb::module_& module) {
   Record<Odds>(module, "Odds", "A value for each row. Rank by the log-odds, which never saturate.")
-      .def_prop_ro(
-          "log_odds", [](const Odds& o) { return ToNumPy(o.log_odds); }, nb::rv_policy::automatic)
-      .def_prop_ro(
-          "probability", [](const Odds& o) { return ToNumPy(o.probability); },
-          nb::rv_policy::automatic);
+      .Array("log_odds", &Odds::log_odds)
+      .Array("probability", &Odds::probability);
   module.def("sigmoid", Sigmoid, "log_odds"_a,
              "The softmax of the logits (0, log_odds), at the second.");
   module.def(

@@ -223,3 +223,21 @@ def test_the_manuals_python_examples_run():
     assert len(examples) >= 2
     for example in examples:
         exec(example, {})
+
+
+def test_a_prompt_may_hold_an_id_that_has_no_logit():
+    """Llama 3.2 Vision's image token equals the length of its rows."""
+    torch.manual_seed(0)
+    config = transformers.MllamaTextConfig(
+        vocab_size=32,
+        hidden_size=16,
+        intermediate_size=16,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        num_key_value_heads=2,
+        cross_attention_layers=[],
+        pad_token_id=0,
+    )
+    model = transformers.MllamaForCausalLM(config).eval()
+    settings = {"inputs": torch.tensor([[1, 32, 5]]), "max_new_tokens": 6, "do_sample": False}
+    assert generate(model, **settings).tolist() == model.generate(**settings).tolist()

@@ -232,7 +232,7 @@ def test_fit_and_calibration():
 
 
 def test_the_docstring_is_true_and_the_stub_is_current():
-    assert doctest.testmod(kbt) == (0, 1)
+    assert doctest.testmod(kbt) == (0, 2)
     generator = StubGen(kbt._core)
     generator.put(kbt._core)
     stub = Path(kbt.__file__).with_name("_core.pyi")

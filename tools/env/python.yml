@@ -5,6 +5,8 @@ dependencies:
   - pytorch=2.13=cpu*
   - transformers=5.17.0
   - scikit-learn=1.9
+  - pandas=3.0
+  - ml_dtypes=0.5
   - pytest=9
   - mypy=2.3
   - nanobind=2.12

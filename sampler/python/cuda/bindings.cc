@@ -5,6 +5,7 @@
 #include "sampler/cuda/internal/kernels/job.h"
 #include "sampler/cuda/sample.h"
 #include "sampler/cuda/slots.h"
+#include "sampler/internal/base/scratch.h"
 #include "sampler/internal/edit/sampler_state.h"
 #include "sampler/python/shared.h"
 
@@ -32,7 +33,9 @@ nb::bytearray PreparePlan(const std::vector<Shared*>& shared, size_t columns,
   std::vector<const Sampler*> samplers(shared.size());
   std::ranges::transform(shared, samplers.begin(), &Shared::unguarded);
   const std::optional<Scale> named = ScaleOrNone(scale);
-  thread_local std::vector<std::byte> plan;  // Fresh megabytes would cost more than filling them.
+  thread_local internal::Scratch<std::vector<std::byte>>
+      plan_scratch;  // Fresh megabytes would cost more than filling them.
+  auto& plan = plan_scratch.Get();
   std::vector<cuda::Result> results;
   Unlocked([&] {
     const std::vector<Shared::Lock> locks = HoldAll(shared);

@@ -1,7 +1,12 @@
-"""kbt turns a row of LLM logits into the next token: fast, exact and repeatable.
+"""Make a `kbt.Sampler` for each sequence, and call its `sample` with each row of logits.
 
->>> Sampler(temperature=0.8, top_p=0.9, seed=1).sample([3.0, 1.0, 0.2])
+>>> sampler = Sampler(temperature=0.8, top_p=0.9, seed=1)
+>>> sampler.sample([3.0, 1.0, 0.2])
 0
+
+The draw is exact, and a seed repeats it on any machine. `help(kbt.Sampler)` lists the options.
+Start each request with `sampler.reset(prompt)`, and take `sampler.branch(i)` for several samples of
+one prompt. `Sampler.from_request` reads another engine's request, and `sample_batch` takes many rows.
 
 `kbt.boltzmann` explains temperature, `kbt.two_token` scores and fits yes/no choices. Three
 modules need torch, and are imported on their own: `kbt.transformers` has a drop-in for
@@ -9,8 +14,7 @@ modules need torch, and are imported on their own: `kbt.transformers` has a drop
 `kbt.experimental.cuda` samples on a GPU.
 """
 
-from kbt import boltzmann, two_token
-from kbt._convert import Vocabulary
+from kbt import _arrays, boltzmann, two_token  # noqa: F401 (the bindings call it, even at exit)
 from kbt._core import (
     VERSION,
     Cut,
@@ -28,6 +32,7 @@ from kbt._core import (
     softmax,
 )
 from kbt._errors import BadArgument, BadLogit, Error, NoCandidate, NoSolution
+from kbt._requests import Reading, Vocabulary, read_request
 from kbt._serving import Batch, sample_batch, sample_shards
 
 __version__ = VERSION
@@ -43,11 +48,13 @@ __all__ = [
     "Logprobs",
     "NoCandidate",
     "NoSolution",
+    "Reading",
     "Sampler",
     "Vocabulary",
     "boltzmann",
     "dialects",
     "logsumexp",
+    "read_request",
     "sample_batch",
     "sample_shards",
     "score_tokens",

@@ -1,79 +1,28 @@
-"""Conversions that the C++ bindings call, for what is easier in Python and is not on a hot path."""
+"""What the C++ bindings call, where a job is easier in Python and is not on a hot path."""
 
 import json
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+import reprlib
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from kbt import _core
 from kbt._errors import BadArgument
+from kbt._requests import Vocabulary as Vocabulary  # Pickles of release 0.1 look for it here.
 
 
-@dataclass
-class Vocabulary:
-    """Resolves the text in a request: DRY breakers, a bias keyed by text, bad words.
-
-    `texts` has what each id stands for. `tokenize` adds no special tokens; without it, a text must
-    be exactly one token's.
-    """
-
-    texts: Sequence[str | bytes] = ()
-    end_of_generation: Sequence[int] = ()
-    tokenize: Callable[[str], Sequence[int]] | None = None
-
-
-def texts(vocabulary: Vocabulary) -> list[bytes]:
-    """The bytes of each token."""
-    return [text if isinstance(text, bytes) else text.encode() for text in vocabulary.texts]
-
-
-def _array(source: Any, name: str, kinds: str, wanted: str) -> NDArray[Any]:
-    try:
-        array = np.asarray(source.detach() if hasattr(source, "detach") else source)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise BadArgument(f"cannot read {name} as an array in the CPU's memory: {error}") from error
-    if array.dtype.kind not in kinds and array.size > 0:
-        raise BadArgument(f"{name} must be {wanted}; got {array.dtype}")
-    return array
-
-
-def _integers(source: Any, name: str, low: int, high: int) -> NDArray[Any]:
-    array = _array(source, name, "iu", "whole numbers")
-    if array.ndim > 0 and array.size not in (0, array.shape[-1]):
-        raise BadArgument(f"{name} must be one row; got the shape {array.shape}")
-    if (outside := array[(array < low) | (array > high)]).size > 0:
-        raise BadArgument(f"{name} has {outside[0]}, which is not from {low} to {high}")
-    return array.reshape(-1)
-
-
-def doubles(source: Any, name: str) -> NDArray[np.float64]:
-    """Any numbers, in C order."""
-    return np.asarray(_array(source, name, "biuf", "numbers"), np.float64, order="C")
-
-
-def floats(source: Any, name: str) -> NDArray[np.float64]:
-    """Logits that could not be borrowed. A list may spell them as whole numbers."""
-    return np.array(
-        _array(source, name, "iuf" if isinstance(source, list | tuple) else "f", "floats"),
-        np.float64,
-    )
-
-
-def ids(source: Any, name: str) -> NDArray[np.int32]:
-    """Token ids."""
-    return _integers(source, name, 0, 2**24 - 1).astype(np.int32)
-
-
-def words(source: Any, name: str) -> NDArray[np.uint32]:
-    """A bitmask given as a list, of signed or unsigned words."""
-    if isinstance(source, int | np.integer):
-        raise BadArgument(f"{name} must be a row of words; got the one number {source}")
-    return _integers(source, name, -(2**31), 2**32 - 1).astype(np.uint32)
+def compiled(vocabulary: Vocabulary) -> tuple[_core.CompiledVocabulary, object]:
+    """The vocabulary for C++, with what it was made from, which must outlive its use."""
+    source = (list(vocabulary.texts), list(vocabulary.end_of_generation), vocabulary.tokenize)
+    cached: tuple[_core.CompiledVocabulary, object] | None = getattr(vocabulary, "_compiled", None)
+    if cached is None or cached[1] != source:
+        texts = [text if isinstance(text, bytes) else text.encode() for text in source[0]]
+        cached = (_core.CompiledVocabulary(texts, *source[1:]), source)
+        if isinstance(vocabulary, Vocabulary):
+            vars(vocabulary)["_compiled"] = cached
+    return cached
 
 
 def each(source: Any, count: int, name: str) -> list[Any]:
@@ -104,11 +53,12 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def to_json(request: Any) -> str:
-    """Options or a request, as JSON."""
-    if isinstance(request, bytes):
-        request = request.decode()
-    return request if isinstance(request, str) else json.dumps(_plain(request), default=repr)
+def to_json(request: Any) -> bytes:
+    """Options or a request, as JSON in UTF-8. Half of a surrogate pair becomes its escape."""
+    if isinstance(request, bytes | bytearray):
+        return bytes(request)
+    text = request if isinstance(request, str) else json.dumps(_plain(request), default=repr)
+    return text.encode(errors="backslashreplace")
 
 
 def from_json(options: str) -> dict[str, Any]:
@@ -121,3 +71,9 @@ def describe(record: object) -> str:
     kind = type(record)
     fields = [name for name, member in vars(kind).items() if isinstance(member, property)]
     return f"{kind.__name__}({', '.join(f'{name}={getattr(record, name)!r}' for name in fields)})"
+
+
+def describe_sampler(options: dict[str, Any], prompt: int, output: int) -> str:
+    """Its options, with long lists cut short, and the lengths of its history."""
+    keywords = ", ".join(f"{name}={reprlib.repr(value)}" for name, value in options.items())
+    return f"<kbt.Sampler({keywords}): {prompt} tokens of prompt, {output} of output>"

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Annotated, Any
 
 import numpy
@@ -30,6 +30,10 @@ class Logprobs:
 
     def __repr__(self) -> str: ...
 
+    def __getstate__(self) -> tuple[int, dict[str, Any]]: ...
+
+    def __setstate__(self, arg: tuple[int, dict[str, Any]], /) -> None: ...
+
     @property
     def token(self) -> int: ...
 
@@ -45,12 +49,17 @@ class Logprobs:
         """By token id, best first."""
 
     @property
-    def named(self) -> dict[int, float]: ...
+    def named(self) -> dict[int, float]:
+        """By token id."""
 
 class Distribution:
     """The tokens that a step keeps, and the chance that it draws each."""
 
     def __repr__(self) -> str: ...
+
+    def __getstate__(self) -> tuple[int, dict[str, Any]]: ...
+
+    def __setstate__(self, arg: tuple[int, dict[str, Any]], /) -> None: ...
 
     @property
     def ids(self) -> Annotated[NDArray[numpy.int32], dict(shape=(None,))]: ...
@@ -63,8 +72,13 @@ class Cut:
 
     def __repr__(self) -> str: ...
 
+    def __getstate__(self) -> tuple[int, dict[str, Any]]: ...
+
+    def __setstate__(self, arg: tuple[int, dict[str, Any]], /) -> None: ...
+
     @property
-    def stage(self) -> str: ...
+    def stage(self) -> str:
+        """As in the option `order`."""
 
     @property
     def tokens_before(self) -> int: ...
@@ -81,6 +95,10 @@ class Explanation:
 
     def __repr__(self) -> str: ...
 
+    def __getstate__(self) -> tuple[int, dict[str, Any]]: ...
+
+    def __setstate__(self, arg: tuple[int, dict[str, Any]], /) -> None: ...
+
     @property
     def logits(self) -> Annotated[NDArray[numpy.float32], dict(shape=(None,))]:
         """After masks and edits."""
@@ -91,33 +109,107 @@ class Explanation:
     @property
     def cuts(self) -> list[Cut]: ...
 
+    @property
+    def note(self) -> str:
+        """Advice, if the row looks masked with a number."""
+
 class Sampler:
     """
     One sequence being generated: Sampler(temperature=0.8, top_p=0.9, seed=1).
 
     The keywords are the options of docs/options.md. The same seed and history replay the same
-    draw: for several samples of one prompt, use fork() or `sequence`. A call that raises
+    draw: for several samples of one prompt, use branch(). A call that raises
     changes nothing. A Sampler can be copied, pickled and shared between threads.
     """
 
-    def __init__(self, **options: object) -> None: ...
+    def __init__(self, *, temperature: float | None = 1, top_k: int | None = 0, top_p: float | None = 1, min_p: float | None = 0, seed: int | None = None, sequence: int | None = 0, vocab_size: int | None = 0, order: Sequence[str] | None = None, top_k_keeps_ties: bool | None = False, min_keep: int | None = 1, top_n_sigma: float | None = 0, top_h: float | None = 0, typical_p: float | None = 1, epsilon_cutoff: float | None = 0, eta_cutoff: float | None = 0, xtc_probability: float | None = 0, xtc_threshold: float | None = 0.1, dynatemp_range: float | None = 0, dynatemp_exponent: float | None = 1, mirostat: int | None = 0, mirostat_tau: float | None = 5, mirostat_eta: float | None = 0.1, adaptive_target: float | None = None, adaptive_decay: float | None = 0.9, logit_bias: Mapping[Any, float] | Sequence[Sequence[float]] | None = None, sequence_bias: Sequence[Sequence[Any]] | None = None, allowed_token_ids: numpy.typing.ArrayLike | Set[int] | None = None, banned_sequences: Sequence[Sequence[int]] | None = None, banned_sequences_see_prompt: bool | None = True, banned_first_token_ids: numpy.typing.ArrayLike | Set[int] | None = None, no_repeat_ngram_size: int | None = 0, eos_token_ids: numpy.typing.ArrayLike | Set[int] | None = None, min_new_tokens: int | None = 0, min_length: int | None = 0, repetition_penalty: float | None = 1, repetition_window: int | None = -1, repetition_sees_prompt: bool | None = True, frequency_penalty: float | None = 0, frequency_window: int | None = -1, frequency_sees_prompt: bool | None = False, presence_penalty: float | None = 0, presence_window: int | None = -1, presence_sees_prompt: bool | None = False, dry_multiplier: float | None = 0, dry_base: float | None = 1.75, dry_allowed_length: int | None = 2, dry_window: int | None = -1, dry_sees_prompt: bool | None = True, dry_sequence_breakers: Sequence[Sequence[int]] | None = None, target_entropy: float | None = None, mask_floor: float | None = None, skips_absent_ids: bool | None = False, dry_before_penalties: bool | None = False, dry_breaker_sets: Sequence[Sequence[Any]] | None = None) -> None:
+        """
+        Each keyword is an option, and None is its default.
+
+        Args:
+            temperature: Divides the logits; 0 is greedy.
+            top_k: Keeps the k best tokens; 0 is off.
+            top_p: Keeps a token if the mass ranked before it is under this; 1 is off.
+            min_p: Keeps tokens with p at least this times the best p; 0 is off.
+            seed: Fixes the draws; without one, the system gives a seed.
+            sequence: Picks one of the independent runs of a seed.
+            vocab_size: Entries from here on are padding; 0 takes all.
+            order: The order of the stages; empty is the default order.
+            top_k_keeps_ties: Top-k also keeps tokens that tie with the k-th.
+            min_keep: Top-p, min-p, typical-p, epsilon, eta and XTC leave at least this many.
+            top_n_sigma: Keeps logits within this many standard deviations of the best; 0 is off.
+            top_h: Keeps the best tokens that hold this share of the top 100's entropy; 0 is off.
+            typical_p: Keeps this much mass, nearest the mean logit first; 1 is off.
+            epsilon_cutoff: Keeps tokens with p at least this; 0 is off.
+            eta_cutoff: Keeps p >= min(eta, sqrt(eta) * exp(-entropy)); 0 is off.
+            xtc_probability: How often XTC drops all but the last token that reaches its threshold.
+            xtc_threshold: The p that makes a token one of XTC's top choices.
+            dynatemp_range: Moves the temperature this far up or down, with the row's entropy; 0 is off.
+            dynatemp_exponent: The power of the relative entropy that dynamic temperature follows.
+            mirostat: The version of mirostat, which holds surprise steady; 0 is off.
+            mirostat_tau: Mirostat's target surprise, in bits.
+            mirostat_eta: Mirostat's learning rate.
+            adaptive_target: Turns on adaptive-p, which favours tokens near this p.
+            adaptive_decay: How long adaptive-p remembers its draws.
+            logit_bias: Added to the logits of these ids; -inf bans.
+            sequence_bias: Added to a sequence's last id when the history ends in the others.
+            allowed_token_ids: Bans every other token.
+            banned_sequences: Bans a sequence's last id when the history ends in the others.
+            banned_sequences_see_prompt: A banned sequence may start in the prompt.
+            banned_first_token_ids: Banned as the first token of the output.
+            no_repeat_ngram_size: No run of this many tokens occurs twice; 0 is off.
+            eos_token_ids: Banned until min_new_tokens and min_length are reached.
+            min_new_tokens: The least length of the output.
+            min_length: The least length of prompt and output together.
+            repetition_penalty: Divides a seen token's logit if positive, else multiplies it; 1 is off.
+            repetition_window: How many recent tokens it sees; -1 is all.
+            repetition_sees_prompt: Repetition counts the prompt.
+            frequency_penalty: Subtracted once for each time a token was seen.
+            frequency_window: How many recent tokens it sees; -1 is all.
+            frequency_sees_prompt: Frequency counts the prompt.
+            presence_penalty: Subtracted once from each token that was seen.
+            presence_window: How many recent tokens it sees; -1 is all.
+            presence_sees_prompt: Presence counts the prompt.
+            dry_multiplier: Subtracts multiplier * base^(length - allowed) from what prolongs a repeat; 0 is off.
+            dry_base: How fast DRY grows with the length of the repeat.
+            dry_allowed_length: The shortest repeat that DRY acts on.
+            dry_window: How many recent tokens it sees; -1 is all.
+            dry_sees_prompt: DRY looks for repeats in the prompt.
+            dry_sequence_breakers: Token sequences that no repeat reaches across.
+            target_entropy: Picks the temperature that gives this entropy, in nats, or comes nearest.
+            mask_floor: A logit at or under this is dead, as -inf is.
+            skips_absent_ids: A bias or ban on an id beyond the row is passed over, and is no error.
+            dry_before_penalties: DRY runs before repetition, frequency and presence.
+            dry_breaker_sets: More breakers: any id of a set's first list, then any sequence of its second.
+        """
 
     @staticmethod
-    def from_request(request: object, dialect: str = 'kbt', vocabulary: object | None = None) -> Sampler:
+    def from_request(request: object, dialect: str = 'kbt', vocabulary: object | None = None, *, defaults: object | None = None) -> Sampler:
         """
         From a dict or JSON in one of the dialects of kbt.dialects().
 
-        A kbt.Vocabulary resolves any text in the request.
+        A kbt.Vocabulary resolves any text in the request. `defaults`, in the same dialect,
+        gives the keys that it lacks. kbt.read_request also lists the keys that had no effect.
         """
 
     @property
     def options(self, /) -> dict[str, Any]:
         """Those that differ from their defaults, as keywords for Sampler."""
 
-    def update_options(self, **changes: object) -> None:
+    def update_options(self, request: object = None, dialect: str = 'kbt', vocabulary: object = None, *, temperature: float | None = ..., top_k: int | None = ..., top_p: float | None = ..., min_p: float | None = ..., seed: int | None = ..., sequence: int | None = ..., vocab_size: int | None = ..., order: Sequence[str] | None = ..., top_k_keeps_ties: bool | None = ..., min_keep: int | None = ..., top_n_sigma: float | None = ..., top_h: float | None = ..., typical_p: float | None = ..., epsilon_cutoff: float | None = ..., eta_cutoff: float | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ..., dynatemp_range: float | None = ..., dynatemp_exponent: float | None = ..., mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ..., adaptive_target: float | None = ..., adaptive_decay: float | None = ..., logit_bias: Mapping[Any, float] | Sequence[Sequence[float]] | None = ..., sequence_bias: Sequence[Sequence[Any]] | None = ..., allowed_token_ids: numpy.typing.ArrayLike | Set[int] | None = ..., banned_sequences: Sequence[Sequence[int]] | None = ..., banned_sequences_see_prompt: bool | None = ..., banned_first_token_ids: numpy.typing.ArrayLike | Set[int] | None = ..., no_repeat_ngram_size: int | None = ..., eos_token_ids: numpy.typing.ArrayLike | Set[int] | None = ..., min_new_tokens: int | None = ..., min_length: int | None = ..., repetition_penalty: float | None = ..., repetition_window: int | None = ..., repetition_sees_prompt: bool | None = ..., frequency_penalty: float | None = ..., frequency_window: int | None = ..., frequency_sees_prompt: bool | None = ..., presence_penalty: float | None = ..., presence_window: int | None = ..., presence_sees_prompt: bool | None = ..., dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ..., dry_window: int | None = ..., dry_sees_prompt: bool | None = ..., dry_sequence_breakers: Sequence[Sequence[int]] | None = ..., target_entropy: float | None = ..., mask_floor: float | None = ..., skips_absent_ids: bool | None = ..., dry_before_penalties: bool | None = ..., dry_breaker_sets: Sequence[Sequence[Any]] | None = ...) -> None:
         """
-        Changes these options, and keeps the others and the history. None is the default.
+        Changes the options that a request or the keywords name, and keeps the others and the
+        history. A keyword of None sets the default.
         """
+
+    def __repr__(self) -> str: ...
+
+    def save(self) -> str:
+        """The whole state as JSON, which every later release loads."""
+
+    @staticmethod
+    def load(json: str) -> Sampler:
+        """From what save gave, here or in C or C++."""
 
     def __copy__(self) -> Sampler: ...
 
@@ -162,17 +254,32 @@ class Sampler:
     def rewind(self, count: int) -> None:
         """Undoes the last `count` tokens of the output exactly."""
 
-    def set_prompt(self, prompt: numpy.typing.ArrayLike) -> None:
-        """Starts again from this prompt, with the same seed."""
-
-    def reset(self) -> None:
+    def reset(self, prompt: numpy.typing.ArrayLike = ()) -> None:
         """
-        Starts again with no prompt, and with a new seed if the options give none.
+        Starts again from this prompt, with a new seed if the options give none.
+        """
+
+    def set_prompt(self, prompt: numpy.typing.ArrayLike) -> None:
+        """
+        Starts again from this prompt with the same seed, so that it replays. See reset.
+        """
+
+    def append_prompt(self, tokens: numpy.typing.ArrayLike) -> None:
+        """
+        For a chat's next turn: the output and then these join the prompt, and a new output
+        starts. The seed and adaptive state stay.
+        """
+
+    def branch(self, index: int) -> Sampler:
+        """
+        A copy whose draws are independent of this sampler's and of its other branches', at any
+        depth: for several samples of one prompt, a retry or a tree search.
         """
 
     def fork(self, sequence: int) -> Sampler:
         """
-        A copy whose draws are independent of those of every other sequence number.
+        A copy with this sequence number, whatever its parent's was. So fork(0) usually replays
+        its parent. See branch.
         """
 
     @property
@@ -196,10 +303,32 @@ class Sampler:
     def verify_with_logprobs(self, rows: numpy.typing.ArrayLike, draft: numpy.typing.ArrayLike, masks: numpy.typing.ArrayLike | None = None, *, top: int = 0, named: numpy.typing.ArrayLike | None = None, scale: str = 'raw') -> list[Logprobs]:
         """As verify, with the logprobs of each token."""
 
+class CompiledVocabulary:
+    """What a kbt.Vocabulary keeps for reuse."""
+
+    def __init__(self, texts: list[bytes], ends: object, tokenize: object) -> None: ...
+
+def read_request(request: object, dialect: str, vocabulary: object, defaults: object) -> tuple[dict[str, Any], list[str]]: ...
+
 class LogprobRequest:
     """Which logprobs a row of a batch wants, as in sample_with_logprobs."""
 
     def __init__(self, *, top: int = 0, named: numpy.typing.ArrayLike | None = None, scale: str = 'raw') -> None: ...
+
+    @property
+    def top(self) -> int: ...
+
+    @property
+    def named(self) -> list[int]: ...
+
+    @property
+    def scale(self) -> str: ...
+
+    def __repr__(self) -> str: ...
+
+    def __getstate__(self) -> tuple[int, int, numpy.typing.ArrayLike, str]: ...
+
+    def __setstate__(self, arg: tuple[int, int, numpy.typing.ArrayLike, str], /) -> None: ...
 
 def sample_batch(samplers: Sequence[Sampler], rows: numpy.typing.ArrayLike, masks: numpy.typing.ArrayLike | None, requests: Sequence[LogprobRequest | None], executor: object | None) -> tuple[Annotated[NDArray[numpy.int32], dict(shape=(None,))], list[Any], list[Any]]: ...
 
@@ -222,6 +351,10 @@ class Thermodynamics:
     """
 
     def __repr__(self) -> str: ...
+
+    def __getstate__(self) -> tuple[int, dict[str, Any]]: ...
+
+    def __setstate__(self, arg: tuple[int, dict[str, Any]], /) -> None: ...
 
     @property
     def temperature(self) -> float: ...
@@ -276,6 +409,10 @@ class StateCounts:
 
     def __repr__(self) -> str: ...
 
+    def __getstate__(self) -> tuple[int, dict[str, Any]]: ...
+
+    def __setstate__(self, arg: tuple[int, dict[str, Any]], /) -> None: ...
+
     @property
     def quanta(self) -> int: ...
 
@@ -294,6 +431,10 @@ class Odds:
     """A value for each row. Rank by the log-odds, which never saturate."""
 
     def __repr__(self) -> str: ...
+
+    def __getstate__(self) -> tuple[int, dict[str, Any]]: ...
+
+    def __setstate__(self, arg: tuple[int, dict[str, Any]], /) -> None: ...
 
     @property
     def log_odds(self) -> Annotated[NDArray[numpy.float64], dict(shape=(None,))]: ...
@@ -342,7 +483,10 @@ class LogisticModel:
     def classes(self, arg: Sequence[str], /) -> None: ...
 
     def predict(self, features: numpy.typing.ArrayLike, temperature: float = 1.0) -> Odds:
-        """The odds of class 1 for each row of a matrix."""
+        """
+        The odds of class 1 for each row of a matrix. A DataFrame's columns go by name, if the
+        model has `features`.
+        """
 
     def to_json(self) -> str:
         """The saved form, which `kbt predict` reads."""
@@ -358,6 +502,10 @@ class LogisticFit:
     """A model, and how its fit went."""
 
     def __repr__(self) -> str: ...
+
+    def __getstate__(self) -> tuple[int, dict[str, Any]]: ...
+
+    def __setstate__(self, arg: tuple[int, dict[str, Any]], /) -> None: ...
 
     @property
     def model(self) -> LogisticModel: ...
@@ -387,6 +535,10 @@ class Quality:
 
     def __repr__(self) -> str: ...
 
+    def __getstate__(self) -> tuple[int, dict[str, Any]]: ...
+
+    def __setstate__(self, arg: tuple[int, dict[str, Any]], /) -> None: ...
+
     @property
     def loss(self) -> float: ...
 
@@ -398,6 +550,10 @@ class TemperatureCalibration:
 
     def __repr__(self) -> str: ...
 
+    def __getstate__(self) -> tuple[int, dict[str, Any]]: ...
+
+    def __setstate__(self, arg: tuple[int, dict[str, Any]], /) -> None: ...
+
     @property
     def temperature(self) -> float: ...
 
@@ -407,10 +563,18 @@ class TemperatureCalibration:
     @property
     def after(self) -> Quality: ...
 
+    @property
+    def skipped(self) -> int:
+        """The rows whose label was -100."""
+
 class PlattScaling:
     """Calibrated log-odds are slope * log_odds + bias."""
 
     def __repr__(self) -> str: ...
+
+    def __getstate__(self) -> tuple[int, dict[str, Any]]: ...
+
+    def __setstate__(self, arg: tuple[int, dict[str, Any]], /) -> None: ...
 
     @property
     def slope(self) -> float: ...

@@ -1,0 +1,53 @@
+"""Other engines' requests, and the vocabulary that resolves the text in them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kbt import _core
+
+
+@dataclass(repr=False)
+class Vocabulary:
+    """Resolves the text in a request: DRY breakers, a bias keyed by text, bad words.
+
+    `texts` has what each id stands for. `tokenize` adds no special tokens; without it, a text must
+    be exactly one token's. Make one for a model and share it: it is compiled on first use, and
+    again only if it changes.
+    """
+
+    texts: Sequence[str | bytes] = ()
+    end_of_generation: Sequence[int] = ()
+    tokenize: Callable[[str], Sequence[int]] | None = None
+
+    def __repr__(self) -> str:
+        return (
+            f"Vocabulary(<{len(self.texts)} texts>, end_of_generation={self.end_of_generation!r}, "
+            f"tokenize={self.tokenize!r})"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a request comes to: keywords for Sampler, and the keys that had no effect."""
+
+    options: dict[str, Any]
+    passed_over: list[str]
+
+
+def read_request(
+    request: object,
+    dialect: str = "kbt",
+    vocabulary: Vocabulary | None = None,
+    *,
+    defaults: object = None,
+) -> Reading:
+    """Reads a dict or JSON in one of the dialects of kbt.dialects().
+
+    `defaults`, in the same dialect, gives the keys that the request lacks, as a model's
+    generation_config.json does for vLLM.
+    """
+    return Reading(*_core.read_request(request, dialect, vocabulary, defaults))

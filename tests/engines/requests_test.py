@@ -1,0 +1,134 @@
+"""Requests, vocabularies and independent draws in Python, and how its objects show and store themselves."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import kbt
+from kbt import boltzmann, two_token
+
+EVEN = np.zeros(1000, np.float32)
+THREE = [3, 1, 0.2]
+
+
+def text(sampler):
+    return tuple(sampler.sample(EVEN) for _ in range(5))
+
+
+def test_placeholders_in_the_history():
+    for placeholder in (-200, -1, 3):
+        sampler = kbt.Sampler(temperature=0, repetition_penalty=1.25)
+        sampler.reset([0, placeholder, placeholder])
+        assert pickle.loads(pickle.dumps(sampler)).sample([2, 1.8, 0]) == 1
+
+
+def test_independent_draws():
+    sampler, texts = kbt.Sampler(), set()
+    for _ in range(3):
+        sampler.reset([1, 2])
+        texts.add(text(sampler))
+    tree = [sampler.branch(i).branch(j) for i in range(2) for j in range(2)]
+    texts |= {text(each) for each in [*tree, sampler.branch(0), sampler]}
+    assert len(texts) == 9
+    assert text(kbt.Sampler.load(sampler.save())) == text(sampler)
+
+
+def test_a_chat_turn_starts_a_new_output():
+    sampler = kbt.Sampler(temperature=0, eos_token_ids=[0], min_new_tokens=1)
+    assert [sampler.sample(THREE), sampler.sample(THREE)] == [1, 0]
+    sampler.append_prompt([2, 2])
+    assert (sampler.prompt, sampler.output, sampler.sample(THREE)) == ([1, 0, 2, 2], [], 1)
+
+
+def test_merging_a_request():
+    sampler = kbt.Sampler(vocab_size=2, seed=1, top_k=9).fork(3)
+    sampler.update_options({"temperature": 0.5, "model": "m"}, "openai", top_k=None)
+    assert sampler.options == {"vocab_size": 2, "seed": 1, "sequence": 3, "temperature": 0.5}
+
+
+def test_reading_with_defaults():
+    request = '{"messages": ["hi \ud83d"], "top_k": 5, "rep_pen": 2}'
+    reading = kbt.read_request(request, "vllm", defaults={"top_k": 20, "top_p": 0.8})
+    assert (reading.options["top_k"], reading.options["top_p"]) == (5, 0.8)
+    assert reading.passed_over == ["messages", "rep_pen"]
+    assert kbt.Sampler(**reading.options).options == reading.options
+
+
+def test_a_vocabulary_is_compiled_once_and_follows_changes():
+    class Counted(str):
+        encodings = 0
+
+        def encode(self):
+            Counted.encodings += 1
+            return super().encode()
+
+    texts = [Counted("a"), "b", ":"]
+    vocabulary = kbt.Vocabulary(texts)
+
+    def breakers():
+        reading = kbt.read_request({"dry_multiplier": 1}, "llama.cpp", vocabulary)
+        return reading.options["dry_sequence_breakers"]
+
+    kbt.Sampler.from_request({"temperature": 0.7}, "openai", vocabulary)
+    assert Counted.encodings == 0
+    assert breakers() == breakers() == [[2]] and Counted.encodings == 1
+    texts[:2] = ["*", "b"]
+    assert breakers() == [[0], [2]]
+    assert pickle.loads(pickle.dumps(vocabulary)) == vocabulary
+
+
+def test_mistakes_get_a_way_out():
+    with pytest.raises(kbt.BadArgument, match="did you mean top_p"):
+        kbt.Sampler(topp=0.9)
+    with pytest.raises(kbt.BadArgument, match="token ids, not text"):
+        kbt.Sampler(dry_sequence_breakers=["\n"])
+    with pytest.raises(kbt.BadArgument, match="tokenizer"):
+        kbt.Sampler().reset("Write a poem")
+    assert "mask_floor" in kbt.Sampler().explain([1, -1e9]).note
+
+
+def test_every_option_is_a_documented_keyword():
+    table = Path("docs/options.md").read_text().split("## Every option")[1].split("\n## ")[0]
+    names = [line.split("`")[1] for line in table.splitlines() if line.startswith("| `")]
+    assert len(names) > 50
+    for name in names:
+        assert kbt.Sampler.__init__.__doc__.count(f" {name}: ") == 2
+    assert "top_p: float | None = 1," in kbt.Sampler.__init__.__doc__
+
+
+def test_objects_show_their_values_and_pickle():
+    sampler = kbt.Sampler(top_k=2, seed=1)
+    assert repr(sampler) == "<kbt.Sampler(seed=1, top_k=2): 0 tokens of prompt, 0 of output>"
+    rows, answers = np.array([[2.0, 0]] * 4), [0, 0, 0, 1]
+    request = kbt.LogprobRequest(top=2, named=[1], scale="final")
+    for result in [
+        request,
+        sampler.peek_with_logprobs(THREE, top=2, named=[2], scale="final"),
+        sampler.probabilities(THREE),
+        sampler.explain(THREE),
+        kbt.sample_batch([sampler, kbt.Sampler()], [THREE, [np.nan] * 3], logprobs=request),
+        kbt.read_request({"n": 1}, "openai"),
+        boltzmann.measure(THREE),
+        boltzmann.count_states(THREE),
+        two_token.score_yes_no(THREE, [0], [1]),
+        two_token.fit_logistic([[0], [1], [2], [3]], [0, 1, 0, 1]),
+        two_token.calibrate_temperature(rows, answers),
+        two_token.calibrate_log_odds([0, 1, 2, 3], [0, 1, 0, 1]),
+    ]:
+        assert " at 0x" not in repr(result)
+        assert repr(pickle.loads(pickle.dumps(result))) == repr(result)
+
+
+def test_a_dataframes_columns_go_by_name():
+    table = pd.read_csv("tests/data/two_clusters.csv")
+    features = table.iloc[:, :2]
+    model = two_token.fit_logistic(features, table.iloc[:, 2], l2=1).model
+    assert json.loads(model.to_json())["features"] == list(features.columns)
+    plain = model.predict(features.to_numpy()).log_odds
+    assert np.array_equal(model.predict(table.iloc[:, ::-1]).log_odds, plain)
+    with pytest.raises(kbt.BadArgument, match=f'no columns named "{features.columns[0]}"'):
+        model.predict(table.iloc[:, 1:])
