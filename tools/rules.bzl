@@ -65,6 +65,8 @@ def kbt_pytest(name, data = []):
             "HF_HUB_DOWNLOAD_TIMEOUT",
             "HF_HUB_ETAG_TIMEOUT",
             "HTTPS_PROXY",
+            "PIP_CERT",
+            "PIP_INDEX_URL",
             "SSL_CERT_FILE",
         ],
         tags = ["manual", "local"],

@@ -1,6 +1,7 @@
 """Writes GPT-2 as a float32 GGUF file for llama.cpp, once, and prints its path in the kbt cache."""
 
 import json
+from typing import Any
 
 import gguf
 import numpy as np
@@ -10,9 +11,8 @@ from save_rows import cache_folder
 MODEL = "openai-community/gpt2"
 
 
-def convert(writer: gguf.GGUFWriter) -> None:
-    """Adds the shape, the tokenizer and the weights."""
-    model = transformers.AutoModelForCausalLM.from_pretrained(MODEL)
+def write(model: Any, writer: gguf.GGUFWriter) -> None:
+    """Writes the shape and the weights of a model of GPT-2's kind, with GPT-2's tokenizer."""
     config = model.config
     writer.add_block_count(config.n_layer)
     writer.add_context_length(config.n_positions)
@@ -47,6 +47,10 @@ def convert(writer: gguf.GGUFWriter) -> None:
             names.get_name(name, try_suffixes=(".weight", ".bias")),
             np.ascontiguousarray(array),
         )
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
 
 
 def main() -> None:
@@ -55,12 +59,9 @@ def main() -> None:
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(".partial")
-        writer = gguf.GGUFWriter(draft, "gpt2")
-        convert(writer)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
-        writer.close()
+        write(
+            transformers.AutoModelForCausalLM.from_pretrained(MODEL), gguf.GGUFWriter(draft, "gpt2")
+        )
         draft.rename(path)
     print(path)
 
