@@ -32,9 +32,16 @@ TEST(Placeholders, NeverStopADraw) {
 }
 
 TEST(Placeholders, CountInTheNoiseAndInRepeats) {
-  Sampler a = Make({.seed = 1}, {-200});
-  Sampler b = Make({.seed = 1}, {-201});
-  EXPECT_NE(Draw(a, kEven, 5), Draw(b, kEven, 5));
+  std::set<Ids> texts;
+  for (const Ids& prompt : {Ids{}, Ids{-1}, Ids{-1, -1}, Ids{-200}, Ids{-201}}) {
+    Sampler sampler = Make({.seed = 1}, prompt);
+    EXPECT_TRUE(sampler.Push(-7).ok() && sampler.Rewind(1).ok());
+    const Ids text = Draw(sampler, kEven, 5);
+    Sampler fresh = Make({.seed = 1}, prompt);
+    EXPECT_EQ(Draw(fresh, kEven, 5), text);
+    texts.insert(text);
+  }
+  EXPECT_EQ(texts.size(), 5);
   const Options bigrams = {.temperature = 0, .no_repeat_ngram_size = 2};
   EXPECT_EQ(Make(bigrams, {-200, 0, -200}).Sample(Row{1, 0}).value(), 1);
   EXPECT_EQ(Make(bigrams, {-200, 0, -201}).Sample(Row{1, 0}).value(), 0);
@@ -122,7 +129,7 @@ TEST(ChatTurn, StartsANewOutputAndKeepsWhatMirostatLearnt) {
 
 TEST(Verify, MayNameTokensInItsOwnHistory) {
   Sampler sampler = Make({.temperature = 0}, Ids(40, 0));
-  const Row rows(41 * 2, 0);
+  const Row rows(82, 0);
   std::vector<Logprobs> out(41);
   const std::span<const Token> own = sampler.prompt();
   ASSERT_THAT(sampler.Verify({rows.data(), 41, 2, DType::kFloat32}, own, {}, {.named = own}, out),

@@ -20,12 +20,13 @@ History::History(std::span<const Token> prompt) : prompt_size_(prompt.size()) {
 
 void History::Push(Token token) {
   tokens_.push_back(token);
-  digest_ = Word(digest_, token);
+  digest_ = Word(digest_, IndexOf(token));
 }
 
 void History::Truncate(size_t size) {
   KBT_ASSERT(size >= prompt_size_ && size <= tokens_.size());
-  for (; tokens_.size() > size; tokens_.pop_back()) digest_ = KeyOfWord(digest_, tokens_.back());
+  for (; tokens_.size() > size; tokens_.pop_back())
+    digest_ = KeyOfWord(digest_, IndexOf(tokens_.back()));
 }
 
 History History::AsPromptWith(std::span<const Token> more) const {

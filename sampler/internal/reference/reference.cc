@@ -153,8 +153,9 @@ absl::StatusOr<Reference::Step> Reference::Sample(Logits logits, Mask mask) {
   if (r.tokens.empty()) return absl::Status(kNoCandidate, "no_candidate");
   std::ranges::sort(r.tokens, RanksBefore);
 
-  const Noise noise(o.seed.value_or(0), o.sequence,
-                    std::accumulate(history_.begin(), history_.end(), uint64_t{0}, Word));
+  uint64_t digest = 0;
+  for (const Token token : history_) digest = Word(digest, IndexOf(token));
+  const Noise noise(o.seed.value_or(0), o.sequence, digest);
   const size_t min_keep = std::max<int64_t>(o.min_keep, 1);
   const auto keep = [&](size_t count) { r.Keep(std::max(count, min_keep)); };
   Step step = {.token = 0, .kept = {}, .temperature = 1};

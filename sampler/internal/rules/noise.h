@@ -38,6 +38,10 @@ constexpr uint64_t KeyOfWord(uint64_t word, uint64_t index) {
   return (z ^ z >> 30 ^ z >> 60) - kGamma * (index + 1);
 }
 
+// A token's index in the history's digest. As 64 bits, a leading -1 would leave a digest of 0
+// alone.
+constexpr uint64_t IndexOf(Token token) { return static_cast<uint32_t>(token); }
+
 // The sequence number of a branch. The parent's is hashed first, since Word(a, i) and Word(b, j)
 // are equal whenever a and b differ by (j - i) times kGamma.
 constexpr uint64_t BranchSequence(uint64_t parent, uint64_t index) {
