@@ -124,6 +124,20 @@ TEST(Merging, ChangesOnlyWhatTheRequestNames) {
   EXPECT_EQ(MergeRequest(before, R"({"samplers": "t"})", kLlamaCpp)->options.top_k, 0);
 }
 
+TEST(Merging, KeepsOneKeyWhenAnotherSetsTheSameOption) {
+  const Vocabulary vocabulary = {.end_of_generation = {5}};
+  const std::tuple<Dialect, std::string, std::string> cases[] = {
+      {kLlamaCpp, R"("ignore_eos": true)", R"("logit_bias": [[1, 2]])"},
+      {kLlamaCpp, R"("logit_bias": [[1, 2]])", R"("ignore_eos": true)"},
+      {kVllm, R"("min_tokens": 5)", R"("stop_token_ids": [2])"},
+  };
+  for (const auto& [dialect, first, second] : cases) {
+    const Options before = Read(absl::StrCat("{", first, "}"), dialect, &vocabulary);
+    EXPECT_EQ(MergeRequest(before, absl::StrCat("{", second, "}"), dialect, &vocabulary)->options,
+              Read(absl::StrCat("{", first, ",", second, "}"), dialect, &vocabulary));
+  }
+}
+
 TEST(LlamaCpp, SkipsNamesAndIdsThatItDoesNotKnow) {
   const Options o = Read(R"({"top_k": 0, "top_p": 1, "min_p": 0.2, "temperature": 0.5,
       "samplers": ["penalties", "top_k", "typ_p", "tfs_z", "typical_p", "top_p", "MinP", "temperature"],

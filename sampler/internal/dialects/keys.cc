@@ -31,8 +31,8 @@ constexpr std::string_view kDetails[] = {
     "dry_penalty_last_n", "eos_token_id",   "ignore_eos", "kbt",
     "repeat_last_n",      "stop_token_ids", "version"};
 
-constexpr std::string_view kWrappers[] = {"extra_body", "generation_config", "options",
-                                          "parameters", "sampling_params"};
+constexpr std::string_view kWrappers[] = {
+    "extra_body", "generation_config", "options", "parameters", "params", "sampling_params"};
 
 }  // namespace
 

@@ -230,11 +230,17 @@ void AddBias(Request& request, const Json& target, const Json& value, Options& o
 
 void ReadBias(Request& request, Options& o) {
   const std::set<Token> ends(request.EndsOfGeneration().begin(), request.EndsOfGeneration().end());
-  if (request.is_update() && request.Find("ignore_eos")) {
-    std::erase_if(o.logit_bias, [&](TokenBias entry) {
-      return entry.bias == -INFINITY && ends.contains(entry.id);
-    });
+  // In an update, either key may come without the other.
+  std::set<Token> banned;
+  const auto bans_an_end = [&](TokenBias entry) {
+    return entry.bias == -INFINITY && ends.contains(entry.id);
+  };
+  for (const TokenBias entry : o.logit_bias) {
+    if (bans_an_end(entry)) banned.insert(entry.id);
   }
+  if (!request.Find("logit_bias") && !request.Find("ignore_eos")) return;
+  const bool ignores_eos = request.Get("ignore_eos", !ends.empty() && banned == ends);
+  if (banned == ends) std::erase_if(o.logit_bias, bans_an_end);
   if (const Json* biases = request.Find("logit_bias"); biases && biases->is_structured()) {
     o.logit_bias.clear();
     for (const auto& [key, value] : request.Take("logit_bias")->items()) {
@@ -247,7 +253,7 @@ void ReadBias(Request& request, Options& o) {
       }
     }
   }
-  if (!request.Get("ignore_eos", false)) return;
+  if (!ignores_eos) return;
   if (ends.empty()) request.Fail("ignore_eos", "this needs a vocabulary's end-of-generation ids");
   for (const Token id : request.EndsOfGeneration()) o.logit_bias.push_back({id, -INFINITY});
 }

@@ -26,8 +26,10 @@ void ReadBadWords(Request& request, Options& o) {
 }
 
 void ReadMinTokens(Request& request, Options& o) {
-  if (!request.Read("min_tokens", o.min_new_tokens, {0}) || o.min_new_tokens == 0) return;
-  request.Read("stop_token_ids", o.eos_token_ids);
+  const bool was_on = o.min_new_tokens > 0;
+  request.Read("min_tokens", o.min_new_tokens, {0});
+  if (o.min_new_tokens <= 0) return;
+  if (!request.Read("stop_token_ids", o.eos_token_ids) && was_on) return;
   std::ranges::copy(request.EndsOfGeneration(), std::back_inserter(o.eos_token_ids));
   if (std::vector<Token> ids;
       request.defaults().contains("eos_token_id") && ReadEosTokenId(request, ids))
