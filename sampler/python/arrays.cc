@@ -40,7 +40,8 @@ Rows::Rows(nb::handle source)
   const size_t rank = array_.ndim();
   if (rank == 0 || rank > 2) {
     throw Failure(Refuse("logits must have 1 or 2 dimensions; got ", rank,
-                         ". For a model's last step, take logits[:, -1]"));
+                         ". Take logits[:, -1] for a batch's last step, or logits[0] for one "
+                         "sequence's steps"));
   }
   const bool is_double = Is(array_, Code::Float, 64);
   type_ = Is(array_, Code::Float, 16)    ? DType::kFloat16

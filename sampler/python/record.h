@@ -24,7 +24,7 @@ inline void CheckRecordFormat(int version) {
 
 // What a field is in a pickle, where that is not what it is in C++.
 template <class T>
-const T& ToState(const T& value) {
+T ToState(const T& value) {
   return value;
 }
 inline int ToState(Stage stage) { return static_cast<int>(stage); }

@@ -216,9 +216,8 @@ TEST(Slots, StepsNeedNoWordFromTheHost) {
   constexpr size_t kColumns = 700;
   Dice dice(2);
   const std::vector<int32_t> slot_of_row = {2, -1, 0, 1};
-  std::vector<Row> rows;
-  for (size_t i = 0; i < slot_of_row.size(); ++i)
-    rows.push_back(MakeRow(Shape::kFlat, kColumns, dice));
+  std::vector<Row> rows(slot_of_row.size());
+  for (Row& row : rows) row = MakeRow(Shape::kFlat, kColumns, dice);
   std::vector<Sampler> samplers;
   std::vector<gpu::Settings> packed;
   std::vector<uint64_t> starts;

@@ -47,6 +47,8 @@ def run(program):
         torch.complex(torch.zeros(4), -torch.tensor(FOUR)).conj().imag,
         torch._neg_view(-torch.tensor(FOUR)),
         torch.nn.Parameter(torch.tensor(FOUR)),
+        [np.ma.array([9, *FOUR[1:]], mask=[1, 0, 0, 0])],
+        [torch.tensor(FOUR, dtype=torch.bfloat16, requires_grad=True)],
     ],
     ids=lambda row: type(row).__name__,
 )

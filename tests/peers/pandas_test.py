@@ -139,6 +139,15 @@ def test_a_table_comes_back_from_predict_as_text():
     )
 
 
+def test_flags_are_features_and_an_index_with_no_heading_gets_a_note():
+    table = pd.DataFrame({"x": [5, 1, 2, 3], "flag": [True, False, False, True], "y": [0, 1] * 2})
+    table.to_csv("flags.csv", index=False)
+    table.astype(int).to_csv("numbers.csv", index=False)
+    assert kbt("fit flags.csv --l2 1 --json").stdout == kbt("fit numbers.csv --l2 1 --json").stdout
+    pd.DataFrame(ROWS).to_csv("rows.csv", header=False)
+    assert "remove it if it is an index" in kbt("probs rows.csv").stderr
+
+
 def test_a_table_as_npy():
     table = np.array([[0, 1, 0], [1, 0.1, 1], [2, 2, 0], [3, 1, 1]])
     np.save("table.npy", np.asfortranarray(table))

@@ -109,6 +109,7 @@ class Builder : public Json::json_sax_t {
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-exception-escape): iterating over a container does not throw.
 Document::~Document() { Dismantle(root); }
 
 absl::StatusOr<Document> ParseJson(std::string_view text, const JsonFilter& filter) {

@@ -80,6 +80,14 @@ def _capsule(source: Any, name: str) -> Any:
     return None
 
 
+def _plain_row(row: Any, name: str) -> Any:
+    """One of a list of rows. NumPy would drop its mask, and cannot read a tensor of bfloat16."""
+    if _is_tensor(row):
+        row = _plain_tensor(row, name).detach()
+        return row.float() if row.element_size() < 4 and row.is_floating_point() else row
+    return logits(row, name) if isinstance(row, np.ndarray) and row.dtype.kind in "fV" else row
+
+
 def doubles(source: Any, name: str) -> NDArray[np.float64]:
     """Any numbers, in C order."""
     return np.asarray(_array(source, name, "biuf", "numbers"), np.float64, order="C")
@@ -89,6 +97,8 @@ def logits(source: Any, name: str) -> Any:
     """A capsule or an ndarray. A list may spell them as whole numbers, and a masked one is dead."""
     if (capsule := _capsule(source, name)) is not None:
         return capsule
+    if isinstance(source, list | tuple) and source and not isinstance(source[0], float | int):
+        source = [_plain_row(row, name) for row in source]
     if isinstance(source, np.ndarray) and hasattr(source, "mask") and source.dtype.kind == "f":
         source = np.ma.filled(source, -np.inf)
     if getattr(getattr(source, "dtype", None), "name", "") == "bfloat16":  # Of ml_dtypes.

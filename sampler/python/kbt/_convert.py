@@ -45,6 +45,8 @@ def help_with(executor: Executor, rows: int, take_rows: Callable[[], None]) -> N
 def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         value = value.tolist()
+    if hasattr(value, "to_dict"):  # A GenerationConfig.
+        value = value.to_dict()
     if isinstance(value, Mapping):
         return {str(_plain(key)): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset | range):

@@ -1,6 +1,7 @@
 #include "tools/cli/io/cells.h"
 
 #include <algorithm>
+#include <memory>
 #include <span>
 
 #include "absl/strings/ascii.h"
@@ -51,7 +52,7 @@ absl::StatusOr<std::string_view> TakeCell(std::string_view& line, char delimiter
       std::min(line.find_first_not_of(delimiter == '\t' ? " " : " \t"), line.size()));
   size_t closing = 0;
   if (line.starts_with('"')) {
-    const std::string_view rest(line.data(), text_end);
+    const std::string_view rest(std::to_address(line.begin()), text_end);
     // A doubled quote stands for a quote.
     for (closing = rest.find('"', 1);
          closing != kNone && rest.substr(closing).starts_with("\"\"");) {

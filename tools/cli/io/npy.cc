@@ -102,6 +102,12 @@ absl::Status NpyReader::ReadType(std::string_view type) {
   kind_ = has_width ? type[1] : '?';
   const bool is_number = absl::StrContains("biuf", kind_) && std::has_single_bit(width_) &&
                          width_ <= 8 && (kind_ != 'f' || width_ > 1);
+  if (kind_ == 'V' && width_ == 2) {
+    return Refuse("the array's type is ", type, ", as bfloat16 is saved; save its ",
+                  "view(ml_dtypes.bfloat16).astype(\"float32\")");
+  }
+  if (type == "a record")
+    return Refuse("the array holds records; save pandas.DataFrame(it) as CSV");
   if (!is_number && kind_ != 'U' && kind_ != 'S') {
     return Refuse("the array's type is ", type.substr(0, 20),
                   "; save its astype(\"float32\"), or for words its astype(str)");

@@ -119,6 +119,7 @@ absl::StatusOr<Table> Table::Parse(std::string text) {
   table.TrimBlankColumns();
   KBT_RETURN_IF_ERROR(table.FindRowNames());
   KBT_RETURN_IF_ERROR(table.FindRows());
+  table.NoteRowNumbers();
   KBT_RETURN_IF_ERROR(table.CheckDecimalMark());
   const bool semicolons = absl::StrContains(*table.text_, ';');
   for (size_t column = 0; semicolons && column < table.columns(); ++column)
@@ -241,6 +242,17 @@ absl::Status Table::FindRows() {
   return absl::OkStatus();
 }
 
+// Without its empty heading, pandas' index cannot be told from data.
+void Table::NoteRowNumbers() {
+  if (rows() < 3 || columns() < 2) return;
+  if (!header_.empty() && header_[0] != "Unnamed: 0" && header_[0] != "index") return;
+  for (size_t row = 0; row < rows(); ++row) {
+    if (Cell(row, 0) != absl::StrCat(row)) return;
+  }
+  notes_.emplace_back(
+      "the first column counts the rows from 0, but is read as data; remove it if it is an index");
+}
+
 // ParseNumber takes a comma or a point for the decimal mark. That is safe unless the other marks
 // thousands, or might.
 absl::Status Table::CheckDecimalMark() const {
@@ -298,7 +310,10 @@ absl::StatusOr<std::vector<double>> Table::Matrix(const std::vector<size_t>& col
   values.reserve(rows() * columns.size());
   for (size_t row = 0; row < rows(); ++row) {
     for (const size_t column : columns) {
-      KBT_ASSIGN_OR_RETURN(values.emplace_back(), Number(row, column));
+      const bool is_true = absl::EqualsIgnoreCase(Cell(row, column), "true");
+      const bool is_flag = is_true || absl::EqualsIgnoreCase(Cell(row, column), "false");
+      KBT_ASSIGN_OR_RETURN(values.emplace_back(),
+                           is_flag ? absl::StatusOr<double>(is_true ? 1 : 0) : Number(row, column));
       if (!std::isfinite(values.back()))
         return Refuse(Place(row, column), ": ", Quote(Cell(row, column)), " is not finite");
     }

@@ -33,7 +33,7 @@ class Table {
   std::string_view Cell(size_t row, size_t column) const { return lines_[row].cells[column]; }
   absl::StatusOr<double> Number(size_t row, size_t column) const;
 
-  // These columns, which must be finite numbers, one row after another.
+  // These columns, which must be finite numbers or true and false, one row after another.
   absl::StatusOr<std::vector<double>> Matrix(const std::vector<size_t>& columns) const;
 
   // The one column with this name in the header, in any case, or as AsSpreadsheetText spells it.
@@ -48,6 +48,7 @@ class Table {
   void TrimBlankColumns();
   absl::Status FindRowNames();
   absl::Status FindRows();
+  void NoteRowNumbers();
   absl::Status CheckDecimalMark() const;
   absl::Status CheckThousands(size_t column) const;
 

@@ -47,6 +47,7 @@ class Ranking {
 
     KBT_DEVICE uint64_t Weigh(Entry token, Entry top) const {
       if (temperature == 0) return 1;
+      // NOLINTNEXTLINE(bugprone-incorrect-roundings): a weight is never negative.
       return static_cast<uint64_t>(WeightOf(token.logit, top.logit, temperature) * unit + 0.5);
     }
   };
