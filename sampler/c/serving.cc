@@ -8,6 +8,7 @@
 
 #include "sampler/batch.h"
 #include "sampler/c/internal/boundary.h"
+#include "sampler/internal/base/scratch.h"
 #include "sampler/shards.h"
 
 namespace kbt::internal {
