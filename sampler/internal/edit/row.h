@@ -36,8 +36,8 @@ class Row {
   // A shard's part of a row, whose first id is `offset`. The masks are over the whole row.
   absl::Status LoadSlice(Logits slice, size_t offset, Filters filters);
 
-  // An id with no logit here is passed over.
-  void Apply(const Change& change) {
+  // An id with no logit here is passed over. As a call, it makes penalties a third slower.
+  [[gnu::always_inline]] void Apply(const Change& change) {
     const float before = At(change.id);
     if (before == kDead) return;
     const float after = change.Of(before);

@@ -24,11 +24,16 @@ struct Change {
   // Only a ban kills, so each operation saturates. A bias alone may still reach +inf, an error.
   constexpr float Of(float z) const {
     if (bans) return kDead;
-    if (!(z >= kLowestLogit && z <= kHighestLogit)) return z;
     // One of the two terms is 0. A branch on the sign would be mispredicted half the time.
-    z = Saturated(std::max(z, 0.0f) / repetition + std::min(z, 0.0f) * repetition);
-    return Saturated(Saturated(z - minus) - then_minus);
+    const float scaled = std::max(z, 0.0f) / repetition + std::min(z, 0.0f) * repetition;
+    // What overflows stays infinite or NaN, so a finite result had nothing to saturate.
+    const float plain = scaled - minus - then_minus;
+    if (IsFinite(plain)) [[likely]]
+      return plain;
+    return IsFinite(z) ? Saturated(Saturated(Saturated(scaled) - minus) - then_minus) : z;
   }
+
+  static constexpr bool IsFinite(float z) { return __builtin_fabsf(z) <= kHighestLogit; }
 
   constexpr float Saturated(float z) const {
     return z < kLowestLogit ? kLowestLogit : z > kHighestLogit && !is_bias ? kHighestLogit : z;
