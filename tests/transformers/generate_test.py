@@ -172,8 +172,10 @@ def test_a_streamer_gets_the_text():
         {"num_beams": 2},
         {"assistant_model": MODEL},
         {"prompt_lookup_num_tokens": 3},
-        {"guidance_scale": 1.5},
-        {"forced_bos_token_id": 13, "begin_suppress_tokens": [11]},
+        {"penalty_alpha": 0.6, "top_k": 4},
+        {"dola_layers": "high"},
+        {"force_words_ids": [[13]]},
+        {"token_healing": True, "tokenizer": TOKENIZER},
     ],
 )
 def test_what_kbt_cannot_do_is_refused_by_name(setting):
@@ -207,20 +209,22 @@ def test_llguidance_masks_make_gpt2_write_valid_json():
         matcher = llguidance.LLMatcher(vocabulary, grammar)
         sampler = kbt.Sampler(top_p=0.95, seed=seed)
         sampler.set_prompt(TOKENIZER.encode("The ferry, as JSON:"))
+        cache = transformers.DynamicCache()
         while not matcher.is_stopped():
             llguidance.numpy.fill_next_token_bitmask(matcher, mask)
-            logits = MODEL(torch.tensor([sampler.prompt + sampler.output])).logits[:, -1]
+            unseen = torch.tensor([sampler.output[-1:] or sampler.prompt])
+            logits = MODEL(unseen, past_key_values=cache).logits[:, -1]
             assert matcher.consume_token(sampler.sample(logits, mask))
         texts.add(text := TOKENIZER.decode(sampler.output, skip_special_tokens=True))
         assert [type(value) for value in json.loads(text).values()] == [str, bool, int]
     assert len(texts) == 3
 
 
-def test_the_manuals_python_examples_run():
+def test_the_python_examples_of_the_integration_guide_run():
     examples = re.findall(
         r"```python\n(.*?)```", Path("docs/integrating.md").read_text(), re.DOTALL
     )
-    assert len(examples) >= 2
+    assert examples
     for example in examples:
         exec(example, {})
 

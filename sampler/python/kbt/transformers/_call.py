@@ -1,0 +1,139 @@
+"""One call of a model's `generate`, in which kbt is the decoding function."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import torch
+import transformers
+
+import kbt
+from kbt.transformers._choosers import Alone, AroundProcessors, Chooser
+from kbt.transformers._loop import run_loop
+from kbt.transformers._rows import Noise, hidden_input, without_padding
+from kbt.transformers._takeover import take_over
+
+_OTHER_SEARCHES = [
+    "assistant_model",
+    "prompt_lookup_num_tokens",
+    "assistant_early_exit",
+    "use_mtp",
+    "custom_generate",
+]
+
+
+class Call:
+    """The caller's arguments, some of which transformers withholds from a decoding function."""
+
+    def __init__(
+        self,
+        model: Any,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        seed: int | None,
+        sequences: Iterable[int] | None,
+        kbt_options: Mapping[str, object] | None,
+    ) -> None:
+        self._model = model
+        self._args = args
+        self._kwargs = kwargs
+        self._seed = seed
+        self._options = dict(kbt_options or {})
+        self._noise = Noise(sequences)
+        self._own_processors: list[Any] = []
+        self._decoded = False
+
+    def run(self, generate: Callable[..., Any]) -> Any:
+        _refuse_other_searches(self._kwargs)
+        if self._setting("token_healing"):
+            raise kbt.BadArgument("token_healing: call model.heal_tokens on the prompt instead")
+        self._own_processors = list(self._kwargs.get("logits_processor") or [])
+        kwargs = self._kwargs | self._stop_strings_as_criteria() | {"custom_generate": self.decode}
+        if kwargs.get("generation_config") is None:
+            kwargs.pop("generation_config", None)
+        result = generate(*self._args, **kwargs)
+        if not self._decoded:
+            warnings.warn("this generate has a loop of its own, so kbt drew no token", stacklevel=3)
+        return result
+
+    def decode(
+        self,
+        model: Any,
+        input_ids: torch.Tensor,
+        logits_processor: Any,
+        stopping_criteria: Any,
+        generation_config: Any,
+        inputs_tensor: torch.Tensor,
+        **model_kwargs: Any,
+    ) -> Any:
+        """`model` may be a part of the caller's, as in BLIP. Whisper calls this for each segment."""
+        self._decoded = True
+        _refuse_other_searches(vars(generation_config))
+        if input_ids.ndim != 2:
+            raise kbt.BadArgument(f"{type(model).__name__} draws several tokens a step, kbt one")
+        mask = None if model.config.is_encoder_decoder else model_kwargs.get("attention_mask")
+        prompts = without_padding(input_ids, mask)
+        options, processors = take_over(
+            model,
+            generation_config,
+            logits_processor,
+            input_ids,
+            is_padded=any(len(prompt) < input_ids.shape[1] for prompt in prompts),
+            own_processors=self._own_processors,
+            kbt_options=self._options,
+        )
+        if self._seed is not None:
+            options["seed"] = self._seed
+
+        def samplers(options: dict[str, Any]) -> list[kbt.Sampler]:
+            source = hidden_input(self._model, self._args, self._kwargs, model, inputs_tensor)
+            # Whisper makes the copies itself, and then asks for one of each.
+            copies = max(
+                self._setting("num_return_sequences") or 1,
+                generation_config.num_return_sequences or 1,
+            )
+            return self._noise.samplers(options, prompts, source, copies)
+
+        chooser: Chooser
+        if processors:
+            chooser = AroundProcessors(options, processors, samplers)
+        else:
+            chooser = Alone(samplers(options))
+        # This also works out whether the ranks of a sharded model must step together.
+        withheld = model._extract_generation_mode_kwargs(
+            None, {}, self._kwargs.get("synced_gpus"), None, self._kwargs.get("streamer")
+        )
+        return run_loop(
+            model, input_ids, chooser, stopping_criteria, generation_config, withheld | model_kwargs
+        )
+
+    def _setting(self, key: str) -> Any:
+        """A keyword comes before the caller's config, and that before the model's."""
+        if key in self._kwargs:
+            return self._kwargs[key]
+        configs = [
+            *(arg for arg in self._args if isinstance(arg, transformers.GenerationConfig)),
+            self._kwargs.get("generation_config"),
+            getattr(self._model, "generation_config", None),
+        ]
+        values = (getattr(config, key, None) for config in configs)
+        return next((value for value in values if value is not None), None)
+
+    def _stop_strings_as_criteria(self) -> dict[str, Any]:
+        """transformers drops the tokenizer that they need when it is given a decoding function."""
+        strings, tokenizer = self._setting("stop_strings"), self._kwargs.get("tokenizer")
+        if not strings or tokenizer is None:
+            return {}
+        criteria = list(self._kwargs.get("stopping_criteria") or [])
+        return {
+            "stopping_criteria": [transformers.StopStringCriteria(tokenizer, strings), *criteria],
+            "stop_strings": None,
+        }
+
+
+def _refuse_other_searches(settings: Mapping[str, Any]) -> None:
+    for key in _OTHER_SEARCHES:
+        if settings.get(key) not in (None, False):
+            raise kbt.BadArgument(f"{key}: kbt draws one token at a time, and cannot honour this")
+    if (settings.get("num_beams") or 1) > 1:
+        raise kbt.BadArgument("num_beams: kbt draws one token at a time, so pass num_beams=1")

@@ -1,0 +1,36 @@
+"""The other tests here pass with the oldest transformers that kbt allows, and with more configs."""
+
+import hashlib
+import os
+import subprocess
+import sys
+
+import pytest
+from save_rows import cache_folder
+
+RELEASES = {
+    "oldest": ["transformers==4.57.1", "pillow"],  # The floor in pyproject.toml.
+    "pinned": ["pillow"],  # The rest is in tools/env/python.yml.
+}
+
+
+def python_with(requirements):
+    """A virtual environment over this one, so that it shares torch."""
+    key = hashlib.sha256(repr([sys.prefix, requirements]).encode()).hexdigest()[:12]
+    venv = cache_folder() / f"transformers-{key}"
+    if not (venv / ".complete").exists():
+        subprocess.run([sys.executable, "-m", "venv", "--system-site-packages", venv], check=True)
+        pip = [venv / "bin/pip", "install", "--quiet", "--no-compile"]
+        subprocess.run([*pip, *requirements], check=True)
+        (venv / ".complete").touch()
+    return venv / "bin/python"
+
+
+@pytest.mark.parametrize(
+    ("release", "tests"),
+    [("oldest", ["configs", "generate", "images", "models"]), ("pinned", ["configs", "images"])],
+)
+def test_release(release, tests):
+    files = [f"tests/transformers/{name}_test.py" for name in tests]
+    command = [python_with(RELEASES[release]), "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    subprocess.run([*command, *files], env=os.environ | {"KBT_CASES": "10"}, check=True)
