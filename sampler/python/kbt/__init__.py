@@ -11,7 +11,8 @@ one prompt. `Sampler.from_request` reads another engine's request, and `sample_b
 `kbt.boltzmann` explains temperature, `kbt.two_token` scores and fits yes/no choices. Three
 modules need torch, and are imported on their own: `kbt.transformers` has a drop-in for
 `model.generate`, `kbt.distributed` samples a vocabulary that is split over processes, and
-`kbt.experimental.cuda` samples on a GPU.
+`kbt.experimental.cuda` samples on a GPU. `kbt.llama_cpp` and `kbt.mlx`, also imported on their
+own, put kbt into llama-cpp-python and mlx-lm.
 """
 
 from kbt import _arrays, boltzmann, two_token  # noqa: F401 (the bindings call it, even at exit)

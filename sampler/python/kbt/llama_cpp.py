@@ -1,0 +1,243 @@
+"""Makes a `Llama` of llama-cpp-python sample through kbt: `llm = attach(Llama(path))`.
+
+It replaces two private methods of that one object, and is tested with 0.3.16 and 0.3.38.
+"""
+
+import ctypes
+import math
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import llama_cpp
+import numpy as np
+from numpy.typing import NDArray
+
+import kbt
+
+__all__ = ["attach"]
+
+_Llama = TypeVar("_Llama")
+_Processor = Callable[[NDArray[np.intc], NDArray[np.float32]], NDArray[np.float32]]
+
+# llama-cpp-python's order, with the stages that it lacks where llama-server has them.
+_ORDER = [
+    "top_n_sigma",
+    "top_h",
+    "top_k",
+    "typical_p",
+    "top_p",
+    "min_p",
+    "epsilon_cutoff",
+    "eta_cutoff",
+    "xtc",
+    "temperature",
+    "mirostat",
+    "adaptive_p",
+]
+_CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
+
+
+def attach(llm: _Llama, kbt_options: Mapping[str, object] | None = None) -> _Llama:
+    """Makes every completion, chat, `generate` and `sample` of this `Llama` draw with kbt.
+
+    Each argument of those calls keeps its meaning. `kbt_options` are keywords of `kbt.Sampler` for
+    every request, and override the request's own; a `logit_bias` adds to it. Attaching again
+    replaces them. Returns `llm`.
+    """
+    if not isinstance(llm, llama_cpp.Llama) or not hasattr(llm, "_init_sampler"):
+        raise kbt.BadArgument(f"llm must be a Llama of llama-cpp-python 0.3; got {type(llm)}")
+    own = dict(kbt_options or {})
+    # Read once, so that a bad option is refused now and a bias has one form.
+    checked = kbt.Sampler.from_request({"vocab_size": llm.n_vocab(), **own}).options
+    own.pop("logit_bias", None)
+    bias = [*dict(checked.get("logit_bias", ())).items(), *_suppressed(llm)]
+    # A cycle would keep the model's memory after the caller has dropped it.
+    owner: Callable[[], Any] = weakref.ref(llm)
+
+    def init_sampler(
+        logits_processor: Sequence[Any] | None = None,
+        grammar: Any = None,
+        **settings: Any,
+    ) -> _Request:
+        llm = owner()
+        steps = list(logits_processor or ())
+        asked = [pair for step in steps if isinstance(step, _Bias) for pair in step.pairs]
+        options = {**_options(llm, **settings), "logit_bias": _summed(asked + bias), **own}
+        return _Request(
+            llm,
+            kbt.Sampler(**options),
+            [step for step in steps if not isinstance(step, _Bias)],
+            None if grammar is None else _Grammar(llm._model.vocab, grammar),
+        )
+
+    def create_completion(*args: Any, logit_bias: Any = None, **kwargs: Any) -> Any:
+        # llama-cpp-python would copy each row to add the bias. Given processors too, it drops both.
+        if logit_bias:
+            kwargs["logits_processor"] = [
+                *(kwargs.get("logits_processor") or ()),
+                _Bias(logit_bias),
+            ]
+        llm = owner()
+        return type(llm)._create_completion(llm, *args, **kwargs)
+
+    vars(llm).update(
+        _init_sampler=init_sampler, _create_completion=create_completion, _sampler=None
+    )
+    return llm
+
+
+class _Bias:
+    """A request's `logit_bias`. It travels among the processors, which reach the sampler unread."""
+
+    def __init__(self, logit_bias: Mapping[Any, Any]) -> None:
+        self.pairs = [(int(token), float(value)) for token, value in logit_bias.items()]
+
+
+def _summed(pairs: Sequence[tuple[Any, Any]]) -> dict[int, float]:
+    total: dict[int, float] = {}
+    for token, value in pairs:
+        total[int(token)] = total.get(int(token), 0) + float(value)
+    return total
+
+
+def _suppressed(llm: Any) -> list[tuple[int, float]]:
+    """A ban for each token that the model's file says never to draw."""
+    if not hasattr(llama_cpp, "llama_vocab_get_suppress_tokens"):
+        return []
+    count = ctypes.c_int32()
+    tokens = llama_cpp.llama_vocab_get_suppress_tokens(llm._model.vocab, ctypes.byref(count))
+    return [(tokens[i], -math.inf) for i in range(count.value)]
+
+
+def _options(
+    llm: Any,
+    *,
+    temp: float,
+    top_k: int,
+    top_p: float,
+    min_p: float,
+    typical_p: float,
+    repeat_penalty: float,
+    frequency_penalty: float,
+    presence_penalty: float,
+    mirostat_mode: int,
+    mirostat_tau: float,
+    mirostat_eta: float,
+    tfs_z: float,  # llama-cpp-python takes these two, and uses neither.
+    penalize_nl: bool,
+) -> dict[str, Any]:
+    """The keywords of a Sampler that does what llama-cpp-python's own chain would."""
+    request: dict[str, Any] = {
+        "seed": llm._seed,
+        "repeat_last_n": max(llm.last_n_tokens_size, 0),
+        "repeat_penalty": repeat_penalty,
+        "frequency_penalty": frequency_penalty,
+        "presence_penalty": presence_penalty,
+    }
+    is_mirostat = temp > 0 and mirostat_mode in (1, 2)
+    if temp <= 0:
+        request["temperature"] = 0 if temp == 0 else 1
+    elif not is_mirostat:
+        request.update(temperature=temp, top_k=top_k, top_p=top_p, min_p=min_p, typical_p=typical_p)
+    off = {"temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0}
+    options = kbt.read_request({**off, **request}, "llama.cpp").options
+    if is_mirostat:
+        # It takes the place of temperature too, which llama-server would keep.
+        options.update(mirostat=mirostat_mode, mirostat_tau=mirostat_tau, mirostat_eta=mirostat_eta)
+    return {
+        **options,
+        "order": _ORDER,
+        "vocab_size": llm.n_vocab(),
+        "skips_absent_ids": False,
+        # Its chain is told only of the tokens that it draws.
+        "repetition_sees_prompt": False,
+        "frequency_sees_prompt": False,
+        "presence_sees_prompt": False,
+    }
+
+
+class _Grammar:
+    """llama.cpp's grammar, which ends the process if it is told of a token that it forbids."""
+
+    def __init__(self, vocab: Any, grammar: Any) -> None:
+        self._sampler = llama_cpp.llama_sampler_init_grammar(
+            vocab, grammar._grammar.encode(), grammar._root.encode()
+        )
+        if not self._sampler:
+            raise kbt.BadArgument("grammar: llama.cpp cannot parse it; verbose=True logs why")
+        weakref.finalize(self, llama_cpp.llama_sampler_free, self._sampler)
+        self._vocab = vocab
+        self._last_byte = b""
+
+    def allows(self, ids: NDArray[np.int32]) -> NDArray[np.bool_]:
+        """Which of these tokens may come next."""
+        candidates = np.zeros(len(ids), _CANDIDATE)
+        candidates["id"] = ids
+        data = candidates.ctypes.data_as(llama_cpp.llama_token_data_p)
+        array = llama_cpp.llama_token_data_array(data, len(ids), -1, False)
+        llama_cpp.llama_sampler_apply(self._sampler, ctypes.byref(array))
+        allowed: NDArray[np.bool_] = candidates["logit"] == 0
+        if self._last_byte in (b"\xe0", b"\xf0"):
+            # 80 never follows these in UTF-8. llama.cpp allows E0 80 80, and aborts on taking it.
+            allowed[allowed] = [self._piece(int(token))[:1] != b"\x80" for token in ids[allowed]]
+        return allowed
+
+    def accept(self, token: int) -> None:
+        """Moves past a token that `allows` passed."""
+        llama_cpp.llama_sampler_accept(self._sampler, token)
+        self._last_byte = self._piece(token)[-1:]
+
+    def _piece(self, token: int, size: int = 64) -> bytes:
+        buffer = ctypes.create_string_buffer(size)
+        length = llama_cpp.llama_token_to_piece(self._vocab, token, buffer, size, 0, True)
+        return buffer.raw[:length] if length >= 0 else self._piece(token, -length)
+
+
+class _Request:
+    """Stands in for the sampler chain that llama-cpp-python makes for each request."""
+
+    def __init__(
+        self, llm: Any, sampler: kbt.Sampler, processors: list[_Processor], grammar: _Grammar | None
+    ) -> None:
+        self._llm: Any = weakref.proxy(llm)
+        self._sampler = sampler
+        self._processors = processors
+        self._grammar = grammar
+        self._history = b""  # The sampler's, as the bytes of its ids.
+
+    def sample(self, ctx: Any, idx: int = -1) -> int:
+        """Draws the token that follows a position, which counts back from the last one evaluated."""
+        try:
+            logits = self._logits(ctx, idx)
+            context = self._llm.input_ids[: self._llm.n_tokens + idx + 1]
+            if context.tobytes() != self._history:  # The first draw, or the caller's own `eval`.
+                self._sampler.set_prompt(context)
+            if self._processors:
+                logits = logits.copy()  # A prompt that is asked again may reuse the context's row.
+                for processor in self._processors:
+                    logits[:] = processor(context, logits)
+            token = self._draw(logits)
+        except BaseException:
+            self._llm._sampler = None  # Or the next `Llama.sample` would keep these settings.
+            raise
+        self._history = context.tobytes() + np.intc(token).tobytes()
+        return token
+
+    def _logits(self, ctx: Any, idx: int) -> NDArray[np.float32]:
+        """The row, in place."""
+        llm = self._llm
+        if idx == -1 and (row := ctx.get_logits_ith(idx)):
+            return np.ctypeslib.as_array(row, (llm.n_vocab(),))
+        # The context holds only its last batch, and a draft may span several.
+        if llm._logits_all and -llm.n_tokens <= idx < 0:
+            kept: NDArray[np.float32] = llm.scores[llm.n_tokens + idx]
+            return kept
+        raise kbt.BadArgument(f"idx: the Llama has no logits for position {llm.n_tokens + idx}")
+
+    def _draw(self, logits: NDArray[np.float32]) -> int:
+        if self._grammar is None:
+            return self._sampler.sample(logits)
+        token = self._sampler.sample_lazily(logits, self._grammar.allows)
+        self._grammar.accept(token)
+        return token

@@ -1,0 +1,45 @@
+"""Installs each engine once, beside the Python of tools/python, and reads the manual's examples.
+
+An engine that can already be imported is left alone, so PYTHONPATH can name another release.
+"""
+
+import hashlib
+import importlib.util
+import os
+import re
+import site
+import subprocess
+import sys
+from pathlib import Path
+
+
+def install_llama_cpp():
+    if importlib.util.find_spec("llama_cpp"):
+        return
+    command = ["tools/provision", "tools/env/llama-cpp-python.yml"]
+    prefix = Path(subprocess.check_output(command, text=True).strip())
+    os.environ["LLAMA_CPP_LIB_PATH"] = str(prefix / "lib")
+    sys.path.append(str(prefix / "lib/python3.11/site-packages"))
+
+
+def install_mlx():
+    # This imports torch, which cannot load once MLX has brought in the system's older libstdc++.
+    from save_rows import cache_folder
+
+    os.environ["MLX_DISABLE_COMPILE"] = "1"  # On a CPU it would run g++ for each fused kernel.
+    if importlib.util.find_spec("mlx_lm"):
+        return
+    requirements = Path("tools/env/mlx.txt")
+    venv = cache_folder() / f"mlx-{hashlib.sha256(requirements.read_bytes()).hexdigest()[:12]}"
+    if not (venv / ".complete").exists():
+        subprocess.run([sys.executable, "-m", "venv", "--system-site-packages", venv], check=True)
+        pip = [venv / "bin/pip", "install", "--quiet", "--no-compile"]
+        subprocess.run([*pip, "-r", requirements], check=True)
+        (venv / ".complete").touch()
+    site.addsitedir(str(next(venv.glob("lib/python*/site-packages"))))
+
+
+def examples(heading):
+    """The Python under a heading of the manual, as one program."""
+    section = Path("docs/python-engines.md").read_text().split(f"\n## {heading}\n")[1]
+    return "".join(re.findall(r"```python\n(.*?)```", section.split("\n## ")[0], re.DOTALL))
