@@ -43,7 +43,7 @@ endfunction()
 
 add_library(kbt_cpp STATIC)
 add_library(kbt::kbt ALIAS kbt_cpp)
-set(layers base rules kernels edit draw shards dialects)
+set(layers base rules kernels edit draw lazy shards dialects)
 list(TRANSFORM layers PREPEND sampler/internal/)
 kbt_compile(kbt_cpp sampler sampler/boltzmann ${layers})
 set_source_files_properties(sampler/internal/kernels/kernels.cc PROPERTIES COMPILE_OPTIONS -O2)

@@ -6,6 +6,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <ranges>
 #include <span>
@@ -96,6 +97,10 @@ class LogitMatrix {
 // The packed bitmask of xgrammar and llguidance: token t is allowed if bit t % 32 of word t / 32
 // is set. Tokens beyond its end are dead, so an empty mask kills all; std::nullopt masks none.
 using Mask = std::optional<std::span<const uint32_t>>;
+
+// A mask that is asked about a few tokens at a time (lazy_mask.h). It sets allowed[i], which starts
+// at 0, if it allows ids[i].
+using LazyMask = std::function<void(std::span<const Token> ids, std::span<uint8_t> allowed)>;
 
 }  // namespace kbt
 

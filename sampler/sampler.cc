@@ -104,6 +104,14 @@ absl::StatusOr<Token> Sampler::Peek(Logits logits, Mask mask, const LogprobReque
   return state_->Peek(logits, mask, &request, &logprobs);
 }
 
+absl::StatusOr<Token> Sampler::Peek(Logits logits, Mask mask, Distribution& kept) {
+  internal::Step step(*state_, logits);
+  KBT_RETURN_IF_ERROR(step.Edit(mask));
+  KBT_RETURN_IF_ERROR(step.Narrow());
+  kept = step.Kept(Listing::kById);
+  return state_->peeked.emplace(step.Choose()).token;
+}
+
 absl::Status Sampler::Push(Token token) {
   State& s = *state_;
   const size_t size = s.history.tokens().size();

@@ -69,6 +69,9 @@ class Sampler {
   absl::StatusOr<Token> Peek(Logits logits, Mask mask, const LogprobRequest& request,
                              Logprobs& logprobs);
 
+  // Also gives what Probabilities would, by id, and runs the stages only once for both.
+  absl::StatusOr<Token> Peek(Logits logits, Mask mask, Distribution& kept);
+
   // Records a token as output. Mirostat and adaptive-p learn from it only if the latest Peek drew
   // it, since they know the probability of no other. It refuses -1, which marks a failed row.
   absl::Status Push(Token token);

@@ -55,9 +55,13 @@ size_t ExpectSameSteps(const Case& c, size_t steps, Dice&) {
       SCOPED_TRACE(sampler.output().size());
       if (step.ok() && (&step == &wanted.front() || &step == &wanted.back())) {
         ExpectSameDistribution(sampler.Probabilities(logits, c.mask).value(), step->kept);
-        if (logits.size() < 5000)
+        if (logits.size() < 5000) {
+          Distribution kept;
+          ASSERT_EQ(sampler.Peek(logits, c.mask, kept).value(), step->token);
+          ExpectSameDistribution(kept, ById(step->kept));
           ExpectSameDistribution(sampler.Probabilities(logits, c.mask, Listing::kById).value(),
-                                 ById(step->kept));
+                                 kept);
+        }
       }
       const absl::StatusOr<Token> token = sampler.Sample(logits, c.mask);
       ASSERT_EQ(token.status().code(), step.status().code()) << token.status();

@@ -10,6 +10,7 @@
 #include "sampler/dialects.h"
 #include "sampler/internal/base/scratch.h"
 #include "sampler/internal/base/status.h"
+#include "sampler/lazy_mask.h"
 #include "sampler/sampler.h"
 #include "sampler/saved.h"
 #include "sampler/simd.h"
@@ -58,6 +59,23 @@ kbt_status Draw(kbt_sampler* sampler, const kbt_row* row, kbt_logprobs* logprobs
     *token = drawn;
     return absl::OkStatus();
   });
+}
+
+kbt_status DrawLazily(kbt_sampler* sampler, const kbt_row* row, const kbt_lazy_mask* mask,
+                      int32_t* token, decltype(kbt::PeekLazily) draw) {
+  return Guard({{"sampler", sampler}, {"row", row}, {"mask", mask}, {"token", token}},
+               [&]() -> absl::Status {
+                 KBT_ASSIGN_OR_RETURN(const auto opened, Open(*row));
+                 KBT_ASSIGN_OR_RETURN(const kbt::LazyMask allows, kbt::internal::LazyMaskOf(mask));
+                 KBT_ASSIGN_OR_RETURN(*token, draw(*sampler, opened.first, allows, opened.second));
+                 return absl::OkStatus();
+               });
+}
+
+void CopyOut(const kbt::Distribution& kept, int32_t* ids, double* probabilities, size_t* count) {
+  std::ranges::copy(kept.ids, ids);
+  std::ranges::copy(kept.probabilities, probabilities);
+  *count = kept.ids.size();
 }
 
 // For a call that can only run out of memory.
@@ -224,11 +242,36 @@ kbt_status kbt_probabilities(const kbt_sampler* sampler, const kbt_row* row, int
                  KBT_ASSIGN_OR_RETURN(
                      const kbt::Distribution kept,
                      sampler->Probabilities(opened.first, opened.second, kbt::Listing::kById));
-                 std::ranges::copy(kept.ids, ids);
-                 std::ranges::copy(kept.probabilities, probabilities);
-                 *count = kept.ids.size();
+                 CopyOut(kept, ids, probabilities, count);
                  return absl::OkStatus();
                });
+}
+
+kbt_status kbt_peek_with_probabilities(kbt_sampler* sampler, const kbt_row* row, int32_t* ids,
+                                       double* probabilities, size_t* count, int32_t* token) {
+  return Guard({{"sampler", sampler},
+                {"row", row},
+                {"ids", ids},
+                {"probabilities", probabilities},
+                {"count", count},
+                {"token", token}},
+               [&]() -> absl::Status {
+                 KBT_ASSIGN_OR_RETURN(const auto opened, Open(*row));
+                 kbt::Distribution kept;
+                 KBT_ASSIGN_OR_RETURN(*token, sampler->Peek(opened.first, opened.second, kept));
+                 CopyOut(kept, ids, probabilities, count);
+                 return absl::OkStatus();
+               });
+}
+
+kbt_status kbt_sample_lazily(kbt_sampler* sampler, const kbt_row* row, const kbt_lazy_mask* mask,
+                             int32_t* token) {
+  return DrawLazily(sampler, row, mask, token, kbt::SampleLazily);
+}
+
+kbt_status kbt_peek_lazily(kbt_sampler* sampler, const kbt_row* row, const kbt_lazy_mask* mask,
+                           int32_t* token) {
+  return DrawLazily(sampler, row, mask, token, kbt::PeekLazily);
 }
 
 kbt_status kbt_push(kbt_sampler* sampler, int32_t token) {

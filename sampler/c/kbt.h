@@ -135,6 +135,25 @@ KBT_API kbt_status kbt_peek(kbt_sampler* sampler, const kbt_row* row, kbt_logpro
 KBT_API kbt_status kbt_probabilities(const kbt_sampler* sampler, const kbt_row* row, int32_t* ids,
                                      double* probabilities, size_t* count);
 
+/* Both of those, for the cost of one. */
+KBT_API kbt_status kbt_peek_with_probabilities(kbt_sampler* sampler, const kbt_row* row,
+                                               int32_t* ids, double* probabilities, size_t* count,
+                                               int32_t* token);
+
+/* A mask that is costly to compute, such as a grammar that tests tokens one by one. The call sets
+ * allowed[i], which starts at 0, if it allows ids[i]. It must not change the sampler. */
+typedef struct kbt_lazy_mask {
+  void (*allows)(void* context, const int32_t* ids, size_t count, uint8_t* allowed);
+  void* context;
+} kbt_lazy_mask;
+
+/* Each gives the token of the whole mask, but asks only about tokens that could matter. See
+ * sampler/lazy_mask.h. */
+KBT_API kbt_status kbt_sample_lazily(kbt_sampler* sampler, const kbt_row* row,
+                                     const kbt_lazy_mask* mask, int32_t* token);
+KBT_API kbt_status kbt_peek_lazily(kbt_sampler* sampler, const kbt_row* row,
+                                   const kbt_lazy_mask* mask, int32_t* token);
+
 KBT_API kbt_status kbt_push(kbt_sampler* sampler, int32_t token);
 KBT_API kbt_status kbt_rewind(kbt_sampler* sampler, size_t count);
 

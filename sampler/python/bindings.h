@@ -3,6 +3,7 @@
 #ifndef KBT_SAMPLER_PYTHON_BINDINGS_H_
 #define KBT_SAMPLER_PYTHON_BINDINGS_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -140,6 +141,17 @@ nb::object Convert(const char* function, const Arguments&... arguments) {
 template <class... Arguments>
 nb::object ConvertArray(const char* function, const Arguments&... arguments) {
   return CallIn("kbt._arrays", function, arguments...);
+}
+
+using Allows = nb::typed<nb::callable, ArrayLike(NumPy<Token>)>;
+
+// It borrows `allows`, and takes the GIL to call it.
+inline LazyMask LazyMaskOf(const Allows& allows) {
+  return [&](std::span<const Token> ids, std::span<uint8_t> allowed) {
+    const WithTheGil acquire;
+    const nb::bytes flags(Convert("ask", allows, ToNumPy(std::vector(ids.begin(), ids.end()))));
+    std::copy_n(flags.c_str(), allowed.size(), allowed.begin());
+  };
 }
 
 }  // namespace kbt::python

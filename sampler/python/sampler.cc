@@ -3,6 +3,7 @@
 #include "sampler/sampler.h"
 
 #include "sampler/internal/base/status.h"
+#include "sampler/lazy_mask.h"
 #include "sampler/python/record.h"
 #include "sampler/python/shared.h"
 #include "sampler/saved.h"
@@ -72,6 +73,14 @@ Logprobs DrawWithLogprobs(Shared& self, const ArrayLike& logits, const MaybeArra
   return out;
 }
 
+template <auto kDraw>
+Token DrawLazily(Shared& self, const ArrayLike& logits, const Allows& allows,
+                 const MaybeArray& mask, const MaybeArray& ids) {
+  const Inputs in(logits, mask, ids);
+  return Take(self.WithoutGil(
+      [&](Sampler& s) { return kDraw(s, in.logits(), LazyMaskOf(allows), in.mask()); }));
+}
+
 nb::typed<nb::dict, int, double> ToDict(const std::vector<TokenLogprob>& entries) {
   nb::dict dict;
   for (const auto& [id, logprob] : entries) dict[nb::int_(id)] = logprob;
@@ -113,6 +122,15 @@ void BindDraws(nb::class_<Shared>& sampler) {
       "`logits` is one row: a NumPy array, a CPU tensor or a list. `mask` is a grammar's packed\n"
       "bitmask. With `ids`, the row is a short list: the logits of those tokens.");
   def_draw("peek", Draw<false>, "Draws the next token without recording it.");
+  sampler.def(
+      "sample_lazily", DrawLazily<SampleLazily>, "logits"_a, "allows"_a, "mask"_a = nb::none(),
+      nb::kw_only(), "ids"_a = nb::none(),
+      "As sample, under a mask that is costly to compute, such as a grammar.\n\n"
+      "`allows` takes an array of ids and returns a bool for each. It is asked only about tokens\n"
+      "that could matter, and the token is that of the whole mask.");
+  sampler.def("peek_lazily", DrawLazily<PeekLazily>, "logits"_a, "allows"_a, "mask"_a = nb::none(),
+              nb::kw_only(), "ids"_a = nb::none(),
+              "As sample_lazily, without recording the token.");
   def_draw(
       "sample_with_logprobs", DrawWithLogprobs<true>, "top"_a = 0, "named"_a = nb::none(),
       "scale"_a = "raw",

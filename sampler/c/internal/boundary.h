@@ -69,6 +69,15 @@ inline absl::StatusOr<Mask> MaskOf(const uint32_t* words, size_t count) {
   return words ? Mask({words, count}) : Mask();
 }
 
+// Empty for null. It borrows `mask`.
+inline absl::StatusOr<LazyMask> LazyMaskOf(const kbt_lazy_mask* mask) {
+  if (mask == nullptr) return LazyMask();
+  if (mask->allows == nullptr) return Refuse("the lazy mask's function is null");
+  return LazyMask([mask](std::span<const Token> ids, std::span<uint8_t> allowed) {
+    mask->allows(mask->context, ids.data(), ids.size(), allowed.data());
+  });
+}
+
 inline absl::StatusOr<LogprobRequest> RequestOf(const kbt_logprobs& asked) {
   if (asked.scale < KBT_SCALE_RAW || asked.scale > KBT_SCALE_FINAL)
     return Refuse("scale ", asked.scale, " is unknown");

@@ -10,6 +10,7 @@
 #ifndef KBT_SAMPLER_INTERNAL_BASE_SCRATCH_H_
 #define KBT_SAMPLER_INTERNAL_BASE_SCRATCH_H_
 
+#include <memory>
 #include <utility>
 
 namespace kbt::internal {
@@ -57,6 +58,27 @@ class Scratch : AnyScratch {
     if (value_ == nullptr) Own(new T, [](void* value) { delete static_cast<T*>(value); });
     return *static_cast<T*>(value_);
   }
+};
+
+// The thread's own T, for code that calls the host while it holds it. The host may call back in,
+// and then gets a new one.
+template <class T>
+class ScratchLoan {
+ public:
+  ScratchLoan() : value_(Kept() ? std::move(Kept()) : std::make_unique<T>()) {}
+  ScratchLoan(const ScratchLoan&) = delete;
+  ~ScratchLoan() { Kept() = std::move(value_); }
+
+  T& operator*() const { return *value_; }
+  T* operator->() const { return value_.get(); }
+
+ private:
+  static std::unique_ptr<T>& Kept() {
+    thread_local Scratch<std::unique_ptr<T>> kept;
+    return kept.Get();
+  }
+
+  std::unique_ptr<T> value_;
 };
 
 }  // namespace kbt::internal

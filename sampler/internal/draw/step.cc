@@ -109,7 +109,7 @@ Step::Normaliser Step::Normalise() {
 }
 
 Distribution Step::Kept(Listing listing) {
-  Advance(Phase::kNarrowed, Phase::kDone);
+  Advance(Phase::kNarrowed, Phase::kNarrowed);
   if (listing == Listing::kById) {
     const auto [ids, probabilities] = candidates_.All();
     return {{ids.begin(), ids.end()}, {probabilities.begin(), probabilities.end()}};

@@ -18,8 +18,7 @@ namespace kbt::internal {
 // The calls must come in this order, which is asserted:
 //
 //   Edit -+-> Explain
-//         +-> Narrow -+-> Kept
-//                     +-> Choose -> Report
+//         +-> Narrow -> Kept, if wanted -> Choose -> Report
 //
 // It borrows the thread's workspace, so a thread has one Step at a time.
 class Step {

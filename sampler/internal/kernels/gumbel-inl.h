@@ -40,15 +40,40 @@ HWY_INLINE VF UnitsBelow(uint64_t key, hn::Vec<DI> indices) {
                  hn::Set(df, 0x1p-31f));
 }
 
+// Upper bounds on scores, from lower bounds on variates. Each shortcut errs upward: a gap that
+// overflows is raised, a temperature too cold for float32 is raised, and one too hot makes every
+// level 0. A gap above 0 comes from a top that a cut has removed, and no candidate has one.
+class ScoreBound {
+ public:
+  ScoreBound(float top, double temperature)
+      : top_(top),
+        inverse_temperature_(temperature > kRoughHottest
+                                 ? 0
+                                 : static_cast<float>(1 / std::max(temperature, kRoughColdest))) {}
+
+  static HWY_INLINE VF NoisesAbove(VF variates) {
+    const VF steps = hn::ConvertTo(df, hn::Sub(hn::Set(di, kOneBits), hn::BitCast(di, variates)));
+    return hn::MulAdd(steps, hn::Set(df, kNatsPerStep), hn::Set(df, kMargin));
+  }
+
+  HWY_INLINE VF ScoresAbove(VF logits, VF variates) const {
+    const VF gap =
+        hn::Clamp(hn::Sub(logits, hn::Set(df, top_)), hn::Set(df, kLastRank.logit), hn::Zero(df));
+    return hn::MulAdd(gap, hn::Set(df, inverse_temperature_), NoisesAbove(variates));
+  }
+
+ private:
+  float top_;
+  float inverse_temperature_;
+};
+
 class GumbelSearch {
  public:
   GumbelSearch(const RowView& row, Range range, double temperature, const Noise& noise)
       : row_(row),
         range_(range),
         temperature_(temperature),
-        inverse_temperature_(temperature > kRoughHottest
-                                 ? 0
-                                 : static_cast<float>(1 / std::max(temperature, kRoughColdest))),
+        bound_(range.first.logit, temperature),
         above_last_(std::nextafter(range.last.logit, INFINITY)),
         noise_(noise),
         leader_{noise.Score(range.first.id, 0), range.first},
@@ -64,7 +89,7 @@ class GumbelSearch {
           hn::Mul(UnitsBelow(noise_.block_key(), blocks), hn::Set(df, 1.0f / kBlock));
       const auto inside =
           RankBefore(tops, hn::Mul(blocks, hn::Set(di, kBlock)), JustAfter(range_.last));
-      hn::StoreU(hn::IfThenElse(inside, ScoresAbove(tops, variates), hn::Set(df, kDead)), df,
+      hn::StoreU(hn::IfThenElse(inside, bound_.ScoresAbove(tops, variates), hn::Set(df, kDead)), df,
                  bounds + i);
     }
     // The block that could score highest often does, and then gives a leader that few others can
@@ -83,17 +108,6 @@ class GumbelSearch {
 
  private:
   static constexpr size_t kEnoughPending = 96;  // Tokens wait until they fill a few vectors.
-
-  // Upper bounds on scores, from lower bounds on variates. Each shortcut errs upward: a gap that
-  // overflows is raised, a temperature too cold for float32 is raised, and one too hot makes every
-  // level 0. A gap above 0 comes from a top that a cut has removed, and no candidate has one.
-  HWY_INLINE VF ScoresAbove(VF logits, VF variates) const {
-    const VF gap = hn::Clamp(hn::Sub(logits, hn::Set(df, range_.first.logit)),
-                             hn::Set(df, kLastRank.logit), hn::Zero(df));
-    const VF steps = hn::ConvertTo(df, hn::Sub(hn::Set(di, kOneBits), hn::BitCast(di, variates)));
-    const VF noise = hn::MulAdd(steps, hn::Set(df, kNatsPerStep), hn::Set(df, kMargin));
-    return hn::MulAdd(gap, hn::Set(df, inverse_temperature_), noise);
-  }
 
   // No token of the block has a smaller variate than the block's least, so only logits from this
   // floor up can beat the leader, and those are queued. The token that has the least variate is
@@ -130,7 +144,7 @@ class GumbelSearch {
     hn::StoreU(hn::Zero(di), di, ids_ + pending_);
     for (size_t i = 0; i < pending_; i += kLanes) {
       const VF units = UnitsBelow(noise_.token_key(), hn::LoadU(di, ids_ + i));
-      const VF scores = ScoresAbove(hn::LoadU(df, logits_ + i), units);
+      const VF scores = bound_.ScoresAbove(hn::LoadU(df, logits_ + i), units);
       const auto contends =
           hn::And(hn::Ge(scores, hn::Set(df, rough_best_)), hn::FirstN(df, pending_ - i));
       for (uint64_t bits = hn::BitsFromMask(df, contends); bits != 0; bits &= bits - 1) {
@@ -151,7 +165,7 @@ class GumbelSearch {
   const RowView& row_;
   const Range range_;
   const double temperature_;
-  const float inverse_temperature_;
+  const ScoreBound bound_;
   const float above_last_;  // The floor of blocks that lie past the last of the ties kept.
   const Noise& noise_;
   Scored leader_;
@@ -164,4 +178,33 @@ class GumbelSearch {
 Entry GumbelArgmax(const RowView& row, Range range, double temperature, const Noise& noise,
                    float* bounds) {
   return GumbelSearch(row, range, temperature, noise).Run(bounds);
+}
+
+// A token's variate is its block's least plus, for all but one token, Exp1 of its own word.
+size_t FindContenders(const RowView& row, Range range, double temperature, const Noise& noise,
+                      double score, Contenders out) {
+  const ScoreBound bound(range.first.logit, temperature);
+  const VF bar = hn::Set(df, static_cast<float>(score));
+  size_t count = 0;
+  ForEachReaching(row.tops, row.blocks(), range.last.logit, [&](size_t index) HWY_ATTR {
+    const uint64_t word = noise.BlockWord(index);
+    const VF least = hn::Set(df, static_cast<float>(Unit(word) / kBlock));
+    if (hn::AllTrue(df, hn::Lt(bound.ScoresAbove(hn::Set(df, row.tops[index]), least), bar)))
+      return;
+    const auto least_id = hn::Set(di, static_cast<Token>(index * kBlock + word % kBlock));
+    Block block;
+    ForEachVectorReaching(Open(row, index, block), range.last.logit, [&](size_t i, VF v) HWY_ATTR {
+      const auto ids = hn::Iota(di, index * kBlock + i);
+      const VF own = hn::IfThenZeroElse(hn::RebindMask(df, hn::Eq(ids, least_id)),
+                                        UnitsBelow(noise.token_key(), ids));
+      const VF variates = hn::Add(least, own);
+      const auto contends = hn::And(hn::Ge(v, hn::Set(df, range.last.logit)),
+                                    hn::Ge(bound.ScoresAbove(v, variates), bar));
+      Append(di, ids, hn::RebindMask(di, contends), out.ids + count);
+      Append(df, v, contends, out.logits + count);
+      Append(df, ScoreBound::NoisesAbove(variates), contends, out.noises + count);
+      count += hn::CountTrue(df, contends);
+    });
+  });
+  return count;
 }

@@ -47,6 +47,7 @@ constexpr Kernels kKernels = {
     .select_by_rank = SelectByRank,
     .select_by_weight = SelectByWeight,
     .gumbel_argmax = GumbelArgmax,
+    .contenders = FindContenders,
     .find_last = FindLast,
 };
 

@@ -54,6 +54,13 @@ struct Selection {
   double weight_before;  // Of the keys above it.
 };
 
+// Three lists of one length.
+struct Contenders {
+  Token* ids;
+  float* logits;
+  float* noises;  // Upper bounds.
+};
+
 // Where a kernel takes a Range, its first entry is the best token of the row, unless it says "any
 // range".
 struct Kernels {
@@ -104,6 +111,11 @@ struct Kernels {
   // Tops need only be upper bounds. `work` holds a float for each block.
   Entry (*gumbel_argmax)(const RowView& row, Range range, double temperature, const Noise& noise,
                          float* work);
+
+  // Copies out the tokens from range.last's logit up that could score `score`, which is at least
+  // the score of range.first, and returns their number. A logit above range.first's counts as that.
+  size_t (*contenders)(const RowView& row, Range range, double temperature, const Noise& noise,
+                       double score, Contenders out);
 
   // The length of the longest prefix of `text` that ends in `token`; 0 if there is none.
   size_t (*find_last)(std::span<const Token> text, Token token);

@@ -262,26 +262,33 @@ std::vector<Stage> ActiveStages(const Options& options) {
   return stages;
 }
 
-absl::Status CheckPrefixCuts(const Options& options, std::span<const Stage> stages,
-                             std::string_view where) {
-  const auto refuse = [&](std::string_view name) {
-    std::vector<std::string_view> offered;
-    for (const StageInfo& info : kStages) {
-      if (info.kind == StageInfo::kPrefixCut) offered.push_back(info.name);
-    }
-    return Refuse(name, " is not offered ", where, "; only ",
-                  absl::StrJoin(offered.begin(), offered.end() - 1, ", "), " and ", offered.back(),
-                  " are");
-  };
+// The name of the first option or stage that PrefixCuts lacks; empty if there is none.
+static std::string_view BeyondPrefixCuts(const Options& options, std::span<const Stage> stages) {
   const auto is_set = [&](auto member) { return options.*member != Defaults().*member; };
   for (const Field& field : kFields) {
-    if (field.role == kTemperatureFromRow && std::visit(is_set, field.member))
-      return refuse(field.name);
+    if (field.role == kTemperatureFromRow && std::visit(is_set, field.member)) return field.name;
   }
   for (const Stage stage : stages) {
-    if (FindStage(stage)->kind != StageInfo::kPrefixCut) return refuse(FindStage(stage)->name);
+    if (FindStage(stage)->kind != StageInfo::kPrefixCut) return FindStage(stage)->name;
   }
-  return absl::OkStatus();
+  return "";
+}
+
+bool HasOnlyPrefixCuts(const Options& options, std::span<const Stage> stages) {
+  return BeyondPrefixCuts(options, stages).empty();
+}
+
+absl::Status CheckPrefixCuts(const Options& options, std::span<const Stage> stages,
+                             std::string_view where) {
+  const std::string_view name = BeyondPrefixCuts(options, stages);
+  if (name.empty()) return absl::OkStatus();
+  std::vector<std::string_view> offered;
+  for (const StageInfo& info : kStages) {
+    if (info.kind == StageInfo::kPrefixCut) offered.push_back(info.name);
+  }
+  return Refuse(name, " is not offered ", where, "; only ",
+                absl::StrJoin(offered.begin(), offered.end() - 1, ", "), " and ", offered.back(),
+                " are");
 }
 
 bool EditsReadHistory(const Options& options, Lengths lengths) {

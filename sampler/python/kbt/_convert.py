@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from typing import Any
 
+import numpy as np
+
 from kbt import _core
 from kbt._errors import BadArgument
 from kbt._requests import Vocabulary as Vocabulary  # Pickles of release 0.1 look for it here.
@@ -34,6 +36,17 @@ def each(source: Any, count: int, name: str) -> list[Any]:
     if len(items) != count:
         raise BadArgument(f"there are {len(items)} {name} for {count} rows")
     return items
+
+
+def ask(allows: Callable[[Any], Any], ids: Any) -> bytes:
+    """A lazy mask's answer, as a byte for each id."""
+    count = len(ids)
+    flags = np.asarray(allows(ids))
+    if flags.shape != (count,) or flags.dtype != bool:
+        raise BadArgument(
+            f"allows must return a bool for each of {count} ids; got {flags.dtype} of shape {flags.shape}"
+        )
+    return flags.tobytes()
 
 
 def help_with(executor: Executor, rows: int, take_rows: Callable[[], None]) -> None:

@@ -1,0 +1,104 @@
+#include "sampler/internal/lazy/lazy_draw.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "sampler/internal/base/scratch.h"
+#include "sampler/internal/rules/option_table.h"
+#include "sampler/internal/rules/prefix_cuts.h"
+
+namespace kbt::internal {
+namespace {
+
+class LazyDraw {
+ public:
+  LazyDraw(BoundedRow& row, const PrefixCuts& cuts) : row_(row), cuts_(cuts) {}
+
+  std::optional<Token> Run(const Noise& noise) {
+    row_.OpenDownTo(kLowestLogit, cuts_.min_keep);
+    if (row_.opened().empty()) return std::nullopt;
+    top_ = row_.NthOpened(1);
+    spared_ = row_.NthOpened(cuts_.min_keep);
+    if (cuts_.temperature == 0) return top_.id;
+    for (Entry last = kLastRank;;) {
+      last = Earlier(last, Ends().without_top_p);
+      const Entry winner = row_.GumbelArgmax(top_, last, cuts_.temperature, noise);
+      if (IsKept(winner)) return winner.id;
+      last = JustBefore(winner);
+    }
+  }
+
+ private:
+  // The k-th opened token ranks no earlier than the true k-th, so a token after these ends is cut.
+  PrefixCuts::Ends Ends() { return cuts_.EndsOf(top_, row_.NthOpened(cuts_.top_k), spared_); }
+
+  bool IsKept(Entry token) {
+    if (token.id == top_.id || (cuts_.top_k == 0 && !cuts_.has_top_p())) return true;
+    row_.OpenDownTo(token.logit, cuts_.top_k);
+    if (RanksBefore(Ends().without_top_p, token)) return false;
+    return !cuts_.has_top_p() || !RanksBefore(spared_, token) || IsInNucleus(token);
+  }
+
+  double WeightThrough(Entry last) const {
+    double sum = 0;
+    for (const Entry token : row_.opened()) {
+      if (!RanksBefore(last, token))
+        sum += Weight(Level(token.logit, top_.logit, cuts_.top_p_temperature));
+    }
+    return sum;
+  }
+
+  // The weight before the token is known, so only Z, the weight of all that top-p sees, is in
+  // doubt. Tokens are opened ever further under the token until bounds on Z decide.
+  bool IsInNucleus(Entry token) {
+    const double temperature = cuts_.top_p_temperature;
+    const double before = WeightThrough(JustBefore(token));
+    const auto is_inside = [&](double z) { return before < NucleusWeight(cuts_.top_p, z); };
+    const size_t k = cuts_.top_p_follows_top_k ? cuts_.top_k : 0;
+    for (double depth = 0;; depth = depth > 30 ? INFINITY : depth * 1.25 + 1) {
+      const float floor = FloorAtGap(token.logit, -depth * temperature).logit;
+      row_.OpenDownTo(std::max(floor, Ends().before_top_p.logit), k);
+      const Entry last = Ends().before_top_p;
+      if (floor <= last.logit) return is_inside(WeightThrough(last));
+
+      // The i-th opened token weighs no more than the true i-th. That says nothing of ties with
+      // the k-th, so they are left out.
+      const double least = WeightThrough(Earlier(last, row_.NthOpened(k)));
+      if (is_inside(least)) return true;
+
+      // Fewer than k tokens reach the floor, and the others of the k weigh less than it does.
+      if (k > 0 && !cuts_.keep_ties &&
+          !is_inside(WeightThrough(AfterAll(floor)) +
+                     static_cast<double>(k) * Weight(Level(floor, top_.logit, temperature)))) {
+        return false;
+      }
+      // This bound costs a pass over the row, so the cheap ways to accept come first.
+      if (depth > 2 && !is_inside(WeightThrough(last) +
+                                  row_.MostUnopenedWeight(top_, last.logit, temperature))) {
+        return false;
+      }
+    }
+  }
+
+  BoundedRow& row_;
+  const PrefixCuts cuts_;
+  Entry top_ = {};
+  Entry spared_ = {};  // The token at rank min_keep.
+};
+
+}  // namespace
+
+bool CanDrawLazily(const SamplerState& state) {
+  return HasOnlyPrefixCuts(state.options, state.stages);
+}
+
+std::optional<Token> DrawLazily(const SamplerState& state, Logits bounds, Mask mask,
+                                Oracle oracle) {
+  const ScratchLoan<BoundedRow> row;
+  if (!row->Load(state, bounds, mask, oracle)) return std::nullopt;
+  const std::optional<Token> token =
+      LazyDraw(*row, {state.options, state.stages}).Run(state.noise());
+  return row->has_met_bad_logit() ? std::nullopt : token;
+}
+
+}  // namespace kbt::internal

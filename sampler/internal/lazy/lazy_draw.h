@@ -1,0 +1,28 @@
+// Draws the whole row's token while opening few tokens of a BoundedRow.
+//
+// The noise is fixed before the row is known, so a bound on a logit is a bound on that token's
+// score, and a token whose bound loses need never be opened. The cuts are deferred: the winner is
+// found without top-k and top-p, and then only enough is opened to tell whether they keep it. If
+// they drop it, the draw is repeated among the ranks before it, with the same noise.
+
+#ifndef KBT_SAMPLER_INTERNAL_LAZY_LAZY_DRAW_H_
+#define KBT_SAMPLER_INTERNAL_LAZY_LAZY_DRAW_H_
+
+#include <optional>
+
+#include "sampler/internal/edit/sampler_state.h"
+#include "sampler/internal/lazy/bounded_row.h"
+#include "sampler/logits.h"
+
+namespace kbt::internal {
+
+// Whether the stages are only temperature, top-k, top-p and min-p.
+bool CanDrawLazily(const SamplerState& state);
+
+// Requires CanDrawLazily. Gives nothing if the row may be an error, so that the caller computes the
+// whole row and the usual step names the cause. The oracle may itself draw, from another sampler.
+std::optional<Token> DrawLazily(const SamplerState& state, Logits bounds, Mask mask, Oracle oracle);
+
+}  // namespace kbt::internal
+
+#endif  // KBT_SAMPLER_INTERNAL_LAZY_LAZY_DRAW_H_
