@@ -295,7 +295,7 @@ def seeded(generate):
         ("llama", padded | {"seed": None}),
         ("llama", embeds),
         ("t5", padded),
-        ("bart", padded | edits),
+        ("bart", padded | edits | {"forced_eos_token_id": EOS}),
     ]:
         model = tiny.model(name)
         row = torch.arange(SIZE) * 7 % 16 / 4
