@@ -283,7 +283,33 @@ static void TestReading(void) {
   REFUSED(kbt_read_request("{\"n\": 2}", NULL, NULL, NULL, &options, NULL), "unknown option");
 }
 
+static void AllowsAllBut(void* banned, const int32_t* ids, size_t count, uint8_t* allowed) {
+  for (size_t i = 0; i < count; ++i) allowed[i] = ids[i] != *(const int32_t*)banned;
+}
+
+static void TestLazyMask(void) {
+  int32_t banned = 0;
+  const kbt_lazy_mask mask = {AllowsAllBut, &banned};
+  const kbt_lazy_mask no_function = {NULL, NULL};
+  kbt_sampler* sampler = Make("{\"top_k\": 1}");
+  int32_t ids[3];
+  double probabilities[3];
+  const int32_t* output = NULL;
+  size_t count = 0;
+  int32_t token = -1;
+  OK(kbt_peek_with_probabilities(sampler, &kRow, ids, probabilities, &count, &token));
+  EXPECT(token == 0 && count == 1 && ids[0] == 0 && probabilities[0] == 1);
+  OK(kbt_peek_lazily(sampler, &kRow, &mask, &token));
+  EXPECT(token == 1);
+  OK(kbt_sample_lazily(sampler, &kRow, &mask, &token));
+  OK(kbt_get_output(sampler, &output, &count));
+  EXPECT(count == 1 && output[0] == 1);
+  REFUSED(kbt_sample_lazily(sampler, &kRow, &no_function, &token), "is null");
+  kbt_sampler_free(sampler);
+}
+
 int main(void) {
+  TestLazyMask();
   TestHistory();
   TestIndependentDraws();
   TestReading();

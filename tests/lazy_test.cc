@@ -7,6 +7,7 @@
 #include "sampler/dialects.h"
 #include "sampler/internal/lazy/lazy_draw.h"
 #include "sampler/lazy_mask.h"
+#include "tests/support/close_calls.h"
 #include "tests/support/testing.h"
 
 namespace kbt::testing {
@@ -143,6 +144,12 @@ TEST(LazyMask, MayThrowOrDrawFromAnotherSampler) {
 TEST(BoundedRow, GivesTheWholeRowsToken) {
   CheckCases(ExpectTheWholeRowsTokens, 5000, 4, SmallCase);
   CheckCases(ExpectTheWholeRowsTokens, 80, 8, RealCase);
+}
+
+TEST(BoundedRow, DecidesCloseCallsAsTheWholeRowDoes) {
+  CheckCases(ExpectTheWholeRowsTokens, 400, 1, [](uint64_t seed, Dice& dice) {
+    return seed % 2 ? PhotoFinish(dice) : EdgeOfTheNucleus(dice);
+  });
 }
 
 }  // namespace
