@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdio>
 #include <exception>
+#include <span>
 
 #include "examples/llama/model.h"
 #include "kbt_llama.h"
@@ -41,20 +42,8 @@ double Median(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
-void Compare(Model& model, int top_k) {
-  // End-of-text is banned, so that every route writes as many tokens.
-  const nlohmann::json request = {
-      {"top_k", top_k}, {"seed", 1}, {"logit_bias", {{llama_vocab_eos(model.vocab()), false}}}};
-  const kbt::testing::LlamaChain own(request, llama_vocab_n_tokens(model.vocab()));
-  const SamplerPtr ours(kbt_llama::init(model.vocab(), request.dump().c_str()));
-  const SamplerPtr chain(llama_sampler_chain_init(llama_sampler_chain_default_params()));
-  llama_sampler_chain_add(chain.get(), llama_sampler_clone(ours.get()));
-  Route routes[] = {
-      {"llama.cpp", own.get(), Timed<llama_sampler_sample>},
-      {"kbt in a chain", chain.get(), Timed<llama_sampler_sample>},
-      {"kbt direct", ours.get(), Timed<kbt_llama::sample>},
-  };
-  constexpr size_t kTokens = 100;
+void Time(Model& model, const char* setting, std::span<Route> routes) {
+  constexpr size_t kTokens = 60;
   for (int repetition = 0; repetition < 7; ++repetition) {
     for (Route& route : routes) {
       seconds_drawing = 0;
@@ -68,9 +57,39 @@ void Compare(Model& model, int top_k) {
     }
   }
   for (const Route& route : routes) {
-    std::printf("| %d | %s | %.1f | %.0f |\n", top_k, route.name, Median(route.rates),
+    std::printf("| %s | %s | %.1f | %.0f |\n", setting, route.name, Median(route.rates),
                 Median(route.micros));
   }
+}
+
+SamplerPtr Chain(std::initializer_list<llama_sampler*> links) {
+  SamplerPtr chain(llama_sampler_chain_init(llama_sampler_chain_default_params()));
+  for (llama_sampler* link : links) {
+    if (link) llama_sampler_chain_add(chain.get(), link);
+  }
+  return chain;
+}
+
+void Compare(Model& model, const char* setting, int top_k, const char* rules) {
+  // End-of-text is banned, so that every route writes as many tokens.
+  nlohmann::json endless = {{"top_k", top_k}, {"seed", 1}};
+  for (llama_token id = 0; id < llama_vocab_n_tokens(model.vocab()); ++id) {
+    if (llama_vocab_is_eog(model.vocab(), id)) endless["logit_bias"].push_back({id, false});
+  }
+  const auto grammar = [&] {
+    return rules ? llama_sampler_init_grammar(model.vocab(), rules, "root") : nullptr;
+  };
+  const kbt::testing::LlamaChain links(endless, llama_vocab_n_tokens(model.vocab()));
+  const SamplerPtr own = Chain({grammar(), llama_sampler_clone(links.get())});
+  const SamplerPtr direct(kbt_llama::init(model.vocab(), endless.dump().c_str()));
+  const SamplerPtr chained = Chain({grammar(), llama_sampler_clone(direct.get())});
+  kbt_llama::set_grammar(direct.get(), grammar());
+  Route routes[] = {
+      {"llama.cpp", own.get(), Timed<llama_sampler_sample>},
+      {"kbt in a chain", chained.get(), Timed<llama_sampler_sample>},
+      {"kbt direct", direct.get(), Timed<kbt_llama::sample>},
+  };
+  Time(model, setting, routes);
 }
 
 }  // namespace
@@ -78,9 +97,10 @@ void Compare(Model& model, int top_k) {
 int main(int argc, char** argv) try {
   if (argc != 2) throw std::runtime_error("usage: llama_generate MODEL.gguf");
   Model model(argv[1]);
-  std::puts("| top-k | sampler | tokens a second | us a draw |\n|--:|---|--:|--:|");
-  Compare(model, 40);
-  Compare(model, 0);
+  std::puts("| setting | sampler | tokens a second | us a draw |\n|---|---|--:|--:|");
+  Compare(model, "defaults", 40, nullptr);
+  Compare(model, "top-k off", 0, nullptr);
+  Compare(model, "grammar", 40, R"(root ::= "[" ("\"" [^"\\\x00-\x1F]{1,30} "\", ")* "0]" root)");
 } catch (const std::exception& error) {
   std::fprintf(stderr, "error: %s\n", error.what());
   return 1;

@@ -30,6 +30,7 @@ configure_file(cmake/kbt.pc.in kbt.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/kbt.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 install(FILES sampler/c/kbt.h sampler/llama/kbt_llama.h TYPE INCLUDE)
+install(DIRECTORY sampler/llama/kbt_llama TYPE INCLUDE)
 foreach(folder sampler sampler/boltzmann sampler/two_token)
   file(GLOB headers ${folder}/*.h)
   install(FILES ${headers} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/kbt/${folder})

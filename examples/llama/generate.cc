@@ -9,7 +9,7 @@
 int main(int argc, char** argv) try {
   if (argc != 4) throw std::runtime_error("usage: generate MODEL.gguf PROMPT REQUEST_JSON");
   Model model(argv[1]);
-  const SamplerPtr sampler(kbt_llama::init(model.vocab(), argv[3]));
+  const SamplerPtr sampler(kbt_llama::init(model.get(), argv[3]));
   if (!sampler) throw std::runtime_error(kbt_last_error());
   const std::vector<llama_token> tokens =
       model.Generate(argv[2], 24, sampler.get(), kbt_llama::sample);

@@ -1,6 +1,8 @@
 // kbt inside llama.cpp, with a real model. $KBT_GGUF names the file.
 
+#include <concepts>
 #include <cstdlib>
+#include <span>
 
 #include "examples/llama/model.h"
 #include "gmock/gmock.h"
@@ -39,6 +41,25 @@ Tokens Direct(const char* options) {
   return Gpt2().Generate(kPrompt, 32, SamplerPtr(Kbt(options)).get(), kbt_llama::sample);
 }
 
+// These two take their arguments as b9222 has them, or as later releases do.
+template <class... Arguments>
+llama_sampler* Penalties(auto init, Arguments... arguments) {
+  if constexpr (std::invocable<decltype(init), Arguments...>) {
+    return init(arguments...);
+  } else {
+    return init(llama_vocab_n_tokens(Gpt2().vocab()), arguments...);
+  }
+}
+
+template <class... Arguments>
+llama_sampler* Dry(auto init, Arguments... arguments) {
+  if constexpr (std::invocable<decltype(init), llama_vocab*, Arguments...>) {
+    return init(Gpt2().vocab(), arguments...);
+  } else {
+    return init(Gpt2().vocab(), 1024, arguments...);
+  }
+}
+
 // Returns the selected token, and leaves the kept candidates.
 llama_token Apply(llama_sampler* sampler, Candidates& candidates) {
   llama_token_data_array array = {candidates.data(), candidates.size(), -1, true};
@@ -62,14 +83,14 @@ TEST(Generate, GreedyTextIsLlamaCppsOwn) {
   ASSERT_EQ(own.size(), 32);
   EXPECT_EQ(Direct(R"({"temperature": 0})"), own);
   EXPECT_EQ(Direct(R"({"temperature": 0, "repeat_penalty": 1.2})"),
-            ByChain({llama_sampler_init_penalties(64, 1.2f, 0, 0), llama_sampler_init_greedy()}));
+            ByChain({Penalties(llama_sampler_init_penalties, 64, 1.2f, 0, 0),
+                     llama_sampler_init_greedy()}));
 }
 
 TEST(Generate, BreakersResolveAsLlamaCppResolvesThem) {
   const char* breakers[] = {"\n", "ry le"};
-  const Tokens own =
-      ByChain({llama_sampler_init_dry(Gpt2().vocab(), 1024, 3, 1.75f, 1, -1, breakers, 2),
-               llama_sampler_init_greedy()});
+  const Tokens own = ByChain({Dry(llama_sampler_init_dry, 3.0f, 1.75f, 1, 1024, breakers, 2),
+                              llama_sampler_init_greedy()});
   EXPECT_EQ(
       Direct(
           R"({"temperature": 0, "dry_multiplier": 3, "dry_allowed_length": 1, "dry_sequence_breakers": ["\n", "ry le"]})"),
@@ -160,6 +181,141 @@ TEST(Apply, AnErrorSelectsTheEndAndIsKept) {
   EXPECT_EQ(Gpt2().Generate(kPrompt, 4, chain.get(), llama_sampler_sample).size(), 0);
   EXPECT_EQ(kbt_llama::status(doomed), KBT_NO_CANDIDATE);
   EXPECT_EQ(kbt_llama::status(chain.get()), KBT_BAD_ARGUMENT);
+}
+
+constexpr char kBraces[] = R"(root ::= "{" [a-z]{1,12} "}")";
+constexpr char kList[] = R"(root ::= " [" ([0-9]+ | "'" [a-z ]+ "'") (", " [a-z0-9]+){3,} "]")";
+
+llama_sampler* Grammar(const char* rules) {
+  return llama_sampler_init_grammar(Gpt2().vocab(), rules, "root");
+}
+
+SamplerPtr Under(const char* rules, const char* options) {
+  SamplerPtr sampler(Kbt(options));
+  EXPECT_EQ(kbt_llama::set_grammar(sampler.get(), Grammar(rules)), KBT_OK);
+  return sampler;
+}
+
+// Draws again and again from one row, and accepts no prompt, which a grammar in a chain would
+// refuse.
+class OneRow : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    llama_memory_clear(llama_get_memory(Gpt2().context()), false);
+    Gpt2().Read(Gpt2().Tokenize(kPrompt));
+  }
+
+  static Tokens Draw(const SamplerPtr& sampler, size_t count,
+                     Model::Draw draw = kbt_llama::sample) {
+    Tokens tokens;
+    while (tokens.size() < count && (tokens.empty() || tokens.back() != kEnd))
+      tokens.push_back(draw(sampler.get(), Gpt2().context(), -1));
+    return tokens;
+  }
+
+  static constexpr llama_token kEnd = 50256;
+};
+
+TEST_F(OneRow, AGrammarGivesTheTokensOfItsWholeMask) {
+  for (const char* options :
+       {R"({"seed": 1})", R"({"seed": 2, "top_k": 0, "min_p": 0, "repeat_penalty": 2})",
+        R"({"seed": 3, "mirostat": 2})", R"({"temperature": 0})"}) {
+    const Tokens whole = Draw(Chain({Grammar(kList), Kbt(options)}), 10, llama_sampler_sample);
+    EXPECT_THAT(Gpt2().Text(whole), ::testing::StartsWith(" ["));
+    EXPECT_EQ(Draw(Under(kList, options), 10), whole) << options;
+    EXPECT_EQ(Draw(Under(kList, options), 10, llama_sampler_sample), whole);
+  }
+}
+
+TEST_F(OneRow, ARequestThatAGrammarCannotMeetIsAnErrorAndNoAbort) {
+  for (const char* options : {R"({"logit_bias": [["{", false]]})", R"({"ignore_eos": true})"}) {
+    llama_sampler* const in_chain = Kbt(options);
+    const SamplerPtr chain = Chain({Grammar(kBraces), in_chain});
+    EXPECT_EQ(Draw(chain, 20, llama_sampler_sample).back(), kEnd);
+    EXPECT_EQ(kbt_llama::status(in_chain), KBT_NO_CANDIDATE);
+    const SamplerPtr direct = Under(kBraces, options);
+    EXPECT_EQ(Draw(direct, 20).back(), kEnd);
+    EXPECT_THAT(kbt_llama::message(direct.get()), HasSubstr("no_candidate"));
+  }
+  const SamplerPtr forced = Under(kBraces, "{}");
+  kbt_push(kbt_llama::handle(forced.get()), kEnd);
+  EXPECT_EQ(Draw(forced, 1), Tokens{kEnd});
+  EXPECT_THAT(kbt_llama::message(forced.get()), HasSubstr("grammar"));
+}
+
+TEST_F(OneRow, AGrammarFollowsRewindsCopiesAndTurns) {
+  const SamplerPtr sampler = Under(kList, R"({"temperature": 2, "top_k": 0, "seed": 1})");
+  const Tokens first = Draw(sampler, 3);
+  const char* json = nullptr;
+  ASSERT_EQ(kbt_llama::save(sampler.get(), &json), KBT_OK);
+  const SamplerPtr loaded(kbt_llama::load(Gpt2().get(), json));
+  kbt_llama::set_grammar(loaded.get(), Grammar(kList));
+  const SamplerPtr same(kbt_llama::fork(sampler.get(), 0));
+  const SamplerPtr other(kbt_llama::branch(sampler.get(), 0));
+
+  const Tokens rest = Draw(sampler, 12);
+  EXPECT_EQ(Draw(loaded, 12), rest);
+  EXPECT_EQ(Draw(same, 12), rest);
+  EXPECT_NE(Draw(other, 12), rest);
+  ASSERT_EQ(kbt_llama::rewind(sampler.get(), first.size() + rest.size()), KBT_OK);
+  EXPECT_EQ(Draw(sampler, 3), first);
+  ASSERT_EQ(kbt_llama::append_prompt(sampler.get(), rest.data(), 1), KBT_OK);
+  EXPECT_THAT(Gpt2().Text(Draw(sampler, 2)), ::testing::StartsWith(" ["));
+  EXPECT_EQ(kbt_llama::rewind(sampler.get(), 3), KBT_BAD_ARGUMENT);
+}
+
+TEST_F(OneRow, LogprobsAndTheSeedArePublic) {
+  const SamplerPtr sampler = Under(R"(root ::= "{")", R"({"seed": 12345678901})");
+  EXPECT_EQ(kbt_llama::seed(sampler.get()), 12345678901);
+  const std::span logits(llama_get_logits_ith(Gpt2().context(), -1), 50257);
+  double z = 0;
+  for (const double logit : logits) z += std::exp(logit);
+  kbt_logprobs logprobs = {};
+  const llama_token token =
+      kbt_llama::sample_with_logprobs(sampler.get(), Gpt2().context(), -1, &logprobs);
+  EXPECT_EQ(Gpt2().Text({token}), "{");
+  EXPECT_NEAR(logprobs.logprob, logits[token] - std::log(z), 1e-9);
+}
+
+TEST(Backend, TheDirectCallReadsWhatABackendSamplerLeft) {
+  for (const bool chooses : {false, true}) {
+    const SamplerPtr backend =
+        Chain({chooses ? llama_sampler_init_greedy() : llama_sampler_init_top_k(40)});
+    llama_sampler_seq_config config = {0, backend.get()};
+    llama_context_params params = Model::Defaults();
+    params.samplers = &config;
+    params.n_samplers = 1;
+    Model model(std::getenv("KBT_GGUF"), params);
+    const SamplerPtr sampler(Kbt(R"({"seed": 1})", "kbt"));
+    const Tokens direct = model.Generate(kPrompt, 6, sampler.get(), kbt_llama::sample);
+    EXPECT_EQ(kbt_llama::status(sampler.get()), KBT_OK);
+    const SamplerPtr on_the_cpu(
+        Kbt(chooses ? R"({"temperature": 0})" : R"({"seed": 1, "top_k": 40})", "kbt"));
+    EXPECT_EQ(direct, Gpt2().Generate(kPrompt, 6, on_the_cpu.get(), llama_sampler_sample));
+  }
+}
+
+template <class V>
+constexpr bool kSuppresses =
+    requires(const V* vocab) { llama_vocab_get_suppress_tokens(vocab, nullptr); };
+
+TEST(Model, GivesItsDefaultsAndSuppressesItsTokens) {
+  Model model(std::getenv("KBT_GGUF_WITH_DEFAULTS"));
+  const auto options = [&](const kbt_llama::Vocab& vocab, const char* request) {
+    const SamplerPtr sampler(kbt_llama::init(vocab, request));
+    const char* json = "";
+    kbt_get_options(kbt_llama::handle(sampler.get()), &json);
+    return std::string(json);
+  };
+  EXPECT_EQ(options(model.get(), R"({"top_p": 0.5})"),
+            options(model.vocab(),
+                    R"({"samplers": "tkp", "temperature": 0.6, "top_k": 20, "top_p": 0.5})"));
+
+  // The file suppresses token 5, which only later releases of llama.cpp read.
+  const SamplerPtr sampler(kbt_llama::init(model.get(), R"({"logit_bias": [[5, 100], [6, 50]]})"));
+  for (const Model::Draw draw : {kbt_llama::sample, llama_sampler_sample})
+    EXPECT_EQ(model.Generate(kPrompt, 1, sampler.get(), draw),
+              Tokens{kSuppresses<llama_vocab> ? 6 : 5});
 }
 
 }  // namespace

@@ -1,0 +1,281 @@
+// A part of kbt_llama.h: what stands behind the llama_sampler.
+
+#ifndef KBT_LLAMA_STATE_H_
+#define KBT_LLAMA_STATE_H_
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <memory>
+#include <numeric>
+#include <string>
+#include <vector>
+
+#include "grammar.h"
+#include "llama.h"
+#include "vocab.h"
+
+namespace kbt_llama {
+namespace detail {
+
+class State {
+ public:
+  State(const Vocab& vocab, kbt_sampler* owned)
+      : sampler_(owned, kbt_sampler_free),
+        vocab_size_(vocab.size()),
+        end_(vocab.end()),
+        unsuppressed_(vocab.unsuppressed()) {}
+  virtual ~State() = default;
+
+  // A copy shares the sampler until it adopts its own.
+  virtual State* Copy() const { return new State(*this); }
+  void Adopt(kbt_sampler* owned) { sampler_.reset(owned, kbt_sampler_free); }
+
+  kbt_sampler* sampler() const { return sampler_.get(); }
+  Grammar& grammar() { return grammar_; }
+  kbt_status status() const { return status_; }
+  const std::string& message() const { return message_; }
+
+  // Only the first error is kept. Both are false if there is one.
+  bool Fail(kbt_status code, const char* why) {
+    if (status_ != KBT_OK) return false;
+    status_ = code;
+    message_ = why;
+    return false;
+  }
+  bool Check(kbt_status code) { return code == KBT_OK || Fail(code, kbt_last_error()); }
+
+  // Ends the prompt, if that has not been done.
+  bool Start() {
+    if (!started_ && status_ == KBT_OK)
+      started_ = Check(kbt_set_prompt(sampler(), prompt_.data(), prompt_.size()));
+    return status_ == KBT_OK;
+  }
+  void KeepTheHistory() { started_ = true; }
+
+  void Accept(llama_token token) {
+    if (!started_) return prompt_.push_back(token);
+    if (token != LLAMA_TOKEN_NULL) Check(kbt_push(sampler(), token));
+  }
+
+  void Reset() {
+    started_ = false;
+    prompt_.clear();
+    status_ = KBT_OK;
+    message_.clear();
+    Check(kbt_reset(sampler()));
+  }
+
+  // Only peeks, since a host may apply twice for one token, and then accepts the one it takes.
+  virtual void Apply(llama_token_data_array& array) {
+    kbt_row row = {};
+    if (!Prepare() || !Scatter(array, row) || !Keep(row, grammar_.get(), array)) GiveUp(array);
+  }
+
+  llama_token Sample(llama_context* context, int32_t index, const uint32_t* mask, size_t mask_words,
+                     kbt_logprobs* logprobs) {
+    if (!Prepare()) return end_;
+    llama_token token = llama_get_sampled_token_ith(context, index);
+    if (token != LLAMA_TOKEN_NULL) {
+      if (mask || logprobs || grammar_.get()) {
+        Fail(KBT_BAD_ARGUMENT,
+             "the context's backend sampler has chosen the token, so no mask, grammar or logprobs "
+             "can apply");
+      }
+    } else {
+      kbt_row row = RowOf(context, index);
+      row.mask = mask;
+      row.mask_words = mask_words;
+      Restrict(row, unsuppressed_.get());
+      if (logprobs) Restrict(row, grammar_.get());
+      Check(logprobs ? kbt_peek(sampler(), &row, logprobs, &token)
+                     : Peek(row, grammar_.get(), token));
+    }
+    return status_ == KBT_OK && Check(kbt_push(sampler(), token)) ? token : end_;
+  }
+
+ protected:
+  State(const State&) = default;
+
+  bool Prepare() {
+    const llama_token* output = nullptr;
+    size_t count = 0;
+    return Start() &&
+           (!grammar_.get() ||
+            (Check(kbt_get_output(sampler(), &output, &count)) &&
+             grammar_.Follow(output, count, vocab_size_)) ||
+            Fail(KBT_BAD_ARGUMENT, "the output has a token that the grammar does not allow"));
+  }
+
+  // Makes a full row of the candidates, which in a chain's first place are one already.
+  bool Scatter(const llama_token_data_array& array, kbt_row& row) {
+    scratch_.logits.resize(vocab_size_);
+    float* const full = scratch_.logits.data();
+    const llama_token_data* const data = array.data;
+    const size_t in_both = std::min(array.size, vocab_size_);
+    size_t i = 0;
+    for (constexpr size_t kRun = 8; i + kRun <= in_both; i += kRun) {  // One branch a run.
+      size_t misplaced = 0;
+#pragma GCC unroll 8
+      for (size_t j = 0; j < kRun; ++j) {
+        full[i + j] = data[i + j].logit;
+        misplaced |= static_cast<uint32_t>(data[i + j].id) ^ (i + j);
+      }
+      if (misplaced != 0) break;
+    }
+    std::fill(full + i, full + vocab_size_, -INFINITY);
+    for (; i < array.size; ++i) {
+      if (static_cast<size_t>(data[i].id) >= vocab_size_ || full[data[i].id] != -INFINITY)
+        return Fail(KBT_BAD_ARGUMENT, "a candidate is outside the vocabulary, or is listed twice");
+      full[data[i].id] = data[i].logit;
+    }
+    row.logits = full;
+    row.size = vocab_size_;
+    Restrict(row, unsuppressed_.get());
+    return true;
+  }
+
+  kbt_status Peek(const kbt_row& row, llama_sampler* grammar, llama_token& token) {
+    const kbt_lazy_mask lazy = {AskGrammar, grammar};
+    return grammar ? kbt_peek_lazily(sampler(), &row, &lazy, &token)
+                   : kbt_peek(sampler(), &row, nullptr, &token);
+  }
+
+  // Leaves in the array the tokens that the stages keep, with their probabilities, and selects one.
+  bool Keep(kbt_row row, llama_sampler* grammar, llama_token_data_array& array) {
+    Restrict(row, grammar);
+    scratch_.ids.resize(vocab_size_);
+    scratch_.probabilities.resize(vocab_size_);
+    llama_token* const id = scratch_.ids.data();
+    double* const p = scratch_.probabilities.data();
+    llama_token token = 0;
+    size_t kept = 0;
+    if (!Check(kbt_peek_with_probabilities(sampler(), &row, id, p, &kept, &token))) return false;
+    const auto* const logits = static_cast<const float*>(row.logits);
+    for (size_t i = 0; i < kept; ++i)
+      array.data[i] = {id[i], logits[id[i]], static_cast<float>(p[i])};
+    array.size = kept;
+    array.selected = std::lower_bound(id, id + kept, token) - id;
+    array.sorted = false;
+    return true;
+  }
+
+  void Select(llama_token token, llama_token_data_array& array) {
+    if (array.size == 0) array.data = &spare_;
+    array.data[0] = {token, 0, 1};
+    array.size = 1;
+    array.selected = 0;
+  }
+
+  // Selects end-of-generation, unless an earlier sampler has forbidden it. That may be a grammar,
+  // which would abort on it, so then it selects the best token that was not forbidden.
+  void GiveUp(llama_token_data_array& array) {
+    llama_token_data best = {end_, -INFINITY, 0};
+    bool may_end = true;
+    for (size_t i = 0; i < array.size; ++i) {
+      const llama_token_data& candidate = array.data[i];
+      if (candidate.id == end_) may_end = candidate.logit != -INFINITY;
+      if (!(candidate.logit <= best.logit) && candidate.logit != -INFINITY) best = candidate;
+    }
+    Select(may_end ? end_ : best.id, array);
+  }
+
+  llama_token end() const { return end_; }
+
+ private:
+  // A backend sampler, such as top-k, may have left only a short list.
+  kbt_row RowOf(llama_context* context, int32_t index) const {
+    kbt_row row = {};
+    row.logits = llama_get_sampled_logits_ith(context, index);
+    if (row.logits) {
+      row.size = llama_get_sampled_logits_count_ith(context, index);
+      row.ids = llama_get_sampled_candidates_ith(context, index);
+    } else {
+      row.logits = llama_get_logits_ith(context, index);
+      row.size = vocab_size_;
+    }
+    return row;
+  }
+
+  void Restrict(kbt_row& row, const std::vector<uint32_t>* words) {
+    if (!words) return;
+    std::vector<uint32_t> both(*words);
+    if (row.mask) both.resize(std::min(both.size(), row.mask_words));
+    for (size_t i = 0; row.mask && i < both.size(); ++i) both[i] &= row.mask[i];
+    scratch_.mask.swap(both);
+    row.mask = scratch_.mask.data();
+    row.mask_words = scratch_.mask.size();
+  }
+
+  void Restrict(kbt_row& row, llama_sampler* grammar) {
+    if (!grammar) return;
+    std::vector<llama_token> ids(vocab_size_);
+    std::iota(ids.begin(), ids.end(), 0);
+    std::vector<uint8_t> allowed(vocab_size_);
+    AskGrammar(grammar, ids.data(), ids.size(), allowed.data());
+    std::vector<uint32_t> words((vocab_size_ + 31) / 32);
+    for (size_t id = 0; id < vocab_size_; ++id) words[id / 32] |= uint32_t{allowed[id]} << id % 32;
+    Restrict(row, &words);
+  }
+
+  std::shared_ptr<kbt_sampler> sampler_;
+  size_t vocab_size_;
+  llama_token end_;
+  SharedMask unsuppressed_;
+  Grammar grammar_;
+  bool started_ = false;
+  std::vector<llama_token> prompt_;
+  kbt_status status_ = KBT_OK;
+  std::string message_;
+  llama_token_data spare_ = {};  // For an error on an empty array.
+
+  // Not thread_local, since a host may draw after those are destroyed.
+  struct Scratch {
+    Scratch() = default;
+    Scratch(const Scratch&) {}  // A copy needs none of it.
+    std::vector<float> logits;
+    std::vector<llama_token> ids;
+    std::vector<double> probabilities;
+    std::vector<uint32_t> mask;
+  } scratch_;
+};
+
+inline State& StateOf(const llama_sampler* sampler) { return *static_cast<State*>(sampler->ctx); }
+
+// Members that a later llama.h adds must be null, even in a program built against an earlier one.
+struct Table {
+  llama_sampler_i known;
+  void* later[32];
+};
+
+inline llama_sampler* Wrap(State* owned) {
+  static Table table = [] {
+    Table made = {};
+    made.known.name = [](const llama_sampler*) { return "kbt"; };
+    made.known.accept = [](llama_sampler* self, llama_token token) { StateOf(self).Accept(token); };
+    made.known.apply = [](llama_sampler* self, llama_token_data_array* array) {
+      StateOf(self).Apply(*array);
+    };
+    made.known.reset = [](llama_sampler* self) { StateOf(self).Reset(); };
+    made.known.clone = [](const llama_sampler* self) {
+      State* const state = StateOf(self).Copy();
+      kbt_sampler* copy = nullptr;
+      state->Check(kbt_sampler_clone(state->sampler(), &copy));
+      state->Adopt(copy);
+      return Wrap(state);
+    };
+    made.known.free = [](llama_sampler* self) { delete &StateOf(self); };
+    return made;
+  }();
+  return llama_sampler_init(&table.known, owned);
+}
+
+// By name, since each shared library of a host may have a table of its own.
+inline bool IsKbt(const llama_sampler* sampler) {
+  return sampler && std::strcmp(llama_sampler_name(sampler), "kbt") == 0;
+}
+
+}  // namespace detail
+}  // namespace kbt_llama
+
+#endif  // KBT_LLAMA_STATE_H_
