@@ -59,6 +59,7 @@ def kbt_pytest(name, data = []):
             "HOME",
             "XDG_CACHE_HOME",
             "KBT_CACHE",
+            "KBT_LLAMA_PREFIX",
             "HF_HOME",
             "HF_ENDPOINT",
             "HF_HUB_DISABLE_XET",

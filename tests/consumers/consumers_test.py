@@ -52,9 +52,8 @@ def prefix(tmp_path_factory):
         tmp_path_factory.mktemp("built") / "kbt",
         tmp_path_factory.mktemp("moved") / "kbt",
     )
-    sh(
-        f'tools/install {built} -DCMAKE_PREFIX_PATH="$(tools/cmake-prefixes)" -DCMAKE_INSTALL_LIBDIR=lib'
-    )
+    found = "$(tools/cmake-prefixes);$(tools/provision tools/env/llama.yml)"
+    sh(f'tools/install {built} -DCMAKE_PREFIX_PATH="{found}" -DCMAKE_INSTALL_LIBDIR=lib')
     return built.rename(moved)
 
 
@@ -118,6 +117,11 @@ def test_the_llama_adapter_is_cpp11(prefix, tmp_path):
         f"c++ -std=c++11 -Wall -Wextra -Werror -fsyntax-only -isystem {llama}/include -x c++ {prefix}/include/kbt_llama.h",
         tmp_path,
     )
+
+
+def test_kbt_llama_is_installed_and_starts_the_server(prefix):
+    server = "$(tools/provision tools/env/llama.yml)/bin/llama-server"
+    assert "is sampling" in sh(f"{prefix}/bin/kbt-llama {server} --version 2>&1")
 
 
 def test_find_package(prefix, tmp_path):

@@ -13,6 +13,8 @@ cc_library(name = {name}, deps = ["//:headers"], linkopts = {linkopts}, visibili
 """
 
 def _prefix(ctx):
+    if getattr(ctx.attr, "override", "") and ctx.getenv(ctx.attr.override):
+        return ctx.getenv(ctx.attr.override)
     if ctx.attr.environment:
         ctx.watch(ctx.attr.environment)
         result = ctx.execute([Label("//tools:provision"), ctx.attr.environment])
@@ -51,6 +53,7 @@ cc_library(name = "headers", textual_hdrs = glob(["include/**"]), includes = ["i
 conda_repository = repository_rule(_conda_impl, attrs = {
     "environment": attr.label(doc = "A prefix of its own, installed on first use."),
     "include": attr.string_list(doc = "Files or folders under PREFIX/include."),
+    "override": attr.string(doc = "An environment variable that may name another prefix."),
     "targets": attr.string_list_dict(doc = "'package:name' to files under PREFIX/lib; one * allowed."),
 })
 
@@ -118,7 +121,8 @@ def offline_repositories():
         name = "llama_cpp",
         environment = Label("//tools:env/llama.yml"),
         include = ["llama.h", "ggml.h", "ggml-alloc.h", "ggml-backend.h", "ggml-cpu.h", "ggml-opt.h", "gguf.h"],
-        targets = {":llama": ["libllama.so", "libggml.so", "libggml-base.so"]},
+        override = "KBT_LLAMA_PREFIX",
+        targets = {":api": [], ":llama": ["libllama.so", "libggml.so", "libggml-base.so"]},
     )
     _python_repository(name = "python_env", environment = Label("//tools:env/python.yml"))
     cuda_repository(name = "cuda")

@@ -12,6 +12,7 @@ dependencies:
   - nanobind=2.12
   - gguf=0.17
   - llguidance=1.7
+  - openai=2
   - cmake=4
   - ninja
   - pkg-config

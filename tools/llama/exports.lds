@@ -1,0 +1,1 @@
+{ global: llama_*; _Z*common_sampler_*; local: *; };
