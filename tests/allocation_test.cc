@@ -6,6 +6,7 @@
 
 #include "sampler/dialects.h"
 #include "sampler/shards.h"
+#include "tests/head/heads.h"
 #include "tests/support/cases.h"
 #include "tests/support/testing.h"
 
@@ -90,6 +91,25 @@ TEST(Allocation, NoneOnceWarmWhateverTheRowAndOptions) {
     ASSERT_EQ(allocations, before) << ToJson(options);
   }
   EXPECT_GT(drawn, 1000);
+}
+
+TEST(Allocation, NoneInAWarmDrawFromAHead) {
+  Dice dice(1);
+  const Row weights = MakeWeights(Kind::kSkewed, 3000, 64, dice);
+  const Head head = MakeHead(weights, 64);
+  const Executor executor = [](size_t count, const auto& task) {
+    for (size_t i = 0; i < count; ++i) task(i);
+  };
+  std::vector<Row> states(20);
+  for (Row& state : states) state = MakeState(64, dice);
+  for (int i = 0; i < 40; ++i) {
+    Sampler sampler = Make(RandomPrefixCuts(dice));
+    ASSERT_TRUE(head.Peek(sampler, states[0], {.checks = true}).ok());
+    const size_t before = allocations;
+    for (const Row& state : states)
+      ASSERT_TRUE(head.Peek(sampler, state, {.executor = &executor}).ok());
+    ASSERT_EQ(allocations, before) << ToJson(sampler.options());
+  }
 }
 
 TEST(Allocation, HistoryGrowthIsAmortised) {
