@@ -9,6 +9,7 @@ project(kbt VERSION ${kbt_version} LANGUAGES C CXX)
 option(KBT_FETCH "Download the dependencies that are not found" OFF)
 option(KBT_TWO_TOKEN "Build kbt::two_token, which needs liblbfgs" ${PROJECT_IS_TOP_LEVEL})
 option(KBT_COMMAND "Build the kbt command, which needs CLI11 and KBT_TWO_TOKEN" ${KBT_TWO_TOKEN})
+option(KBT_HEAD "Build kbt::head, which the llama.cpp adapter and Python need" ON)
 option(KBT_CUDA "Build kbt::cuda, which needs nvcc" OFF)
 option(KBT_UNITY "Compile each folder as one unit, which is three times as fast" ON)
 
@@ -50,6 +51,15 @@ set_source_files_properties(sampler/internal/kernels/kernels.cc PROPERTIES COMPI
 target_compile_features(kbt_cpp PUBLIC cxx_std_20)
 target_include_directories(kbt_cpp INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/kbt>)
 target_link_libraries(kbt_cpp PUBLIC absl::status absl::statusor PRIVATE absl::strings)
+
+if(KBT_HEAD)
+  add_library(kbt_head STATIC)
+  add_library(kbt::head ALIAS kbt_head)
+  kbt_compile(kbt_head sampler/head sampler/head/internal sampler/head/internal/ggml)
+  # Highway includes this file again for each target.
+  set_source_files_properties(sampler/head/internal/kernels.cc PROPERTIES COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON)
+  target_link_libraries(kbt_head PUBLIC kbt_cpp PRIVATE absl::strings)
+endif()
 
 if(KBT_TWO_TOKEN)
   add_library(kbt_two_token STATIC ${KBT_LBFGS_SOURCE})

@@ -2,11 +2,16 @@
 
 add_library(kbt_c_objects OBJECT)
 kbt_compile(kbt_c_objects sampler/c)
-target_link_libraries(kbt_c_objects PRIVATE kbt_cpp)
+set(KBT_C_NEEDS kbt_cpp)
+if(KBT_HEAD)
+  kbt_compile(kbt_c_objects sampler/c/head)
+  list(PREPEND KBT_C_NEEDS kbt_head)
+endif()
+target_link_libraries(kbt_c_objects PRIVATE ${KBT_C_NEEDS})
 
 add_library(kbt_c SHARED $<TARGET_OBJECTS:kbt_c_objects>)
 set_target_properties(kbt_c PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 INSTALL_RPATH_USE_LINK_PATH ON)
-target_link_libraries(kbt_c PRIVATE kbt_cpp)
+target_link_libraries(kbt_c PRIVATE ${KBT_C_NEEDS})
 if(APPLE)
   target_link_options(kbt_c PRIVATE LINKER:-exported_symbol,_kbt_* LINKER:-dead_strip)
 else()
@@ -21,7 +26,7 @@ if(abseil_kind STREQUAL STATIC_LIBRARY AND KBT_CAN_SEAL AND CMAKE_OBJCOPY)
   # to be weakened before it can be made local. Abseil's weak references to initialisers of its
   # thread-locals stay undefined, so they are renamed, and cannot bind to a host's.
   add_executable(kbt_linked $<TARGET_OBJECTS:kbt_c_objects>)
-  target_link_libraries(kbt_linked PRIVATE kbt_cpp)
+  target_link_libraries(kbt_linked PRIVATE ${KBT_C_NEEDS})
   target_link_options(kbt_linked PRIVATE -r -nostdlib LINKER:--force-group-allocation,--unique)
   set_target_properties(kbt_linked PROPERTIES POSITION_INDEPENDENT_CODE OFF)
   add_custom_command(
@@ -38,7 +43,7 @@ if(abseil_kind STREQUAL STATIC_LIBRARY AND KBT_CAN_SEAL AND CMAKE_OBJCOPY)
 else()
   message(STATUS "kbt: libkbt.a is not self-contained; that needs a static Abseil and GNU binutils")
   add_library(kbt_c_static STATIC $<TARGET_OBJECTS:kbt_c_objects>)
-  target_link_libraries(kbt_c_static PRIVATE kbt_cpp)
+  target_link_libraries(kbt_c_static PRIVATE ${KBT_C_NEEDS})
 endif()
 
 # So that a project in plain C can link the archive.

@@ -2,8 +2,8 @@
 
 find_path(KBT_LLAMA_INCLUDE llama.h)
 find_path(KBT_GGML_INCLUDE ggml.h HINTS ${KBT_LLAMA_INCLUDE} ${KBT_LLAMA_INCLUDE}/../ggml/include)
-if(NOT KBT_LLAMA_INCLUDE OR NOT KBT_GGML_INCLUDE OR NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
-  message(STATUS "kbt: no kbt-llama; it needs Linux, and llama.cpp in CMAKE_PREFIX_PATH")
+if(NOT KBT_HEAD OR NOT KBT_LLAMA_INCLUDE OR NOT KBT_GGML_INCLUDE OR NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
+  message(STATUS "kbt: no kbt-llama; it needs Linux, KBT_HEAD, and llama.cpp in CMAKE_PREFIX_PATH")
   return()
 endif()
 
@@ -12,7 +12,7 @@ kbt_compile(kbt_preload tools/llama)
 set_target_properties(kbt_preload PROPERTIES OUTPUT_NAME kbt-llama INSTALL_RPATH_USE_LINK_PATH ON)
 target_include_directories(kbt_preload PRIVATE sampler/c sampler/llama)
 target_include_directories(kbt_preload SYSTEM PRIVATE ${KBT_LLAMA_INCLUDE} ${KBT_GGML_INCLUDE})
-target_link_libraries(kbt_preload PRIVATE kbt_cpp ${CMAKE_DL_LIBS})
+target_link_libraries(kbt_preload PRIVATE kbt_head ${CMAKE_DL_LIBS})
 # tools/llama/BUILD.bazel says why.
 target_compile_options(kbt_preload PRIVATE -fplt)
 target_link_options(kbt_preload PRIVATE LINKER:-z,lazy,--gc-sections

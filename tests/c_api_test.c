@@ -308,7 +308,60 @@ static void TestLazyMask(void) {
   kbt_sampler_free(sampler);
 }
 
+/* Token i's row is (i, 1). */
+static void ReadRow(void* context, int32_t id, float* values) {
+  (void)context;
+  values[0] = (float)id;
+  values[1] = 1;
+}
+
+static void MultiplyRows(void* context, const float* state, const void* host, const int32_t* ids,
+                         size_t count, float* products) {
+  size_t i = 0;
+  *(const void**)context = host;
+  for (; i < count; ++i) products[i] = (float)ids[i] * state[0] + state[1];
+}
+
+static void TestHead(void) {
+  static const float values[] = {0, 1, 1, 1, 2, 1};
+  static const float bias[] = {0, 0, -0.5f};
+  static const float state[] = {1, 5};
+  static const uint32_t not_the_last = 3;
+  const void* seen = NULL;
+  const kbt_matrix weights = {.logits = values, .rows = 3, .columns = 2};
+  const kbt_host_weights own = {3, 2, ReadRow, MultiplyRows, (void*)&seen};
+  const kbt_head_options options = {.bias = bias, .scale = 2};
+  kbt_head* heads[2] = {NULL, NULL};
+  size_t i = 0;
+  OK(kbt_head_create(&weights, &options, &heads[0]));
+  OK(kbt_head_create_for_host(&own, &options, &heads[1]));
+  for (; i < 2; ++i) {
+    kbt_sampler* sampler = Make("{\"temperature\": 0}");
+    kbt_hidden hidden = {.state = state, .width = 2, .host = bias, .checks = 1};
+    kbt_head_counts counts;
+    float logits[3];
+    int32_t token = -1;
+    OK(kbt_head_logits(heads[i], &hidden, NULL, 3, logits));
+    EXPECT(logits[0] == 10 && logits[1] == 12 && logits[2] == 13);
+    OK(kbt_sample_from(sampler, heads[i], &hidden, &token));
+    OK(kbt_head_logits(heads[i], &hidden, &token, 1, logits));
+    EXPECT(token == 2 && logits[0] == 13);
+    hidden.mask = &not_the_last;
+    hidden.mask_words = 1;
+    OK(kbt_peek_from(sampler, heads[i], &hidden, &token));
+    OK(kbt_head_get_counts(heads[i], &counts));
+    EXPECT(token == 1 && counts.draws == 2 && counts.checked == 2 && counts.failed_bounds == 0);
+    hidden.width = 1;
+    REFUSED(kbt_sample_from(sampler, heads[i], &hidden, &token), "the state has 1 values");
+    REFUSED(kbt_sample_from(sampler, NULL, &hidden, &token), "null");
+    kbt_sampler_free(sampler);
+    kbt_head_free(heads[i]);
+  }
+  EXPECT(seen == bias);
+}
+
 int main(void) {
+  TestHead();
   TestLazyMask();
   TestHistory();
   TestIndependentDraws();

@@ -231,6 +231,85 @@ typedef struct kbt_shard {
 KBT_API kbt_status kbt_sample_shards(const kbt_matrix* matrix, kbt_slot* slots,
                                      const kbt_shard* shard);
 
+/* Drawing from a hidden state, without most of the logits. See sampler/head/head.h and
+ * docs/head.md. A library built with KBT_HEAD off lacks all that follows. */
+
+typedef struct kbt_head kbt_head; /* May be shared between threads. */
+
+typedef struct kbt_head_options {
+  const float* bias;        /* Null, or one for each row. */
+  float scale;              /* 0 stands for 1. */
+  float soft_cap;           /* 0 is off. */
+  float margin;             /* 0 stands for 6.5. */
+  kbt_executor_fn executor; /* Null, or the threads for every call. The head keeps it. */
+  void* executor_context;
+} kbt_head_options;
+
+/* Weights of a type that kbt does not read. Any threads may call both functions. */
+typedef struct kbt_host_weights {
+  size_t rows;
+  size_t width;
+  void (*read)(void* context, int32_t id, float* values);
+  void (*multiply)(void* context, const float* state, const void* host, const int32_t* ids,
+                   size_t count, float* products);
+  void* context;
+} kbt_host_weights;
+
+typedef struct kbt_hidden {
+  const float* state;
+  size_t width;
+  const void* host; /* Null, or whatever `multiply` needs. */
+
+  /* For a draw alone. Each may be null or 0. */
+  const uint32_t* mask; /* As in kbt_row. */
+  size_t mask_words;
+  const kbt_lazy_mask* lazy_mask;
+  int32_t checks; /* For debugging: also computes the whole row, and counts what differs. */
+} kbt_hidden;
+
+typedef struct kbt_head_counts {
+  uint64_t draws, whole_rows, tightened, opened, checked, failed_bounds, different_tokens;
+} kbt_head_counts;
+
+/* The weights have a row for each token, and must outlive the head. `options` may be null. */
+KBT_API kbt_status kbt_head_create(const kbt_matrix* weights, const kbt_head_options* options,
+                                   kbt_head** head);
+KBT_API kbt_status kbt_head_create_for_host(const kbt_host_weights* weights,
+                                            const kbt_head_options* options, kbt_head** head);
+KBT_API void kbt_head_free(kbt_head* head); /* Null is fine. */
+
+KBT_API kbt_status kbt_sample_from(kbt_sampler* sampler, const kbt_head* head,
+                                   const kbt_hidden* hidden, int32_t* token);
+KBT_API kbt_status kbt_peek_from(kbt_sampler* sampler, const kbt_head* head,
+                                 const kbt_hidden* hidden, int32_t* token);
+
+/* The logits of `count` ids. If `ids` is null, the whole row, which must be `count` long. */
+KBT_API kbt_status kbt_head_logits(const kbt_head* head, const kbt_hidden* hidden,
+                                   const int32_t* ids, size_t count, float* logits);
+KBT_API kbt_status kbt_head_get_counts(const kbt_head* head, kbt_head_counts* counts);
+
+/* A head inside llama.cpp, which kbt_llama/head.h wraps. With kbt_ggml_eval as a context's cb_eval
+ * and a hook as its data, a step may leave *deferred* rows: NaNs that hold the hidden state. */
+
+typedef struct kbt_ggml_hook
+    kbt_ggml_hook; /* Use it with no model after one of its models is freed. */
+
+/* `find` gives the address of a function of ggml or OpenMP, or null. `say` is told once that the
+ * head is on, or why it is off. The hook keeps both, and `context`. */
+KBT_API kbt_status kbt_ggml_hook_create(void* (*find)(void* context, const char* name),
+                                        void (*say)(void* context, const char* line), void* context,
+                                        int32_t checks, kbt_ggml_hook** hook);
+KBT_API void kbt_ggml_hook_free(kbt_ggml_hook* hook); /* Null is fine. */
+KBT_API int32_t kbt_ggml_eval(kbt_ggml_hook* hook, void* tensor, int32_t ask);
+KBT_API kbt_status kbt_ggml_get_counts(const kbt_ggml_hook* hook, kbt_head_counts* counts);
+
+/* The second requires a deferred row, and `mask` may be null. The third replaces a deferred row
+ * with its logits, and leaves any other alone. `threads` is how many llama.cpp computes on. */
+KBT_API int32_t kbt_ggml_is_deferred(const float* logits, size_t size);
+KBT_API kbt_status kbt_ggml_peek(kbt_sampler* sampler, const kbt_row* row,
+                                 const kbt_lazy_mask* mask, int32_t threads, int32_t* token);
+KBT_API kbt_status kbt_ggml_fill(float* logits, size_t size, int32_t threads);
+
 #ifdef __cplusplus
 }
 #endif

@@ -14,15 +14,6 @@
 namespace kbt::internal {
 namespace {
 
-absl::StatusOr<LogitMatrix> MatrixOf(const kbt_matrix& m) {
-  KBT_ASSIGN_OR_RETURN(const DType type, TypeOf(m.dtype));
-  if (m.stride > 0 && m.stride < m.columns) {
-    return Refuse("the stride of ", m.stride, " is less than the ", m.columns, " columns");
-  }
-  return LogitMatrix(m.logits, m.rows, m.columns, type,
-                     static_cast<ptrdiff_t>(m.stride > 0 ? m.stride : m.columns));
-}
-
 absl::Status ReadSlot(const kbt_slot& given, Slot& slot) {
   slot.sampler = given.sampler;
   slot.request.reset();
@@ -98,12 +89,7 @@ using MaybeRows = absl::StatusOr<kbt::LogitMatrix>;
 
 kbt_status kbt_sample_batch(const kbt_matrix* matrix, kbt_slot* slots, kbt_executor_fn executor,
                             void* context) {
-  using Task = std::function<void(size_t)>;
-  const auto execute = [=](size_t count, const Task& task) {
-    executor(
-        context, count, [](void* work, size_t i) { (*static_cast<const Task*>(work))(i); },
-        const_cast<Task*>(&task));
-  };
+  const kbt::internal::HostExecutor execute = {executor, context};
   return kbt::internal::WithSlots(
       matrix, slots, [&](const MaybeRows& rows, std::span<kbt::Slot> read) {
         if (!rows.ok()) return rows.status();

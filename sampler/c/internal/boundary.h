@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <functional>
 #include <initializer_list>
 #include <new>
 #include <string_view>
@@ -68,6 +69,27 @@ inline absl::StatusOr<Mask> MaskOf(const uint32_t* words, size_t count) {
   if (words == nullptr && count > 0) return Refuse("mask is null, but mask_words is not 0");
   return words ? Mask({words, count}) : Mask();
 }
+
+inline absl::StatusOr<LogitMatrix> MatrixOf(const kbt_matrix& m) {
+  KBT_ASSIGN_OR_RETURN(const DType type, TypeOf(m.dtype));
+  if (m.stride > 0 && m.stride < m.columns) {
+    return Refuse("the stride of ", m.stride, " is less than the ", m.columns, " columns");
+  }
+  return LogitMatrix(m.logits, m.rows, m.columns, type,
+                     static_cast<ptrdiff_t>(m.stride > 0 ? m.stride : m.columns));
+}
+
+struct HostExecutor {
+  using Task = std::function<void(size_t)>;
+  void operator()(size_t count, const Task& task) const {
+    run(
+        context, count, [](void* work, size_t i) { (*static_cast<const Task*>(work))(i); },
+        const_cast<Task*>(&task));
+  }
+
+  kbt_executor_fn run;
+  void* context;
+};
 
 // Empty for null. It borrows `mask`.
 inline absl::StatusOr<LazyMask> LazyMaskOf(const kbt_lazy_mask* mask) {

@@ -1,0 +1,161 @@
+// A head, and a head inside llama.cpp, from C.
+
+#include "sampler/head/head.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "sampler/c/internal/boundary.h"
+#include "sampler/head/internal/ggml/hook.h"
+
+struct kbt_head {
+  kbt::Head head;
+  kbt::Executor executor;
+};
+
+struct kbt_ggml_hook : kbt::internal::ggml::Hook {
+  using Hook::Hook;
+};
+
+namespace kbt::internal {
+namespace {
+
+template <class Weights>
+absl::Status MakeHead(Weights weights, size_t rows, const kbt_head_options* given,
+                      kbt_head** head) {
+  const kbt_head_options asked = given ? *given : kbt_head_options{};
+  HeadOptions options = {.soft_cap = asked.soft_cap};
+  if (asked.bias) options.bias = {asked.bias, rows};
+  if (asked.scale != 0) options.scale = asked.scale;
+  if (asked.margin != 0) options.margin = asked.margin;
+  Executor executor;
+  if (asked.executor) executor = HostExecutor{asked.executor, asked.executor_context};
+  KBT_ASSIGN_OR_RETURN(Head made, Head::Create(std::move(weights), options, executor));
+  *head = new kbt_head{std::move(made), std::move(executor)};
+  return absl::OkStatus();
+}
+
+absl::StatusOr<HiddenState> HiddenOf(const kbt_hidden& hidden) {
+  if (hidden.state == nullptr) return Refuse("state is null");
+  return HiddenState(std::span(hidden.state, hidden.width), hidden.host);
+}
+
+kbt_status DrawFrom(kbt_sampler* sampler, const kbt_head* head, const kbt_hidden* hidden,
+                    int32_t* token, decltype(&Head::Peek) draw) {
+  return Guard({{"sampler", sampler}, {"head", head}, {"hidden", hidden}, {"token", token}},
+               [&]() -> absl::Status {
+                 KBT_ASSIGN_OR_RETURN(const HiddenState state, HiddenOf(*hidden));
+                 KBT_ASSIGN_OR_RETURN(const Mask mask, MaskOf(hidden->mask, hidden->mask_words));
+                 KBT_ASSIGN_OR_RETURN(const LazyMask allows, LazyMaskOf(hidden->lazy_mask));
+                 KBT_ASSIGN_OR_RETURN(*token, (head->head.*draw)(*sampler, state,
+                                                                 {mask, &allows, &head->executor,
+                                                                  hidden->checks != 0}));
+                 return absl::OkStatus();
+               });
+}
+
+absl::Status CopyCounts(const HeadCounts& c, kbt_head_counts& out) {
+  out = {c.draws,   c.whole_rows,    c.tightened,       c.opened,
+         c.checked, c.failed_bounds, c.different_tokens};
+  return absl::OkStatus();
+}
+
+}  // namespace
+}  // namespace kbt::internal
+
+namespace in = kbt::internal;
+
+kbt_status kbt_head_create(const kbt_matrix* weights, const kbt_head_options* options,
+                           kbt_head** head) {
+  return in::Guard({{"weights", weights}, {"head", head}}, [&]() -> absl::Status {
+    KBT_ASSIGN_OR_RETURN(const kbt::LogitMatrix matrix, in::MatrixOf(*weights));
+    return in::MakeHead(matrix, matrix.rows(), options, head);
+  });
+}
+
+kbt_status kbt_head_create_for_host(const kbt_host_weights* weights,
+                                    const kbt_head_options* options, kbt_head** head) {
+  return in::Guard({{"weights", weights}, {"head", head}}, [&] {
+    const kbt_host_weights w = *weights;
+    if (!w.read || !w.multiply) return in::Refuse("a callback of the weights is null");
+    const auto read = [w](kbt::Token id, float* values) { w.read(w.context, id, values); };
+    const auto multiply = [w](const kbt::HiddenState& state, std::span<const kbt::Token> ids,
+                              float* products) {
+      w.multiply(w.context, state.values.data(), state.host, ids.data(), ids.size(), products);
+    };
+    return in::MakeHead(kbt::HostWeights{w.rows, w.width, read, multiply}, w.rows, options, head);
+  });
+}
+
+void kbt_head_free(kbt_head* head) { delete head; }
+
+kbt_status kbt_sample_from(kbt_sampler* sampler, const kbt_head* head, const kbt_hidden* hidden,
+                           int32_t* token) {
+  return in::DrawFrom(sampler, head, hidden, token, &kbt::Head::Sample);
+}
+
+kbt_status kbt_peek_from(kbt_sampler* sampler, const kbt_head* head, const kbt_hidden* hidden,
+                         int32_t* token) {
+  return in::DrawFrom(sampler, head, hidden, token, &kbt::Head::Peek);
+}
+
+kbt_status kbt_head_logits(const kbt_head* head, const kbt_hidden* hidden, const int32_t* ids,
+                           size_t count, float* logits) {
+  return in::Guard({{"head", head}, {"hidden", hidden}, {"logits", logits, count}},
+                   [&]() -> absl::Status {
+                     KBT_ASSIGN_OR_RETURN(const kbt::HiddenState state, in::HiddenOf(*hidden));
+                     return ids ? head->head.LogitsOf(state, {ids, count}, {logits, count})
+                                : head->head.Logits(state, {logits, count}, head->executor);
+                   });
+}
+
+kbt_status kbt_head_get_counts(const kbt_head* head, kbt_head_counts* counts) {
+  return in::Guard({{"head", head}, {"counts", counts}},
+                   [&] { return in::CopyCounts(head->head.counts(), *counts); });
+}
+
+kbt_status kbt_ggml_hook_create(void* (*find)(void*, const char*), void (*say)(void*, const char*),
+                                void* context, int32_t checks, kbt_ggml_hook** hook) {
+  return in::Guard({{"hook", hook}}, [&] {
+    if (!find || !say) return in::Refuse("find or say is null");
+    *hook = new kbt_ggml_hook([=](const char* name) { return find(context, name); },
+                              [=](const std::string& line) { say(context, line.c_str()); },
+                              checks != 0);
+    return absl::OkStatus();
+  });
+}
+
+void kbt_ggml_hook_free(kbt_ggml_hook* hook) { delete hook; }
+
+int32_t kbt_ggml_eval(kbt_ggml_hook* hook, void* tensor, int32_t ask) {
+  return hook && tensor ? hook->Eval(*static_cast<in::ggml::Tensor*>(tensor), ask != 0) : !ask;
+}
+
+kbt_status kbt_ggml_get_counts(const kbt_ggml_hook* hook, kbt_head_counts* counts) {
+  return in::Guard({{"hook", hook}, {"counts", counts}},
+                   [&] { return in::CopyCounts(hook->counts(), *counts); });
+}
+
+int32_t kbt_ggml_is_deferred(const float* logits, size_t size) {
+  return logits && in::ggml::IsDeferred({logits, size});
+}
+
+kbt_status kbt_ggml_peek(kbt_sampler* sampler, const kbt_row* row, const kbt_lazy_mask* mask,
+                         int32_t threads, int32_t* token) {
+  return in::Guard({{"sampler", sampler}, {"row", row}, {"token", token}}, [&]() -> absl::Status {
+    const auto* const entries = static_cast<const float*>(row->logits);
+    if (row->dtype != KBT_F32 || row->ids || !kbt_ggml_is_deferred(entries, row->size))
+      return in::Refuse("the row is not a deferred one");
+    KBT_ASSIGN_OR_RETURN(const kbt::Mask words, in::MaskOf(row->mask, row->mask_words));
+    KBT_ASSIGN_OR_RETURN(const kbt::LazyMask allows, in::LazyMaskOf(mask));
+    KBT_ASSIGN_OR_RETURN(*token, in::ggml::PeekDeferred(*sampler, {entries, row->size}, words,
+                                                        allows, std::max(1, threads)));
+    return absl::OkStatus();
+  });
+}
+
+kbt_status kbt_ggml_fill(float* logits, size_t size, int32_t threads) {
+  return in::Guard({{"logits", logits, size}},
+                   [&] { return in::ggml::Fill({logits, size}, std::max(1, threads)); });
+}
