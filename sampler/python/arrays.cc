@@ -35,20 +35,22 @@ bool Is(const nb::ndarray<nb::ro>& array, Code code, int bits) {
 
 }  // namespace
 
-Rows::Rows(nb::handle source)
-    : array_(Borrow(source, "logits", "logits")), data_(static_cast<const char*>(array_.data())) {
+Rows::Rows(nb::handle source, const char* name)
+    : name_(name),
+      array_(Borrow(source, "logits", name)),
+      data_(static_cast<const char*>(array_.data())) {
   const size_t rank = array_.ndim();
   if (rank == 0 || rank > 2) {
-    throw Failure(Refuse("logits must have 1 or 2 dimensions; got ", rank,
-                         ". Take logits[:, -1] for a batch's last step, or logits[0] for one "
-                         "sequence's steps"));
+    throw Failure(Refuse(name, " must have 1 or 2 dimensions; got ", rank, ". Take ", name,
+                         "[:, -1] for a batch's last step, or ", name,
+                         "[0] for one sequence's steps"));
   }
   const bool is_double = Is(array_, Code::Float, 64);
   type_ = Is(array_, Code::Float, 16)    ? DType::kFloat16
           : Is(array_, Code::Bfloat, 16) ? DType::kBFloat16
                                          : DType::kFloat32;
   if (type_ == DType::kFloat32 && !is_double && !Is(array_, Code::Float, 32)) {
-    throw Failure(Refuse("logits must be float32, float16, bfloat16 or float64"));
+    throw Failure(Refuse(name, " must be float32, float16, bfloat16 or float64"));
   }
   length_ = array_.shape(rank - 1);
   if (rank == 2) {
@@ -90,7 +92,7 @@ std::vector<Logits> Rows::All() const {
 }
 
 Logits Rows::One() const {
-  if (count_ != 1) throw Failure(Refuse("expected one row of logits; got ", count_));
+  if (count_ != 1) throw Failure(Refuse("expected one row of ", name_, "; got ", count_));
   return (*this)[0];
 }
 

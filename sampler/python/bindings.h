@@ -71,8 +71,9 @@ using MaybeArray = std::optional<ArrayLike>;
 // anything else.
 class Rows {
  public:
-  explicit Rows(nb::handle source);
+  explicit Rows(nb::handle source, const char* name = "logits");
 
+  size_t rank() const { return array_.ndim(); }
   size_t size() const { return count_; }
   size_t columns() const { return length_; }
   Logits operator[](size_t i) const {
@@ -87,6 +88,7 @@ class Rows {
  private:
   void Copy(size_t width);
 
+  const char* name_;
   nb::ndarray<nb::ro> array_;
   std::vector<char> copy_;
   const char* data_;

@@ -7,6 +7,7 @@
 The draw is exact, and a seed repeats it on any machine. `help(kbt.Sampler)` lists the options.
 Start each request with `sampler.reset(prompt)`, and take `sampler.branch(i)` for several samples of
 one prompt. `Sampler.from_request` reads another engine's request, and `sample_batch` takes many rows.
+`sampler.sample_from(Head(weights), state)` draws without computing most of the logits.
 
 `kbt.boltzmann` explains temperature, `kbt.two_token` scores and fits yes/no choices. Three
 modules need torch, and are imported on their own: `kbt.transformers` has a drop-in for
@@ -21,6 +22,7 @@ from kbt._core import (
     Cut,
     Distribution,
     Explanation,
+    Head,
     LogprobRequest,
     Logprobs,
     Sampler,
@@ -45,6 +47,7 @@ __all__ = [
     "Distribution",
     "Error",
     "Explanation",
+    "Head",
     "LogprobRequest",
     "Logprobs",
     "NoCandidate",

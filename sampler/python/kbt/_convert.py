@@ -1,5 +1,6 @@
 """What the C++ bindings call, where a job is easier in Python and is not on a hot path."""
 
+import ctypes
 import json
 import math
 import os
@@ -92,3 +93,12 @@ def describe_sampler(options: dict[str, Any], prompt: int, output: int) -> str:
     """Its options, with long lists cut short, and the lengths of its history."""
     keywords = ", ".join(f"{name}={reprlib.repr(value)}" for name, value in options.items())
     return f"<kbt.Sampler({keywords}): {prompt} tokens of prompt, {output} of output>"
+
+
+def openmp() -> int:
+    """The address of GOMP_parallel in the runtime that an engine has loaded, or 0."""
+    return address_in(ctypes.pythonapi, "GOMP_parallel")
+
+
+def address_in(library: ctypes.CDLL, function: str) -> int:
+    return ctypes.cast(getattr(library, function, 0), ctypes.c_void_p).value or 0

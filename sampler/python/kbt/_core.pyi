@@ -230,6 +230,17 @@ class Sampler:
     def peek(self, logits: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None) -> int:
         """Draws the next token without recording it."""
 
+    def sample_lazily(self, logits: numpy.typing.ArrayLike, allows: Callable[[Annotated[NDArray[numpy.int32], dict(shape=(None,))]], numpy.typing.ArrayLike], mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None) -> int:
+        """
+        As sample, under a mask that is costly to compute, such as a grammar.
+
+        `allows` takes an array of ids and returns a bool for each. It is asked only about tokens
+        that could matter, and the token is that of the whole mask.
+        """
+
+    def peek_lazily(self, logits: numpy.typing.ArrayLike, allows: Callable[[Annotated[NDArray[numpy.int32], dict(shape=(None,))]], numpy.typing.ArrayLike], mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None) -> int:
+        """As sample_lazily, without recording the token."""
+
     def sample_with_logprobs(self, logits: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None, top: int = 0, named: numpy.typing.ArrayLike | None = None, scale: str = 'raw') -> Logprobs:
         """
         As sample, with the logprobs of the token, of the `top` best and of the ids `named`.
@@ -303,6 +314,17 @@ class Sampler:
     def verify_with_logprobs(self, rows: numpy.typing.ArrayLike, draft: numpy.typing.ArrayLike, masks: numpy.typing.ArrayLike | None = None, *, top: int = 0, named: numpy.typing.ArrayLike | None = None, scale: str = 'raw') -> list[Logprobs]:
         """As verify, with the logprobs of each token."""
 
+    def sample_from(self, head: Head, state: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, allows: Callable[[Annotated[NDArray[numpy.int32], dict(shape=(None,))]], numpy.typing.ArrayLike] | None = None, checks: bool = False) -> int:
+        """
+        As sample(head.logits(state)), but computes only the logits that could matter.
+
+        `allows` is as in sample_lazily. `checks` also computes the whole row, draws from that,
+        and counts what differs in head.counts.
+        """
+
+    def peek_from(self, head: Head, state: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, allows: Callable[[Annotated[NDArray[numpy.int32], dict(shape=(None,))]], numpy.typing.ArrayLike] | None = None, checks: bool = False) -> int:
+        """As sample_from, without recording the token."""
+
 class CompiledVocabulary:
     """What a kbt.Vocabulary keeps for reuse."""
 
@@ -335,6 +357,56 @@ def sample_batch(samplers: Sequence[Sampler], rows: numpy.typing.ArrayLike, mask
 def sample_shards(samplers: Sequence[Sampler], rows: numpy.typing.ArrayLike, masks: numpy.typing.ArrayLike | None, offset: int, ranks: int, all_gather: Callable[[bytes], bytes]) -> tuple[Annotated[NDArray[numpy.int32], dict(shape=(None,))], list[Any], list[Any]]: ...
 
 def fail_shards(why: str, rows: int, ranks: int, all_gather: Callable[[bytes], bytes]) -> None: ...
+
+class Head:
+    """
+    A model's output weights, from which Sampler.sample_from draws without most of the logits.
+
+    `weights` has a row for each token. They are borrowed, and must not change. A logit is
+    (row @ state + bias) * scale, under a soft cap if one is given. `threads` are OpenMP's; 0
+    takes as many as torch does, or 1 without torch. Any samplers and threads may share a Head.
+    See docs/head.md.
+    """
+
+    def __init__(self, weights: numpy.typing.ArrayLike, bias: numpy.typing.ArrayLike | None = None, *, scale: float = 1.0, soft_cap: float = 0.0, rounds_to_bfloat16: bool = False, margin: float = 6.5, threads: int = 0) -> None: ...
+
+    def logits(self, state: numpy.typing.ArrayLike, ids: numpy.typing.ArrayLike | None = None) -> Annotated[NDArray[numpy.float32], dict(shape=(None,))]:
+        """
+        The whole row, which defines the token, or the logits of these ids alone.
+        """
+
+    @property
+    def rows(self) -> int: ...
+
+    @property
+    def width(self) -> int: ...
+
+    @property
+    def screen_bytes(self) -> int: ...
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Totals over its draws. docs/head.md defines them."""
+
+class GgmlHook:
+    """For kbt.llama_cpp: a context's cb_eval, and its data."""
+
+    def __init__(self, find: Callable[[str], int], say: Callable[[str], None], checks: bool) -> None: ...
+
+    @property
+    def function(self) -> int: ...
+
+    @property
+    def data(self) -> int: ...
+
+    @property
+    def counts(self) -> dict[str, int]: ...
+
+def ggml_fill(row: Annotated[NDArray[numpy.float32], dict(shape=(None,), order='C', device='cpu')], threads: int) -> None:
+    """Replaces a deferred row with its logits."""
+
+def ggml_peek(sampler: Sampler, row: Annotated[NDArray[numpy.float32], dict(shape=(None,), order='C', device='cpu')], allows: Callable[[Annotated[NDArray[numpy.int32], dict(shape=(None,))]], numpy.typing.ArrayLike] | None, threads: int) -> int | None:
+    """The token, or None if the row is not deferred."""
 
 def softmax(logits: numpy.typing.ArrayLike, temperature: float = 1.0) -> Annotated[NDArray[numpy.float64], dict(shape=(None,))]:
     """exp(logit / T) / Z for one row, in float64."""
