@@ -7,6 +7,7 @@ import contextlib
 import json
 import math
 import os
+import re
 import socket
 import subprocess
 import time
@@ -69,6 +70,8 @@ def serving(folder, *flags, own=()):
                 time.sleep(0.1)
             yield server
             assert process.poll() is None, log.read_text()
+            process.terminate()
+            process.wait(60)
         finally:
             process.kill()
 
@@ -220,3 +223,36 @@ def test_a_llama_cpp_that_does_not_fit_is_stopped(tmp_path):
     subprocess.run(build, shell=True, check=True, cwd=tmp_path)
     result = launch(tmp_path / "program")
     assert result.returncode == 2 and "does not fit" in result.stderr
+
+
+def test_the_head_changes_no_reply(tmp_path, server):
+    requests = [
+        {},
+        {"top_k": 0, "min_p": 0, "repeat_penalty": 1.3, "logit_bias": [[260, False]]},
+        {"grammar": 'root ::= (" " [a-m]+)+'},
+        {"n_probs": 3},
+        {"n_probs": 3, "post_sampling_probs": True},
+        {"mirostat": 2},
+        {"samplers": ["top_k", "penalties", "temperature"], "repeat_penalty": 2},
+    ]
+
+    def replies(server):
+        for request in requests:
+            reply = server.complete(seed=3, n_predict=8, **request)
+            yield reply["content"], reply.get("completion_probabilities")
+        yield [choice.message for choice in server.chat(n=2, seed=1, max_tokens=8).choices]
+
+    with serving(tmp_path, "-np", "2", own=["--check-head"]) as through_head:
+        assert list(replies(through_head)) == list(replies(server))
+    assert "the head is on: 49152 x 576" in through_head.log()
+    checked = re.search(r"of (\d+) draws checked, 0 differed, and 0 bounds", through_head.log())
+    assert int(checked[1]) >= 30
+
+
+def test_the_head_serves_speculation(tmp_path):
+    draft = ["-md", MODEL, "--spec-type", "draft-simple", "--spec-draft-n-max", "3", "-np", "1"]
+    with serving(tmp_path, *draft, own=["--head"]) as server:
+        reply = server.complete(seed=5, n_predict=24, temperature=0.3)
+    assert reply["content"] == example(seed=5, temperature=0.3)
+    assert reply["timings"]["draft_n_accepted"] > 0
+    assert int(re.search(r"the head drew (\d+)", server.log())[1]) >= 20

@@ -1,5 +1,6 @@
 // kbt inside llama.cpp, with a real model. $KBT_GGUF names the file.
 
+#include <algorithm>
 #include <concepts>
 #include <cstdlib>
 #include <span>
@@ -8,6 +9,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "kbt_llama.h"
+#include "kbt_llama/head.h"
 
 namespace {
 
@@ -316,6 +318,29 @@ TEST(Model, GivesItsDefaultsAndSuppressesItsTokens) {
   for (const Model::Draw draw : {kbt_llama::sample, llama_sampler_sample})
     EXPECT_EQ(model.Generate(kPrompt, 1, sampler.get(), draw),
               Tokens{kSuppresses<llama_vocab> ? 6 : 5});
+}
+
+TEST(Head, DrawsTheSameTokensAndNoOneReadsAStaleRow) {
+  const kbt_llama::Head head;
+  Model model(std::getenv("KBT_GGUF"), head.with(Model::Defaults()));
+  const SamplerPtr plain(Kbt(R"({"seed": 1, "presence_penalty": 1})"));
+  const SamplerPtr listing = Under(kList, R"({"seed": 2})");
+  for (llama_sampler* sampler : {plain.get(), listing.get()}) {
+    EXPECT_EQ(model.Generate(kPrompt, 16, sampler, kbt_llama::sample),
+              Gpt2().Generate(kPrompt, 16, sampler, kbt_llama::sample));
+  }
+  EXPECT_GT(head.counts().draws, 20);
+  EXPECT_EQ(head.counts().whole_rows, 0);
+
+  for (const Model* each : {&model, &Gpt2()}) each->Read({13});
+  const size_t size = llama_vocab_n_tokens(model.vocab());
+  const auto is_nan = [](float logit) { return std::isnan(logit); };
+  EXPECT_TRUE(std::ranges::all_of(std::span(llama_get_logits(model.context()), size), is_nan));
+  llama_sampler_sample(plain.get(), model.context(), -1);
+  EXPECT_EQ(kbt_llama::status(plain.get()), KBT_BAD_ARGUMENT);
+  const float* const ours = kbt_llama::logits(model.context(), -1);
+  const float* const theirs = llama_get_logits(Gpt2().context());
+  for (size_t id = 0; id < size; ++id) ASSERT_NEAR(ours[id], theirs[id], 1e-3) << id;
 }
 
 }  // namespace

@@ -5,8 +5,12 @@
 
 #include "tools/llama/slot.h"
 
+#include <cmath>
+#include <span>
 #include <utility>
+#include <vector>
 
+#include "tools/llama/head.h"
 #include "tools/llama/host.h"
 
 // These are libllama-common's, and no part of llama.h. A C++ symbol spells out its arguments, so
@@ -32,6 +36,7 @@ struct WholeDraw {
 
   static inline thread_local WholeDraw* current = nullptr;
   llama_sampler* grammar = nullptr;
+  TakesDeferredRows deferred;
 };
 
 class Slot final : public kbt_llama::detail::State {
@@ -54,13 +59,39 @@ class Slot final : public kbt_llama::detail::State {
   bool Draw(llama_token_data_array& array) {
     const WholeDraw* const whole = WholeDraw::current;
     llama_sampler* const grammar = whole ? whole->grammar : nullptr;
+    if (!Prepare()) return false;
+    const bool keeps = ++draws_ == 1 || wants_probabilities_ || !whole;
+    const int32_t threads = whole ? whole->deferred.threads : 1;
     kbt_row row = {};
-    if (!Prepare() || !Scatter(array, row)) return false;
-    if (++draws_ == 1 || wants_probabilities_ || !whole) return Keep(row, grammar, array);
+    if (float* const deferred = whole ? whole->deferred.row : nullptr) {
+      row = WithMaskOf(deferred, array);
+      if (keeps && !Fill(row, threads)) return false;
+    } else if (!Scatter(array, row)) {
+      return false;
+    }
+    if (keeps) return Keep(row, grammar, array);
     llama_token token = 0;
-    if (!Check(Peek(row, grammar, token))) return false;
+    if (!Check(Peek(row, grammar, threads, token))) return false;
     Select(token, array);
     return true;
+  }
+
+  // The array is a copy of the deferred row, with -inf for any token that the reasoning budget or
+  // llguidance has forbidden.
+  kbt_row WithMaskOf(const float* deferred, const llama_token_data_array& array) {
+    kbt_row row = {};
+    row.logits = deferred;
+    row.size = array.size;
+    Restrict(row, unsuppressed());
+    std::vector<uint32_t> words;
+    for (const llama_token_data& candidate : std::span(array.data, array.size)) {
+      if (candidate.logit != -INFINITY) [[likely]]
+        continue;
+      words.resize((array.size + 31) / 32, ~0u);
+      words[candidate.id / 32] &= ~(1u << candidate.id % 32);
+    }
+    if (!words.empty()) Restrict(row, &words);
+    return row;
   }
 
   size_t draws_ = 0;

@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "tools/llama/head.h"
 #include "tools/llama/host.h"
 #include "tools/llama/links.h"
 #include "tools/llama/slot.h"
@@ -114,6 +115,7 @@ KBT_HIDES void llama_model_free(llama_model* model) {
     const std::scoped_lock lock(vocabs_mutex);
     vocabs.erase(llama_model_get_vocab(model));
     latest_vocab = nullptr;
+    RetireHead();
   }
   KBT_REAL(llama_model_free)(model);
 }

@@ -69,7 +69,8 @@ class State {
   // Only peeks, since a host may apply twice for one token, and then accepts the one it takes.
   virtual void Apply(llama_token_data_array& array) {
     kbt_row row = {};
-    if (!Prepare() || !Scatter(array, row) || !Keep(row, grammar_.get(), array)) GiveUp(array);
+    if (!Prepare() || !Scatter(array, row) || !HasLogits(row) || !Keep(row, grammar_.get(), array))
+      GiveUp(array);
   }
 
   llama_token Sample(llama_context* context, int32_t index, const uint32_t* mask, size_t mask_words,
@@ -87,9 +88,12 @@ class State {
       row.mask = mask;
       row.mask_words = mask_words;
       Restrict(row, unsuppressed_.get());
-      if (logprobs) Restrict(row, grammar_.get());
-      Check(logprobs ? kbt_peek(sampler(), &row, logprobs, &token)
-                     : Peek(row, grammar_.get(), token));
+      if (!logprobs) {
+        Check(Peek(row, grammar_.get(), llama_n_threads(context), token));
+      } else if (Fill(row, llama_n_threads(context))) {
+        Restrict(row, grammar_.get());
+        Check(kbt_peek(sampler(), &row, logprobs, &token));
+      }
     }
     return status_ == KBT_OK && Check(kbt_push(sampler(), token)) ? token : end_;
   }
@@ -135,8 +139,28 @@ class State {
     return true;
   }
 
-  kbt_status Peek(const kbt_row& row, llama_sampler* grammar, llama_token& token) {
+  // Whether the row was left to kbt's head: see head.h.
+  static bool IsDeferred(const kbt_row& row) {
+    return kbt_ggml_is_deferred(static_cast<const float*>(row.logits), row.size) != 0;
+  }
+
+  bool Fill(const kbt_row& row, int32_t threads) {
+    auto* const own = static_cast<float*>(const_cast<void*>(row.logits));
+    return !IsDeferred(row) || Check(kbt_ggml_fill(own, row.size, threads));
+  }
+
+  // Whatever an earlier sampler did to a deferred row is lost, so a chain cannot draw from one.
+  bool HasLogits(const kbt_row& row) {
+    return !IsDeferred(row) ||
+           Fail(KBT_BAD_ARGUMENT,
+                "the context leaves its head to kbt, so call kbt_llama::sample, or "
+                "kbt_llama::logits before a chain");
+  }
+
+  kbt_status Peek(const kbt_row& row, llama_sampler* grammar, int32_t threads, llama_token& token) {
     const kbt_lazy_mask lazy = {AskGrammar, grammar};
+    if (IsDeferred(row))
+      return kbt_ggml_peek(sampler(), &row, grammar ? &lazy : nullptr, threads, &token);
     return grammar ? kbt_peek_lazily(sampler(), &row, &lazy, &token)
                    : kbt_peek(sampler(), &row, nullptr, &token);
   }
@@ -180,7 +204,18 @@ class State {
     Select(may_end ? end_ : best.id, array);
   }
 
+  void Restrict(kbt_row& row, const std::vector<uint32_t>* words) {
+    if (!words) return;
+    std::vector<uint32_t> both(*words);
+    if (row.mask) both.resize(std::min(both.size(), row.mask_words));
+    for (size_t i = 0; row.mask && i < both.size(); ++i) both[i] &= row.mask[i];
+    scratch_.mask.swap(both);
+    row.mask = scratch_.mask.data();
+    row.mask_words = scratch_.mask.size();
+  }
+
   llama_token end() const { return end_; }
+  const std::vector<uint32_t>* unsuppressed() const { return unsuppressed_.get(); }
 
  private:
   // A backend sampler, such as top-k, may have left only a short list.
@@ -195,16 +230,6 @@ class State {
       row.size = vocab_size_;
     }
     return row;
-  }
-
-  void Restrict(kbt_row& row, const std::vector<uint32_t>* words) {
-    if (!words) return;
-    std::vector<uint32_t> both(*words);
-    if (row.mask) both.resize(std::min(both.size(), row.mask_words));
-    for (size_t i = 0; row.mask && i < both.size(); ++i) both[i] &= row.mask[i];
-    scratch_.mask.swap(both);
-    row.mask = scratch_.mask.data();
-    row.mask_words = scratch_.mask.size();
   }
 
   void Restrict(kbt_row& row, llama_sampler* grammar) {

@@ -1,0 +1,113 @@
+// Has a llama.cpp context leave its head, the product that makes the logits, to kbt. kbt draws the
+// same token, and computes few of them. docs/head.md says who gains.
+//
+//   kbt_llama::Head head;
+//   llama_context* context = llama_init_from_model(model,
+//   head.with(llama_context_default_params())); llama_token token = kbt_llama::sample(sampler,
+//   context, -1);
+//
+// The context's rows are then NaN until kbt_llama::logits fills them in. So draw with the direct
+// call: in a chain, kbt refuses such a row.
+
+#ifndef KBT_LLAMA_HEAD_H_
+#define KBT_LLAMA_HEAD_H_
+
+#include <cstdio>
+#include <cstring>
+#include <memory>
+
+#include "../kbt_llama.h"
+#include "ggml-cpu.h"
+
+#ifndef _WIN32
+#include <dlfcn.h>
+#pragma weak ggml_get_type_traits_cpu  // Absent if llama.cpp loads its backends at run time.
+#endif
+
+namespace kbt_llama {
+namespace detail {
+
+// In the library that has the CPU backend, or in one that it needs, as OpenMP's.
+inline void* FindBesideCpuBackend(const char* name) {
+  void* found = nullptr;
+#ifndef _WIN32
+  const ggml_backend_reg_t cpu = ggml_backend_reg_by_name("CPU");
+  void* const inside =
+      cpu ? ggml_backend_reg_get_proc_address(cpu, "ggml_backend_set_n_threads") : nullptr;
+  Dl_info info;
+  if (!inside || !dladdr(inside, &info)) return nullptr;
+  void* const library = dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD);  // Null for a program.
+  found = dlsym(library ? library : RTLD_DEFAULT, name);
+  if (library) dlclose(library);
+#endif
+  return found;
+}
+
+// A statically linked program has no names to look up, so these go by address.
+inline void* FindInGgml(void*, const char* name) {
+#define KBT_TRY(function)                                         \
+  if (void* const address = reinterpret_cast<void*>(&function)) { \
+    if (std::strcmp(name, #function) == 0) return address;        \
+  }
+  KBT_TRY(ggml_get_name)
+  KBT_TRY(ggml_get_data)
+  KBT_TRY(ggml_tensor_overhead)
+  KBT_TRY(ggml_op_desc)
+  KBT_TRY(ggml_backend_buffer_is_host)
+  KBT_TRY(ggml_get_type_traits)
+  KBT_TRY(ggml_get_type_traits_cpu)
+#undef KBT_TRY
+  return FindBesideCpuBackend(name);
+}
+
+inline void Print(void*, const char* line) { std::fprintf(stderr, "kbt: %s\n", line); }
+
+}  // namespace detail
+
+// Any contexts may share one, and it must outlive them. Once one of their models is freed, give it
+// no new context.
+class Head {
+ public:
+  // `say` is told once that the head is on, or why it is off. `checks` is for debugging: each draw
+  // also computes the whole row, and counts() says what differed.
+  explicit Head(bool checks = false, void (*say)(void* data, const char* line) = detail::Print,
+                void* data = nullptr) {
+    kbt_ggml_hook* made = nullptr;
+    if (kbt_ggml_hook_create(detail::FindInGgml, say, data, checks, &made) != KBT_OK && say)
+      say(data, kbt_last_error());
+    hook_.reset(made, kbt_ggml_hook_free);
+  }
+
+  // It takes the place of any cb_eval that they have.
+  llama_context_params with(llama_context_params params) const {
+    params.cb_eval = eval;
+    params.cb_eval_user_data = eval_data();
+    return params;
+  }
+
+  static bool eval(ggml_tensor* node, bool ask, void* data) {
+    return kbt_ggml_eval(static_cast<kbt_ggml_hook*>(data), node, ask) != 0;
+  }
+  void* eval_data() const { return hook_.get(); }
+
+  kbt_head_counts counts() const {
+    kbt_head_counts found = {};
+    kbt_ggml_get_counts(hook_.get(), &found);
+    return found;
+  }
+
+ private:
+  std::shared_ptr<kbt_ggml_hook> hook_;
+};
+
+// In place of llama_get_logits_ith. It computes the row if that was left out, after which any
+// sampler may read it. Null on an error.
+inline float* logits(llama_context* context, int32_t index) {
+  float* const row = llama_get_logits_ith(context, index);
+  const size_t size = llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(context)));
+  return row && kbt_ggml_fill(row, size, llama_n_threads(context)) == KBT_OK ? row : nullptr;
+}
+
+}  // namespace kbt_llama
+
+#endif  // KBT_LLAMA_HEAD_H_
