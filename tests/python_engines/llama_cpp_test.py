@@ -362,3 +362,29 @@ def test_real_logprobs_are_the_models_own_for_kbts_tokens(smol):
     expected = kbt.score_tokens(llm.scores[len(prompt) - 1 :][:5], tokens)
     assert reply["choices"][0]["text"] == llm.detokenize(tokens).decode()
     assert reply["choices"][0]["logprobs"]["token_logprobs"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_head_keeps_the_text_and_a_processor_gets_true_logits(smol):
+    rows = []
+
+    def note(_, scores):
+        rows.append(scores.copy())
+        return scores
+
+    def texts(llm):
+        requests = [{}, {"grammar": LETTERS}, {"logits_processor": [note]}, {"mirostat_mode": 2}]
+        for request in requests:
+            llm.reset()
+            yield llm("The ferry left", max_tokens=6, seed=1, **request)["choices"][0]["text"]
+
+    llm = load(smol)
+    expected = list(texts(attach(llm)))
+    assert list(texts(attach(llm, head=True))) == expected
+    assert llm._ctx.hook.counts["draws"] == 17  # The first step runs whole, as a processor's do.
+    np.testing.assert_array_equal(rows[:6], rows[6:])
+    assert list(texts(attach(llm))) == expected
+
+
+def test_the_head_says_why_it_stands_aside(tiny):
+    with pytest.warns(UserWarning, match="the head is off: with logits_all"):
+        attach(load(tiny, logits_all=True), head=True)

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import kbt
+from kbt import _llama_head
 
 __all__ = ["attach"]
 
@@ -38,12 +39,17 @@ _ORDER = [
 _CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
 
 
-def attach(llm: _Llama, kbt_options: Mapping[str, object] | None = None) -> _Llama:
+def attach(
+    llm: _Llama, kbt_options: Mapping[str, object] | None = None, *, head: bool = False
+) -> _Llama:
     """Makes every completion, chat, `generate` and `sample` of this `Llama` draw with kbt.
 
     Each argument of those calls keeps its meaning. `kbt_options` are keywords of `kbt.Sampler` for
     every request, and override the request's own; a `logit_bias` adds to it. Attaching again
     replaces them. Returns `llm`.
+
+    `head` skips most of the model's output layer, or warns why it cannot: see docs/head.md.
+    Turning it on or off empties the context, as `llm.reset()` does.
     """
     if not isinstance(llm, llama_cpp.Llama) or not hasattr(llm, "_init_sampler"):
         raise kbt.BadArgument(f"llm must be a Llama of llama-cpp-python 0.3; got {type(llm)}")
@@ -52,6 +58,7 @@ def attach(llm: _Llama, kbt_options: Mapping[str, object] | None = None) -> _Lla
     checked = kbt.Sampler.from_request({"vocab_size": llm.n_vocab(), **own}).options
     own.pop("logit_bias", None)
     bias = [*dict(checked.get("logit_bias", ())).items(), *_suppressed(llm)]
+    _llama_head.turn(llm, on=head)
     # A cycle would keep the model's memory after the caller has dropped it.
     owner: Callable[[], Any] = weakref.ref(llm)
 
@@ -214,6 +221,7 @@ class _Request:
             if context.tobytes() != self._history:  # The first draw, or the caller's own `eval`.
                 self._sampler.set_prompt(context)
             if self._processors:
+                kbt._core.ggml_fill(logits, self._llm.n_threads)
                 logits = logits.copy()  # A prompt that is asked again may reuse the context's row.
                 for processor in self._processors:
                     logits[:] = processor(context, logits)
@@ -225,9 +233,9 @@ class _Request:
         return token
 
     def _logits(self, ctx: Any, idx: int) -> NDArray[np.float32]:
-        """The row, in place."""
+        """The row, in place. With the head on, it may be deferred."""
         llm = self._llm
-        if idx == -1 and (row := ctx.get_logits_ith(idx)):
+        if idx == -1 and (row := llama_cpp.llama_get_logits_ith(ctx.ctx, idx)):
             return np.ctypeslib.as_array(row, (llm.n_vocab(),))
         # The context holds only its last batch, and a draft may span several.
         if llm._logits_all and -llm.n_tokens <= idx < 0:
@@ -236,8 +244,14 @@ class _Request:
         raise kbt.BadArgument(f"idx: the Llama has no logits for position {llm.n_tokens + idx}")
 
     def _draw(self, logits: NDArray[np.float32]) -> int:
-        if self._grammar is None:
-            return self._sampler.sample(logits)
-        token = self._sampler.sample_lazily(logits, self._grammar.allows)
-        self._grammar.accept(token)
+        allows = self._grammar.allows if self._grammar else None
+        token = kbt._core.ggml_peek(self._sampler, logits, allows, self._llm.n_threads)
+        if token is not None:
+            self._sampler.push(token)
+        elif allows:
+            token = self._sampler.sample_lazily(logits, allows)
+        else:
+            token = self._sampler.sample(logits)
+        if self._grammar:
+            self._grammar.accept(token)
         return token

@@ -16,6 +16,7 @@ def generate(
     seed: int | None = None,
     sequences: Iterable[int] | None = None,
     kbt_options: Mapping[str, object] | None = None,
+    head: bool = False,
     inputs_tensor: Any = None,
     **kwargs: Any,
 ) -> Any:
@@ -24,7 +25,7 @@ def generate(
     With a `seed`, a prompt gives the same text alone or in any batch, given equal logits. Without
     one, the seed comes from torch's generator. `sequences` has a number for each row of the result,
     and rows with different numbers draw independently. `kbt_options` adds options that transformers
-    lacks.
+    lacks. `head` skips most of the output layer, or warns why it cannot: see docs/head.md.
 
     `output_scores` gives the logprobs that each token was drawn from; under greedy decoding, those
     of the edited logits. Beam search and assistants raise `kbt.BadArgument`.
@@ -34,24 +35,28 @@ def generate(
     kwargs["generation_config"] = generation_config
     if inputs_tensor is not None:
         # transformers has prepared the call, and to prepare it again would run each stage twice.
-        call = Call(model, (inputs_tensor,), kwargs, seed, sequences, kbt_options)
+        call = Call(model, (inputs_tensor,), kwargs, seed, sequences, kbt_options, head)
         return call.decode(model, inputs, inputs_tensor=inputs_tensor, **kwargs)
     original = model.generate
     if isinstance(original, _Attached):
         original = original.__wrapped__
     args = () if inputs is None else (inputs,)
-    return Call(model, args, kwargs, seed, sequences, kbt_options).run(original)
+    return Call(model, args, kwargs, seed, sequences, kbt_options, head).run(original)
 
 
 def attach(
-    model: Any, *, seed: int | None = None, kbt_options: Mapping[str, object] | None = None
+    model: Any,
+    *,
+    seed: int | None = None,
+    kbt_options: Mapping[str, object] | None = None,
+    head: bool = False,
 ) -> None:
     """Makes this model's `generate` sample with kbt, for a pipeline or trainer that calls it.
 
-    It then also takes `seed`, `sequences` and `kbt_options`, whose defaults are those given here.
-    `del model.generate` undoes it.
+    It then also takes `seed`, `sequences`, `kbt_options` and `head`, whose defaults are those given
+    here. `del model.generate` undoes it.
     """
-    model.generate = _Attached(model, seed=seed, kbt_options=kbt_options)
+    model.generate = _Attached(model, seed=seed, kbt_options=kbt_options, head=head)
 
 
 class _Attached:
@@ -65,5 +70,5 @@ class _Attached:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         kwargs = self._defaults | kwargs
-        ours = [kwargs.pop(key, None) for key in ("seed", "sequences", "kbt_options")]
+        ours = [kwargs.pop(key, None) for key in ("seed", "sequences", "kbt_options", "head")]
         return Call(self._model, args, kwargs, *ours).run(self.__wrapped__)

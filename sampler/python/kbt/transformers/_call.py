@@ -1,5 +1,6 @@
 """One call of a model's `generate`, in which kbt is the decoding function."""
 
+import contextlib
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -9,6 +10,7 @@ import transformers
 
 import kbt
 from kbt.transformers._choosers import Alone, AroundProcessors, Chooser
+from kbt.transformers._head import ThroughHead, obstacle, stand_aside
 from kbt.transformers._loop import run_loop
 from kbt.transformers._rows import Noise, hidden_input, without_padding
 from kbt.transformers._takeover import take_over
@@ -33,12 +35,14 @@ class Call:
         seed: int | None,
         sequences: Iterable[int] | None,
         kbt_options: Mapping[str, object] | None,
+        head: bool,
     ) -> None:
         self._model = model
         self._args = args
         self._kwargs = kwargs
         self._seed = seed
         self._options = dict(kbt_options or {})
+        self._wants_head = head
         self._noise = Noise(sequences)
         self._own_processors: list[Any] = []
         self._decoded = False
@@ -95,7 +99,10 @@ class Call:
             return self._noise.samplers(options, prompts, source, copies)
 
         chooser: Chooser
-        if processors:
+        hooks: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+        if self._can_use_head(model, generation_config, processors, len(input_ids)):
+            chooser = hooks = ThroughHead(model, samplers(options))
+        elif processors:
             chooser = AroundProcessors(options, processors, samplers)
         else:
             chooser = Alone(samplers(options))
@@ -103,9 +110,15 @@ class Call:
         withheld = model._extract_generation_mode_kwargs(
             None, {}, self._kwargs.get("synced_gpus"), None, self._kwargs.get("streamer")
         )
-        return run_loop(
-            model, input_ids, chooser, stopping_criteria, generation_config, withheld | model_kwargs
-        )
+        kwargs = withheld | model_kwargs
+        with hooks:
+            return run_loop(model, input_ids, chooser, stopping_criteria, generation_config, kwargs)
+
+    def _can_use_head(self, model: Any, config: Any, processors: list[Any], rows: int) -> bool:
+        if self._wants_head and (why := obstacle(model, config, processors, rows)):
+            stand_aside(why)
+            return False
+        return self._wants_head
 
     def _setting(self, key: str) -> Any:
         """A keyword comes before the caller's config, and that before the model's."""
