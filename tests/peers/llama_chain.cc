@@ -1,10 +1,12 @@
 #include "tests/peers/llama_chain.h"
 
 #include <cmath>
+#include <stdexcept>
 #include <string>
 
-// libllama exports this for its own tests. Its public twin needs a model's vocabulary.
-llama_sampler* llama_sampler_init_dry_testing(
+// libllama exports this for its own tests. Its public twin needs a model's vocabulary. It is weak
+// because later releases have another, and the benchmarks that link with those need no DRY.
+[[gnu::weak]] llama_sampler* llama_sampler_init_dry_testing(
     int32_t context_size, float multiplier, float base, int32_t allowed_length, int32_t last_n,
     const std::vector<std::vector<llama_token>>& breakers);
 
@@ -16,8 +18,17 @@ using nlohmann::json;
 constexpr int32_t kContext = 1 << 16;
 constexpr uint32_t kSeed = 1;
 
+// Releases after b9222 take the vocabulary's size first.
+llama_sampler* Penalties(auto init, int32_t vocab_size, auto... settings) {
+  if constexpr (requires { init(settings...); }) {
+    return init(settings...);
+  } else {
+    return init(vocab_size, settings...);
+  }
+}
+
 // Null if the request turns it off.
-llama_sampler* SamplerFor(char letter, const json& r,
+llama_sampler* SamplerFor(char letter, const json& r, int32_t vocab_size,
                           const std::vector<std::vector<llama_token>>& breakers) {
   const size_t min_keep = r.value("min_keep", 0);
   const auto unless = [&](const char* key, float usual, float off, auto make) -> llama_sampler* {
@@ -26,11 +37,12 @@ llama_sampler* SamplerFor(char letter, const json& r,
   switch (letter) {
     case 'e':
       if (!r.contains("repeat_last_n")) return nullptr;
-      return llama_sampler_init_penalties(r["repeat_last_n"], r.value("repeat_penalty", 1.0f),
-                                          r.value("frequency_penalty", 0.0f),
-                                          r.value("presence_penalty", 0.0f));
+      return Penalties(llama_sampler_init_penalties, vocab_size, r["repeat_last_n"].get<int32_t>(),
+                       r.value("repeat_penalty", 1.0f), r.value("frequency_penalty", 0.0f),
+                       r.value("presence_penalty", 0.0f));
     case 'd':
       return unless("dry_multiplier", 0, 0, [&](float multiplier) {
+        if (!llama_sampler_init_dry_testing) throw std::runtime_error("DRY needs llama.cpp b9222");
         const ggml_log_callback quiet = [](ggml_log_level, const char*, void*) {};
         llama_log_set(quiet, nullptr);  // It warns of an empty list of breakers.
         return llama_sampler_init_dry_testing(kContext, multiplier, r.value("dry_base", 1.75f),
@@ -92,7 +104,7 @@ LlamaChain::LlamaChain(const json& request, int32_t vocab_size,
   } else if (letters == "t" && temperature == 0) {
     add(llama_sampler_init_greedy());
   } else {
-    for (const char letter : letters) add(SamplerFor(letter, request, breakers));
+    for (const char letter : letters) add(SamplerFor(letter, request, vocab_size, breakers));
     add(letters.find('a') == letters.npos
             ? llama_sampler_init_dist(kSeed)
             : llama_sampler_init_adaptive_p(request.value("adaptive_target", -1.0f),
