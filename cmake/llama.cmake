@@ -15,7 +15,7 @@ target_include_directories(kbt_preload SYSTEM PRIVATE ${KBT_LLAMA_INCLUDE} ${KBT
 target_link_libraries(kbt_preload PRIVATE kbt_head ${CMAKE_DL_LIBS})
 # tools/llama/BUILD.bazel says why.
 target_compile_options(kbt_preload PRIVATE -fplt)
-target_link_options(kbt_preload PRIVATE LINKER:-z,lazy,--gc-sections
+target_link_options(kbt_preload PRIVATE -static-libstdc++ LINKER:-z,lazy,--gc-sections
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/tools/llama/exports.lds)
 
 file(RELATIVE_PATH KBT_PRELOAD /${CMAKE_INSTALL_BINDIR} /${CMAKE_INSTALL_LIBDIR}/libkbt-llama.so)

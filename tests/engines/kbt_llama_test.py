@@ -214,6 +214,12 @@ def test_it_never_runs_a_program_without_kbt(arguments, words):
     assert result.returncode == 2 and words in result.stderr
 
 
+def test_it_loads_into_a_program_whose_cpp_runtime_is_older():
+    """One that the user built has the system's, which may predate kbt's compiler."""
+    needs = re.findall(rb"GLIBCXX_3\.4\.(\d+)", Path("tools/llama/libkbt-llama.so").read_bytes())
+    assert max(map(int, needs), default=0) <= 19  # GCC 4.8's.
+
+
 def test_a_llama_cpp_that_does_not_fit_is_stopped(tmp_path):
     (tmp_path / "old.c").write_text("void llama_sampler_chain_add(void) {}")
     (tmp_path / "main.c").write_text(
