@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdio>
 #include <exception>
+#include <numeric>
 #include <span>
 
 #include "examples/llama/model.h"
@@ -16,17 +17,6 @@ using Clock = std::chrono::steady_clock;
 
 double SecondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
-double seconds_drawing = 0;
-
-template <Model::Draw kDraw>
-llama_token Timed(llama_sampler* sampler, llama_context* context, int32_t index) {
-  llama_synchronize(context);
-  const Clock::time_point start = Clock::now();
-  const llama_token token = kDraw(sampler, context, index);
-  seconds_drawing += SecondsSince(start);
-  return token;
 }
 
 struct Route {
@@ -42,23 +32,32 @@ double Median(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
-void Time(Model& model, const char* setting, std::span<Route> routes) {
+// The sampler is not told the prompt, which a grammar in a chain would refuse.
+void Write(const Model& model, Route& route) {
   constexpr size_t kTokens = 60;
-  for (int repetition = 0; repetition < 7; ++repetition) {
-    for (Route& route : routes) {
-      seconds_drawing = 0;
-      const Clock::time_point start = Clock::now();
-      if (model.Generate("The ferry left the harbour", kTokens, route.sampler, route.draw).size() !=
-          kTokens) {
-        throw std::runtime_error("the text ended early");
-      }
-      route.rates.push_back(kTokens / SecondsSince(start));
-      route.micros.push_back(1e6 * seconds_drawing / kTokens);
-    }
+  llama_memory_clear(llama_get_memory(model.context()), false);
+  llama_sampler_reset(route.sampler);
+  std::vector<llama_token> input = model.Tokenize("The ferry left the harbour");
+  const Clock::time_point start = Clock::now();
+  for (size_t i = 0; i < kTokens; ++i) {
+    model.Read(input);
+    llama_synchronize(model.context());
+    const Clock::time_point decoded = Clock::now();
+    input = {route.draw(route.sampler, model.context(), -1)};
+    route.micros.push_back(1e6 * SecondsSince(decoded));
+    if (llama_vocab_is_eog(model.vocab(), input[0])) throw std::runtime_error("the text ended");
+  }
+  route.rates.push_back(kTokens / SecondsSince(start));
+}
+
+void Time(const Model& model, const char* setting, std::span<Route> routes) {
+  for (int repetition = 0; repetition < 15; ++repetition) {
+    for (Route& route : routes) Write(model, route);
   }
   for (const Route& route : routes) {
     std::printf("| %s | %s | %.1f | %.0f |\n", setting, route.name, Median(route.rates),
-                Median(route.micros));
+                std::reduce(route.micros.begin(), route.micros.end()) /
+                    static_cast<double>(route.micros.size()));
   }
 }
 
@@ -85,9 +84,9 @@ void Compare(Model& model, const char* setting, int top_k, const char* rules) {
   const SamplerPtr chained = Chain({grammar(), llama_sampler_clone(direct.get())});
   kbt_llama::set_grammar(direct.get(), grammar());
   Route routes[] = {
-      {"llama.cpp", own.get(), Timed<llama_sampler_sample>},
-      {"kbt in a chain", chained.get(), Timed<llama_sampler_sample>},
-      {"kbt direct", direct.get(), Timed<kbt_llama::sample>},
+      {"llama.cpp", own.get(), llama_sampler_sample},
+      {"kbt in a chain", chained.get(), llama_sampler_sample},
+      {"kbt direct", direct.get(), kbt_llama::sample},
   };
   Time(model, setting, routes);
 }

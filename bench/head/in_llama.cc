@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <exception>
@@ -11,6 +12,7 @@
 
 #include "examples/llama/model.h"
 #include "kbt_llama/head.h"
+#include "sampler/simd.h"
 #include "tests/peers/llama_chain.h"
 
 namespace {
@@ -178,6 +180,8 @@ double Changed(const Model& model, const Model& other) {
 int main(int argc, char** argv) try {
   if (argc < 4)
     throw std::runtime_error("usage: in_llama THREADS defaults|all MODEL.gguf [RIVAL.gguf...]");
+  if (const char* target = std::getenv("KBT_SIMD"); target && !kbt::SetSimdTarget(target).ok())
+    throw std::runtime_error("KBT_SIMD names no instruction set of this CPU");
   const int threads = std::stoi(argv[1]);
   std::deque<Engine> engines;
   for (const Kind kind : {Kind::kOwn, Kind::kScreened, Kind::kHeadless})
@@ -187,7 +191,7 @@ int main(int argc, char** argv) try {
   engines[1].model.Read({0});
   std::printf("The first step, which makes the screen: %.2f s\n",
               std::chrono::duration<double>(Clock::now() - start).count());
-  Compare(engines, {"defaults", "{}", nullptr, 14});
+  Compare(engines, {"defaults", "{}", nullptr, 28});
   if (std::strcmp(argv[2], "all") != 0) return 0;
   for (size_t i = 1; i < engines.size(); ++i) {
     if (i != 2)
