@@ -12,7 +12,7 @@ namespace kbt::internal::ggml {
 namespace {
 
 // The engine reads its head once for all the rows of a batch. docs/head.md has the measurement.
-constexpr int64_t kMostRows = 4;
+constexpr int64_t kMostRows = 8;
 
 // The nodes that this thread was last asked about, latest first, and the logits that it last
 // deferred. They may be of an earlier graph, so they are only compared.
