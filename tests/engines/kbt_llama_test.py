@@ -155,6 +155,12 @@ def test_a_request_that_no_token_fits_ends_its_text_and_not_the_server(server):
     assert server.text(2)
 
 
+def test_a_request_that_kbt_refuses_is_answered_with_the_cause(server):
+    with pytest.raises(openai.BadRequestError, match="mirostat_tau must be"):
+        server.text(2, mirostat=2, mirostat_tau=-3)
+    assert server.text(2)
+
+
 def test_what_kbt_cannot_take_over_stays_llama_cpps(server):
     late = {"samplers": ["top_k", "penalties", "temperature"], "top_k": 1, "repeat_penalty": 2}
     assert server.text(4, **late) == server.text(4, temperature=0)
