@@ -291,8 +291,8 @@ KBT_API kbt_status kbt_head_get_counts(const kbt_head* head, kbt_head_counts* co
 /* A head inside llama.cpp, which kbt_llama/head.h wraps. With kbt_ggml_eval as a context's cb_eval
  * and a hook as its data, a step may leave *deferred* rows: NaNs that hold the hidden state. */
 
-typedef struct kbt_ggml_hook
-    kbt_ggml_hook; /* Use it with no model after one of its models is freed. */
+/* Once one of its models is freed, use it with no other. */
+typedef struct kbt_ggml_hook kbt_ggml_hook;
 
 /* `find` gives the address of a function of ggml or OpenMP, or null. `say` is told once that the
  * head is on, or why it is off. The hook keeps both, and `context`. */

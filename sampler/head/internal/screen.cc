@@ -194,8 +194,8 @@ void Screen::Begin(std::span<const float> state, float margin, Pass& pass) const
   rotation_.Rotate(q, padded);
   const float length = LengthOf({q, width_});
   query.per_error = margin * length;
-  if (!(length <
-        1e30f)) {  // Overflow. NaN makes every bound NaN, and the draw takes the whole row.
+  // On overflow, NaN makes every bound NaN, and the draw takes the whole row.
+  if (!(length < 1e30f)) {
     query.offset = NAN;
     std::fill_n(q, width_, 0);
   }
@@ -212,8 +212,8 @@ void Screen::Begin(std::span<const float> state, float margin, Pass& pass) const
   const float per_byte = 1 / query.byte_step;
   const float per_entry = 1 / query.table_step;
   for (size_t j = 0; j < width_; ++j) {
-    plus[j] = static_cast<uint8_t>(q[j] * per_byte +
-                                   128.5f);  // NOLINT(bugprone-incorrect-roundings): positive.
+    // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is positive.
+    plus[j] = static_cast<uint8_t>(q[j] * per_byte + 128.5f);
     minus[j] = static_cast<uint8_t>(256 - plus[j]);
   }
   for (size_t j = 0; j < width_; j += 4) {

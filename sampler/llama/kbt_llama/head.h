@@ -2,9 +2,9 @@
 // same token, and computes few of them. docs/head.md says who gains.
 //
 //   kbt_llama::Head head;
-//   llama_context* context = llama_init_from_model(model,
-//   head.with(llama_context_default_params())); llama_token token = kbt_llama::sample(sampler,
-//   context, -1);
+//   const llama_context_params params = head.with(llama_context_default_params());
+//   llama_context* context = llama_init_from_model(model, params);
+//   llama_token token = kbt_llama::sample(sampler, context, -1);
 //
 // The context's rows are then NaN until kbt_llama::logits fills them in. So draw with the direct
 // call: in a chain, kbt refuses such a row.
