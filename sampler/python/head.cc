@@ -50,6 +50,8 @@ struct OwnedHead {
 
 void Init(OwnedHead* self, const ArrayLike& source, const MaybeArray& bias, float scale,
           float soft_cap, bool rounds_to_bfloat16, float margin, int threads) {
+  if (nb::hasattr(source, "weight"))
+    throw Failure(Refuse("weights is a layer; pass its .weight, and its .bias if it has one"));
   Rows weights(source, "weights");
   if (weights.rank() != 2)
     throw Failure(Refuse("weights must have 2 dimensions, with a row for each token"));

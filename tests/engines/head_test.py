@@ -82,6 +82,8 @@ def test_bad_input_is_named(head):
         sampler.sample_from(head, STATES[0] * torch.nan)
     with pytest.raises(kbt.BadArgument, match="2 dimensions"):
         kbt.Head(WEIGHTS[0])
+    with pytest.raises(kbt.BadArgument, match=r"pass its \.weight"):
+        kbt.Head(MODEL.lm_head)
     with pytest.raises(kbt.Error, match="NaN"):
         kbt.Head(np.full((4, 4), np.nan, np.float32))
 

@@ -36,7 +36,7 @@ def obstacle(model: Any, config: Any, processors: Sequence[Any], rows: int) -> s
     if not all(isinstance(getattr(hook, "__self__", None), ThroughHead) for hook in hooks):
         return "a forward hook could read the logits"
     if processors:
-        return f"{type(processors[0]).__name__} reads the logits"
+        return f"a logits processor ({type(processors[0]).__name__}) reads the logits"
     if config.return_dict_in_generate and (config.output_scores or config.output_logits):
         return "the result holds the logits or the scores"
     if type(model)._sample is not transformers.GenerationMixin._sample:
