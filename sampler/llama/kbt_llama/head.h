@@ -7,7 +7,7 @@
 //   llama_token token = kbt_llama::sample(sampler, context, -1);
 //
 // The context's rows are then NaN until kbt_llama::logits fills them in. So draw with the direct
-// call: in a chain, kbt refuses such a row.
+// call. In a chain kbt refuses such a row, but llama.cpp's own samplers draw nonsense from it.
 
 #ifndef KBT_LLAMA_HEAD_H_
 #define KBT_LLAMA_HEAD_H_
