@@ -33,13 +33,6 @@ constexpr size_t kMultipliedPerTask = size_t{1} << 16;
 // scan.
 constexpr size_t kSparse = 32;
 
-struct HeadWorkspace {
-  internal::head::Pass pass;
-  internal::Buffer<float> row;
-  internal::Buffer<float> values;
-  internal::Buffer<Token> ids;
-};
-
 float NearestBFloat16(float value) {  // Ties go to even.
   const auto bits = std::bit_cast<uint32_t>(value);
   return std::bit_cast<float>((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000);
@@ -149,6 +142,13 @@ class Head::Parts::Step final : internal::Refiner {
   }
 
  private:
+  struct Workspace {
+    internal::head::Pass pass;
+    internal::Buffer<float> row;
+    internal::Buffer<float> values;
+    internal::Buffer<Token> ids;
+  };
+
   void Count(uint64_t HeadCounts::* total, uint64_t more = 1) const {
     std::atomic_ref(parts_.counts.*total).fetch_add(more, std::memory_order_relaxed);
   }
@@ -236,7 +236,7 @@ class Head::Parts::Step final : internal::Refiner {
   const HiddenState& state_;
   const HeadDraw& draw_;
   const size_t rows_;
-  const internal::ScratchLoan<HeadWorkspace> space_;
+  const internal::ScratchLoan<Workspace> space_;
 };
 
 absl::StatusOr<Head> Head::Create(LogitMatrix weights, const HeadOptions& options,

@@ -14,10 +14,10 @@
 #include <string>
 
 // The function that ours hides, or null if the program has none.
-#define KBT_REAL_NAMED(function, symbol)                                                      \
-  [] {                                                                                        \
-    static const auto real = reinterpret_cast<decltype(&function)>(dlsym(RTLD_NEXT, symbol)); \
-    return real;                                                                              \
+#define KBT_REAL_NAMED(function, symbol)                                                        \
+  [] {                                                                                          \
+    static const auto real = reinterpret_cast<decltype(&(function))>(dlsym(RTLD_NEXT, symbol)); \
+    return real;                                                                                \
   }()
 #define KBT_REAL(function) KBT_REAL_NAMED(function, #function)
 

@@ -68,15 +68,16 @@ namespace in = kbt::internal;
 
 kbt_status kbt_head_create(const kbt_matrix* weights, const kbt_head_options* options,
                            kbt_head** head) {
-  return in::Guard({{"weights", weights}, {"head", head}}, [&]() -> absl::Status {
-    KBT_ASSIGN_OR_RETURN(const kbt::LogitMatrix matrix, in::MatrixOf(*weights));
-    return in::MakeHead(matrix, matrix.rows(), options, head);
-  });
+  return in::Guard({{"weights", weights}, {"head", static_cast<const void*>(head)}},
+                   [&]() -> absl::Status {
+                     KBT_ASSIGN_OR_RETURN(const kbt::LogitMatrix matrix, in::MatrixOf(*weights));
+                     return in::MakeHead(matrix, matrix.rows(), options, head);
+                   });
 }
 
 kbt_status kbt_head_create_for_host(const kbt_host_weights* weights,
                                     const kbt_head_options* options, kbt_head** head) {
-  return in::Guard({{"weights", weights}, {"head", head}}, [&] {
+  return in::Guard({{"weights", weights}, {"head", static_cast<const void*>(head)}}, [&] {
     const kbt_host_weights w = *weights;
     if (!w.read || !w.multiply) return in::Refuse("a callback of the weights is null");
     const auto read = [w](kbt::Token id, float* values) { w.read(w.context, id, values); };
@@ -117,7 +118,7 @@ kbt_status kbt_head_get_counts(const kbt_head* head, kbt_head_counts* counts) {
 
 kbt_status kbt_ggml_hook_create(void* (*find)(void*, const char*), void (*say)(void*, const char*),
                                 void* context, int32_t checks, kbt_ggml_hook** hook) {
-  return in::Guard({{"hook", hook}}, [&] {
+  return in::Guard({{"hook", static_cast<const void*>(hook)}}, [&] {
     if (!find || !say) return in::Refuse("find or say is null");
     *hook = new kbt_ggml_hook([=](const char* name) { return find(context, name); },
                               [=](const std::string& line) { say(context, line.c_str()); },

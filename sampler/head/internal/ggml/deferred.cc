@@ -72,7 +72,7 @@ absl::StatusOr<std::shared_ptr<ModelHead>> ModelHead::Make(const Library& librar
       Head head, Head::Create(std::move(host), options, head::OnOpenMp(library.parallel(), 0)));
   std::random_device device;
   const uint64_t serial = uint64_t{device()} << 32 | device();
-  const std::shared_ptr<ModelHead> made(
+  std::shared_ptr<ModelHead> made(
       new ModelHead{std::move(head), library, weights.type, checks, serial});
   const std::scoped_lock lock(TheRegistry().mutex);
   std::erase_if(TheRegistry().heads, [](const auto& entry) { return entry.second.expired(); });

@@ -110,8 +110,7 @@ void Hook::Finish(Tensor& logits) {
 
 absl::StatusOr<std::shared_ptr<ModelHead>> Hook::MakeAndCompare(const Tail& tail,
                                                                 const Tensor& logits) const {
-  KBT_ASSIGN_OR_RETURN(const auto made,
-                       ModelHead::Make(*library_, *tail.weights, tail.options, checks_));
+  KBT_ASSIGN_OR_RETURN(auto made, ModelHead::Make(*library_, *tail.weights, tail.options, checks_));
   std::vector<float> ours(made->head.rows());
   made->Defer(tail.states->Row<float>(0), ours.data());
   KBT_RETURN_IF_ERROR(Fill(ours, 0));

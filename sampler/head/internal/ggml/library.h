@@ -36,7 +36,7 @@ struct Tensor {
 
   template <class T>
   T* Row(size_t i) const {
-    return static_cast<T*>(static_cast<void*>(static_cast<char*>(data) + i * strides[1]));
+    return reinterpret_cast<T*>(static_cast<char*>(data) + i * strides[1]);
   }
 };
 
