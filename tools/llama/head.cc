@@ -104,9 +104,9 @@ KBT_HIDES float* llama_get_logits_ith(llama_context* context, int32_t index) {
   using namespace kbt::preload;
   float* const row = KBT_REAL(llama_get_logits_ith)(context, index);
   if (Mode().empty() || !kbt_ggml_is_deferred(row, ColumnsOf(context))) return row;
-  if (TakesDeferredRows* const taker = TakesDeferredRows::current) {
-    taker->row = row;
-    taker->threads = llama_n_threads(context);
+  if (WholeDraw* const whole = WholeDraw::current) {
+    whole->deferred = row;
+    whole->threads = llama_n_threads(context);
   } else {
     Fill(context, row);
   }

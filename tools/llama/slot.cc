@@ -10,7 +10,6 @@
 #include <utility>
 #include <vector>
 
-#include "tools/llama/head.h"
 #include "tools/llama/host.h"
 
 // These are libllama-common's, and no part of llama.h. A C++ symbol spells out its arguments, so
@@ -27,17 +26,6 @@ namespace {
 constexpr char kGet[] = "_Z18common_sampler_getPK14common_sampler";
 constexpr char kSample[] = "_Z21common_sampler_sampleP14common_samplerP13llama_contextib";
 constexpr char kGetCandidates[] = "_Z29common_sampler_get_candidatesP14common_samplerb";
-
-// A call of common_sampler_sample in which kbt is the whole chain.
-struct WholeDraw {
-  WholeDraw() { current = this; }
-  WholeDraw(const WholeDraw&) = delete;
-  ~WholeDraw() { current = nullptr; }
-
-  static inline thread_local WholeDraw* current = nullptr;
-  llama_sampler* grammar = nullptr;
-  TakesDeferredRows deferred;
-};
 
 class Slot final : public kbt_llama::detail::State {
  public:
@@ -61,9 +49,9 @@ class Slot final : public kbt_llama::detail::State {
     llama_sampler* const grammar = whole ? whole->grammar : nullptr;
     if (!Prepare()) return false;
     const bool keeps = ++draws_ == 1 || wants_probabilities_ || !whole;
-    const int32_t threads = whole ? whole->deferred.threads : 1;
+    const int32_t threads = whole ? whole->threads : 1;
     kbt_row row = {};
-    if (float* const deferred = whole ? whole->deferred.row : nullptr) {
+    if (float* const deferred = whole ? whole->deferred : nullptr) {
       row = WithMaskOf(deferred, array);
       if (keeps && !Fill(row, threads)) return false;
     } else if (!Scatter(array, row)) {

@@ -7,6 +7,19 @@
 
 namespace kbt::preload {
 
+// A call of common_sampler_sample in which kbt is the whole chain. Within one, the grammar and a
+// deferred row only make themselves known.
+struct WholeDraw {
+  WholeDraw() { current = this; }
+  WholeDraw(const WholeDraw&) = delete;
+  ~WholeDraw() { current = nullptr; }
+
+  static inline thread_local WholeDraw* current = nullptr;
+  llama_sampler* grammar = nullptr;
+  float* deferred = nullptr;
+  int32_t threads = 1;  // Those that llama.cpp computes on.
+};
+
 // Null if kbt cannot honour the request, and kbt_last_error() says why.
 llama_sampler* MakeSlot(const kbt_llama::Vocab& vocab, const char* request);
 
