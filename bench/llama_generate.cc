@@ -70,11 +70,8 @@ SamplerPtr Chain(std::initializer_list<llama_sampler*> links) {
 }
 
 void Compare(Model& model, const char* setting, int top_k, const char* rules) {
-  // End-of-text is banned, so that every route writes as many tokens.
-  nlohmann::json endless = {{"top_k", top_k}, {"seed", 1}};
-  for (llama_token id = 0; id < llama_vocab_n_tokens(model.vocab()); ++id) {
-    if (llama_vocab_is_eog(model.vocab(), id)) endless["logit_bias"].push_back({id, false});
-  }
+  const nlohmann::json endless =
+      kbt::testing::Endless(model.vocab(), {{"top_k", top_k}, {"seed", 1}});
   const auto grammar = [&] {
     return rules ? llama_sampler_init_grammar(model.vocab(), rules, "root") : nullptr;
   };

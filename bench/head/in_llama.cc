@@ -17,6 +17,7 @@
 
 namespace {
 
+using kbt::testing::Endless;
 using Clock = std::chrono::steady_clock;
 constexpr size_t kTokens = 32;
 constexpr const char* kPrompts[] = {"The ferry left the harbour",
@@ -94,14 +95,6 @@ class Engine {
  public:
   Model model;
 };
-
-// End-of-text is banned, so that every route writes as many tokens.
-nlohmann::json Endless(const llama_vocab* vocab, nlohmann::json request) {
-  for (llama_token id = 0; id < llama_vocab_n_tokens(vocab); ++id) {
-    if (llama_vocab_is_eog(vocab, id)) request["logit_bias"].push_back({id, false});
-  }
-  return request;
-}
 
 // The median, over pairs of texts, of how many times as long `slow` took.
 double Ratio(std::span<const double> slow, std::span<const double> fast) {

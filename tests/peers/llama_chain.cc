@@ -78,6 +78,13 @@ llama_sampler* SamplerFor(char letter, const json& r, int32_t vocab_size,
 
 }  // namespace
 
+json Endless(const llama_vocab* vocab, json request) {
+  for (llama_token id = 0; id < llama_vocab_n_tokens(vocab); ++id) {
+    if (llama_vocab_is_eog(vocab, id)) request["logit_bias"].push_back({id, false});
+  }
+  return request;
+}
+
 LlamaChain::LlamaChain(const json& request, int32_t vocab_size,
                        const std::vector<std::vector<llama_token>>& breakers)
     : chain_(llama_sampler_chain_init(llama_sampler_chain_default_params()), llama_sampler_free),

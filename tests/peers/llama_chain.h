@@ -13,6 +13,9 @@
 
 namespace kbt::testing {
 
+// Bans end-of-text in a request, so that every route of a benchmark writes as many tokens.
+nlohmann::json Endless(const llama_vocab* vocab, nlohmann::json request);
+
 class LlamaChain {
  public:
   // Samplers that the request turns off are left out, and a plain temperature of 0 is llama.cpp's

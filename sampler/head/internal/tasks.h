@@ -11,6 +11,7 @@
 #include <span>
 
 #include "sampler/batch.h"
+#include "sampler/internal/kernels/kernels.h"
 
 namespace kbt::internal::head {
 
@@ -18,7 +19,7 @@ namespace kbt::internal::head {
 // there are any and there are two runs. What a run throws is thrown here, never through the host.
 template <class Work>
 void InRuns(const Executor* executor, size_t count, size_t grain, Work work) {
-  const size_t runs = (count + grain - 1) / grain;
+  const size_t runs = DivideUp(count, grain);
   const auto run = [&](size_t i) { work(i * grain, std::min(count, (i + 1) * grain)); };
   if (!executor || !*executor || runs < 2) {
     for (size_t i = 0; i < runs; ++i) run(i);
