@@ -45,8 +45,10 @@ cc_library(name = "headers", textual_hdrs = glob(["include/**"]), includes = ["i
         # One word, so that Bazel cannot reorder it. --as-needed drops the unused libraries.
         linkopts = ["-Wl,--push-state,--as-needed,--start-group,%s,--end-group,--pop-state" % ",".join(files)] if files else []
         if [f for f in files if f.endswith(".so")]:
-            # One that the user built may need a newer C library than the toolchain links against.
-            linkopts.append("-Wl,--allow-shlib-undefined,-rpath," + lib)
+            linkopts.append("-Wl,-rpath," + lib)
+        if files and ctx.attr.override and ctx.getenv(ctx.attr.override):
+            # What the user built may need a newer C library than the toolchain links against.
+            linkopts.append("-Wl,--allow-shlib-undefined")
         builds[package] = builds.get(package, "") + _TARGET.format(name = repr(name), linkopts = linkopts)
     for package, text in builds.items():
         ctx.file((package or ".") + "/BUILD.bazel", text, executable = False)
