@@ -77,7 +77,7 @@ bool Hook::Wants(Tensor& logits) {
     return StandAside("this llama.cpp has no OpenMP, so kbt cannot share its threads");
   if (logits.sizes[1] > kMostRows) {
     Say(absl::StrCat("the head is off for steps of more than ", kMostRows,
-                     " rows, which llama.cpp does faster"));
+                     " rows, where it gains less"));
     return false;
   }
   states_.resize(std::max(states_.size(), kMostRows * found->second->head.width()));

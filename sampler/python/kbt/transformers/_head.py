@@ -13,7 +13,7 @@ import transformers
 import kbt
 from kbt.transformers._choosers import Alone
 
-# torch reads its weights once for a whole batch. docs/head.md has the measurement.
+# torch reads its weights once for a whole batch. docs/head.md has the gain up to this size.
 _MOST_ROWS = 8
 
 # For each output layer: what its Head was made from, and the Head.
