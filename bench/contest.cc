@@ -22,7 +22,15 @@ namespace {
 using benchmark::DoNotOptimize;
 using testing::Dice;
 
-constexpr size_t kTextLength = 1 << 15;
+std::vector<Token> TextOf(const Setting& setting, const Rotation& rotation) {
+  return setting.text(rotation.size(), setting.history + (1 << 15));
+}
+
+std::map<std::string, double> TimeIn(Engine* engine, const Contenders& contenders,
+                                     const Rotation& rotation) {
+  return engine ? engine->Time(contenders)
+                : Time(contenders, rotation.count(), rotation.distinct());
+}
 
 std::optional<std::vector<uint32_t>> MaskOf(double density, size_t vocab_size) {
   if (density == 0) return std::nullopt;
@@ -36,15 +44,17 @@ std::optional<std::vector<uint32_t>> MaskOf(double density, size_t vocab_size) {
 // With a history, both samplers are fed one fixed text, so that both do the same work throughout.
 std::function<void(size_t)> Kbt(const Setting& setting, const Rotation& rotation) {
   const Options options = setting.options();
-  const std::vector<Token> text = Text(rotation.size(), kTextLength);
-  const std::vector<Token> prompt(text.begin(),
-                                  text.begin() + static_cast<ptrdiff_t>(setting.history));
+  const std::vector<Token> text = TextOf(setting, rotation);
+  const std::span<const Token> prompt = std::span(text).first(setting.history);
   const auto mask = MaskOf(setting.mask_density, rotation.size());
   Sampler sampler = Sampler::Create(options).value();
-  sampler.SetPrompt(prompt).IgnoreError();
 
-  internal::Reference reference(options, prompt);
+  // The reference's time is quadratic in a repeating text, so it gets only the end of a long one.
+  const std::span<const Token> ending = prompt.last(std::min<size_t>(prompt.size(), 4096));
+  internal::Reference reference(options, {ending.begin(), ending.end()});
   Sampler checked = sampler;
+  checked.SetPrompt(ending).IgnoreError();
+  sampler.SetPrompt(prompt).IgnoreError();
   for (size_t i = rotation.distinct() % 4; i < rotation.distinct(); i += 4) {
     if (checked.Sample(rotation.Row(i), mask).value() !=
         reference.Sample(rotation.Row(i), mask).value().token) {
@@ -61,7 +71,7 @@ std::function<void(size_t)> Kbt(const Setting& setting, const Rotation& rotation
 }
 
 std::function<void(size_t)> Llama(const Setting& setting, const Rotation& rotation) {
-  const std::vector<Token> text = Text(rotation.size(), kTextLength);
+  const std::vector<Token> text = TextOf(setting, rotation);
   auto chain = std::make_shared<testing::LlamaChain>(setting.request, rotation.size());
   for (size_t i = 0; i < setting.history; ++i) chain->Accept(text[i]);
   return [=, &rotation, at = setting.history](size_t i) mutable {
@@ -85,7 +95,7 @@ void ServeNothing(const char* request, const char* dialect) {
 
 }  // namespace
 
-std::vector<Result> TimeOtherCalls(const Rotation& rotation) {
+std::vector<Result> TimeOtherCalls(const Rotation& rotation, Engine* engine) {
   constexpr char kRequest[] =
       R"({"model": "m", "max_tokens": 256, "temperature": 0.7, "top_p": 0.9, "presence_penalty": 0.5})";
   const Contenders contenders = {
@@ -97,8 +107,7 @@ std::vector<Result> TimeOtherCalls(const Rotation& rotation) {
       {"create, openai", [&](size_t) { ServeNothing(kRequest, "openai"); }},
       {"create, llama.cpp", [&](size_t) { ServeNothing(kRequest, "llama.cpp"); }},
   };
-  const std::map<std::string, double> micros =
-      Time(contenders, rotation.count(), rotation.distinct());
+  const std::map<std::string, double> micros = TimeIn(engine, contenders, rotation);
   std::vector<Result> results;
   for (const auto& [name, time] : micros) {
     if (name != "read") results.push_back({name, time, micros.at("read"), 0, 0});
@@ -107,7 +116,7 @@ std::vector<Result> TimeOtherCalls(const Rotation& rotation) {
 }
 
 std::vector<Result> RunContest(const Rotation& rotation, const std::vector<Setting>& settings,
-                               bool with_peers) {
+                               bool with_peers, Engine* engine) {
   Contenders contenders;
   contenders["read"] = BareReadOf(rotation);
   if (with_peers) {
@@ -121,13 +130,13 @@ std::vector<Result> RunContest(const Rotation& rotation, const std::vector<Setti
     if (with_peers && setting.has_peer())
       contenders["llama " + setting.name] = Llama(setting, rotation);
   }
-  std::map<std::string, double> micros = Time(contenders, rotation.count(), rotation.distinct());
+  std::map<std::string, double> micros = TimeIn(engine, contenders, rotation);
   std::vector<Result> results;
   results.reserve(settings.size());
   for (const Setting& s : settings) {
     results.push_back({s.name, micros["kbt " + s.name], micros["read"], micros["scalar"],
                        micros["llama " + s.name],
-                       Percentile99(contenders["kbt " + s.name], rotation.count())});
+                       engine ? 0 : Percentile99(contenders["kbt " + s.name], rotation.count())});
   }
   return results;
 }

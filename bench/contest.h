@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "bench/engine.h"
 #include "bench/rotation.h"
 #include "bench/settings.h"
 
@@ -22,12 +23,12 @@ struct Result {
 };
 
 // Checks kbt's tokens against the reference first, and throws if one differs. The bare read and
-// the peers always get the float32 rows.
+// the peers always get the float32 rows. With an engine, the rotation must be its rows.
 std::vector<Result> RunContest(const Rotation& rotation, const std::vector<Setting>& settings,
-                               bool with_peers);
+                               bool with_peers, Engine* engine = nullptr);
 
 // Calls other than a draw.
-std::vector<Result> TimeOtherCalls(const Rotation& rotation);
+std::vector<Result> TimeOtherCalls(const Rotation& rotation, Engine* engine = nullptr);
 
 }  // namespace kbt::bench
 

@@ -26,10 +26,15 @@ struct Table {
   std::string setting_filter;
   bool without_peers = false;
 
-  void Add(const Source& source, std::vector<Setting> settings, size_t megabytes = 8,
-           DType type = DType::kFloat32) const {
+  std::vector<Setting> Chosen(std::vector<Setting> settings) const {
     std::erase_if(settings,
                   [&](const Setting& s) { return !absl::StrContains(s.name, setting_filter); });
+    return settings;
+  }
+
+  void Add(const Source& source, const std::vector<Setting>& all, size_t megabytes = 8,
+           DType type = DType::kFloat32) const {
+    const std::vector<Setting> settings = Chosen(all);
     if (source.rows.empty() || settings.empty()) return;
     const std::string name =
         absl::StrCat(source.name, megabytes == 8 ? "" : absl::StrCat(", ", megabytes, " MB"),
@@ -39,6 +44,14 @@ struct Table {
     if (!absl::StrContains(name, rows_filter)) return;
     const Rotation rotation(source, megabytes, type);
     Print(name, rotation, RunContest(rotation, settings, !without_peers));
+  }
+
+  void AddEngine(const std::string& gguf) const {
+    Engine engine(gguf);
+    const Rotation& rows = engine.rows();
+    for (const auto& all : {CommonSettings(), FeatureSettings(), RepeatSettings()})
+      Print("in llama.cpp", rows, RunContest(rows, Chosen(all), !without_peers, &engine));
+    Print("in llama.cpp", rows, TimeOtherCalls(rows, &engine));
   }
 
   static void Print(const std::string& name, const Rotation& rotation,
@@ -59,7 +72,7 @@ struct Table {
   }
 };
 
-void Run(std::set<std::string> suites, const Table& table) {
+void Run(std::set<std::string> suites, const Table& table, const std::string& gguf) {
   const std::vector<Source> real = RealSources();
   std::vector<Source> large;
   std::ranges::copy_if(real, std::back_inserter(large),
@@ -83,7 +96,9 @@ void Run(std::set<std::string> suites, const Table& table) {
       "|\n|---|--:|---|--:|--:|--:|--:|--:|--:|--:|\n",
       "rows", "size", "setting", "us", "token/s", "GB/s", "read", "p99", "scalar", "llama.cpp");
 
+  if (suites.contains("engine")) table.AddEngine(gguf);
   for (const Source& source : real) {
+    if (suites.contains("near")) table.Add(source, CommonSettings(), 1);
     if (suites.contains("real")) table.Add(source, CommonSettings());
     if (!suites.contains("bands")) continue;
     for (const auto& [low, high] : {std::pair(0.0, 1.0), {1.0, 3.0}, {3.0, INFINITY}})
@@ -92,6 +107,7 @@ void Run(std::set<std::string> suites, const Table& table) {
   for (const Source& source : large) {
     if (suites.contains("memory")) table.Add(source, CommonSettings(), 256);
     if (suites.contains("features")) table.Add(source, FeatureSettings());
+    if (suites.contains("repeats")) table.Add(source, RepeatSettings());
     if (suites.contains("calls")) {
       const Rotation rotation(source, 8);
       Table::Print(source.name, rotation, TimeOtherCalls(rotation));
@@ -119,18 +135,21 @@ int Main(int argc, char** argv) {
   std::set<std::string> suites = {"real", "bands", "memory", "synthetic", "features", "calls"};
   Table table;
   std::string target(SimdTarget());
+  std::string gguf;
   CLI::App app("Times kbt beside a bare read, a scalar sampler and llama.cpp.");
   app.add_option("SUITE", suites, "Default: the first six")
-      ->check(CLI::IsMember({"real", "bands", "memory", "synthetic", "features", "calls", "types",
-                             "hostile", "batches", "shards", "scaling"}));
+      ->check(
+          CLI::IsMember({"real", "bands", "memory", "synthetic", "features", "calls", "types",
+                         "repeats", "near", "engine", "hostile", "batches", "shards", "scaling"}));
   app.add_option("--rows", table.rows_filter, "Only rows whose name has this text");
   app.add_option("--setting", table.setting_filter, "Only settings whose name has this text");
   app.add_option("--simd", target, "A lower SIMD target, for kbt and for the bare read");
+  app.add_option("--model", gguf, "The GGUF file of the suite `engine`");
   app.add_flag("--no-peers", table.without_peers, "Skips the slow contenders");
   CLI11_PARSE(app, argc, argv);
   if (const absl::Status status = SetSimdTarget(target); !status.ok())
     throw std::runtime_error(std::string(status.message()));
-  Run(suites, table);
+  Run(suites, table, gguf);
   return 0;
 }
 

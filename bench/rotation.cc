@@ -104,19 +104,6 @@ std::vector<Source> Hostile(size_t size) {
   return sources;
 }
 
-std::vector<Token> Text(size_t vocab_size, size_t length) {
-  Dice dice(1);
-  std::vector<Token> text;
-  while (text.size() < length) {
-    text.push_back(static_cast<Token>(std::pow(vocab_size, dice.Between(0, 1))) - 1);
-    if (text.size() < 2000 || !dice.Chance(0.05)) continue;
-    const size_t lag = 5 + dice.Below(1995);
-    for (int i = 0; i < 5; ++i) text.push_back(text[text.size() - lag]);
-  }
-  text.resize(length);
-  return text;
-}
-
 Rotation::Rotation(const Source& source, size_t megabytes, DType type)
     : size_(source.rows[0].size()), stride_((size_ + 31) / 32 * 2), type_(type) {
   const auto rows_in = [&](size_t mb) {

@@ -37,10 +37,6 @@ Source Flat(size_t size);
 // Shapes that defeat one shortcut or another.
 std::vector<Source> Hostile(size_t size);
 
-// Zipf's law over the ids, with one token in five part of a phrase said before. About 1,700 of
-// any 4,096 are distinct, which is more than in real prose.
-std::vector<Token> Text(size_t vocab_size, size_t length);
-
 class Rotation {
  public:
   // Takes evenly spaced rows, and repeats them as need be to fill `megabytes` as float32.
@@ -50,7 +46,12 @@ class Rotation {
   size_t distinct() const { return distinct_; }  // Any this many in a row are a fair sample.
   size_t size() const { return size_; }
 
-  std::span<const float> Floats(size_t i) const { return {floats_[i * stride_].values, size_}; }
+  // This row takes the place of every float32 row, until the next call; null ends that.
+  void StandIn(const float* row) { stand_in_ = row; }
+
+  std::span<const float> Floats(size_t i) const {
+    return {stand_in_ ? stand_in_ : floats_[i * stride_].values, size_};
+  }
   Logits Row(size_t i) const {
     return type_ == DType::kFloat32 ? Logits(Floats(i))
                                     : Logits(&narrow_[i * stride_ / 2], size_, type_);
@@ -72,6 +73,7 @@ class Rotation {
   size_t distinct_;
   size_t stride_;  // In lines; even.
   DType type_;
+  const float* stand_in_ = nullptr;
   std::vector<Line> floats_;
   std::vector<Line> narrow_;
 };

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_format.h"
 #include "bench/settings.h"
+#include "bench/texts.h"
 #include "bench/timing.h"
 #include "sampler/batch.h"
 
@@ -22,7 +23,7 @@ struct Load {
 // A step draws for each sampler and then takes it back, so that the history keeps its length.
 std::function<void(size_t)> Stepper(const Options& options, Load load, const Rotation& rotation) {
   Sampler first = Sampler::Create(options).value();
-  first.SetPrompt(Text(load.vocab_size, load.history)).IgnoreError();
+  first.SetPrompt(Prose(load.vocab_size, load.history)).IgnoreError();
   auto samplers = std::make_shared<std::vector<Sampler>>(load.batch, first);
   std::vector<Slot> slots;
   for (Sampler& sampler : *samplers) slots.push_back({&sampler});

@@ -55,6 +55,26 @@ std::vector<Setting> FeatureSettings() {
       {"top-n-sigma 1", Only("s", "top_n_sigma", 1)},
       {"mirostat 1", {{"mirostat", 1}, {"temperature", 1}}},
       {"mirostat 2", {{"mirostat", 2}, {"temperature", 1}}},
+      // On rows more certain than its target, mirostat comes to keep every token. Here it cuts.
+      {"mirostat 2, tau 1.5", {{"mirostat", 2}, {"mirostat_tau", 1.5}, {"temperature", 1}}},
+  };
+}
+
+std::vector<Setting> RepeatSettings() {
+  constexpr size_t kLong = 131'072;
+  const json dry = Chain({{"dry_multiplier", 0.8}, {"dry_penalty_last_n", kLong}});
+  const json ngrams = Chain({{"kbt", {{"no_repeat_ngram_size", 4}}}});
+  json breakers = dry;
+  for (int i = 0; i < 10'000; ++i) breakers["kbt"]["dry_sequence_breakers"].push_back({7, 100 + i});
+  return {
+      {"DRY, prose", dry, kLong, Prose},
+      {"DRY, a loop", dry, kLong, Loop},
+      {"DRY, numbered lines", dry, kLong, NumberedLines},
+      {"DRY, one token", dry, kLong, Sevens},
+      {"DRY, 10,000 breakers", breakers, kLong, Sevens},
+      {"4-grams, prose", ngrams, kLong, Prose},
+      {"4-grams, numbered lines", ngrams, kLong, NumberedLines},
+      {"4-grams, one token", ngrams, kLong, Sevens},
   };
 }
 

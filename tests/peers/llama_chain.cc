@@ -4,10 +4,13 @@
 #include <stdexcept>
 #include <string>
 
-// libllama exports this for its own tests. Its public twin needs a model's vocabulary. It is weak
-// because later releases have another, and the benchmarks that link with those need no DRY.
+// libllama exports one of these for its own tests: the first in b9222, and the second later. Their
+// public twin needs a model's vocabulary.
 [[gnu::weak]] llama_sampler* llama_sampler_init_dry_testing(
     int32_t context_size, float multiplier, float base, int32_t allowed_length, int32_t last_n,
+    const std::vector<std::vector<llama_token>>& breakers);
+[[gnu::weak]] llama_sampler* llama_sampler_init_dry_testing(
+    float multiplier, float base, int32_t allowed_length, int32_t last_n,
     const std::vector<std::vector<llama_token>>& breakers);
 
 namespace kbt::testing {
@@ -15,7 +18,7 @@ namespace {
 
 using nlohmann::json;
 
-constexpr int32_t kContext = 1 << 16;
+constexpr int32_t kContext = 1 << 17;
 constexpr uint32_t kSeed = 1;
 
 // Releases after b9222 take the vocabulary's size first.
@@ -25,6 +28,15 @@ llama_sampler* Penalties(auto init, int32_t vocab_size, auto... settings) {
   } else {
     return init(vocab_size, settings...);
   }
+}
+
+template <class... Settings>
+llama_sampler* Dry(const std::vector<std::vector<llama_token>>& breakers, Settings... settings) {
+  using Breakers = decltype(breakers);
+  llama_sampler* (*const older)(int32_t, Settings..., Breakers) = llama_sampler_init_dry_testing;
+  llama_sampler* (*const newer)(Settings..., Breakers) = llama_sampler_init_dry_testing;
+  if (!older && !newer) throw std::runtime_error("this llama.cpp exports no DRY for tests");
+  return older ? older(kContext, settings..., breakers) : newer(settings..., breakers);
 }
 
 // Null if the request turns it off.
@@ -42,12 +54,10 @@ llama_sampler* SamplerFor(char letter, const json& r, int32_t vocab_size,
                        r.value("presence_penalty", 0.0f));
     case 'd':
       return unless("dry_multiplier", 0, 0, [&](float multiplier) {
-        if (!llama_sampler_init_dry_testing) throw std::runtime_error("DRY needs llama.cpp b9222");
         const ggml_log_callback quiet = [](ggml_log_level, const char*, void*) {};
         llama_log_set(quiet, nullptr);  // It warns of an empty list of breakers.
-        return llama_sampler_init_dry_testing(kContext, multiplier, r.value("dry_base", 1.75f),
-                                              r.value("dry_allowed_length", 2),
-                                              r.value("dry_penalty_last_n", -1), breakers);
+        return Dry(breakers, multiplier, r.value("dry_base", 1.75f),
+                   r.value("dry_allowed_length", 2), r.value("dry_penalty_last_n", -1));
       });
     case 's':
       return unless("top_n_sigma", -1, -1, llama_sampler_init_top_n_sigma);
