@@ -1,11 +1,12 @@
 // The one pass over the whole row, which finds each block's top and notices NaN.
 
-// Asks for the cache lines a little ahead of logits[i] to logits[i + kCount]. Hardware prefetchers
-// back off after the scattered reads that follow each scan, and can then make it many times slower.
+// Asks for the cache lines ahead of logits[i] to logits[i + kCount]. Hardware prefetchers back off
+// after the scattered reads that follow each scan, and can then make it many times slower. What is
+// in flight bounds the speed: main memory, at 100 ns and 40 GB/s a core, needs 4 kB.
 template <size_t kCount, class T>
 HWY_INLINE void PrefetchAhead(const T* logits, size_t i) {
   constexpr size_t kLine = 64;
-  constexpr size_t kAhead = 1024;
+  constexpr size_t kAhead = 4096;
   HWY_UNROLL(2)
   for (size_t byte = RoundUp(i * sizeof(T), kLine); byte < (i + kCount) * sizeof(T);
        byte += kLine) {
