@@ -1,6 +1,7 @@
 #include "tests/support/close_calls.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "sampler/internal/reference/reference.h"
@@ -36,6 +37,31 @@ Case EdgeOfTheNucleus(Dice& dice, double gap) {
   const auto first = kept.probabilities.begin();
   const double before = std::accumulate(first, first + rank, 0.0);
   c.options.top_p = std::min(before * dice.OneOf({1 + gap, 1 - gap}), 1.0);
+  return c;
+}
+
+Case EdgeOfALongSum(Dice& dice, double gap) {
+  // Float32 errs alike for every token of the flat tail, so its errors do not cancel.
+  std::vector<float> row(8192, static_cast<float>(-dice.Between(19, 22)));
+  for (size_t i = 0; i < row.size(); i += 200) row[i] = static_cast<float>(-dice.Between(0, 3));
+  Case c = {{row, DType::kFloat32}, {.seed = dice.Word()}};
+  const Distribution kept = internal::Reference(c.options).Sample(row)->kept;
+  const double nudge = dice.OneOf({1 + gap, 1 - gap}) / internal::JustUnder(1);
+  const size_t rank = 1 + dice.Below(30);
+  const size_t cut = dice.Below(3);
+  if (cut == 0) {
+    c.options.epsilon_cutoff = kept.probabilities[rank] * nudge;
+  } else if (cut == 1) {
+    c.options.mirostat = 2;
+    c.options.mirostat_tau = -std::log2(kept.probabilities[rank]) / 2 *
+                             dice.OneOf({1 + gap, 1 - gap}) / internal::JustOver(1);
+  } else {
+    const Options wide = {.typical_p = dice.Between(0.1, 0.9)};
+    const Distribution typical = internal::Reference(wide).Sample(row)->kept;
+    const auto first = kept.probabilities.begin() +
+                       (std::ranges::find(kept.ids, typical.ids[0]) - kept.ids.begin());
+    c.options.typical_p = std::accumulate(first, first + std::ssize(typical.ids), 0.0) * nudge;
+  }
   return c;
 }
 

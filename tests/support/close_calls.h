@@ -13,6 +13,10 @@ Case PhotoFinish(Dice& dice, double gap = 1e-9);
 // The first winner lies a relative `gap` inside or outside the nucleus.
 Case EdgeOfTheNucleus(Dice& dice, double gap = 1e-8);
 
+// On a row long enough to be weighed partly in float32, the threshold of mirostat 2, epsilon or
+// typical-p lies `gap` to one side or the other of a token.
+Case EdgeOfALongSum(Dice& dice, double gap = 1e-12);
+
 }  // namespace kbt::testing
 
 #endif  // KBT_TESTS_SUPPORT_CLOSE_CALLS_H_

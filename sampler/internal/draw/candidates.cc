@@ -7,6 +7,12 @@
 #include "sampler/internal/base/assert.h"
 
 namespace kbt::internal {
+namespace {
+
+// All the tokens of a row under this level weigh less than 2^24 * e^-54, which 1 + x rounds away.
+constexpr double kWeightlessLevel = -54;
+
+}  // namespace
 
 // From 1, in id order; the last if there are fewer.
 Entry Candidates::List::NthTie(float logit, double nth) const {
@@ -29,6 +35,7 @@ void Candidates::Open(const Row& row) {
   frozen_ = false;
   top_k_.reset();
   top_p_.reset();
+  known_z_.reset();
   // All at once, so that a path taken for the first time in a long run does not allocate.
   const size_t tokens = row.most_alive();
   for (List* list : {&gathered_, &packed_}) {
@@ -66,19 +73,39 @@ double Candidates::Deviation() {
   }
 }
 
-double Candidates::LogZAt(double temperature) {
+double Candidates::LogZAt(double temperature, double error) {
   MakeDeferredCuts();
-  return IsOneToken() ? 0 : LogZOf(range_, temperature);
+  if (IsOneToken()) return 0;
+  if (known_z_ && known_z_->temperature == temperature &&
+      RanksBefore(FloorAtGap(kWeightlessLevel * temperature), range_.last)) {
+    return known_z_->log_z;
+  }
+  const double log_z = LogZOf(range_, temperature, error);
+  if (error <= kFineError) known_z_ = {temperature, log_z};
+  return log_z;
 }
 
-double Candidates::LogZOf(Range range, double temperature) const {
-  return std::log1p(kernels_->weigh(compact_, range, temperature).zeroth);
+double Candidates::LogZOf(Range range, double temperature, double error) const {
+  return std::log1p(kernels_->weigh(compact_, range, temperature, error).zeroth);
 }
 
-Moments Candidates::WeighAt(double temperature) {
+// Logits are floats, so a coarse Z nearly always tells between which two the level lies. A cut
+// that drops only weightless tokens gets the fine Z at once, which then serves after it too.
+double Candidates::LevelOfLogprob(double logprob) {
+  if (logprob > kWeightlessLevel) {
+    const double level = LogZ(kCoarseError) + logprob;
+    constexpr double kDoubt = 1.01 * kCoarseError;
+    if (level > kDoubt) return level;
+    if (level < -kDoubt && !RanksBefore(FloorAtLevel(level + kDoubt), FloorAtLevel(level - kDoubt)))
+      return level;
+  }
+  return LogZ() + logprob;
+}
+
+Moments Candidates::WeighAt(double temperature, double error) {
   MakeDeferredCuts();
   if (IsOneToken()) return {};
-  const PowerSums others = kernels_->weigh_with_moments(compact_, range_, temperature);
+  const PowerSums others = kernels_->weigh_with_moments(compact_, range_, temperature, error);
   const double z = 1 + others.zeroth;
   const double mean = others.first / z;
   return {std::log1p(others.zeroth), mean, std::max(0.0, others.second / z - mean * mean)};
@@ -226,7 +253,7 @@ void Candidates::MakeTopP() {
   KBT_ASSERT(!top_k_ && top_p_->range.first.id == top().id);
   const Nucleus nucleus = *top_p_;
   top_p_.reset();
-  const double log_z = LogZOf(nucleus.range, nucleus.temperature);
+  const double log_z = LogZOf(nucleus.range, nucleus.temperature, kFineError);
   // The tokens after the floor hold less than the share that is cut, so the cut falls before them.
   const Entry floor =
       FloorOfTail(top().logit, nucleus.temperature, log_z, 1 - nucleus.mass, compact_.size);
@@ -242,46 +269,12 @@ void Candidates::MakeTopP() {
   KeepThrough(Later(packed_.NthTie(logit, ties), nucleus.sure_through));
 }
 
-void Candidates::KeepNearestMean(double mass, size_t at_least) {
-  const Moments moments = Weigh();
-  if (IsOneToken()) return;
-  const double mean = moments.mean * temperature_;
-  // The tokens through `enough` hold the mass and the count that are asked for, so the radius is no
-  // more than the farthest of them from the mean: the top, or `enough` itself. Gathering down to
-  // twice the mean gap, or to `enough`, thus gets every token within the radius. The last factor
-  // makes room for ties with the farthest.
-  const Entry tail = FloorOfTail(top().logit, temperature_, moments.log_z, 1 - mass, compact_.size);
-  const Entry enough = Later(tail, Nth(at_least));
-  const Entry floor = FloorAtGap(std::min(2 * mean, Level(enough.logit, top().logit, 1)) * 1.001);
-  PackAndWeigh(range_.Through(floor), temperature_);
-
-  const auto distance = [&](size_t i) {
-    return std::abs(Level(packed_.logits[i], top().logit, 1) - mean);
-  };
-  const auto radius_holding = [&](double weight) {
-    for (size_t i = 0; i < packed_.size; ++i) keys_[i] = -distance(i);
-    return -kernels_->select_by_weight(keys_.data(), weights_.data(), packed_.size, weight).key;
-  };
-  double radius = radius_holding(JustUnder(mass) * std::exp(moments.log_z));
-  if (at_least > 1) {
-    std::fill_n(weights_.data(), packed_.size, 1.0);
-    radius = std::max(radius, radius_holding(static_cast<double>(at_least)));
-  }
-
-  Range kept = {kLastRank, top()};
-  for (size_t i = 0; i < packed_.size; ++i) {
-    if (distance(i) > JustOver(radius)) continue;
-    kept = {Earlier(kept.first, packed_[i]), Later(kept.last, packed_[i])};
-  }
-  KeepThrough(kept.last);
-  DropBefore(kept.first);
-}
-
 void Candidates::DropBefore(Entry first) {
   MakeDeferredCuts();
   if (first.id == top().id) return;
   KBT_ASSERT(range_.Contains(first));
   range_.first = first;
+  known_z_.reset();
   Gather(range_);
   Pack();
 }

@@ -41,11 +41,14 @@ class Candidates {
   bool Contains(Entry token);
   size_t Count() { return CountThrough(kLastRank); }
   size_t CountThrough(Entry last);
-  double Deviation();                             // Of the logits, unweighted.
-  double LogZ() { return LogZAt(temperature_); }  // Of the levels.
-  double LogZAt(double temperature);
-  Moments Weigh() { return WeighAt(temperature_); }
-  Moments WeighAt(double temperature);
+  double Deviation();  // Of the logits, unweighted.
+  // Of the levels. Kernels::weigh says what the error bounds.
+  double LogZ(double error = kFineError) { return LogZAt(temperature_, error); }
+  double LogZAt(double temperature, double error = kFineError);
+  Moments Weigh(double error = 0) { return WeighAt(temperature_, error); }
+  Moments WeighAt(double temperature, double error = 0);
+  // The level that has this logprob, or one with the same sign and the same FloorAtLevel.
+  double LevelOfLogprob(double logprob);
   Entry Nth(size_t rank);                     // From 1; the last token if there are fewer.
   Entry LastThrough(Entry floor);             // The last token down to here; at least the top.
   std::span<const Entry> Head(size_t count);  // In rank order, until the next call.
@@ -78,15 +81,23 @@ class Candidates {
     bool keep_ties;
   };
 
+  struct KnownZ {
+    double temperature;
+    double log_z;
+  };
+
   bool IsOneToken() const { return !RanksBefore(range_.first, range_.last); }
 
   // These take the range to work on, which starts at the top, and never make a deferred cut.
   void Gather(Range range, size_t enough = SIZE_MAX);
   float GuessFloor(Range range, size_t count);
   Entry GatherFirst(Range range, size_t count, bool all_ties);
-  double LogZOf(Range range, double temperature) const;
+  double LogZOf(Range range, double temperature, double error) const;
   void Pack();
   double PackAndWeigh(Range range, double temperature);
+
+  std::optional<Range> NearestMean(const Moments& moments, double error, double mass,
+                                   size_t at_least, size_t tail_count);
 
   void MakeDeferredCuts();
   void MakeTopK();
@@ -106,6 +117,7 @@ class Candidates {
   // The deferred cuts, in the order in which they are to be made.
   std::optional<TopK> top_k_;
   std::optional<Nucleus> top_p_;
+  std::optional<KnownZ> known_z_;  // To kFineError, from before any cuts of the tail.
 
   List gathered_;
   List packed_;

@@ -18,8 +18,8 @@ float PlainRow::At(Token id) const { return space_->plain_row.At(id); }
 Entry PlainRow::Nth(size_t rank) const { return space_->candidates.Nth(rank); }
 size_t PlainRow::CountThrough(Entry last) const { return space_->candidates.CountThrough(last); }
 double PlainRow::LogZAt(double temperature) const { return space_->candidates.LogZAt(temperature); }
-Moments PlainRow::WeighAt(double temperature) const {
-  return space_->candidates.WeighAt(temperature);
+Moments PlainRow::WeighAt(double temperature, double error) const {
+  return space_->candidates.WeighAt(temperature, error);
 }
 
 PlainRow::Weights PlainRow::Exponentiate(double temperature) const {

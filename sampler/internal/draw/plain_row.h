@@ -29,7 +29,7 @@ class PlainRow {
 
   // Of the levels.
   double LogZAt(double temperature) const;
-  Moments WeighAt(double temperature) const;
+  Moments WeighAt(double temperature, double error = 0) const;  // As Kernels::weigh bounds it.
 
   struct Weights {
     const double* by_id;  // Until the next call.

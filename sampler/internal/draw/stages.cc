@@ -27,7 +27,7 @@ void KeepLevels(double level, size_t min_keep, Candidates& candidates) {
 }
 
 void ExcludeTopChoices(double threshold, size_t min_keep, Candidates& candidates) {
-  const double level = candidates.LogZ() + LogJustUnder(threshold);
+  const double level = candidates.LevelOfLogprob(LogJustUnder(threshold));
   if (level > 0) return;
   const Entry last_choice = candidates.LastThrough(candidates.FloorAtLevel(level));
   if (min_keep > 1 && candidates.Count() - (candidates.CountThrough(last_choice) - 1) < min_keep)
@@ -41,7 +41,7 @@ void Mirostat(const StageInputs& in, Candidates& candidates) {
     return candidates.KeepFirst(
         MirostatCount(candidates.Head(kHeadSize), candidates.divisor(), mu, in.vocab_size), false);
   }
-  const double level = candidates.LogZ() - JustOver(mu * std::numbers::ln2);
+  const double level = candidates.LevelOfLogprob(-JustOver(mu * std::numbers::ln2));
   candidates.KeepThrough(level > 0 ? candidates.top() : candidates.FloorAtLevel(level));
 }
 
@@ -69,7 +69,8 @@ void Narrow(Stage stage, const StageInputs& inputs, Candidates& candidates) {
     case Stage::kTypicalP:
       return candidates.KeepNearestMean(o.typical_p, min_keep);
     case Stage::kEpsilonCutoff:
-      return KeepLevels(candidates.LogZ() + LogJustUnder(o.epsilon_cutoff), min_keep, candidates);
+      return KeepLevels(candidates.LevelOfLogprob(LogJustUnder(o.epsilon_cutoff)), min_keep,
+                        candidates);
     case Stage::kEtaCutoff: {
       const Moments moments = candidates.Weigh();
       const double cutoff =

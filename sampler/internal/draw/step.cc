@@ -104,8 +104,8 @@ absl::Status Step::RewriteForAdaptiveP() {
   return space_->OpenPlain(Logits::ShortList(ids, std::span(logits, ids.size())));
 }
 
-Step::Normaliser Step::Normalise() {
-  return {candidates_.top().logit, candidates_.divisor(), candidates_.LogZ()};
+Step::Normaliser Step::Normalise(double error) {
+  return {candidates_.top().logit, candidates_.divisor(), candidates_.LogZ(error)};
 }
 
 Distribution Step::Kept(Listing listing) {
@@ -155,7 +155,7 @@ absl::Status Step::Report(Token drawn, const LogprobRequest& request, Logprobs& 
   // The rank comes first, since a temperature of 0 leaves only the top.
   logprobs.rank = 1 + candidates_.CountThrough(JustBefore({row->At(drawn), drawn}));
   if (request.scale == Scale::kTempered) candidates_.SetTemperature(temperature_);
-  const Normaliser normaliser = Normalise();
+  const Normaliser normaliser = Normalise(kCoarseError);
   const auto score = [&](Token id) {
     const Entry entry = {row->At(id), id};
     return TokenLogprob{id,

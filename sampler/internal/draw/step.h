@@ -48,7 +48,7 @@ class Step {
 
     double Logprob(float logit) const { return Level(logit, top, temperature) - log_z; }
   };
-  Normaliser Normalise();
+  Normaliser Normalise(double error = kFineError);
 
   const SamplerState& state_;
   const Logits logits_;

@@ -1,4 +1,4 @@
-// Exponentials: to double precision, or rough and several times cheaper in float.
+// Exponentials: to double precision, or several times cheaper in float.
 
 // An exponential is one long chain of dependent steps. Taking each step for a few vectors at once
 // keeps the CPU's pipes full, which is twice as fast as leaving that to its scheduler.
@@ -9,11 +9,16 @@ using Group = std::array<V, kAbreast>;
 #define KBT_ABREAST(j) HWY_UNROLL(4) for (size_t j = 0; j < kAbreast; ++j)
 
 // A recipe for 2^y: round y to kFractionBits, look up that power, and multiply by 1 + r * p(r) for
-// the remainder r. p is a Chebyshev fit, highest term first. The result is exactly 1 at 0, so ties
-// with the top weigh exactly 1.
+// the remainder r. p is a minimax or Chebyshev fit, highest term first. The result is exactly 1 at
+// 0, so ties with the top weigh exactly 1.
 struct RoughRecipe {  // Within 2e-4. The rest of kRoughError covers the rounding of levels.
   static constexpr int kFractionBits = 0;
   static constexpr float kTerms[] = {0.05575465f, 0.24203533f, 0.69314718f};
+};
+
+struct FloatRecipe {  // Within 3.3e-6, with its own roundings.
+  static constexpr int kFractionBits = 0;
+  static constexpr float kTerms[] = {0.00958285574f, 0.0559064671f, 0.240240991f, 0.693124175f};
 };
 
 struct PolynomialRecipe {  // Within 1e-15.
@@ -55,9 +60,10 @@ HWY_INLINE Group<V> Exp2(D d, const Group<V>& x, V scale) {
   KBT_ABREAST(j) rounded[j] = hn::MulAdd(x[j], scale, rounder);
   KBT_ABREAST(j) r[j] = hn::MulAdd(x[j], scale, hn::Sub(rounder, rounded[j]));
   KBT_ABREAST(j) sum[j] = hn::Set(d, Recipe::kTerms[0]);
+  constexpr size_t kCount = std::size(Recipe::kTerms);
   HWY_UNROLL(16)
-  for (size_t i = 1; i <= std::size(Recipe::kTerms); ++i) {
-    const V term = hn::Set(d, i < std::size(Recipe::kTerms) ? Recipe::kTerms[i] : 1);
+  for (size_t i = 1; i <= kCount; ++i) {
+    const V term = hn::Set(d, i < kCount ? Recipe::kTerms[i] : 1);
     KBT_ABREAST(j) sum[j] = hn::MulAdd(sum[j], r[j], term);
   }
   KBT_ABREAST(j) {
@@ -109,5 +115,3 @@ HWY_INLINE void ForEachRoughWeight(const float* logits, size_t count, float top,
     KBT_ABREAST(j) visit(i + j * kLanes, hn::LoadU(df, logits + i + j * kLanes), weights[j]);
   }
 }
-
-#undef KBT_ABREAST

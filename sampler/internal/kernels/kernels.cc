@@ -30,6 +30,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 #include "sampler/internal/kernels/mass-inl.h"
 #include "sampler/internal/kernels/scan-inl.h"
 #include "sampler/internal/kernels/select-inl.h"
+#include "sampler/internal/kernels/weigh-inl.h"
+#undef KBT_ABREAST
 
 constexpr Kernels kKernels = {
     .name = nullptr,

@@ -40,6 +40,11 @@ struct PowerSums {
   double second = 0;
 };
 
+// Relative errors for a sum of weights: as small as the rounding of doubles leaves it anyway, and
+// small enough for a logprob.
+inline constexpr double kFineError = 1.6e-14;
+inline constexpr double kCoarseError = 9e-10;
+
 // Sums of weights, each within kRoughError of the truth, relatively.
 struct RoughMass {
   double opened = 0;       // Of the tokens in the blocks that were opened.
@@ -90,9 +95,12 @@ struct Kernels {
   // x is logit - center.
   PowerSums (*spread)(const RowView& row, Range range, double center);
 
-  // x is the level. The first token is left out, so that a small Z - 1 keeps its digits.
-  PowerSums (*weigh)(const RowView& row, Range range, double temperature);  // Only `zeroth`.
-  PowerSums (*weigh_with_moments)(const RowView& row, Range range, double temperature);
+  // x is the level. The first token is left out, so that a small Z - 1 keeps its digits. `zeroth`
+  // is within error * Z, `first` within 40 times that and `second` within 1,600 times, beyond the
+  // rounding of doubles. A larger error is faster. `weigh` finds only `zeroth`.
+  PowerSums (*weigh)(const RowView& row, Range range, double temperature, double error);
+  PowerSums (*weigh_with_moments)(const RowView& row, Range range, double temperature,
+                                  double error);
 
   // Writes the weight of every position, and returns their sum.
   double (*exponentiate)(const RowView& row, float top, double temperature, double* weights);

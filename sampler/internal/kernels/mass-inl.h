@@ -3,29 +3,28 @@
 struct VectorSums {
   HWY_INLINE VectorSums() : zeroth(hn::Zero(dd)), first(zeroth), second(zeroth) {}
 
+  HWY_INLINE void Add(const VectorSums& more) {
+    zeroth = hn::Add(zeroth, more.zeroth);
+    first = hn::Add(first, more.first);
+    second = hn::Add(second, more.second);
+  }
+
+  HWY_INLINE PowerSums Reduce() const {
+    return {hn::ReduceSum(dd, zeroth), hn::ReduceSum(dd, first), hn::ReduceSum(dd, second)};
+  }
+
   VD zeroth;
   VD first;
   VD second;
 };
 
 // Summing each block apart keeps rounding small in long rows.
-template <class SumBlock>
-HWY_INLINE PowerSums SumBlocks(const RowView& row, Range range, SumBlock sum_block) {
+PowerSums Spread(const RowView& row, Range range, double center) {
   VectorSums total;
   ForEachReaching(row.tops, row.blocks(), range.last.logit, [&](size_t index) HWY_ATTR {
     Block block;
+    const float* logits = OpenWithin(row, index, range, block);
     VectorSums sums;
-    sum_block(OpenWithin(row, index, range, block), sums);
-    total.zeroth = hn::Add(total.zeroth, sums.zeroth);
-    total.first = hn::Add(total.first, sums.first);
-    total.second = hn::Add(total.second, sums.second);
-  });
-  return {hn::ReduceSum(dd, total.zeroth), hn::ReduceSum(dd, total.first),
-          hn::ReduceSum(dd, total.second)};
-}
-
-PowerSums Spread(const RowView& row, Range range, double center) {
-  return SumBlocks(row, range, [&](const float* logits, VectorSums& sums) HWY_ATTR {
     HWY_UNROLL(4)
     for (size_t i = 0; i < kBlock; i += kDoubles) {
       const VD v = LoadAsDouble(logits + i);
@@ -35,27 +34,9 @@ PowerSums Spread(const RowView& row, Range range, double center) {
       sums.first = hn::Add(sums.first, x);
       sums.second = hn::Add(sums.second, hn::Mul(x, x));
     }
+    total.Add(sums);
   });
-}
-
-template <bool kMoments>
-PowerSums Weigh(const RowView& row, Range range, double temperature) {
-  const double top = range.first.logit;
-
-  ++range.first.id;
-  const PowerSums total =
-      SumBlocks(row, range, [&](const float* logits, VectorSums& sums) HWY_ATTR {
-        ForEachWeight(
-            logits, top, temperature, [&](size_t, hn::Mask<DD> counts, VD gap, VD weight) HWY_ATTR {
-              sums.zeroth = hn::MaskedAddOr(sums.zeroth, counts, sums.zeroth, weight);
-              if (!kMoments) return;
-              const VD weighted = hn::Mul(weight, gap);
-              sums.first = hn::MaskedAddOr(sums.first, counts, sums.first, weighted);
-              sums.second =
-                  hn::IfThenElse(counts, hn::MulAdd(weighted, gap, sums.second), sums.second);
-            });
-      });
-  return {total.zeroth, total.first / temperature, total.second / temperature / temperature};
+  return total.Reduce();
 }
 
 double Exponentiate(const RowView& row, float top, double temperature, double* weights) {
