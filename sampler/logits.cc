@@ -6,13 +6,6 @@
 namespace kbt {
 namespace {
 
-template <class T>
-T LoadUnaligned(const void* data, size_t i) {
-  T value;
-  std::memcpy(&value, static_cast<const char*>(data) + i * sizeof(T), sizeof(T));
-  return value;
-}
-
 float FromFloat16(uint32_t bits) {
   const uint32_t sign = (bits & 0x8000) << 16;
   const uint32_t magnitude = bits & 0x7FFF;
@@ -26,10 +19,10 @@ float FromFloat16(uint32_t bits) {
 
 }  // namespace
 
-float Logits::operator[](size_t i) const {
-  if (type_ == DType::kFloat32) return LoadUnaligned<float>(data_, i);
-  const uint32_t bits = LoadUnaligned<uint16_t>(data_, i);
-  return type_ == DType::kFloat16 ? FromFloat16(bits) : std::bit_cast<float>(bits << 16);
+float Logits::Widen(const void* data, size_t i, DType type) {
+  uint16_t bits;
+  std::memcpy(&bits, static_cast<const char*>(data) + i * sizeof(bits), sizeof(bits));
+  return type == DType::kFloat16 ? FromFloat16(bits) : std::bit_cast<float>(uint32_t{bits} << 16);
 }
 
 }  // namespace kbt

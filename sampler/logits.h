@@ -6,6 +6,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <functional>
 #include <optional>
 #include <ranges>
@@ -61,9 +62,16 @@ class Logits {
   const std::optional<std::span<const Token>>& ids() const { return ids_; }
 
   // The i-th value, which a float holds exactly.
-  float operator[](size_t i) const;
+  float operator[](size_t i) const {
+    if (type_ != DType::kFloat32) return Widen(data_, i, type_);
+    float value;
+    std::memcpy(&value, static_cast<const char*>(data_) + i * sizeof(value), sizeof(value));
+    return value;
+  }
 
  private:
+  static float Widen(const void* data, size_t i, DType type);
+
   const void* data_;
   size_t size_;
   DType type_;

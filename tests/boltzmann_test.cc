@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "sampler/boltzmann/ensemble.h"
 #include "sampler/boltzmann/heat_bath.h"
@@ -119,6 +120,30 @@ TEST(MeltingPoint, NoTemperatureHasMoreHeatCapacity) {
     const double peak = MeltingPoint(row).value_or(Thermodynamics()).heat_capacity;
     for (int step = -800; step < 4500; ++step)
       ASSERT_LE(At(row, std::exp(step / 50.0)).heat_capacity, peak * (1 + 1e-9)) << seed;
+  }
+}
+
+// The slope of the heat capacity, from every token in long double, changes sign within 3e-7.
+TEST(MeltingPoint, HasSevenDigitsOnLongRows) {
+  for (uint64_t seed = 0; seed < 12; ++seed) {
+    Dice dice(seed);
+    const Row row = seed < 8 ? RealRows()[seed]
+                             : MakeRow(seed % 2 ? Shape::kPeaked : Shape::kTied, 50'000, dice);
+    const float top = std::ranges::max(row);
+    const auto slope = [&](double temperature) {
+      long double m[4] = {};
+      for (const float logit : row) {
+        const double x = (double{top} - logit) / temperature;
+        long double term = std::exp(-x);
+        for (long double& sum : m) sum += std::exchange(term, term * x);
+      }
+      const long double mean = m[1] / m[0];
+      const long double variance = m[2] / m[0] - mean * mean;
+      return m[3] / m[0] - mean * (3 * variance + mean * mean) - 2 * variance;
+    };
+    const double melting = MeltingPoint(row).value().temperature;
+    EXPECT_GT(slope(melting * (1 - 3e-7)), 0) << seed;
+    EXPECT_LT(slope(melting * (1 + 3e-7)), 0) << seed;
   }
 }
 

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
-#include <utility>
 
+#include "sampler/boltzmann/internal/spectrum.h"
 #include "sampler/boltzmann/internal/system.h"
 #include "sampler/internal/rules/option_table.h"
 #include "sampler/internal/rules/solve.h"
@@ -17,22 +16,6 @@ using internal::kHottest;
 using internal::Moments;
 using internal::Residual;
 using internal::System;
-
-// Golden-section search, between these logs of T.
-Thermodynamics PeakBetween(const System& system, double low, double high) {
-  const auto heat = [&](double log_t) { return system.MomentsAt(std::exp(log_t)).variance; };
-  double best = high - (high - low) / std::numbers::phi;
-  for (double best_heat = heat(best); std::abs(high - low) > 1e-8;) {
-    const double trial = high - (high - best) / std::numbers::phi;  // `high` is the farther end.
-    if (const double trial_heat = heat(trial); trial_heat > best_heat) {
-      low = std::exchange(best, trial);
-      best_heat = trial_heat;
-    } else {
-      high = std::exchange(low, trial);
-    }
-  }
-  return system.At(std::exp(best));
-}
 
 // Each is a quantity of one row, with its derivative by ln T.
 using Quantity = Residual (*)(const Moments&, double temperature);
@@ -103,27 +86,10 @@ absl::StatusOr<std::vector<Thermodynamics>> Sweep(Logits logits,
 
 absl::StatusOr<Thermodynamics> MeltingPoint(Logits logits) {
   KBT_ASSIGN_OR_RETURN(const System system, System::Open(logits));
-  const double greatest_gap = system.GreatestGap();
-  if (greatest_gap == 0)
+  const double least_gap = system.LeastGap();
+  if (least_gap == 0)
     return absl::Status(kNoSolution, "all the live logits are equal, so nothing melts");
-
-  // n tokens a gap above the ground state make a peak near T = gap / ln n, about 2 / ln n wide in
-  // ln T. For the longest row ln n is 17, so this grid has a point high on every peak.
-  constexpr double kStep = 0.1;
-  const double first = std::log(system.LeastGap() / 25);
-  const auto log_t = [&](size_t i) { return first + kStep * static_cast<double>(i); };
-  std::vector<double> heat;
-  while (log_t(heat.size()) < std::log(greatest_gap) + kStep) {
-    heat.push_back(system.MomentsAt(std::exp(log_t(heat.size()))).variance);
-  }
-  const double contender = 0.7 * std::ranges::max(heat);
-  Thermodynamics highest;
-  for (size_t i = 1; i + 1 < heat.size(); ++i) {
-    if (heat[i] < contender || heat[i] <= heat[i - 1] || heat[i] < heat[i + 1]) continue;
-    const Thermodynamics peak = PeakBetween(system, log_t(i - 1), log_t(i + 1));
-    if (peak.heat_capacity > highest.heat_capacity) highest = peak;
-  }
-  return highest;
+  return system.At(internal::Spectrum(logits, -system.ground_energy(), least_gap).MeltingPoint());
 }
 
 absl::StatusOr<double> TemperatureForEntropy(std::span<const Logits> rows, double entropy) {

@@ -26,12 +26,13 @@ class System {
 
   // Of the levels, which count energy from the ground state. Even the least gap between floats
   // freezes out at kColdest, so that stands for 0.
-  Moments MomentsAt(double temperature) const {
-    return row_.WeighAt(std::max(temperature, kColdest));
+  Moments MomentsAt(double temperature, double error = 0) const {
+    return row_.WeighAt(std::max(temperature, kColdest), error);
   }
 
   Thermodynamics At(double temperature) const {
-    const Moments moments = MomentsAt(temperature);
+    constexpr double kError = 2e-11;  // For the bounds that ensemble.h gives.
+    const Moments moments = MomentsAt(temperature, kError);
     const double ground = ground_energy();
     return {
         .temperature = temperature,
@@ -44,13 +45,14 @@ class System {
     };
   }
 
-  // From the ground state to the first level above it, and to the last; 0 if there is none.
-  double LeastGap() const { return GapOf(row_.CountThrough(AfterAll(row_.top().logit)) + 1); }
-  double GreatestGap() const { return GapOf(kMaxVocabSize); }
+  // From the ground state to the first level above it; 0 if there is none.
+  double LeastGap() const {
+    const Entry next = row_.Nth(row_.CountThrough(AfterAll(row_.top().logit)) + 1);
+    return -Level(next.logit, row_.top().logit, 1);
+  }
 
  private:
   explicit System(PlainRow row) : row_(std::move(row)) {}
-  double GapOf(size_t rank) const { return -Level(row_.Nth(rank).logit, row_.top().logit, 1); }
 
   PlainRow row_;
 };
