@@ -134,6 +134,21 @@ TEST(Reference, CloseCalls) {
   });
 }
 
+TEST(Reference, CloseCallsOfCoarseSums) {
+  CheckCases(ExpectSameSteps, 150, 1, [](uint64_t, Dice& dice) { return EdgeOfALongSum(dice); });
+}
+
+TEST(Reference, PenaltiesOnManyTokens) {
+  CheckCases(ExpectSameSteps, 200, 3, [](uint64_t, Dice& dice) {
+    Case c = EditedCase(600, RandomStages(dice, 0.1), dice);
+    c.options.repetition_penalty = dice.OneOf({1.3, 0.7, 1e30});
+    c.options.repetition_window = kWholeHistory;
+    c.options.repetition_sees_prompt = true;
+    for (int i = 0; i < 400; ++i) c.prompt.push_back(static_cast<Token>(dice.Below(700)));
+    return c;
+  });
+}
+
 TEST(Reference, RoundNumbersDoNotLandOnTheEdgeOfTheTolerance) {
   CheckCases(ExpectSameSteps, 300, 2, [](uint64_t seed, Dice& dice) {
     Options options = {.temperature = 1e10 + dice.OneOf({0.0, dice.Between(0, 2)}), .seed = seed};

@@ -15,27 +15,6 @@ bool Awaits(std::span<const Token> text, std::span<const Token> sequence) {
 }
 
 template <class Target>
-void ApplyBans(const Options& o, const History& history, RepeatFinder& finder, Target& row) {
-  const auto ban = [&](Token id) { row.Apply({.id = id, .bans = true}); };
-  const auto ban_all = [&](std::span<const Token> ids) {
-    for (const Token id : ids) ban(id);
-  };
-  for (const std::vector<Token>& ids : o.banned_sequences) {
-    if (Awaits(history.Within({.with_prompt = o.banned_sequences_see_prompt}), ids))
-      ban(ids.back());
-  }
-  if (o.no_repeat_ngram_size == 1) ban_all(history.tokens());
-  if (o.no_repeat_ngram_size > 1) {
-    for (const Repeat repeat :
-         finder.Find(history.tokens(), o.no_repeat_ngram_size - 1, row.end())) {
-      ban(repeat.next);
-    }
-  }
-  if (history.output().empty()) ban_all(o.banned_first_token_ids);
-  if (IsTooShort(o, history.lengths())) ban_all(o.eos_token_ids);
-}
-
-template <class Target>
 void ApplyBias(Token id, double bias, Target& row) {
   row.Apply(
       {.id = id, .minus = -static_cast<float>(bias), .bans = bias == -INFINITY, .is_bias = true});
@@ -75,15 +54,36 @@ Editor::Editor(const Options& o, const History& history, const Editor* earlier) 
     over({o.presence_window, o.presence_sees_prompt}).presence =
         static_cast<float>(o.presence_penalty);
   }
-  if (o.dry_multiplier > 0) breakers_ = std::make_shared<Breakers>(o);
+
+  const auto index = [&](std::optional<RepeatIndex> Editor::* member, RepeatRule rule) {
+    const auto& known = (earlier ? earlier : this)->*member;
+    this->*member = known && known->rule() == rule ? *known : RepeatIndex(rule, history);
+  };
+  const auto n = static_cast<size_t>(o.no_repeat_ngram_size);
+  if (n == 1) unigrams_ = earlier && earlier->unigrams_ ? *earlier->unigrams_ : tally({});
+  if (n > 1) index(&Editor::ngrams_, {.scope = {}, .least = n - 1, .most = n - 1});
+  if (o.dry_multiplier > 0) {
+    index(&Editor::dry_, {.scope = {o.dry_window, o.dry_sees_prompt},
+                          .least = static_cast<size_t>(o.dry_allowed_length),
+                          .most = DrySaturation(o)});
+    breakers_ = std::make_shared<Breakers>(o);
+  }
+}
+
+template <class Visit>
+void Editor::ForEachFollower(Visit visit) {
+  for (Penalties& penalties : penalties_) visit(penalties.tally);
+  if (unigrams_) visit(*unigrams_);
+  if (ngrams_) visit(*ngrams_);
+  if (dry_) visit(*dry_);
 }
 
 void Editor::MakeRoomForOne() {
-  for (Penalties& penalties : penalties_) penalties.tally.MakeRoomForOne();
+  ForEachFollower([](auto& follower) { follower.MakeRoomForOne(); });
 }
 
 void Editor::MoveTo(const History& history, size_t size) {
-  for (Penalties& penalties : penalties_) penalties.tally.MoveTo(history, size);
+  ForEachFollower([&](auto& follower) { follower.MoveTo(history, size); });
 }
 
 template <class Target>
@@ -94,33 +94,55 @@ void Editor::Apply(const Options& o, const History& history, RepeatFinder& finde
   for (const auto& [ids, bias] : o.sequence_bias) {
     if (Awaits(history.tokens(), ids)) ApplyBias(ids.back(), bias, row);
   }
-  if (breakers_ && o.dry_before_penalties) ApplyDry(o, history, finder, row);
+  if (o.dry_before_penalties) ApplyDry(o, history, finder, row);
   for (const Penalties& p : penalties_) {
     const std::span<const Tally::Count> counts = p.tally.counts();
-    for (size_t i = 0; i < counts.size(); ++i) {
-      if (constexpr size_t kAhead = 16; i + kAhead < counts.size())
-        row.ExpectEdit(counts[i + kAhead].id);
-      row.Apply({counts[i].id, p.repetition, p.frequency * static_cast<float>(counts[i].times),
-                 p.presence});
-    }
+    row.ApplyEach(counts.size(), [all = counts.data(), repetition = p.repetition,
+                                  frequency = p.frequency, presence = p.presence](size_t i) {
+      return Change{all[i].id, repetition, frequency * static_cast<float>(all[i].times), presence};
+    });
   }
-  if (breakers_ && !o.dry_before_penalties) ApplyDry(o, history, finder, row);
+  if (!o.dry_before_penalties) ApplyDry(o, history, finder, row);
+}
+
+template <class Target>
+void Editor::ApplyBans(const Options& o, const History& history, RepeatFinder& finder,
+                       Target& row) const {
+  const auto ban = [&](Token id) { row.Apply({.id = id, .bans = true}); };
+  const auto ban_all = [&](std::span<const Token> ids) {
+    for (const Token id : ids) ban(id);
+  };
+  for (const std::vector<Token>& ids : o.banned_sequences) {
+    if (Awaits(history.Within({.with_prompt = o.banned_sequences_see_prompt}), ids))
+      ban(ids.back());
+  }
+  if (unigrams_) {
+    for (const Tally::Count count : unigrams_->counts()) ban(count.id);
+  }
+  if (ngrams_) {
+    for (const Repeat repeat : ngrams_->Find(history, finder, row.end())) ban(repeat.next);
+  }
+  if (history.output().empty()) ban_all(o.banned_first_token_ids);
+  if (IsTooShort(o, history.lengths())) ban_all(o.eos_token_ids);
 }
 
 template <class Target>
 void Editor::ApplyDry(const Options& o, const History& history, RepeatFinder& finder,
                       Target& row) const {
-  const std::span<const Token> text = history.Within({o.dry_window, o.dry_sees_prompt});
-  const auto allowed = static_cast<size_t>(o.dry_allowed_length);
-  const std::span<const Repeat> repeats = finder.Find(text, allowed, row.end());
+  if (!dry_) return;
+  const RepeatRule& rule = dry_->rule();
+  const std::span<const Repeat> repeats = dry_->Find(history, finder, row.end());
   if (repeats.empty()) return;
-  const size_t limit =
-      breakers_->TokensSince(text, std::ranges::max(repeats, {}, &Repeat::length).length);
-  if (limit < allowed) return;
+  const size_t longest = std::ranges::max(repeats, {}, &Repeat::length).length;
+  const size_t limit = std::min(
+      rule.most, breakers_->TokensSince(history.Within(rule.scope), std::min(longest, rule.most)));
+  if (limit < rule.least) return;
+  const float least_penalty = DryPenalty(o, rule.least);  // Most repeats are that short.
   for (const Repeat repeat : repeats) {
     if (breakers_->IsOneAlone(repeat.next)) continue;
-    const float penalty = DryPenalty(o, std::min<size_t>(repeat.length, limit));
-    row.Apply({.id = repeat.next, .minus = penalty});
+    const size_t length = std::min<size_t>(repeat.length, limit);
+    row.Apply(
+        {.id = repeat.next, .minus = length == rule.least ? least_penalty : DryPenalty(o, length)});
   }
 }
 

@@ -12,6 +12,7 @@
 
 #include "sampler/internal/edit/breakers.h"
 #include "sampler/internal/edit/history.h"
+#include "sampler/internal/edit/repeat_index.h"
 #include "sampler/internal/edit/repeats.h"
 #include "sampler/internal/edit/row.h"
 #include "sampler/options.h"
@@ -26,7 +27,10 @@ struct ChangeList {
   void Apply(const Change& change) {
     if (static_cast<size_t>(change.id) < vocab_size) changes.push_back(change);
   }
-  void ExpectEdit(Token /*id*/) const {}
+  template <class ChangeAt>
+  void ApplyEach(size_t count, ChangeAt change_at) {
+    for (size_t i = 0; i < count; ++i) Apply(change_at(i));
+  }
   size_t end() const { return vocab_size; }
 };
 
@@ -60,12 +64,22 @@ class Editor {
     float presence = 0;
   };
 
+  // Each tally and index that follows the history.
+  template <class Visit>
+  void ForEachFollower(Visit visit);
+
+  template <class Target>
+  void ApplyBans(const Options& options, const History& history, RepeatFinder& finder,
+                 Target& row) const;
   template <class Target>
   void ApplyDry(const Options& options, const History& history, RepeatFinder& finder,
                 Target& row) const;
 
   std::optional<std::vector<uint32_t>> allowed_;
   std::vector<Penalties> penalties_;
+  std::optional<Tally> unigrams_;      // For a no_repeat_ngram_size of 1,
+  std::optional<RepeatIndex> ngrams_;  // and for a larger one.
+  std::optional<RepeatIndex> dry_;
   std::shared_ptr<const Breakers> breakers_;  // Shared by a sampler's copies. Null without DRY.
 };
 

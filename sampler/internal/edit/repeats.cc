@@ -10,13 +10,9 @@ std::span<const Repeat> RepeatFinder::Find(std::span<const Token> text, size_t l
                                            size_t vocab_size) {
   const size_t size = text.size();
   if (size <= least) return {};
-  uint32_t* length_at = length_at_shift_.Fit(size);
-  Repeat* repeats = repeats_.Fit(2 * size);
-  size_t count = 0;
-  const auto list = [&](Token next, uint32_t length) {
-    if (static_cast<size_t>(next) < vocab_size) repeats[count++] = {next, length};
-  };
-  for (size_t i = 1; least == 0 && i < size; ++i) list(text[i], 0);
+  Begin(size, vocab_size);
+  uint32_t* length_at = length_at_shift_.data();
+  for (size_t i = 1; least == 0 && i < size; ++i) List(text[i], 0);
 
   // The Z algorithm, run backward. It visits only the shifts that line the last token up with an
   // earlier copy, and these are the only ones that it looks up.
@@ -34,15 +30,27 @@ std::span<const Repeat> RepeatFinder::Find(std::span<const Token> text, size_t l
       box_end = shift + length;
     }
     length_at[shift] = static_cast<uint32_t>(length);
-    if (length >= least) list(text[end], length_at[shift]);
+    if (length >= least) List(text[end], length);
   }
+  return LongestOfEach();
+}
 
+void RepeatFinder::Begin(size_t size, size_t vocab_size) {
+  length_at_shift_.Fit(size);
+  repeats_.Fit(2 * size);
+  longest_of_token_.Fit(vocab_size);
+  count_ = 0;
+  vocab_size_ = vocab_size;
+}
+
+std::span<const Repeat> RepeatFinder::LongestOfEach() {
   // Lengths are stored one higher, so that 0 can mark a token as done.
-  uint32_t* longest = longest_of_token_.Fit(vocab_size);
-  const std::span<const Repeat> all(repeats, count);
+  uint32_t* longest = longest_of_token_.data();
+  Repeat* repeats = repeats_.data();
+  const std::span<const Repeat> all(repeats, count_);
   for (const auto [next, length] : all) longest[next] = 0;
   for (const auto [next, length] : all) longest[next] = std::max(longest[next], length + 1);
-  count = 0;
+  size_t count = 0;
   for (const auto [next, length] : all) {
     if (longest[next] > 0) repeats[count++] = {next, longest[next] - 1};
     longest[next] = 0;

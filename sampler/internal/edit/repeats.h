@@ -1,4 +1,5 @@
-// Finds where the ending of a text has occurred before, for DRY and no-repeat-ngram.
+// Finds where the ending of a text has occurred before, for DRY and no-repeat-ngram, by reading all
+// of it. For a long text, RepeatIndex saves that.
 
 #ifndef KBT_SAMPLER_INTERNAL_EDIT_REPEATS_H_
 #define KBT_SAMPLER_INTERNAL_EDIT_REPEATS_H_
@@ -25,7 +26,30 @@ class RepeatFinder {
   // Valid until the next call; takes time linear in the text.
   std::span<const Repeat> Find(std::span<const Token> text, size_t least, size_t vocab_size);
 
+  // For another search, of a text of this size: Begin, List any repeats, and get what Find gives.
+  void Begin(size_t size, size_t vocab_size);
+  void List(Token next, size_t length) {
+    if (static_cast<size_t>(next) < vocab_size_)
+      repeats_[count_++] = {next, static_cast<uint32_t>(length)};
+  }
+  std::span<const Repeat> LongestOfEach();
+
+  // Scratch memory for RepeatIndex::Find.
+  struct Subtree {
+    struct Bound {
+      Token token;
+      bool has_lead;  // If not, it says nothing of the subtree.
+      bool seeks;     // The key that is sought for its token lies on the subtree's side.
+    };
+    uint32_t root;
+    Bound bounds[2];
+  };
+  Subtree* Stack(size_t size) { return stack_.Fit(size); }
+
  private:
+  size_t count_ = 0;
+  size_t vocab_size_ = 0;
+  Buffer<Subtree> stack_;
   Buffer<uint32_t> length_at_shift_;
   Buffer<uint32_t> longest_of_token_;
   Buffer<Repeat> repeats_;

@@ -3,6 +3,7 @@
 #ifndef KBT_SAMPLER_INTERNAL_EDIT_ROW_H_
 #define KBT_SAMPLER_INTERNAL_EDIT_ROW_H_
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -36,41 +37,24 @@ class Row {
   // A shard's part of a row, whose first id is `offset`. The masks are over the whole row.
   absl::Status LoadSlice(Logits slice, size_t offset, Filters filters);
 
-  // An id with no logit here is passed over. As a call, it makes penalties a third slower.
-  [[gnu::always_inline]] void Apply(const Change& change) {
+  // An id with no logit here is passed over.
+  void Apply(const Change& change) {
     const float before = At(change.id);
     if (before == kDead) return;
-    const float after = change.Of(before);
     if (!view_.edited) BeginEdits();
-    const size_t at = PlaceOf(change.id);
-    edits_[at] = after;
-    edited_[at / 32] |= 1u << at % 32;
-    // Most edits leave their block's top alone. NaN fails both tests.
-    const float top = view_.tops[at / kBlock];
-    stale_[at / kBlock] |= !(before < top && after < top);
+    OverlayOf().Set(PlaceOf(change.id), before, change.Of(before));
   }
 
-  // Edits land all over a scratch row that the logits have just pushed out of the cache.
-  void ExpectEdit(Token id) const {
-    if (const size_t at = PlaceOf(id); at < view_.size) {
-      __builtin_prefetch(&edits_[at], 1);
-    }
-  }
+  // Apply(change_at(i)) for each i, where none is a ban and no two have the same id.
+  template <class ChangeAt>
+  void ApplyEach(size_t count, ChangeAt change_at);
 
   // Fails with kBadLogit or kNoCandidate.
   absl::Status Finish();
   absl::Status FindBest();  // As Finish, but content with a best logit of kDead.
 
   // The edited logit of any id; kDead if the token is dead or has no logit.
-  float At(Token id) const {
-    const size_t at = PlaceOf(id);
-    if (at >= view_.size || (view_.alive && !Has(view_.alive, at))) return kDead;
-    if (view_.edited && Has(view_.edited, at)) return edits_[at];
-    if (view_.type != DType::kFloat32) return Logits(view_.data, view_.size, view_.type)[at];
-    float logit;
-    std::memcpy(&logit, static_cast<const char*>(view_.data) + at * sizeof(float), sizeof(float));
-    return logit;
-  }
+  float At(Token id) const { return At(view_, PlaceOf(id)); }
 
   // Ids are below this. A short list with no vocab_size leaves it at kMaxVocabSize.
   size_t vocab_size() const { return vocab_size_; }
@@ -82,6 +66,28 @@ class Row {
   Token base() const { return base_; }  // What view() and best() count ids from; 0 but in a slice.
 
  private:
+  struct Overlay {
+    float* edits;
+    uint32_t* edited;
+    const float* tops;
+    uint16_t* stale;
+
+    void Set(size_t at, float before, float after) const {
+      edits[at] = after;
+      edited[at / 32] |= 1u << at % 32;
+      // Most edits leave their block's top alone. NaN fails both tests.
+      if (const float top = tops[at / kBlock]; !(before < top && after < top)) [[unlikely]]
+        stale[at / kBlock] = 1;
+    }
+  };
+  Overlay OverlayOf() const { return {edits_.data(), edited_.data(), view_.tops, stale_.data()}; }
+
+  static float At(const RowView& view, size_t at) {
+    if (at >= view.size || (view.alive && !Has(view.alive, at))) return kDead;
+    if (view.edited && Has(view.edited, at)) return view.edits[at];
+    return Logits(view.data, view.size, view.type)[at];
+  }
+
   // Beyond any row, for an id below the base.
   size_t PlaceOf(Token id) const { return static_cast<size_t>(int64_t{id} - base_); }
 
@@ -108,6 +114,38 @@ class Row {
   Buffer<uint16_t> padded_;
   Buffer<uint16_t> stale_;  // Blocks whose top needs another look. Bytes would alias every field.
 };
+
+// Penalties land all over the row and its scratch copy, which the scan has just pushed out of the
+// nearer caches. A short loop that only reads has many of those misses in flight at once, and one
+// that only computes is vectorised.
+template <class ChangeAt>
+void Row::ApplyEach(size_t count, ChangeAt change_at) {
+  constexpr size_t kBatch = 64;
+  const size_t batched = count / kBatch * kBatch;
+  for (size_t i = batched; i < count; ++i) Apply(change_at(i));
+  if (batched == 0) return;
+  const RowView earlier = view_;  // Locals, since a store might otherwise change any member.
+  if (!view_.edited) BeginEdits();
+  const Overlay overlay = OverlayOf();
+  const int64_t base = base_;
+  for (size_t first = 0; first < batched; first += kBatch) {
+    float before[kBatch];
+    for (size_t i = 0; i < kBatch; ++i) {
+      const auto at = static_cast<size_t>(change_at(first + i).id - base);
+      before[i] = At(earlier, at);
+      if (at < earlier.size) __builtin_prefetch(overlay.edits + at, 1);
+    }
+    float after[kBatch];
+    for (size_t i = 0; i < kBatch; ++i) after[i] = change_at(first + i).Unsaturated(before[i]);
+    for (size_t i = 0; i < kBatch; ++i) {
+      if (Change::IsFinite(after[i])) [[likely]] {
+        overlay.Set(change_at(first + i).id - base, before[i], after[i]);
+      } else {
+        Apply(change_at(first + i));
+      }
+    }
+  }
+}
 
 }  // namespace kbt::internal
 

@@ -21,16 +21,22 @@ struct Change {
   bool bans = false;
   bool is_bias = false;
 
+  // One of the two terms is 0. A branch on the sign would be mispredicted half the time.
+  constexpr float Scaled(float z) const {
+    return std::max(z, 0.0f) / repetition + std::min(z, 0.0f) * repetition;
+  }
+
+  // Of(z), if this is finite and no ban: what overflows stays infinite or NaN, so a finite result
+  // had nothing to saturate.
+  constexpr float Unsaturated(float z) const { return Scaled(z) - minus - then_minus; }
+
   // Only a ban kills, so each operation saturates. A bias alone may still reach +inf, an error.
   constexpr float Of(float z) const {
     if (bans) return kDead;
-    // One of the two terms is 0. A branch on the sign would be mispredicted half the time.
-    const float scaled = std::max(z, 0.0f) / repetition + std::min(z, 0.0f) * repetition;
-    // What overflows stays infinite or NaN, so a finite result had nothing to saturate.
-    const float plain = scaled - minus - then_minus;
+    const float plain = Unsaturated(z);
     if (IsFinite(plain)) [[likely]]
       return plain;
-    return IsFinite(z) ? Saturated(Saturated(Saturated(scaled) - minus) - then_minus) : z;
+    return IsFinite(z) ? Saturated(Saturated(Saturated(Scaled(z)) - minus) - then_minus) : z;
   }
 
   static constexpr bool IsFinite(float z) { return __builtin_fabsf(z) <= kHighestLogit; }

@@ -87,8 +87,15 @@ float MaskFloor(const Options& options) {
   return static_cast<float>(std::max<double>(*options.mask_floor, kLowestLogit));
 }
 
+constexpr double kLogFloatMax = 88.7228;
+
+// The least base above 1 gives 4e17 steps, so the sum fits.
+size_t DrySaturation(const Options& options) {
+  const double steps = options.dry_base == 1 ? 0 : kLogFloatMax / std::log(options.dry_base);
+  return static_cast<size_t>(options.dry_allowed_length) + static_cast<size_t>(steps);
+}
+
 float DryPenalty(const Options& options, size_t length) {
-  constexpr double kLogFloatMax = 88.7228;
   const double steps =
       static_cast<double>(length) - static_cast<double>(options.dry_allowed_length);
   const auto exponent =

@@ -55,6 +55,9 @@ size_t MirostatCount(std::span<const Entry> head, double temperature, double mu,
 // What DRY subtracts from a token that would prolong a repeat of this length.
 float DryPenalty(const Options& options, size_t length);
 
+// The length from which that stops growing.
+size_t DrySaturation(const Options& options);
+
 // Rounded to float32, as the host's masked logits were. kDead if there is none.
 float MaskFloor(const Options& options);
 
