@@ -98,12 +98,15 @@ void ServeNothing(const char* request, const char* dialect) {
 std::vector<Result> TimeOtherCalls(const Rotation& rotation, Engine* engine) {
   constexpr char kRequest[] =
       R"({"model": "m", "max_tokens": 256, "temperature": 0.7, "top_p": 0.9, "presence_penalty": 0.5})";
+  const std::vector<Token> prompt = Prose(rotation.size(), 131'072);
+  Sampler dry = Sampler::Create({.dry_multiplier = 0.8}).value();
   const Contenders contenders = {
       {"read", BareReadOf(rotation)},
       {"Measure at one T",
        [&](size_t i) { DoNotOptimize(Measure(rotation.Row(i)).value().entropy); }},
       {"MeltingPoint",
        [&](size_t i) { DoNotOptimize(MeltingPoint(rotation.Row(i)).value().temperature); }},
+      {"SetPrompt, DRY, 128k", [&](size_t) { dry.SetPrompt(prompt).IgnoreError(); }},
       {"create, openai", [&](size_t) { ServeNothing(kRequest, "openai"); }},
       {"create, llama.cpp", [&](size_t) { ServeNothing(kRequest, "llama.cpp"); }},
   };

@@ -100,18 +100,18 @@ void Run(std::set<std::string> suites, const Table& table, const std::string& gg
   for (const Source& source : real) {
     if (suites.contains("near")) table.Add(source, CommonSettings(), 1);
     if (suites.contains("real")) table.Add(source, CommonSettings());
-    if (!suites.contains("bands")) continue;
-    for (const auto& [low, high] : {std::pair(0.0, 1.0), {1.0, 3.0}, {3.0, INFINITY}})
-      table.Add(Band(source, low, high), CommonSettings());
-  }
-  for (const Source& source : large) {
-    if (suites.contains("memory")) table.Add(source, CommonSettings(), 256);
     if (suites.contains("features")) table.Add(source, FeatureSettings());
     if (suites.contains("repeats")) table.Add(source, RepeatSettings());
     if (suites.contains("calls")) {
       const Rotation rotation(source, 8);
       Table::Print(source.name, rotation, TimeOtherCalls(rotation));
     }
+    if (!suites.contains("bands")) continue;
+    for (const auto& [low, high] : {std::pair(0.0, 1.0), {1.0, 3.0}, {3.0, INFINITY}})
+      table.Add(Band(source, low, high), CommonSettings());
+  }
+  for (const Source& source : large) {
+    if (suites.contains("memory")) table.Add(source, CommonSettings(), 256);
     if (suites.contains("hostile")) table.Add(source, HostileSettings());
     if (!suites.contains("types")) continue;
     for (const DType type : {DType::kBFloat16, DType::kFloat16})
