@@ -7,6 +7,7 @@
 
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/rules/option_table.h"
+#include "sampler/internal/rules/watermark.h"
 
 namespace kbt {
 namespace {
@@ -66,6 +67,23 @@ absl::Status CheckOrder(const Options& options) {
   return absl::OkStatus();
 }
 
+absl::Status CheckReasoning(const Options& o) {
+  constexpr size_t kLongest = 256;  // Each token of a history is compared with the tags.
+  if (o.reasoning_budget < 0) return absl::OkStatus();
+  if (o.reasoning_end.empty())
+    return Refuse("reasoning_budget needs reasoning_end, the tokens that close a block");
+  if (o.reasoning_start.empty())
+    return Refuse("reasoning_budget needs reasoning_start, the tokens that open a block");
+  if (o.reasoning_start == o.reasoning_end)
+    return Refuse("reasoning_start and reasoning_end must differ");
+  if (std::max({o.reasoning_start.size(), o.reasoning_end.size(), o.reasoning_message.size()}) >
+      kLongest) {
+    return Refuse("reasoning_start, reasoning_end and reasoning_message may each have at most ",
+                  kLongest, " tokens");
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 std::string_view StageName(Stage stage) {
@@ -79,6 +97,9 @@ absl::Status Validate(const Options& options) {
         std::visit([&](auto member) { return CheckValue(options.*member, field); }, field.member));
   }
   KBT_RETURN_IF_ERROR(CheckOrder(options));
+  KBT_RETURN_IF_ERROR(CheckReasoning(options));
+  if (options.watermark_key)
+    KBT_RETURN_IF_ERROR(internal::CheckWatermarkKey(*options.watermark_key));
   if (options.mirostat > 0 && options.adaptive_target) {
     return Refuse("mirostat and adaptive_target both pick the token; set only one");
   }

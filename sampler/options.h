@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -167,6 +168,18 @@ struct Options {
   bool skips_absent_ids = false;
   bool dry_before_penalties = false;  // DRY runs before repetition, frequency and presence.
   std::vector<BreakerSet> dry_breaker_sets = {};  // More breakers, in a shorter form.
+
+  // Once this many tokens have followed the latest start, in the prompt or the output, with no end,
+  // the message and then the end are forced; -1 is unlimited. A forced step has no other edit. If a
+  // mask or a logit of -inf forbids the forced token, the step fails with kNoCandidate.
+  int64_t reasoning_budget = -1;
+  std::vector<Token> reasoning_start = {};    // Such as the tokens of "<think>".
+  std::vector<Token> reasoning_end = {};      // Such as those of "</think>".
+  std::vector<Token> reasoning_message = {};  // Such as those of "Time to answer."
+
+  // A secret, in UTF-8, that marks the text for DetectWatermark. ToJson and Save write it out.
+  // The scheme is Aaronson's; see docs/provenance.md.
+  std::optional<std::string> watermark_key = {};
 
   bool operator==(const Options&) const = default;
 };

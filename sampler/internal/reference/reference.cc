@@ -13,6 +13,7 @@
 #include "sampler/internal/rules/noise.h"
 #include "sampler/internal/rules/option_table.h"
 #include "sampler/internal/rules/solve.h"
+#include "sampler/internal/rules/watermark.h"
 
 namespace kbt::internal {
 namespace {
@@ -142,6 +143,17 @@ void ExcludeTopChoices(Ranking& r, double threshold, size_t min_keep) {
 Reference::Reference(Options options, std::vector<Token> prompt)
     : options_(std::move(options)), history_(std::move(prompt)), prompt_size_(history_.size()) {}
 
+Noise Reference::NoiseOfStep() const {
+  uint64_t digest = 0;
+  for (const Token token : history_) digest = Word(digest, IndexOf(token));
+  const Noise ordinary(options_.seed.value_or(0), options_.sequence, digest);
+  if (!options_.watermark_key || history_.size() < kContextSize) return ordinary;
+  const Context context = ContextAfter(history_);
+  if (!std::ranges::search(std::span(history_).first(history_.size() - 1), context).empty())
+    return ordinary;
+  return WatermarkKeys(*options_.watermark_key).NoiseOf(WatermarkKeys::Pick(ordinary), context);
+}
+
 absl::StatusOr<Reference::Step> Reference::Sample(Logits logits, Mask mask) {
   const Options& o = options_;
   const std::vector<float> row = Edit(logits, mask);
@@ -153,9 +165,7 @@ absl::StatusOr<Reference::Step> Reference::Sample(Logits logits, Mask mask) {
   if (r.tokens.empty()) return absl::Status(kNoCandidate, "no_candidate");
   std::ranges::sort(r.tokens, RanksBefore);
 
-  uint64_t digest = 0;
-  for (const Token token : history_) digest = Word(digest, IndexOf(token));
-  const Noise noise(o.seed.value_or(0), o.sequence, digest);
+  const Noise noise = NoiseOfStep();
   const size_t min_keep = std::max<int64_t>(o.min_keep, 1);
   const auto keep = [&](size_t count) { r.Keep(std::max(count, min_keep)); };
   Step step = {.token = 0, .kept = {}, .temperature = 1};

@@ -4,10 +4,12 @@
 #ifndef KBT_SAMPLER_INTERNAL_REFERENCE_REFERENCE_H_
 #define KBT_SAMPLER_INTERNAL_REFERENCE_REFERENCE_H_
 
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "sampler/internal/rules/formulas.h"
+#include "sampler/internal/rules/noise.h"
 #include "sampler/logits.h"
 #include "sampler/options.h"
 #include "sampler/results.h"
@@ -35,7 +37,9 @@ class Reference {
 
  private:
   std::vector<Token> Recent(int64_t window, bool with_prompt) const;
-  void Ban(std::vector<float>& row, Mask mask) const;
+  std::optional<Token> Forced() const;
+  Noise NoiseOfStep() const;
+  void Ban(std::vector<float>& row) const;
   void Penalise(std::vector<float>& row) const;
   void PenaliseRepeats(std::vector<float>& row) const;
 

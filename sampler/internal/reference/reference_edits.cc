@@ -85,11 +85,24 @@ std::vector<Token> Reference::Recent(int64_t window, bool with_prompt) const {
   return {history_.end() - count, history_.end()};
 }
 
-void Reference::Ban(std::vector<float>& row, Mask mask) const {
+std::optional<Token> Reference::Forced() const {
   const Options& o = options_;
-  for (size_t id = 0; mask && id < row.size(); ++id) {
-    if (id / 32 >= mask->size() || ((*mask)[id / 32] >> id % 32 & 1) == 0) row[id] = kDead;
+  if (o.reasoning_budget < 0) return std::nullopt;
+  std::span<const Token> text = history_;
+  while (!text.empty() && !EndsWith(text, o.reasoning_start) && !EndsWith(text, o.reasoning_end))
+    text = text.first(text.size() - 1);
+  if (text.empty() || EndsWith(text, o.reasoning_end) ||
+      std::ssize(history_) - std::ssize(text) < o.reasoning_budget) {
+    return std::nullopt;
   }
+  std::vector<Token> closing = o.reasoning_message;
+  closing.insert(closing.end(), o.reasoning_end.begin(), o.reasoning_end.end());
+  while (!WouldComplete(history_, closing)) closing.pop_back();
+  return closing.back();
+}
+
+void Reference::Ban(std::vector<float>& row) const {
+  const Options& o = options_;
   if (o.allowed_token_ids) {
     std::vector<float> allowed(row.size(), kDead);
     for (const Token id : *o.allowed_token_ids) {
@@ -155,7 +168,16 @@ std::vector<float> Reference::Edit(Logits logits, Mask mask) const {
   std::vector<float> row(options_.vocab_size > 0 ? options_.vocab_size : logits.size());
   for (size_t id = 0; id < row.size(); ++id)
     row[id] = logits[id] <= MaskFloor(options_) ? kDead : logits[id];
-  Ban(row, mask);
+  for (size_t id = 0; mask && id < row.size(); ++id) {
+    if (id / 32 >= mask->size() || ((*mask)[id / 32] >> id % 32 & 1) == 0) row[id] = kDead;
+  }
+  if (const std::optional<Token> forced = Forced()) {
+    for (Token id = 0; id < std::ssize(row); ++id) {
+      if (id != *forced) row[id] = kDead;
+    }
+    return row;
+  }
+  Ban(row);
   for (const auto& [id, bias] : options_.logit_bias) Logit(row, id).Bias(bias);
   for (const auto& [ids, bias] : options_.sequence_bias) {
     if (WouldComplete(history_, ids)) Logit(row, ids.back()).Bias(bias);

@@ -1,4 +1,4 @@
-// All the randomness of kbt: stream version 1. Users' seeds depend on every constant here.
+// The randomness of kbt: stream version 1. Users' seeds depend on every constant here.
 
 #ifndef KBT_SAMPLER_INTERNAL_RULES_NOISE_H_
 #define KBT_SAMPLER_INTERNAL_RULES_NOISE_H_
@@ -64,9 +64,9 @@ KBT_PORTABLE inline double Exp1(uint64_t word) { return -std::log1p(-Unit(word))
 class Noise {
  public:
   constexpr Noise(uint64_t seed, uint64_t sequence, uint64_t digest)
-      : key_(Word(Word(seed, sequence), digest)),
-        block_key_(Word(key_, 0)),
-        token_key_(Word(key_, 1)) {}
+      : Noise(Word(Word(seed, sequence), digest)) {}
+  constexpr explicit Noise(uint64_t key)
+      : key_(key), block_key_(Word(key_, 0)), token_key_(Word(key_, 1)) {}
 
   // The same noise, for ids that count from `base`, a multiple of kBlock.
   Noise From(size_t base) const {

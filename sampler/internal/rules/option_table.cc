@@ -142,6 +142,21 @@ constexpr Field kFields[] = {
     {KBT_FIELD(dry_breaker_sets), kEdit, kAny,
      "More breakers: any id of a set's first list, then any sequence of its second.", nullptr,
      /*ids_need_logits=*/false},
+    {KBT_FIELD(reasoning_budget),
+     kEdit,
+     {-1},
+     "Forces a reasoning block to end after this many tokens; -1 is unlimited.",
+     IsSet<&Options::reasoning_budget>,
+     true,
+     /*format=*/2},
+    {KBT_FIELD(reasoning_start), kEdit, kAny, "The tokens that open a reasoning block.", nullptr,
+     /*ids_need_logits=*/false, /*format=*/2},
+    {KBT_FIELD(reasoning_end), kEdit, kAny, "The tokens that close it.", nullptr, true,
+     /*format=*/2},
+    {KBT_FIELD(reasoning_message), kEdit, kAny, "Forced before the end, once the budget is spent.",
+     nullptr, true, /*format=*/2},
+    {KBT_FIELD(watermark_key), kNoise, kAny, "A secret that marks the text, for kbt detect.",
+     nullptr, false, /*format=*/2},
 };
 #undef KBT_FIELD
 
@@ -242,6 +257,15 @@ absl::Status CheckTemperature(double temperature) {
 }
 
 std::span<const Field> Fields() { return kFields; }
+
+int FormatOf(const Options& options) {
+  const auto is_set = [&](auto member) { return options.*member != Defaults().*member; };
+  int format = 1;
+  for (const Field& field : kFields) {
+    if (field.format > format && std::visit(is_set, field.member)) format = field.format;
+  }
+  return format;
+}
 
 std::span<const StageInfo> Stages() { return kStages; }
 

@@ -54,7 +54,7 @@ struct Field {
   MemberOf<double, int64_t, uint64_t, bool, std::optional<double>, std::optional<uint64_t>,
            std::vector<Stage>, std::vector<Token>, std::optional<std::vector<Token>>,
            std::vector<std::vector<Token>>, std::vector<TokenBias>, std::vector<SequenceBias>,
-           std::vector<BreakerSet>>
+           std::vector<BreakerSet>, std::optional<std::string>>
       member;
   Role role;
   Bounds bounds;
@@ -63,9 +63,14 @@ struct Field {
   bool (*reads_history)(const Options&, Lengths) = nullptr;
   // Whether its ids are edited. If not, they are only looked for in the history, which has any id.
   bool ids_need_logits = true;
+  int format = 1;  // The version of the saved formats that options need once this is set.
 };
 
 std::span<const Field> Fields();
+
+// The least version of the saved formats that holds these options, and the latest there is.
+int FormatOf(const Options& options);
+inline constexpr int kLatestFormat = 2;
 
 struct StageInfo {
   Stage stage;

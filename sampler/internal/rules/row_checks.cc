@@ -22,6 +22,12 @@ absl::Status CheckLength(size_t size, size_t vocab_size) {
   return absl::OkStatus();
 }
 
+absl::Status CheckSteps(size_t rows, size_t tokens, size_t masks) {
+  if (rows != tokens) return Refuse("there are ", rows, " rows but ", tokens, " tokens");
+  if (masks != 0 && masks != rows) return Refuse("there are ", masks, " masks for ", rows, " rows");
+  return absl::OkStatus();
+}
+
 absl::Status NoCandidate() {
   return {kNoCandidate, "no_candidate: every token is -inf, masked out or banned"};
 }

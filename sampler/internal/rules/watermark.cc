@@ -1,0 +1,85 @@
+#include "sampler/internal/rules/watermark.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "sampler/internal/base/status.h"
+
+namespace kbt::internal {
+namespace {
+
+// A key is saved as JSON, which holds no other bytes.
+bool IsUtf8(std::string_view text) {
+  constexpr uint32_t kLeastOfLength[] = {0, 0, 0x80, 0x800, 0x10000};
+  for (size_t i = 0; i < text.size();) {
+    const auto lead = static_cast<uint8_t>(text[i++]);
+    const int length = std::countl_one(lead);
+    if (length == 1 || length > 4) return false;
+    uint32_t point = lead & (0x7F >> length);
+    for (int more = length - 1; more > 0; --more, ++i) {
+      if (i == text.size() || (text[i] & 0xC0) != 0x80) return false;
+      point = point << 6 | (text[i] & 0x3F);
+    }
+    if (point < kLeastOfLength[length] || point > 0x10FFFF || point - 0xD800 < 0x800) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+Context ContextAfter(std::span<const Token> text) {
+  Context context;
+  std::ranges::copy(text.last<kContextSize>(), context.begin());
+  return context;
+}
+
+uint64_t SipHash(SipKey key, std::string_view bytes) {
+  uint64_t a = key[0] ^ 0x736F6D6570736575;
+  uint64_t b = key[1] ^ 0x646F72616E646F6D;
+  uint64_t c = key[0] ^ 0x6C7967656E657261;
+  uint64_t d = key[1] ^ 0x7465646279746573;
+  const auto stir = [&](int rounds) {
+    for (; rounds > 0; --rounds) {
+      a += b;
+      c += d;
+      b = std::rotl(b, 13) ^ a;
+      d = std::rotl(d, 16) ^ c;
+      a = std::rotl(a, 32) + d;
+      c += b;
+      b = std::rotl(b, 17) ^ c;
+      d = std::rotl(d, 21) ^ a;
+      c = std::rotl(c, 32);
+    }
+  };
+  for (size_t first = 0; first <= bytes.size(); first += 8) {
+    const std::string_view part = bytes.substr(first, 8);
+    uint64_t word = part.size() < 8 ? uint64_t{bytes.size()} << 56 : 0;
+    for (size_t i = 0; i < part.size(); ++i)
+      word |= uint64_t{static_cast<uint8_t>(part[i])} << 8 * i;
+    d ^= word;
+    stir(2);
+    a ^= word;
+  }
+  c ^= 0xFF;
+  stir(4);
+  return a ^ b ^ c ^ d;
+}
+
+absl::Status CheckWatermarkKey(std::string_view key) {
+  if (key.empty()) return Refuse("watermark_key is empty");
+  return IsUtf8(key) ? absl::OkStatus()
+                     : Refuse("watermark_key must be UTF-8; write random bytes as hex digits");
+}
+
+WatermarkKeys::WatermarkKeys(std::string_view key) {
+  for (uint64_t i = 0; i < kCount; ++i) keys_[i] = {SipHash({i, 0}, key), SipHash({i, 1}, key)};
+}
+
+Noise WatermarkKeys::NoiseOf(size_t which, const Context& context) const {
+  char bytes[4 * kContextSize];
+  for (size_t i = 0; i < sizeof(bytes); ++i)
+    bytes[i] = static_cast<char>(IndexOf(context[i / 4]) >> 8 * (i % 4));
+  return Noise(SipHash(keys_[which], {bytes, sizeof(bytes)}));
+}
+
+}  // namespace kbt::internal
