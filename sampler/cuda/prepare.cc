@@ -102,6 +102,7 @@ absl::StatusOr<Request> RequestOf(const Sampler* sampler, size_t columns,
   const size_t vocab_size = options.vocab_size > 0 ? options.vocab_size : columns;
   KBT_RETURN_IF_ERROR(internal::CheckPrefixCuts(options, state.stages, "on a GPU"));
   if (options.mask_floor) return internal::Refuse("mask_floor is not offered on a GPU");
+  if (options.watermark_key) return internal::Refuse("watermark_key is not offered on a GPU");
   KBT_RETURN_IF_ERROR(internal::CheckLength(columns, vocab_size));
   KBT_RETURN_IF_ERROR(state.CheckIdsFit(vocab_size));
   Request request = {.seed = state.seed,
@@ -146,6 +147,8 @@ absl::Status Prepare(std::span<const Sampler* const> samplers, size_t columns,
 absl::StatusOr<Slot> Pack(const Sampler& sampler, size_t columns, std::optional<Scale> scale) {
   KBT_RETURN_IF_ERROR(CheckColumns(columns));
   KBT_ASSIGN_OR_RETURN(Request request, RequestOf(&sampler, columns, scale));
+  if (sampler.options().reasoning_budget >= 0)
+    return internal::Refuse("a slot takes no reasoning_budget; use a plan");
   std::vector<std::byte> edits;
   AppendEdits(internal::StateOf(sampler), request, edits);
   if (request.reads_history || !edits.empty() ||

@@ -107,7 +107,8 @@ TEST(Kernels, EditsHistoriesMasksAndPadding) {
   CheckCases(ExpectSameSteps, 800, 4, [](uint64_t, Dice& dice) {
     const size_t size = AwkwardSize(dice) % 1100 + 1;
     Case c = EditedCase(size, RandomPrefixCuts(dice), dice);
-    c.options.mask_floor.reset();  // A GPU refuses it.
+    c.options.mask_floor.reset();  // A GPU refuses both.
+    c.options.watermark_key.reset();
     return c;
   });
 }
@@ -268,6 +269,7 @@ TEST(Refusals, NameTheirCause) {
   EXPECT_THAT(prepare({.typical_p = 0.5}), IsRefused("row 0: typical_p is not offered on a GPU"));
   EXPECT_THAT(prepare({.target_entropy = 1}), IsRefused("target_entropy"));
   EXPECT_THAT(prepare({.mask_floor = -1e4}), IsRefused("mask_floor"));
+  EXPECT_THAT(prepare({.watermark_key = "k"}), IsRefused("watermark_key is not offered"));
   EXPECT_THAT(prepare({.vocab_size = 4}), IsRefused("fewer than vocab_size 4"));
   EXPECT_THAT(prepare({.logit_bias = {{3, 1}}}), IsRefused("logit_bias has token 3"));
 

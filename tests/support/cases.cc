@@ -108,6 +108,13 @@ void AddRandomEdits(Options& o, const std::vector<Token>& favourites, Dice& dice
   if (dice.Chance(0.4)) o.frequency_penalty = dice.Between(-1, 2);
   if (dice.Chance(0.4)) o.presence_penalty = dice.Between(-1, 2);
   if (dice.Chance(0.4)) o.dry_multiplier = dice.Between(0.1, 2);
+  if (dice.Chance(0.15)) {
+    o.reasoning_start = text(2);
+    o.reasoning_end = text(3);
+    if (on()) o.reasoning_message = text(2);
+    if (o.reasoning_start != o.reasoning_end) o.reasoning_budget = dice.OneOf<int64_t>({0, 1, 3});
+  }
+  if (on()) o.watermark_key = "key";
   o.dry_base = dice.OneOf({1.0, 1.75, 1e10});
   o.dry_allowed_length = dice.OneOf<int64_t>({0, 1, 2, 2, 4});
   for (int64_t* w : {&o.repetition_window, &o.frequency_window, &o.presence_window, &o.dry_window})

@@ -10,8 +10,7 @@ namespace {
 
 // Whether the text ends in all of the sequence but its last token.
 bool Awaits(std::span<const Token> text, std::span<const Token> sequence) {
-  const size_t lead = sequence.size() - 1;
-  return text.size() >= lead && std::ranges::equal(text.last(lead), sequence.first(lead));
+  return EndsIn(text, sequence.first(sequence.size() - 1));
 }
 
 template <class Target>
@@ -68,6 +67,8 @@ Editor::Editor(const Options& o, const History& history, const Editor* earlier) 
                           .most = DrySaturation(o)});
     breakers_ = std::make_shared<Breakers>(o);
   }
+  if (o.reasoning_budget >= 0) budget_.emplace(o, history);
+  if (o.watermark_key) marker_.emplace(*o.watermark_key, history);
 }
 
 template <class Visit>
@@ -76,6 +77,8 @@ void Editor::ForEachFollower(Visit visit) {
   if (unigrams_) visit(*unigrams_);
   if (ngrams_) visit(*ngrams_);
   if (dry_) visit(*dry_);
+  if (budget_) visit(*budget_);
+  if (marker_) visit(*marker_);
 }
 
 void Editor::MakeRoomForOne() {
@@ -89,6 +92,7 @@ void Editor::MoveTo(const History& history, size_t size) {
 template <class Target>
 void Editor::Apply(const Options& o, const History& history, RepeatFinder& finder,
                    Target& row) const {
+  if (forced()) return;
   ApplyBans(o, history, finder, row);
   for (const auto& [id, bias] : o.logit_bias) ApplyBias(id, bias, row);
   for (const auto& [ids, bias] : o.sequence_bias) {

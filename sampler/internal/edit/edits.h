@@ -11,7 +11,9 @@
 #include <vector>
 
 #include "sampler/internal/edit/breakers.h"
+#include "sampler/internal/edit/budget.h"
 #include "sampler/internal/edit/history.h"
+#include "sampler/internal/edit/marker.h"
 #include "sampler/internal/edit/repeat_index.h"
 #include "sampler/internal/edit/repeats.h"
 #include "sampler/internal/edit/row.h"
@@ -47,8 +49,15 @@ class Editor {
   // Call after the history grows to `size`, or before it shrinks to that.
   void MoveTo(const History& history, size_t size);
 
-  // allowed_token_ids, for the scan.
-  Mask allowed() const { return allowed_ ? Mask(*allowed_) : std::nullopt; }
+  // The token that the reasoning budget forces next, in place of all other edits.
+  std::optional<Token> forced() const { return budget_ ? budget_->forced() : std::nullopt; }
+
+  // That token, or else allowed_token_ids, for the scan.
+  Mask allowed() const {
+    return forced() ? budget_->mask() : allowed_ ? Mask(*allowed_) : std::nullopt;
+  }
+
+  const std::optional<Marker>& marker() const { return marker_; }
 
   // To a Row or a ChangeList.
   template <class Target>
@@ -64,7 +73,7 @@ class Editor {
     float presence = 0;
   };
 
-  // Each tally and index that follows the history.
+  // Each part that follows the history.
   template <class Visit>
   void ForEachFollower(Visit visit);
 
@@ -80,6 +89,8 @@ class Editor {
   std::optional<Tally> unigrams_;      // For a no_repeat_ngram_size of 1,
   std::optional<RepeatIndex> ngrams_;  // and for a larger one.
   std::optional<RepeatIndex> dry_;
+  std::optional<Budget> budget_;
+  std::optional<Marker> marker_;
   std::shared_ptr<const Breakers> breakers_;  // Shared by a sampler's copies. Null without DRY.
 };
 

@@ -13,6 +13,8 @@ constexpr uint32_t kFree = UINT32_MAX;
 
 }  // namespace
 
+uint64_t Salt() { return reinterpret_cast<uintptr_t>(&kFree); }
+
 History::History(std::span<const Token> prompt) : prompt_size_(prompt.size()) {
   tokens_.reserve(prompt.size());
   for (const Token token : prompt) Push(token);
@@ -65,10 +67,7 @@ void Tally::MakeRoomForOne() {
     slots_[SlotOf(counts_[place].id)] = place;
 }
 
-// The key differs between processes, so that no prompt can be built to collide.
-size_t Tally::HomeOf(Token id) const {
-  return Word(reinterpret_cast<uintptr_t>(&kFree), id) & (slots_.size() - 1);
-}
+size_t Tally::HomeOf(Token id) const { return Word(Salt(), id) & (slots_.size() - 1); }
 
 size_t Tally::SlotOf(Token id) const {
   size_t slot = HomeOf(id);

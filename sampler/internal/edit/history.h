@@ -4,6 +4,7 @@
 #ifndef KBT_SAMPLER_INTERNAL_EDIT_HISTORY_H_
 #define KBT_SAMPLER_INTERNAL_EDIT_HISTORY_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -14,6 +15,13 @@
 #include "sampler/options.h"
 
 namespace kbt::internal {
+
+inline bool EndsIn(std::span<const Token> text, std::span<const Token> ending) {
+  return text.size() >= ending.size() && std::ranges::equal(text.last(ending.size()), ending);
+}
+
+// For a hash table of tokens. It differs between processes, so no prompt can be built to collide.
+uint64_t Salt();
 
 // The part of a history that an edit sees: always an ending of it.
 struct Scope {

@@ -23,7 +23,10 @@ struct Draw {
 };
 
 struct SamplerState {
-  Noise noise() const { return {seed, options.sequence, history.digest()}; }
+  Noise noise() const {
+    const Noise ordinary(seed, options.sequence, history.digest());
+    return editor.marker() ? editor.marker()->NoiseOf(history, ordinary) : ordinary;
+  }
 
   Row::Filters FiltersWith(Mask mask) const { return {mask, editor.allowed(), MaskFloor(options)}; }
 
