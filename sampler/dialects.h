@@ -41,6 +41,7 @@ inline constexpr size_t kMaxJsonBytes = size_t{64} << 20;
 // In kbt's dialect the keys are the fields of Options, and any other is an error. In the others, a
 // key that changes the engine's tokens is honoured or is an error, and any other is passed over.
 // There, "vocab_size", "sequence", "mask_floor" and an object "kbt" add kbt's own options.
+// watermark_key is refused, except at the top level of kbt's dialect.
 // A grammar is the caller's to compile, and to pass as a mask.
 absl::StatusOr<Options> ReadOptions(std::string_view json, Dialect dialect = Dialect::kKbt,
                                     const Vocabulary* vocabulary = nullptr);
@@ -55,13 +56,14 @@ struct Reading {
 };
 
 // As ReadOptions. `defaults` is empty, or is a JSON object in the same dialect, such as a model's
-// generation_config.json. It gives the keys that the request lacks.
+// generation_config.json. It gives the keys that the request lacks. An operator's watermark_key
+// goes there, and a request that names one is then refused in every dialect.
 absl::StatusOr<Reading> ReadRequest(std::string_view json, Dialect dialect,
                                     const Vocabulary* vocabulary = nullptr,
                                     std::string_view defaults = "");
 
 // Changes the options that the request names, and keeps the others, so the dialect's defaults play
-// no part. In kbt's dialect, null sets an option to its default.
+// no part. In kbt's dialect, null sets an option to its default. It never changes watermark_key.
 absl::StatusOr<Reading> MergeRequest(const Options& options, std::string_view json,
                                      Dialect dialect = Dialect::kKbt,
                                      const Vocabulary* vocabulary = nullptr);
@@ -71,7 +73,7 @@ absl::Status UpdateOptions(Sampler& sampler, std::string_view json, Dialect dial
                            const Vocabulary* vocabulary = nullptr);
 
 // The fields that differ from their defaults, in kbt's dialect. ReadOptions gives back equal
-// options, in this release and every later one.
+// options, in this release and every later one. It holds any watermark_key.
 std::string ToJson(const Options& options);
 
 }  // namespace kbt

@@ -13,7 +13,7 @@
 namespace kbt {
 
 // Versioned JSON. Load gives a sampler that does all that a copy would, in this release and every
-// later one.
+// later one. It holds any watermark_key, so keep it as secret as that.
 std::string Save(const Sampler& sampler);
 absl::StatusOr<Sampler> Load(std::string_view json);
 

@@ -66,7 +66,7 @@ TEST(Refusals, NameTheKeyAsWrittenAndAWayOut) {
        "watermarking: kbt cannot honour true here; leave it out"},
       {kVllm, R"({"trace_decode_token_ids": [1]})", "push those tokens"},
       {kVllm, R"({"min_tokens": -1})", "min_tokens"},
-      {kLlamaCpp, R"({"thinking_budget_tokens": 0})", "thinking_budget_tokens"},
+      {kLlamaCpp, R"({"thinking_budget_tokens": 0})", "needs reasoning_end"},
       {kLlamaCpp, R"({"dry_penalty_last_n": -2})", "dry_penalty_last_n"},
       {kLlamaCpp, R"({"samplers": "kd", "dry_multiplier": 1})", "list dry first"},
       {kTransformers, R"({"bad_words_ids": [[-1]]})", "bad_words_ids"},

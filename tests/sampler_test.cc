@@ -103,8 +103,8 @@ TEST(Sampler, SavedVersion1StaysReadable) {
   ASSERT_THAT(sampler.Rewind(1), IsOk());
   ExpectSameFuture(sampler, Make({.seed = 7, .mirostat = 2}, {2}), kEven);
   EXPECT_THAT(Load(saved(0)).status(), IsRefused("not in the output"));
-  EXPECT_THAT(Load(R"({"format": "kbt.sampler", "version": 2})").status(),
-              IsRefused("version 1; got 2"));
+  EXPECT_THAT(Load(R"({"format": "kbt.sampler", "version": 3})").status(),
+              IsRefused("version 2; got 3"));
 }
 
 TEST(Sampler, AnErrorChangesNothing) {

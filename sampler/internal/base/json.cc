@@ -38,6 +38,14 @@ std::vector<size_t> FindLoneSurrogates(std::string_view text) {
   return places;
 }
 
+// A parser's message quotes what it last read, which may be a key.
+absl::Status WithoutSecrets(const absl::Status& status, std::string_view text) {
+  if (text.find("watermark_key") == text.npos) return status;
+  const std::string_view message = status.message();
+  return Refuse(
+      message.substr(0, std::min(message.find("; last read"), message.find(" parsing '"))));
+}
+
 class Builder : public Json::json_sax_t {
  public:
   Builder(Json& root, const JsonFilter& filter) : next_(&root), filter_(filter) {}
@@ -121,7 +129,7 @@ absl::StatusOr<Document> ParseJson(std::string_view text, const JsonFilter& filt
   }
   Document document;
   if (Builder builder(document.root, filter); !Json::sax_parse(text, &builder))
-    return builder.status();
+    return WithoutSecrets(builder.status(), text);
   return document;
 }
 
@@ -132,13 +140,15 @@ absl::StatusOr<Document> ParseObject(std::string_view text, const JsonFilter& fi
   return json;
 }
 
-absl::StatusOr<Document> ParseVersioned(std::string_view text, const char* format, int version) {
+absl::StatusOr<Document> ParseVersioned(std::string_view text, const char* format, int latest) {
   KBT_ASSIGN_OR_RETURN(Document document, ParseObject(text));
   Json& object = document.root;
   if (object["format"] != format)
     return Refuse("expected the format \"", format, "\"; got ", Describe(object["format"]));
-  if (object["version"] != version) {
-    return Refuse("this kbt reads ", format, " of version ", version, "; got ",
+  int version = latest;
+  while (version > 0 && object["version"] != version) --version;
+  if (version == 0) {
+    return Refuse("this kbt reads ", format, " up to version ", latest, "; got ",
                   Describe(object["version"]));
   }
   return document;

@@ -40,7 +40,7 @@ absl::StatusOr<Document> ParseJson(std::string_view text, const JsonFilter& filt
 absl::StatusOr<Document> ParseObject(std::string_view text, const JsonFilter& filter = {});
 
 // An object whose "format" and "version" are these.
-absl::StatusOr<Document> ParseVersioned(std::string_view text, const char* format, int version);
+absl::StatusOr<Document> ParseVersioned(std::string_view text, const char* format, int latest);
 
 // A value, briefly, for an error message.
 std::string Describe(const Json& value);

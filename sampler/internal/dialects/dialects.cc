@@ -76,6 +76,7 @@ absl::StatusOr<Reading> Read(std::string_view json, Dialect dialect, const Vocab
   internal::Request request(object.root, defaults.root, vocabulary ? *vocabulary : none,
                             current != nullptr);
   Options options = current ? *current : reader.defaults();
+  internal::ReadWatermarkKey(request, dialect == Dialect::kKbt, options);
   reader.read(request, options);
   internal::ReadAdditions(request, options);
   KBT_RETURN_IF_ERROR(request.status());

@@ -25,7 +25,7 @@ Json AsJson(const T& value) {
     return Json::array({AsJson(value.firsts), AsJson(value.tails)});
   } else if constexpr (requires { *value; }) {
     return value ? AsJson(*value) : Json();
-  } else if constexpr (std::ranges::range<T>) {
+  } else if constexpr (std::ranges::range<T> && !std::is_same_v<T, std::string>) {
     Json list = Json::array();
     for (const auto& item : value) list.push_back(AsJson(item));
     return list;
@@ -72,6 +72,10 @@ absl::Status SetField(Options& options, const Field& field, const Json& value) {
   return std::visit(
       [&](auto member) -> absl::Status {
         auto read = Options().*member;
+        if (std::is_same_v<decltype(read), std::optional<std::string>> && !value.is_null() &&
+            !value.is_string()) {
+          return Refuse("expected text");  // It is a secret, so not what it got.
+        }
         if (!value.is_null()) KBT_RETURN_IF_ERROR(FromJson(value, read));
         options.*member = std::move(read);
         return absl::OkStatus();
@@ -83,7 +87,7 @@ absl::Status SetField(Options& options, const Field& field, const Json& value) {
 
 std::string ToJson(const Options& options) {
   internal::Document document;
-  document.root["version"] = internal::kOptionsFormat;
+  document.root["version"] = internal::FormatOf(options);
   const Options defaults;
   for (const internal::Field& field : internal::Fields()) {
     if (std::visit([&](auto member) { return options.*member != defaults.*member; }, field.member))

@@ -12,9 +12,6 @@
 
 namespace kbt::internal {
 
-// The version of the JSON that ToJson writes.
-inline constexpr int kOptionsFormat = 1;
-
 const Field* FindField(std::string_view name);  // Null if there is none.
 absl::Status UnknownOption(std::string_view name);
 

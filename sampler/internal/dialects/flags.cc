@@ -22,6 +22,7 @@ constexpr std::string_view FormOf(T Options::* /*member*/) {
   if (std::is_same_v<T, std::vector<Ids>>) return "[[ID,...],...]";
   if (std::is_same_v<T, std::vector<SequenceBias>>) return "[[[ID,...],BIAS],...]";
   if (std::is_same_v<T, std::vector<BreakerSet>>) return "[[[ID,...],[[ID,...],...]],...]";
+  if (std::is_same_v<T, std::optional<std::string>>) return "TEXT";
   if (std::is_same_v<T, bool>) return "BOOL";
   return std::is_same_v<T, double> || std::is_same_v<T, std::optional<double>> ? "NUMBER"
                                                                                : "INTEGER";
@@ -40,6 +41,7 @@ Json WordToJson(std::string_view text) {
 }
 
 absl::StatusOr<Json> TextToJson(std::string_view text, std::string_view form) {
+  if (form == "TEXT") return Json(text);
   text = absl::StripAsciiWhitespace(text);
   if (text.starts_with('[') || text.starts_with('{')) {
     KBT_ASSIGN_OR_RETURN(Document document, ParseJson(text));

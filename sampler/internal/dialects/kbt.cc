@@ -8,10 +8,13 @@ namespace {
 
 absl::Status SetOne(std::string_view key, const Json& value, Options& o) {
   if (key == "version") {
-    if (value.is_null() || value == kOptionsFormat) return absl::OkStatus();
-    return Refuse("version: this kbt reads options of version ", kOptionsFormat, "; got ",
+    for (int version = 1; version <= kLatestFormat; ++version) {
+      if (value.is_null() || value == version) return absl::OkStatus();
+    }
+    return Refuse("version: this kbt reads options up to version ", kLatestFormat, "; got ",
                   Describe(value));
   }
+  if (key == "watermark_key") return absl::OkStatus();  // ReadWatermarkKey has seen to it.
   const Field* field = FindField(key);
   return field ? Within(SetField(o, *field, value), key) : UnknownOption(key);
 }

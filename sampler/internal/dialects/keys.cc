@@ -27,9 +27,17 @@ const Json& Switches() {
 }
 
 // These turn nothing on by themselves.
-constexpr std::string_view kDetails[] = {
-    "dry_penalty_last_n", "eos_token_id",   "ignore_eos", "kbt",
-    "repeat_last_n",      "stop_token_ids", "version"};
+constexpr std::string_view kDetails[] = {"dry_penalty_last_n",
+                                         "eos_token_id",
+                                         "ignore_eos",
+                                         "kbt",
+                                         "reasoning_budget_end_tag",
+                                         "reasoning_budget_end_tags",
+                                         "reasoning_budget_message",
+                                         "reasoning_budget_start_tag",
+                                         "repeat_last_n",
+                                         "stop_token_ids",
+                                         "version"};
 
 constexpr std::string_view kWrappers[] = {
     "extra_body", "generation_config", "options", "parameters", "params", "sampling_params"};

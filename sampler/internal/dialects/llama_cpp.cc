@@ -279,8 +279,7 @@ void ReadLlamaCpp(Request& request, Options& o) {
   request.ReadClamped("min_keep", o.min_keep, 1);
   ReadBias(request, o);
   request.ReadSeed(o.seed, {-1, 0xFFFFFFFF});
-  request.RefuseIfOn({"reasoning_budget_tokens", "thinking_budget_tokens"},
-                     "leave it out to go without");
+  ReadReasoning(request, o);
 }
 
 }  // namespace kbt::internal

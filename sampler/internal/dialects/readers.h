@@ -22,6 +22,11 @@ void ReadVllm(Request& request, Options& o);
 // What any request may add: the options that describe a row or a run, and a "kbt" object.
 void ReadAdditions(Request& request, Options& o);
 
+// Call it first. It refuses a request that names the key.
+void ReadWatermarkKey(Request& request, bool is_own_dialect, Options& o);
+
+void ReadReasoning(Request& request, Options& o);  // llama.cpp's keys.
+
 // Turns llama.cpp's breakers, which are text, into sequences.
 void ReadBreakers(Request& request, Options& o);
 

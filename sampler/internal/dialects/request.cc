@@ -34,7 +34,7 @@ std::span<const std::string> Request::Texts(std::string_view key) {
 // An index costs as much as dozens of searches, and most requests have a few texts.
 std::optional<Token> Request::FindText(std::string_view text) {
   const std::vector<std::string>& texts = vocabulary_.texts;
-  if (constexpr size_t kFew = 32; tokenized_.size() <= kFew) {
+  if (constexpr size_t kFew = 32; ++searches_ <= kFew) {
     const auto found = std::ranges::find(texts, text);
     if (found == texts.end()) return std::nullopt;
     return static_cast<Token>(found - texts.begin());

@@ -81,6 +81,7 @@ class Request {
 
   // Each is empty if the vocabulary cannot tell.
   std::vector<Token> TryTokenize(std::string_view text);
+  std::optional<Token> FindText(std::string_view text);  // The token that has all of it.
   std::span<const Token> EndsOfGeneration() const { return vocabulary_.end_of_generation; }
 
   // Returns status.ok(), and keeps the error if it is the first.
@@ -99,14 +100,13 @@ class Request {
   const absl::Status& status() const { return status_; }
 
  private:
-  std::optional<Token> FindText(std::string_view text);
-
   const Json& object_;
   const Json& defaults_;
   const Vocabulary& vocabulary_;
   bool is_update_;
   std::unordered_map<std::string, std::vector<Token>> tokenized_;
   std::unordered_map<std::string_view, Token> id_of_text_;  // Empty until many texts are sought.
+  size_t searches_ = 0;
   std::set<std::string_view> taken_;
   std::set<std::string> passed_over_;
   absl::Status status_;

@@ -16,7 +16,6 @@ using internal::Json;
 using internal::Refuse;
 
 constexpr char kFormat[] = "kbt.sampler";
-constexpr int kFormatVersion = 1;
 
 // Feedback with the number that places it: a history size, a token, or nothing.
 Json Note(int64_t at, const Feedback& feedback) {
@@ -72,7 +71,7 @@ std::string Save(const Sampler& sampler) {
   internal::Document document;
   Json& saved = document.root;
   saved["format"] = kFormat;
-  saved["version"] = kFormatVersion;
+  saved["version"] = internal::FormatOf(sampler.options());
   saved["options"] = ToJson(sampler.options());
   saved["seed"] = sampler.seed();
   saved["prompt"] = sampler.prompt();
@@ -87,7 +86,7 @@ std::string Save(const Sampler& sampler) {
 
 absl::StatusOr<Sampler> Load(std::string_view json) {
   KBT_ASSIGN_OR_RETURN(const auto document,
-                       internal::ParseVersioned(json, kFormat, kFormatVersion));
+                       internal::ParseVersioned(json, kFormat, internal::kLatestFormat));
   const Json& saved = document.root;
   if (!saved.contains("undo") || !saved.contains("feedback"))
     return Refuse("the adaptive state is missing");

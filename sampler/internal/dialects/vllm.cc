@@ -76,7 +76,12 @@ void ReadVllm(Request& request, Options& o) {
   request.RefuseIfOn({"use_beam_search"}, "it draws one token at a time, so turn the search off");
   request.RefuseIfOn({"trace_decode_token_ids"}, "leave it out, and push those tokens");
   request.RefuseIfOn({"logits_processors"}, "leave it out, and run them on the logits first");
-  request.RefuseIfOn({"thinking_token_budget", "watermarking"}, "leave it out to go without");
+  request.Read("thinking_token_budget", o.reasoning_budget, {-1});
+  if (!o.watermark_key) {
+    request.RefuseIfOn({"watermarking"}, "leave it out, since this server has no watermark_key");
+  } else if (!request.Get("watermarking", true)) {
+    request.Fail("watermarking", "a request cannot turn this server's watermark off");
+  }
 }
 
 }  // namespace kbt::internal
