@@ -35,7 +35,7 @@ install(FILES ${PROJECT_BINARY_DIR}/kbt.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/p
 
 install(FILES sampler/c/kbt.h sampler/llama/kbt_llama.h TYPE INCLUDE)
 install(DIRECTORY sampler/llama/kbt_llama TYPE INCLUDE)
-foreach(folder sampler sampler/boltzmann sampler/head sampler/two_token)
+foreach(folder sampler sampler/boltzmann sampler/head sampler/provenance sampler/two_token)
   file(GLOB headers ${folder}/*.h)
   install(FILES ${headers} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/kbt/${folder})
 endforeach()

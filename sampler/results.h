@@ -70,6 +70,13 @@ struct Logprobs {
   std::vector<TokenLogprob> named;  // In the order of LogprobRequest::named.
 };
 
+// Of a given text, with an entry for each token.
+struct Scores {
+  std::vector<double> logprobs;   // On the scale that was asked for, as a draw reports them.
+  std::vector<double> entropies;  // Of that scale's distribution, in nats, to 1e-7.
+  std::vector<Token> drawn;       // What the seed would have drawn at that step.
+};
+
 }  // namespace kbt
 
 #endif  // KBT_SAMPLER_RESULTS_H_

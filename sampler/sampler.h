@@ -28,6 +28,9 @@ namespace internal {
 struct SamplerState;
 SamplerState& StateOf(Sampler& sampler);
 const SamplerState& StateOf(const Sampler& sampler);
+// One step of Sampler::Score, which also records the token.
+absl::Status Follow(Sampler& sampler, Logits row, Mask mask, Token token, Scale scale,
+                    Scores& scores);
 }  // namespace internal
 
 // The longest history, prompt included.
@@ -90,6 +93,12 @@ class Sampler {
                                                 std::span<const Mask> masks,
                                                 const LogprobRequest& request,
                                                 std::span<Logprobs> logprobs);
+
+  // Follows a given text through a copy of this sampler, where rows[i] is the row that tokens[i]
+  // was drawn from. So a trainer gets the logprobs that its rollout had, after penalties and cuts.
+  // Mirostat and adaptive-p learn from each token that they keep. `masks` is as in Verify.
+  absl::StatusOr<Scores> Score(std::span<const Logits> rows, std::span<const Token> tokens,
+                               Scale scale = Scale::kRaw, std::span<const Mask> masks = {}) const;
 
   // The tokens that the next draw chooses among. Listing them by rank takes a sort.
   absl::StatusOr<Distribution> Probabilities(Logits logits, Mask mask = std::nullopt,

@@ -3,6 +3,7 @@
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/draw/plain_row.h"
 #include "sampler/internal/rules/option_table.h"
+#include "sampler/internal/rules/row_checks.h"
 
 namespace kbt {
 
@@ -36,8 +37,7 @@ absl::StatusOr<std::vector<double>> ScoreTokens(std::span<const Logits> rows,
                                                 std::span<const Token> tokens, double temperature) {
   KBT_RETURN_IF_ERROR(internal::CheckTemperature(temperature));
   if (temperature == 0) return internal::Refuse("tokens cannot be scored at temperature 0");
-  if (rows.size() != tokens.size())
-    return internal::Refuse("there are ", rows.size(), " rows but ", tokens.size(), " tokens");
+  KBT_RETURN_IF_ERROR(internal::CheckSteps(rows.size(), tokens.size(), 0));
   std::vector<double> logprobs(rows.size());
   for (size_t i = 0; i < rows.size(); ++i) {
     KBT_ASSIGN_OR_RETURN(const PlainRow row, internal::Within(PlainRow::Open(rows[i]), "row ", i));

@@ -1,5 +1,5 @@
-// The plain softmax, with the sampler's own kernels. The maximum is subtracted first and sums are
-// in double, so no finite row overflows. All fail as Sampler::Sample does (errors.h).
+// The plain softmax, with the sampler's own kernels. The maximum is subtracted first, so no
+// finite row overflows. All fail as Sampler::Sample does (errors.h).
 
 #ifndef KBT_SAMPLER_SOFTMAX_H_
 #define KBT_SAMPLER_SOFTMAX_H_
@@ -20,7 +20,8 @@ absl::StatusOr<std::vector<double>> Softmax(Logits logits, double temperature = 
 // ln Z, where Z is the sum of exp(logit / T). T is not 0.
 absl::StatusOr<double> LogSumExp(Logits logits, double temperature = 1);
 
-// The logprob of tokens[i] under rows[i], as for the perplexity of a text. T is not 0.
+// The logprob of tokens[i] under rows[i], as for the perplexity of a text. T is not 0. For the
+// logprobs after penalties and cuts, see Sampler::Score.
 absl::StatusOr<std::vector<double>> ScoreTokens(std::span<const Logits> rows,
                                                 std::span<const Token> tokens,
                                                 double temperature = 1);

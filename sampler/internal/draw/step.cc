@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "sampler/errors.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/draw/stages.h"
 #include "sampler/internal/rules/option_table.h"
@@ -53,7 +54,12 @@ absl::Status Step::Edit(Mask mask) {
   KBT_RETURN_IF_ERROR(space_->row.Load(logits_, options.vocab_size, state_.FiltersWith(mask)));
   KBT_RETURN_IF_ERROR(state_.CheckIdsFit(space_->row.vocab_size()));
   state_.editor.Apply(options, state_.history, space_->repeats, space_->row);
-  KBT_RETURN_IF_ERROR(space_->row.Finish());
+  const absl::Status status = space_->row.Finish();
+  if (const auto forced = state_.editor.forced(); forced && status.code() == kNoCandidate) {
+    return {kNoCandidate, absl::StrCat("no_candidate: reasoning_budget forces token ", *forced,
+                                       ", which is -inf or masked out")};
+  }
+  KBT_RETURN_IF_ERROR(status);
   candidates_.Open(space_->row);
   return absl::OkStatus();
 }
@@ -125,12 +131,17 @@ Distribution Step::Kept(Listing listing) {
 
 Draw Step::Choose() {
   Advance(Phase::kNarrowed, Phase::kChosen);
-  const Options& options = state_.options;
   const Token token = candidates_.GumbelArgmax(noise_).id;
   KBT_ASSERT(std::isfinite(space_->row.At(token)));
-  if (options.mirostat == 0 && !options.adaptive_target) return {token, state_.feedback};
+  return {token, LearnFrom(token)};
+}
+
+Feedback Step::LearnFrom(Token token) {
+  const Options& options = state_.options;
+  if (options.mirostat == 0 && !options.adaptive_target) return state_.feedback;
+  if (!candidates_.Contains({final_row_->At(token), token})) return state_.feedback;
   const Normaliser normaliser = options.adaptive_target ? before_rewrite_ : Normalise();
-  return {token, state_.feedback.After(options, normaliser.Logprob(space_->row.At(token)))};
+  return state_.feedback.After(options, normaliser.Logprob(space_->row.At(token)));
 }
 
 // Makes the candidates the tokens of this scale, and returns the row that has their logits. There
@@ -147,6 +158,20 @@ absl::StatusOr<const Row*> Step::OpenScale(Scale scale) {
   return &space_->row;
 }
 
+double Step::LogprobOf(const Row& row, const Normaliser& normaliser, Token id) {
+  const Entry entry = {row.At(id), id};
+  return candidates_.Contains(entry) ? normaliser.Logprob(entry.logit) : -INFINITY;
+}
+
+absl::Status Step::Score(Token token, Scale scale, Scores& scores) {
+  Advance(Phase::kChosen, Phase::kDone);
+  KBT_ASSIGN_OR_RETURN(const Row* row, OpenScale(scale));
+  if (scale == Scale::kTempered) candidates_.SetTemperature(temperature_);
+  scores.logprobs.push_back(LogprobOf(*row, Normalise(kCoarseError), token));
+  scores.entropies.push_back(candidates_.Weigh(kCoarseError).entropy());
+  return absl::OkStatus();
+}
+
 absl::Status Step::Report(Token drawn, const LogprobRequest& request, Logprobs& logprobs) {
   Advance(Phase::kChosen, Phase::kDone);
   KBT_RETURN_IF_ERROR(CheckEachId(request.named, space_->row.vocab_size(), "the logprob request"));
@@ -156,11 +181,7 @@ absl::Status Step::Report(Token drawn, const LogprobRequest& request, Logprobs& 
   logprobs.rank = 1 + candidates_.CountThrough(JustBefore({row->At(drawn), drawn}));
   if (request.scale == Scale::kTempered) candidates_.SetTemperature(temperature_);
   const Normaliser normaliser = Normalise(kCoarseError);
-  const auto score = [&](Token id) {
-    const Entry entry = {row->At(id), id};
-    return TokenLogprob{id,
-                        candidates_.Contains(entry) ? normaliser.Logprob(entry.logit) : -INFINITY};
-  };
+  const auto score = [&](Token id) { return TokenLogprob{id, LogprobOf(*row, normaliser, id)}; };
   logprobs.token = drawn;
   logprobs.logprob = score(drawn).logprob;
 

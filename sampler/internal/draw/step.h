@@ -18,7 +18,7 @@ namespace kbt::internal {
 // The calls must come in this order, which is asserted:
 //
 //   Edit -+-> Explain
-//         +-> Narrow -> Kept, if wanted -> Choose -> Report
+//         +-> Narrow -> Kept, if wanted -> Choose -> Report, or LearnFrom and then Score
 //
 // It borrows the thread's workspace, so a thread has one Step at a time.
 class Step {
@@ -31,6 +31,12 @@ class Step {
   Distribution Kept(Listing listing);
   Draw Choose();
   absl::Status Report(Token drawn, const LogprobRequest& request, Logprobs& logprobs);
+
+  // For a given token, which must have a logit: what the sampler would have learnt by drawing it,
+  // and then its logprob and the entropy, which go at the end of `scores`.
+  Feedback LearnFrom(Token token);
+  absl::Status Score(Token token, Scale scale, Scores& scores);
+  size_t vocab_size() const { return space_->row.vocab_size(); }
 
  private:
   enum class Phase : uint8_t { kNew, kEdited, kNarrowed, kChosen, kDone };
@@ -49,6 +55,7 @@ class Step {
     double Logprob(float logit) const { return Level(logit, top, temperature) - log_z; }
   };
   Normaliser Normalise(double error = kFineError);
+  double LogprobOf(const Row& row, const Normaliser& normaliser, Token id);
 
   const SamplerState& state_;
   const Logits logits_;
