@@ -360,7 +360,39 @@ static void TestHead(void) {
   EXPECT(seen == bias);
 }
 
+static void TestFinishedText(void) {
+  enum { kSteps = 40, kTokens = 50 };
+  static const float flat[kSteps * kTokens] = {0};
+  const kbt_row row = {.logits = flat, .size = kTokens};
+  kbt_sampler* sampler = Make("{\"seed\": 1}");
+  int32_t tokens[kSteps];
+  int32_t drawn[kSteps];
+  double logprobs[kSteps];
+  const kbt_text text = {.rows = {.logits = flat, .rows = kSteps, .columns = kTokens},
+                         .tokens = tokens};
+  kbt_detection detection;
+  kbt_replay_report report;
+  size_t i = 0;
+  OK(kbt_set_watermark_key(sampler, "k"));
+  OK(kbt_set_options(sampler, "{\"seed\": 1}", "openai", NULL)); /* A request keeps the key. */
+  for (; i < kSteps; ++i) OK(kbt_sample(sampler, &row, NULL, &tokens[i]));
+  OK(kbt_detect_watermark(tokens, kSteps, "k", &detection));
+  EXPECT(detection.p_value < 1e-9 && detection.contexts == kSteps - 4);
+  OK(kbt_reset(sampler));
+  OK(kbt_score(sampler, &text, KBT_SCALE_FINAL, logprobs, NULL, drawn));
+  EXPECT(memcmp(drawn, tokens, sizeof(tokens)) == 0 && logprobs[7] < -3.91 && logprobs[7] > -3.92);
+  OK(kbt_replay(sampler, &text, 0.1, &report));
+  EXPECT(report.verdict == KBT_CANNOT_TELL && report.matches == kSteps);
+  OK(kbt_set_watermark_key(sampler, NULL));
+  OK(kbt_replay(sampler, &text, 0.1, &report));
+  EXPECT(report.verdict == KBT_INCONSISTENT);
+  REFUSED(kbt_set_watermark_key(sampler, ""), "empty");
+  REFUSED(kbt_replay(sampler, &text, 0.1, NULL), "null");
+  kbt_sampler_free(sampler);
+}
+
 int main(void) {
+  TestFinishedText();
   TestHead();
   TestLazyMask();
   TestHistory();

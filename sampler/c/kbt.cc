@@ -216,6 +216,8 @@ kbt_status kbt_set_options(kbt_sampler* sampler, const char* options, const char
                            const kbt_vocab* vocab) {
   return Guard({{"sampler", sampler}, {"options", options}}, [&]() -> absl::Status {
     KBT_ASSIGN_OR_RETURN(kbt::Options read, Read(options, dialect, vocab));
+    if (*DialectOf(dialect) != kbt::Dialect::kKbt)
+      read.watermark_key = sampler->options().watermark_key;
     return sampler->SetOptions(std::move(read));
   });
 }

@@ -40,6 +40,7 @@ enum {
 
 enum { KBT_F32 = 0, KBT_F16 = 1, KBT_BF16 = 2 };
 enum { KBT_SCALE_RAW = 0, KBT_SCALE_TEMPERED = 1, KBT_SCALE_FINAL = 2 };
+enum { KBT_CONSISTENT = 0, KBT_INCONSISTENT = 1, KBT_CANNOT_TELL = 2 };
 /* NOLINTEND(performance-enum-size) */
 
 /* Of this thread's latest failure. Valid until its next. */
@@ -93,7 +94,8 @@ KBT_API kbt_status kbt_save(const kbt_sampler* sampler, const char** json);
 KBT_API kbt_status kbt_load(const char* json, kbt_sampler** sampler);
 
 /* The first changes only the options that the request names. The second replaces them all, so a
- * fork loses its `sequence`. In both, history and adaptive state stay. */
+ * fork loses its `sequence`. In both, history and adaptive state stay. So does a watermark_key,
+ * except in the second with kbt's own dialect. */
 KBT_API kbt_status kbt_update_options(kbt_sampler* sampler, const char* options,
                                       const char* dialect, const kbt_vocab* vocab);
 KBT_API kbt_status kbt_set_options(kbt_sampler* sampler, const char* options, const char* dialect,
@@ -230,6 +232,43 @@ typedef struct kbt_shard {
 /* As kbt_sample_batch, for one rank's columns of a vocabulary that is split over several. */
 KBT_API kbt_status kbt_sample_shards(const kbt_matrix* matrix, kbt_slot* slots,
                                      const kbt_shard* shard);
+
+/* A finished text. sampler/provenance and docs/provenance.md have the details. */
+
+/* Sets the operator's key, in UTF-8, or with null clears it. */
+KBT_API kbt_status kbt_set_watermark_key(kbt_sampler* sampler, const char* key);
+
+typedef struct kbt_detection {
+  double p_value; /* The chance that a text written without the key looks this marked. */
+  size_t contexts;
+} kbt_detection;
+
+KBT_API kbt_status kbt_detect_watermark(const int32_t* tokens, size_t count, const char* key,
+                                        kbt_detection* detection);
+
+typedef struct kbt_text {
+  kbt_matrix rows;
+  const int32_t* tokens; /* The one that followed each row. */
+  const uint32_t* masks; /* Null, or `mask_words` words for each row. */
+  size_t mask_words;
+} kbt_text;
+
+/* Follows the text through a copy of the sampler. Each array is null, or has room for each row. */
+KBT_API kbt_status kbt_score(const kbt_sampler* sampler, const kbt_text* text, int32_t scale,
+                             double* logprobs, double* entropies, int32_t* drawn);
+
+typedef struct kbt_replay_report {
+  int32_t verdict; /* KBT_CONSISTENT, KBT_INCONSISTENT or KBT_CANNOT_TELL. */
+  size_t matches;
+  double expected_matches;
+  double p_value;
+  double largest_loss;
+  size_t beyond_margin;
+} kbt_replay_report;
+
+/* Whether the sampler's seed, options and prompt gave the text. The usual `margin` is 0.1. */
+KBT_API kbt_status kbt_replay(const kbt_sampler* sampler, const kbt_text* text, double margin,
+                              kbt_replay_report* report);
 
 /* Drawing from a hidden state, without most of the logits. See sampler/head/head.h and
  * docs/head.md. A library built with KBT_HEAD off lacks all that follows. */

@@ -88,6 +88,12 @@ inline kbt_status set_grammar(llama_sampler* sampler, llama_sampler* grammar) {
   return KBT_OK;
 }
 
+// The operator's key, which init refuses in a request. Null clears it.
+inline kbt_status set_watermark_key(llama_sampler* sampler, const char* key) {
+  if (!detail::IsKbt(sampler)) return status(sampler);
+  return kbt_set_watermark_key(detail::StateOf(sampler).sampler(), key);
+}
+
 // The sampler inside, for any call of kbt.h; null if there is none. This ends the prompt.
 inline kbt_sampler* handle(llama_sampler* sampler) {
   if (!detail::IsKbt(sampler)) return nullptr;

@@ -112,6 +112,25 @@ Words::Words(const MaybeArray& source, size_t columns) {
   }
 }
 
+std::vector<Words> EachMask(const MaybeArray& masks, size_t rows, size_t columns) {
+  std::vector<Words> each;
+  if (!masks) return each;
+  for (const nb::handle mask : Convert("each", *masks, rows, "masks")) {
+    try {
+      each.emplace_back(mask.is_none() ? MaybeArray() : nb::borrow<ArrayLike>(mask), columns);
+    } catch (const Failure& failure) {
+      throw Failure(internal::Within(failure.status, "row ", each.size()));
+    }
+  }
+  return each;
+}
+
+std::vector<Mask> MasksOf(std::span<const Words> words) {
+  std::vector<Mask> each(words.size());
+  std::ranges::transform(words, each.begin(), &Words::mask);
+  return each;
+}
+
 std::vector<Token> ToIds(nb::handle source, const char* name) {
   const auto ids =
       nb::cast<nb::ndarray<const Token, nb::c_contig>>(ConvertArray("ids", source, name));

@@ -110,6 +110,10 @@ class Words {
   Mask mask_;
 };
 
+// A matrix of words, or a sequence with a mask or None for each row.
+std::vector<Words> EachMask(const MaybeArray& masks, size_t rows, size_t columns);
+std::vector<Mask> MasksOf(std::span<const Words> words);
+
 std::vector<Token> ToIds(nb::handle source, const char* name);
 
 using Doubles = nb::ndarray<const double, nb::c_contig, nb::device::cpu>;

@@ -67,7 +67,15 @@ void UpdateOptions(Shared& self, nb::handle request, std::string_view dialect_na
                    nb::handle words, const nb::kwargs& changes) {
   const Dialect dialect = Take(DialectNamed(dialect_name));
   const std::string json = request.is_none() ? "" : JsonOf(request);
-  const std::string keywords = JsonOf(changes);
+  // Keywords are the operator's code, so unlike a request they may change the key.
+  nb::dict others = nb::cast<nb::dict>(changes.attr("copy")());
+  std::optional<Options> keyed;
+  if (constexpr char kKey[] = "watermark_key"; others.contains(kKey)) {
+    nb::dict alone;
+    alone[kKey] = others.attr("pop")(kKey);
+    keyed = Read(alone, "kbt", nb::none(), nb::none()).options;
+  }
+  const std::string keywords = JsonOf(others);
   for (bool done = false; !done;) {
     const Options before = self.With([](Sampler& s) { return s.options(); });
     Reading after =
@@ -76,6 +84,7 @@ void UpdateOptions(Shared& self, nb::handle request, std::string_view dialect_na
           const absl::StatusOr<Reading> merged = MergeRequest(before, json, dialect, vocabulary);
           return merged.ok() ? MergeRequest(merged->options, keywords) : merged;
         });
+    if (keyed) after.options.watermark_key = keyed->watermark_key;
     Take(self.WithHistory([&](Sampler& s) {
       done = s.options() == before;
       return done ? s.SetOptions(std::move(after.options)) : absl::OkStatus();
@@ -96,6 +105,7 @@ std::string Annotation(std::string_view form) {
       {"NUMBER", "float"},
       {"INTEGER", "int"},
       {"BOOL", "bool"},
+      {"TEXT", "str | bytes"},
       {"ID,ID,...", "numpy.typing.ArrayLike | collections.abc.Set[int]"},
       {"STAGE,STAGE,...", "List[str]"},
       {"ID=BIAS,...", "collections.abc.Mapping[typing.Any, float] | List[List[float]]"},

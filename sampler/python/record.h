@@ -24,10 +24,13 @@ inline void CheckRecordFormat(int version) {
 
 // What a field is in a pickle, where that is not what it is in C++.
 template <class T>
-T ToState(const T& value) {
-  return value;
+auto ToState(const T& value) {
+  if constexpr (std::is_enum_v<T>) {
+    return static_cast<int>(value);
+  } else {
+    return value;
+  }
 }
-inline int ToState(Stage stage) { return static_cast<int>(stage); }
 inline auto ToState(const std::vector<TokenLogprob>& entries) {
   std::vector<std::pair<Token, double>> pairs;
   pairs.reserve(entries.size());
@@ -37,10 +40,7 @@ inline auto ToState(const std::vector<TokenLogprob>& entries) {
 
 template <class T>
 void FromState(nb::handle state, T& value) {
-  value = nb::cast<T>(state);
-}
-inline void FromState(nb::handle state, Stage& stage) {
-  stage = static_cast<Stage>(nb::cast<uint8_t>(state));
+  value = static_cast<T>(nb::cast<decltype(ToState(value))>(state));
 }
 inline void FromState(nb::handle state, std::vector<TokenLogprob>& entries) {
   for (const auto& [id, logprob] : nb::cast<std::vector<std::pair<Token, double>>>(state))

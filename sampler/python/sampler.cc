@@ -243,6 +243,7 @@ void BindSampler(nb::module_& module) {
   BindDraws(sampler);
   BindHistory(sampler);
   BindServing(module, sampler);
+  BindProvenance(module, sampler);
   BindHead(module, sampler);
 }
 

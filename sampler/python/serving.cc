@@ -14,20 +14,6 @@
 namespace kbt::python {
 namespace {
 
-// A matrix of words, or a sequence with a mask or None for each row.
-std::vector<Words> EachMask(const MaybeArray& masks, size_t rows, size_t columns) {
-  std::vector<Words> each;
-  if (!masks) return each;
-  for (const nb::handle mask : Convert("each", *masks, rows, "masks")) {
-    try {
-      each.emplace_back(mask.is_none() ? MaybeArray() : nb::borrow<ArrayLike>(mask), columns);
-    } catch (const Failure& failure) {
-      throw Failure(internal::Within(failure.status, "row ", each.size()));
-    }
-  }
-  return each;
-}
-
 // Returns what `finish` makes of the tokens emitted.
 template <class Finish>
 auto Verify(Shared& self, const ArrayLike& logits, const ArrayLike& draft, const MaybeArray& masks,
@@ -35,8 +21,7 @@ auto Verify(Shared& self, const ArrayLike& logits, const ArrayLike& draft, const
   const Rows rows(logits);
   const std::vector<Token> drafted = ToIds(draft, "the draft");
   const std::vector<Words> words = EachMask(masks, rows.size(), rows.columns());
-  std::vector<Mask> each(words.size());
-  std::ranges::transform(words, each.begin(), &Words::mask);
+  const std::vector<Mask> each = MasksOf(words);
   std::vector<Logprobs> logprobs(request ? rows.size() : 0);
   return self.WithoutGil([&](Sampler& s) {
     return finish(Take(request ? s.Verify(rows.matrix(), drafted, each, request->view(), logprobs)

@@ -88,6 +88,7 @@ class OwnedRequest {
 
 void BindOptions(nb::module_& module, nb::class_<Shared>& sampler);
 void BindHead(nb::module_& module, nb::class_<Shared>& sampler);
+void BindProvenance(nb::module_& module, nb::class_<Shared>& sampler);
 void BindServing(nb::module_& module, nb::class_<Shared>& sampler);
 
 }  // namespace kbt::python

@@ -268,3 +268,17 @@ def test_the_head_serves_speculation(tmp_path):
     assert reply["content"] == example(seed=5, temperature=0.3)
     assert reply["timings"]["draft_n_accepted"] > 0
     assert int(re.search(r"the head drew (\d+)", server.log())[1]) >= 20
+
+
+def test_the_operators_key_marks_every_text_and_a_budget_closes_a_block(tmp_path):
+    options = tmp_path / "options.json"
+    budget = {"reasoning_budget": 3, "reasoning_start": [7001], "reasoning_end": [7002, 7003]}
+    options.write_text(json.dumps({"watermark_key": "hunter2"} | budget))
+    with serving(tmp_path, own=["--kbt-options", options]) as server:
+        request = {"return_tokens": True, "ignore_eos": True, "temperature": 1.2, "seed": 1}
+        text = server.complete(n_predict=80, kbt={"watermark_key": None}, **request)["tokens"]
+        closed = server.complete(prompt=[504, 7001, 260], n_predict=4, **request)["tokens"]
+        assert closed[2:] == [7002, 7003]
+        assert "hunter2" not in server.log()
+    command = ["tools/kbt", "detect", "--options", options, "--json", "--tokens", json.dumps(text)]
+    assert json.loads(subprocess.check_output(command))["p_value"] < 1e-6

@@ -47,6 +47,8 @@ struct Command {
 Command SampleCommand();
 Command ProbsCommand();
 Command ExplainCommand();
+Command DetectCommand();
+Command ReplayCommand();
 Command FitCommand();
 Command PredictCommand();
 Command CalibrateCommand();

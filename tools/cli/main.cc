@@ -47,11 +47,13 @@ absl::Status Main(int argc, char** argv) {
   app.get_formatter()->enable_footer_formatting(false);
   app.get_formatter()->column_width(38);
   app.require_subcommand(0, 1);
-  app.set_version_flag("--version",
-                       absl::StrCat("kbt ", kVersion, "\nclocks: stream version ", kStreamVersion,
-                                    "\nSIMD: ", SimdTarget(), " (this CPU runs ",
-                                    absl::StrJoin(SimdTargets(), ", "), ")"));
-  const Command commands[] = {SampleCommand(),  ProbsCommand(),     ExplainCommand(), FitCommand(),
+  app.set_version_flag(
+      "--version",
+      absl::StrCat("kbt ", kVersion, "\nclocks: stream version ", kStreamVersion,
+                   "\nwatermark: stream version ", kWatermarkVersion, "\nSIMD: ", SimdTarget(),
+                   " (this CPU runs ", absl::StrJoin(SimdTargets(), ", "), ")"));
+  const Command commands[] = {SampleCommand(),  ProbsCommand(),     ExplainCommand(),
+                              DetectCommand(),  ReplayCommand(),    FitCommand(),
                               PredictCommand(), CalibrateCommand(), OptionsCommand()};
   Arguments arguments;
   std::vector<std::string_view> first_examples;

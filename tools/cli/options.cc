@@ -10,6 +10,8 @@ namespace {
 
 absl::Status RunOptions(const Arguments& arguments) {
   KBT_ASSIGN_OR_RETURN(const Settings settings, LoadSettings(arguments));
+  if (settings.options.watermark_key)
+    Tell("note", "this holds the watermark's key; keep it secret");
   return Print(ToJson(settings.options));
 }
 

@@ -56,13 +56,19 @@ void TakeOver(llama_sampler* chain) {
       why = "kbt has no such sampler, or cannot run it in that place";
       continue;
     }
-    (*request)["kbt"] = nlohmann::json::parse(OwnOptions());
+    nlohmann::json& own = (*request)["kbt"] = nlohmann::json::parse(OwnOptions());
+    const nlohmann::json key = own.value("watermark_key", nlohmann::json());
+    own.erase("watermark_key");
     const std::string text =
         request->dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
     llama_sampler* const slot = MakeSlot(vocab, text.c_str());
     if (!slot) {
       why = kbt_last_error();
       continue;
+    }
+    if (key.is_string() &&
+        kbt_llama::set_watermark_key(slot, key.get<std::string>().c_str()) != KBT_OK) {
+      throw std::bad_alloc();  // Greet has checked the key.
     }
     if (left > 0) LogOnce("llama.cpp keeps " + NamesOf(std::span(links).first(left)) + ": " + why);
     for (const llama_sampler* link : links) Forget(link);

@@ -100,15 +100,19 @@ inline absl::StatusOr<LazyMask> LazyMaskOf(const kbt_lazy_mask* mask) {
   });
 }
 
+inline absl::StatusOr<Scale> ScaleOf(int32_t scale) {
+  if (scale < KBT_SCALE_RAW || scale > KBT_SCALE_FINAL)
+    return Refuse("scale ", scale, " is unknown");
+  return static_cast<Scale>(scale);
+}
+
 inline absl::StatusOr<LogprobRequest> RequestOf(const kbt_logprobs& asked) {
-  if (asked.scale < KBT_SCALE_RAW || asked.scale > KBT_SCALE_FINAL)
-    return Refuse("scale ", asked.scale, " is unknown");
+  KBT_ASSIGN_OR_RETURN(const Scale scale, ScaleOf(asked.scale));
   if ((asked.top > 0 && !(asked.top_ids && asked.top_logprobs)) ||
       (asked.named_count > 0 && !(asked.named_ids && asked.named_logprobs))) {
     return Refuse("an array of the logprobs is null");
   }
-  return LogprobRequest{
-      static_cast<Scale>(asked.scale), asked.top, {asked.named_ids, asked.named_count}};
+  return LogprobRequest{scale, asked.top, {asked.named_ids, asked.named_count}};
 }
 
 inline void CopyOut(const Logprobs& found, kbt_logprobs& out) {

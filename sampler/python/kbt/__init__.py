@@ -8,6 +8,7 @@ The draw is exact, and a seed repeats it on any machine. `help(kbt.Sampler)` lis
 Start each request with `sampler.reset(prompt)`, and take `sampler.branch(i)` for several samples of
 one prompt. `Sampler.from_request` reads another engine's request, and `sample_batch` takes many rows.
 `sampler.sample_from(Head(weights), state)` draws without computing most of the logits.
+`sampler.score`, `sampler.replay` and `kbt.watermark.detect` check a finished text.
 
 `kbt.boltzmann` explains temperature, `kbt.two_token` scores and fits yes/no choices. Three
 modules need torch, and are imported on their own: `kbt.transformers` has a drop-in for
@@ -16,7 +17,12 @@ modules need torch, and are imported on their own: `kbt.transformers` has a drop
 own, put kbt into llama-cpp-python and mlx-lm.
 """
 
-from kbt import _arrays, boltzmann, two_token  # noqa: F401 (the bindings call it, even at exit)
+from kbt import (  # noqa: F401 (the bindings call it, even at exit)
+    _arrays,
+    boltzmann,
+    two_token,
+    watermark,
+)
 from kbt._core import (
     VERSION,
     Cut,
@@ -25,7 +31,9 @@ from kbt._core import (
     Head,
     LogprobRequest,
     Logprobs,
+    ReplayReport,
     Sampler,
+    Scores,
     dialects,
     logsumexp,
     score_tokens,
@@ -36,6 +44,7 @@ from kbt._core import (
 )
 from kbt._errors import BadArgument, BadLogit, Error, NoCandidate, NoSolution
 from kbt._requests import Reading, Vocabulary, read_request
+from kbt._scoring import BatchScores, score_batch
 from kbt._serving import Batch, sample_batch, sample_shards
 
 __version__ = VERSION
@@ -43,6 +52,7 @@ __all__ = [
     "BadArgument",
     "BadLogit",
     "Batch",
+    "BatchScores",
     "Cut",
     "Distribution",
     "Error",
@@ -53,7 +63,9 @@ __all__ = [
     "NoCandidate",
     "NoSolution",
     "Reading",
+    "ReplayReport",
     "Sampler",
+    "Scores",
     "Vocabulary",
     "boltzmann",
     "dialects",
@@ -61,10 +73,12 @@ __all__ = [
     "read_request",
     "sample_batch",
     "sample_shards",
+    "score_batch",
     "score_tokens",
     "set_simd_target",
     "simd_target",
     "simd_targets",
     "softmax",
     "two_token",
+    "watermark",
 ]

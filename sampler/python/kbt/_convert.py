@@ -56,13 +56,36 @@ def help_with(executor: Executor, rows: int, take_rows: Callable[[], None]) -> N
         executor.submit(take_rows)
 
 
+class Secret(str):
+    """A watermark's key. It is the text itself, but a repr or a logged dict does not show it."""
+
+    def __repr__(self) -> str:
+        return "<secret>"
+
+
+def secret(key: object) -> Secret:
+    """From text, or from its UTF-8. No error has the key in it."""
+    try:
+        if isinstance(key, str | bytes):
+            return Secret((key.encode() if isinstance(key, str) else key).decode())
+    except UnicodeError:
+        pass
+    raise BadArgument("watermark_key must be text, or bytes of UTF-8; write others as hex digits")
+
+
+def _with_secret(options: dict[str, Any]) -> dict[str, Any]:
+    key = options.get("watermark_key")
+    return options if key is None else options | {"watermark_key": secret(key)}
+
+
 def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         value = value.tolist()
     if hasattr(value, "to_dict"):  # A GenerationConfig.
         value = value.to_dict()
     if isinstance(value, Mapping):
-        return {str(_plain(key)): _plain(item) for key, item in value.items()}
+        plain = {str(_plain(key)): _plain(item) for key, item in value.items()}
+        return _with_secret(plain)
     if isinstance(value, list | tuple | set | frozenset | range):
         return [_plain(item) for item in value]
     # JSON has no infinity: kbt reads "-inf" as a ban, and refuses the others by their key.
@@ -79,7 +102,7 @@ def to_json(request: Any) -> bytes:
 
 def from_json(options: str) -> dict[str, Any]:
     """Options, as keywords."""
-    return {key: value for key, value in json.loads(options).items() if key != "version"}
+    return _with_secret({k: value for k, value in json.loads(options).items() if k != "version"})
 
 
 def describe(record: object) -> str:

@@ -122,7 +122,7 @@ class Sampler:
     changes nothing. A Sampler can be copied, pickled and shared between threads.
     """
 
-    def __init__(self, *, temperature: float | None = 1, top_k: int | None = 0, top_p: float | None = 1, min_p: float | None = 0, seed: int | None = None, sequence: int | None = 0, vocab_size: int | None = 0, order: Sequence[str] | None = None, top_k_keeps_ties: bool | None = False, min_keep: int | None = 1, top_n_sigma: float | None = 0, top_h: float | None = 0, typical_p: float | None = 1, epsilon_cutoff: float | None = 0, eta_cutoff: float | None = 0, xtc_probability: float | None = 0, xtc_threshold: float | None = 0.1, dynatemp_range: float | None = 0, dynatemp_exponent: float | None = 1, mirostat: int | None = 0, mirostat_tau: float | None = 5, mirostat_eta: float | None = 0.1, adaptive_target: float | None = None, adaptive_decay: float | None = 0.9, logit_bias: Mapping[Any, float] | Sequence[Sequence[float]] | None = None, sequence_bias: Sequence[Sequence[Any]] | None = None, allowed_token_ids: numpy.typing.ArrayLike | Set[int] | None = None, banned_sequences: Sequence[Sequence[int]] | None = None, banned_sequences_see_prompt: bool | None = True, banned_first_token_ids: numpy.typing.ArrayLike | Set[int] | None = None, no_repeat_ngram_size: int | None = 0, eos_token_ids: numpy.typing.ArrayLike | Set[int] | None = None, min_new_tokens: int | None = 0, min_length: int | None = 0, repetition_penalty: float | None = 1, repetition_window: int | None = -1, repetition_sees_prompt: bool | None = True, frequency_penalty: float | None = 0, frequency_window: int | None = -1, frequency_sees_prompt: bool | None = False, presence_penalty: float | None = 0, presence_window: int | None = -1, presence_sees_prompt: bool | None = False, dry_multiplier: float | None = 0, dry_base: float | None = 1.75, dry_allowed_length: int | None = 2, dry_window: int | None = -1, dry_sees_prompt: bool | None = True, dry_sequence_breakers: Sequence[Sequence[int]] | None = None, target_entropy: float | None = None, mask_floor: float | None = None, skips_absent_ids: bool | None = False, dry_before_penalties: bool | None = False, dry_breaker_sets: Sequence[Sequence[Any]] | None = None) -> None:
+    def __init__(self, *, temperature: float | None = 1, top_k: int | None = 0, top_p: float | None = 1, min_p: float | None = 0, seed: int | None = None, sequence: int | None = 0, vocab_size: int | None = 0, order: Sequence[str] | None = None, top_k_keeps_ties: bool | None = False, min_keep: int | None = 1, top_n_sigma: float | None = 0, top_h: float | None = 0, typical_p: float | None = 1, epsilon_cutoff: float | None = 0, eta_cutoff: float | None = 0, xtc_probability: float | None = 0, xtc_threshold: float | None = 0.1, dynatemp_range: float | None = 0, dynatemp_exponent: float | None = 1, mirostat: int | None = 0, mirostat_tau: float | None = 5, mirostat_eta: float | None = 0.1, adaptive_target: float | None = None, adaptive_decay: float | None = 0.9, logit_bias: Mapping[Any, float] | Sequence[Sequence[float]] | None = None, sequence_bias: Sequence[Sequence[Any]] | None = None, allowed_token_ids: numpy.typing.ArrayLike | Set[int] | None = None, banned_sequences: Sequence[Sequence[int]] | None = None, banned_sequences_see_prompt: bool | None = True, banned_first_token_ids: numpy.typing.ArrayLike | Set[int] | None = None, no_repeat_ngram_size: int | None = 0, eos_token_ids: numpy.typing.ArrayLike | Set[int] | None = None, min_new_tokens: int | None = 0, min_length: int | None = 0, repetition_penalty: float | None = 1, repetition_window: int | None = -1, repetition_sees_prompt: bool | None = True, frequency_penalty: float | None = 0, frequency_window: int | None = -1, frequency_sees_prompt: bool | None = False, presence_penalty: float | None = 0, presence_window: int | None = -1, presence_sees_prompt: bool | None = False, dry_multiplier: float | None = 0, dry_base: float | None = 1.75, dry_allowed_length: int | None = 2, dry_window: int | None = -1, dry_sees_prompt: bool | None = True, dry_sequence_breakers: Sequence[Sequence[int]] | None = None, target_entropy: float | None = None, mask_floor: float | None = None, skips_absent_ids: bool | None = False, dry_before_penalties: bool | None = False, dry_breaker_sets: Sequence[Sequence[Any]] | None = None, reasoning_budget: int | None = -1, reasoning_start: numpy.typing.ArrayLike | Set[int] | None = None, reasoning_end: numpy.typing.ArrayLike | Set[int] | None = None, reasoning_message: numpy.typing.ArrayLike | Set[int] | None = None, watermark_key: str | bytes | None = None) -> None:
         """
         Each keyword is an option, and None is its default.
 
@@ -181,6 +181,11 @@ class Sampler:
             skips_absent_ids: A bias or ban on an id beyond the row is passed over, and is no error.
             dry_before_penalties: DRY runs before repetition, frequency and presence.
             dry_breaker_sets: More breakers: any id of a set's first list, then any sequence of its second.
+            reasoning_budget: Forces a reasoning block to end after this many tokens; -1 is unlimited.
+            reasoning_start: The tokens that open a reasoning block.
+            reasoning_end: The tokens that close it.
+            reasoning_message: Forced before the end, once the budget is spent.
+            watermark_key: A secret that marks the text, for kbt detect.
         """
 
     @staticmethod
@@ -196,7 +201,7 @@ class Sampler:
     def options(self, /) -> dict[str, Any]:
         """Those that differ from their defaults, as keywords for Sampler."""
 
-    def update_options(self, request: object = None, dialect: str = 'kbt', vocabulary: object = None, *, temperature: float | None = ..., top_k: int | None = ..., top_p: float | None = ..., min_p: float | None = ..., seed: int | None = ..., sequence: int | None = ..., vocab_size: int | None = ..., order: Sequence[str] | None = ..., top_k_keeps_ties: bool | None = ..., min_keep: int | None = ..., top_n_sigma: float | None = ..., top_h: float | None = ..., typical_p: float | None = ..., epsilon_cutoff: float | None = ..., eta_cutoff: float | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ..., dynatemp_range: float | None = ..., dynatemp_exponent: float | None = ..., mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ..., adaptive_target: float | None = ..., adaptive_decay: float | None = ..., logit_bias: Mapping[Any, float] | Sequence[Sequence[float]] | None = ..., sequence_bias: Sequence[Sequence[Any]] | None = ..., allowed_token_ids: numpy.typing.ArrayLike | Set[int] | None = ..., banned_sequences: Sequence[Sequence[int]] | None = ..., banned_sequences_see_prompt: bool | None = ..., banned_first_token_ids: numpy.typing.ArrayLike | Set[int] | None = ..., no_repeat_ngram_size: int | None = ..., eos_token_ids: numpy.typing.ArrayLike | Set[int] | None = ..., min_new_tokens: int | None = ..., min_length: int | None = ..., repetition_penalty: float | None = ..., repetition_window: int | None = ..., repetition_sees_prompt: bool | None = ..., frequency_penalty: float | None = ..., frequency_window: int | None = ..., frequency_sees_prompt: bool | None = ..., presence_penalty: float | None = ..., presence_window: int | None = ..., presence_sees_prompt: bool | None = ..., dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ..., dry_window: int | None = ..., dry_sees_prompt: bool | None = ..., dry_sequence_breakers: Sequence[Sequence[int]] | None = ..., target_entropy: float | None = ..., mask_floor: float | None = ..., skips_absent_ids: bool | None = ..., dry_before_penalties: bool | None = ..., dry_breaker_sets: Sequence[Sequence[Any]] | None = ...) -> None:
+    def update_options(self, request: object = None, dialect: str = 'kbt', vocabulary: object = None, *, temperature: float | None = ..., top_k: int | None = ..., top_p: float | None = ..., min_p: float | None = ..., seed: int | None = ..., sequence: int | None = ..., vocab_size: int | None = ..., order: Sequence[str] | None = ..., top_k_keeps_ties: bool | None = ..., min_keep: int | None = ..., top_n_sigma: float | None = ..., top_h: float | None = ..., typical_p: float | None = ..., epsilon_cutoff: float | None = ..., eta_cutoff: float | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ..., dynatemp_range: float | None = ..., dynatemp_exponent: float | None = ..., mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ..., adaptive_target: float | None = ..., adaptive_decay: float | None = ..., logit_bias: Mapping[Any, float] | Sequence[Sequence[float]] | None = ..., sequence_bias: Sequence[Sequence[Any]] | None = ..., allowed_token_ids: numpy.typing.ArrayLike | Set[int] | None = ..., banned_sequences: Sequence[Sequence[int]] | None = ..., banned_sequences_see_prompt: bool | None = ..., banned_first_token_ids: numpy.typing.ArrayLike | Set[int] | None = ..., no_repeat_ngram_size: int | None = ..., eos_token_ids: numpy.typing.ArrayLike | Set[int] | None = ..., min_new_tokens: int | None = ..., min_length: int | None = ..., repetition_penalty: float | None = ..., repetition_window: int | None = ..., repetition_sees_prompt: bool | None = ..., frequency_penalty: float | None = ..., frequency_window: int | None = ..., frequency_sees_prompt: bool | None = ..., presence_penalty: float | None = ..., presence_window: int | None = ..., presence_sees_prompt: bool | None = ..., dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ..., dry_window: int | None = ..., dry_sees_prompt: bool | None = ..., dry_sequence_breakers: Sequence[Sequence[int]] | None = ..., target_entropy: float | None = ..., mask_floor: float | None = ..., skips_absent_ids: bool | None = ..., dry_before_penalties: bool | None = ..., dry_breaker_sets: Sequence[Sequence[Any]] | None = ..., reasoning_budget: int | None = ..., reasoning_start: numpy.typing.ArrayLike | Set[int] | None = ..., reasoning_end: numpy.typing.ArrayLike | Set[int] | None = ..., reasoning_message: numpy.typing.ArrayLike | Set[int] | None = ..., watermark_key: str | bytes | None = ...) -> None:
         """
         Changes the options that a request or the keywords name, and keeps the others and the
         history. A keyword of None sets the default.
@@ -314,6 +319,21 @@ class Sampler:
     def verify_with_logprobs(self, rows: numpy.typing.ArrayLike, draft: numpy.typing.ArrayLike, masks: numpy.typing.ArrayLike | None = None, *, top: int = 0, named: numpy.typing.ArrayLike | None = None, scale: str = 'raw') -> list[Logprobs]:
         """As verify, with the logprobs of each token."""
 
+    def score(self, logits: numpy.typing.ArrayLike, tokens: numpy.typing.ArrayLike, masks: numpy.typing.ArrayLike | None = None, *, scale: str = 'raw') -> Scores:
+        """
+        Follows the tokens through a copy of this sampler, which stays as it is.
+
+        `logits` has the row that each token was drawn from. The logprobs are those that
+        sample_with_logprobs gives on this `scale`. For several samplers, see kbt.score_batch.
+        """
+
+    def replay(self, logits: numpy.typing.ArrayLike, tokens: numpy.typing.ArrayLike, masks: numpy.typing.ArrayLike | None = None, *, margin: float = 0.1) -> ReplayReport:
+        """
+        Says whether this sampler's seed, options and prompt gave these tokens.
+
+        A mismatch may lose by up to `margin`, in logits. See docs/provenance.md.
+        """
+
     def sample_from(self, head: Head, state: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, allows: Callable[[Annotated[NDArray[numpy.int32], dict(shape=(None,))]], numpy.typing.ArrayLike] | None = None, checks: bool = False) -> int:
         """
         As sample(head.logits(state)), but computes only the logits that could matter.
@@ -357,6 +377,84 @@ def sample_batch(samplers: Sequence[Sampler], rows: numpy.typing.ArrayLike, mask
 def sample_shards(samplers: Sequence[Sampler], rows: numpy.typing.ArrayLike, masks: numpy.typing.ArrayLike | None, offset: int, ranks: int, all_gather: Callable[[bytes], bytes]) -> tuple[Annotated[NDArray[numpy.int32], dict(shape=(None,))], list[Any], list[Any]]: ...
 
 def fail_shards(why: str, rows: int, ranks: int, all_gather: Callable[[bytes], bytes]) -> None: ...
+
+class Scores:
+    """What Sampler.score gives, with an entry for each token."""
+
+    def __repr__(self) -> str: ...
+
+    def __getstate__(self) -> tuple[int, dict[str, Any]]: ...
+
+    def __setstate__(self, arg: tuple[int, dict[str, Any]], /) -> None: ...
+
+    @property
+    def logprobs(self) -> Annotated[NDArray[numpy.float64], dict(shape=(None,))]:
+        """In nats; -inf for a token that the scale leaves out."""
+
+    @property
+    def entropies(self) -> Annotated[NDArray[numpy.float64], dict(shape=(None,))]:
+        """Of the scale's distribution, in nats."""
+
+    @property
+    def drawn(self) -> Annotated[NDArray[numpy.int32], dict(shape=(None,))]:
+        """What the seed would have drawn there."""
+
+class ReplayReport:
+    """Whether a text came from a seed and settings."""
+
+    def __repr__(self) -> str: ...
+
+    def __getstate__(self) -> tuple[int, dict[str, Any]]: ...
+
+    def __setstate__(self, arg: tuple[int, dict[str, Any]], /) -> None: ...
+
+    @property
+    def verdict(self) -> str:
+        """"consistent", "inconsistent" or "cannot tell"."""
+
+    @property
+    def reason(self) -> str: ...
+
+    @property
+    def steps(self) -> int: ...
+
+    @property
+    def matches(self) -> int: ...
+
+    @property
+    def expected_matches(self) -> float:
+        """Under a wrong seed."""
+
+    @property
+    def p_value(self) -> float:
+        """The chance that a wrong seed matches as often."""
+
+    @property
+    def largest_loss(self) -> float:
+        """Of any mismatch, in logits."""
+
+    @property
+    def beyond_margin(self) -> int:
+        """The mismatches that lost by more."""
+
+class Detection:
+    """How strongly a text shows a watermark."""
+
+    def __repr__(self) -> str: ...
+
+    def __getstate__(self) -> tuple[int, dict[str, Any]]: ...
+
+    def __setstate__(self, arg: tuple[int, dict[str, Any]], /) -> None: ...
+
+    @property
+    def p_value(self) -> float:
+        """The chance that a text written without the key looks this marked."""
+
+    @property
+    def contexts(self) -> int:
+        """The distinct runs of four tokens that were scored."""
+
+def detect_watermark(tokens: numpy.typing.ArrayLike, key: str) -> Detection: ...
 
 class Head:
     """

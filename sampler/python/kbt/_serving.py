@@ -29,7 +29,7 @@ class Batch:
         return self
 
 
-def _samplers(samplers: Sequence[Sampler]) -> tuple[Sampler, ...]:
+def held_samplers(samplers: Sequence[Sampler]) -> tuple[Sampler, ...]:
     """A tuple, which keeps them alive whatever another thread does to the caller's list."""
     held = tuple(samplers)
     for row, sampler in enumerate(held):
@@ -52,7 +52,7 @@ def sample_batch(
     for all rows, or for each. With an `executor`, such as a ThreadPoolExecutor, its threads help
     this one. No thread holds the GIL while it samples.
     """
-    held = _samplers(samplers)
+    held = held_samplers(samplers)
     if executor is not None and not isinstance(executor, Executor):
         raise BadArgument(f"executor must be a ThreadPoolExecutor; got {type(executor).__name__}")
     if logprobs is None or isinstance(logprobs, LogprobRequest):
@@ -91,7 +91,7 @@ def sample_shards(
             raise BadArgument(failure)
         if offset < 0:
             raise BadArgument(f"offset must be at least 0; got {offset}")
-        return Batch(*_core.sample_shards(_samplers(held), rows, masks, offset, ranks, gather))
+        return Batch(*_core.sample_shards(held_samplers(held), rows, masks, offset, ranks, gather))
     except Exception as error:
         if not has_gathered and ranks > 0:  # The others are waiting.
             _core.fail_shards(str(error), len(held), ranks, all_gather)

@@ -30,8 +30,10 @@ _NEED_MORE_THAN_LOGPROBS = frozenset(
         "mirostat",
         "no_repeat_ngram_size",
         "presence_penalty",
+        "reasoning_budget",
         "repetition_penalty",
         "sequence_bias",
+        "watermark_key",
     }
 )
 

@@ -116,8 +116,7 @@ absl::StatusOr<Token> ParseId(std::string_view cell) {
   return internal::Refuse(Quote(cell), " is not a token id");
 }
 
-absl::StatusOr<std::vector<Token>> ParseIds(std::string text) {
-  KBT_ASSIGN_OR_RETURN(const Table table, Table::Parse(std::move(text)));
+static absl::StatusOr<std::vector<Token>> IdsOf(const Table& table) {
   std::vector<Token> ids;
   for (size_t row = 0; row < table.rows(); ++row) {
     for (size_t column = 0; column < table.columns(); ++column) {
@@ -125,6 +124,34 @@ absl::StatusOr<std::vector<Token>> ParseIds(std::string text) {
       if (!id.ok()) return Within(id.status(), table.Place(row, column));
       ids.push_back(*id);
     }
+  }
+  return ids;
+}
+
+absl::StatusOr<std::vector<Token>> ParseIds(std::string text) {
+  KBT_ASSIGN_OR_RETURN(const Table table, Table::Parse(std::move(text)));
+  return IdsOf(table);
+}
+
+absl::StatusOr<std::vector<Token>> ReadIds(const std::string& path) {
+  const auto check = [](size_t rows, size_t columns) {
+    if (rows <= 1 || columns <= 1) return absl::OkStatus();
+    return internal::Refuse("there are ", rows, " rows of ", columns,
+                            " numbers; give one text's ids, as one row or one column");
+  };
+  KBT_ASSIGN_OR_RETURN(File file, Open(path));
+  if (!IsNpy(file.get())) {
+    KBT_ASSIGN_OR_RETURN(std::string text, ReadText(file.get()));
+    KBT_ASSIGN_OR_RETURN(const Table table, Table::Parse(std::move(text)));
+    KBT_RETURN_IF_ERROR(check(table.rows(), table.columns()));
+    return IdsOf(table);
+  }
+  KBT_ASSIGN_OR_RETURN(NpyReader reader, NpyReader::Open(std::move(file)));
+  KBT_RETURN_IF_ERROR(check(reader.rows(), reader.columns()));
+  KBT_ASSIGN_OR_RETURN(const std::vector<std::string> cells, reader.ReadCells());
+  std::vector<Token> ids;
+  for (const std::string& cell : cells) {
+    KBT_ASSIGN_OR_RETURN(ids.emplace_back(), ParseId(cell));
   }
   return ids;
 }

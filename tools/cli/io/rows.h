@@ -53,6 +53,9 @@ absl::StatusOr<Token> ParseId(std::string_view cell);
 // Token ids in any layout that a table may have, in reading order.
 absl::StatusOr<std::vector<Token>> ParseIds(std::string text);
 
+// The ids of one text, from a .npy or text file: a row of them, or a column.
+absl::StatusOr<std::vector<Token>> ReadIds(const std::string& path);
+
 }  // namespace kbt::io
 
 #endif  // KBT_TOOLS_CLI_IO_ROWS_H_

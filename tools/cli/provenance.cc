@@ -1,0 +1,104 @@
+// kbt detect and kbt replay: where a finished text came from.
+
+#include <cmath>
+
+#include "absl/strings/str_format.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/provenance/replay.h"
+#include "sampler/provenance/watermark.h"
+#include "tools/cli/command.h"
+#include "tools/cli/inputs.h"
+#include "tools/cli/terminal.h"
+
+namespace kbt::cli {
+namespace {
+
+// --tokens has the ids themselves, or names a file of them.
+absl::StatusOr<std::vector<Token>> LoadTokens(const Arguments& arguments, std::string_view flag) {
+  KBT_ASSIGN_OR_RETURN(const std::string value, arguments.Required(flag));
+  if (flag == "TOKENS" || value == "-" ||
+      value.find_first_not_of("0123456789-, []\n") != value.npos)
+    return internal::Within(io::ReadIds(value), value);
+  KBT_ASSIGN_OR_RETURN(auto ids, LoadIds(arguments, flag));
+  return std::move(ids).value_or(std::vector<Token>());
+}
+
+absl::Status RunDetect(const Arguments& arguments) {
+  KBT_ASSIGN_OR_RETURN(const Settings settings, LoadSettings(arguments));
+  if (!settings.options.watermark_key)
+    return internal::Refuse("give --watermark-key, or --options with a file that has it");
+  if (arguments.Has("TOKENS") == arguments.Has("--tokens"))
+    return internal::Refuse("give either TOKENS or --tokens; see --help");
+  KBT_ASSIGN_OR_RETURN(const std::vector<Token> tokens,
+                       LoadTokens(arguments, arguments.Has("TOKENS") ? "TOKENS" : "--tokens"));
+  KBT_ASSIGN_OR_RETURN(const Detection found,
+                       DetectWatermark(tokens, *settings.options.watermark_key));
+  if (arguments.Has("--json"))
+    return PrintJson({{"p_value", found.p_value}, {"contexts", found.contexts}});
+  return Print(absl::StrFormat("p_value %.2g, from %d contexts", found.p_value, found.contexts));
+}
+
+absl::Status RunReplay(const Arguments& arguments) {
+  KBT_ASSIGN_OR_RETURN(const double margin, arguments.Number("--margin", kUsualMargin));
+  KBT_ASSIGN_OR_RETURN(const std::vector<Token> tokens, LoadTokens(arguments, "--tokens"));
+  KBT_ASSIGN_OR_RETURN(Job job, LoadJob(arguments));
+  KBT_ASSIGN_OR_RETURN(const auto values, job.rows.ReadAll());
+  std::vector<Logits> rows;
+  rows.reserve(values.size());
+  for (const std::vector<float>& row : values)
+    rows.push_back(job.ids ? Logits::ShortList(*job.ids, row) : row);
+  const std::vector<Mask> masks(job.mask ? rows.size() : 0, job.mask);
+  KBT_ASSIGN_OR_RETURN(const ReplayReport r, Replay(job.sampler, rows, tokens, margin, masks));
+  if (arguments.Has("--json")) {
+    return PrintJson({{"verdict", VerdictName(r.verdict)},
+                      {"reason", r.reason},
+                      {"steps", r.steps},
+                      {"matches", r.matches},
+                      {"expected_matches", r.expected_matches},
+                      {"p_value", r.p_value},
+                      {"largest_loss", r.largest_loss},
+                      {"beyond_margin", r.beyond_margin}});
+  }
+  KBT_RETURN_IF_ERROR(Print(absl::StrFormat(
+      "%s: %s\n%d of %d tokens match; a wrong seed would match %.1f (p_value %.2g).",
+      VerdictName(r.verdict), r.reason, r.matches, r.steps, r.expected_matches, r.p_value)));
+  if (r.matches == r.steps) return absl::OkStatus();
+  return Print(absl::StrFormat("%d lost by more than the margin of %g; the largest loss is %.2g.",
+                               r.beyond_margin, margin, r.largest_loss));
+}
+
+}  // namespace
+
+Command DetectCommand() {
+  return {
+      .name = "detect",
+      .summary = "Gives the chance that a text would show a watermark this well without the key",
+      .examples =
+          "kbt detect tokens.txt --watermark-key KEY\n"
+          "kbt detect tokens.txt --options secret.json --json",
+      .flags =
+          {
+              {"TOKENS", "FILE", "The text's token ids, as text or .npy; - for standard input"},
+              {"--tokens", "ID,ID,...", "The ids themselves, in place of TOKENS"},
+              {"--watermark-key", "TEXT", "The key. Other users can see a command's arguments"},
+              {"--options", "JSON|FILE", "Options with a watermark_key, in place of that flag"},
+              {"--json", "", "Prints a JSON object"},
+          },
+      .run = RunDetect,
+  };
+}
+
+Command ReplayCommand() {
+  return {
+      .name = "replay",
+      .summary = "Says whether a text came from a seed and settings, given each step's row",
+      .examples = "kbt replay rows.npy --tokens tokens.txt --prompt 464,3290 --seed 1 --top-p 0.9",
+      .flags = JobFlags({
+          {"--tokens", "FILE|ID,ID,...", "The token that followed each row"},
+          {"--margin", "NUMBER", "How far, in logits, a mismatch may lose. Default: 0.1"},
+      }),
+      .run = RunReplay,
+  };
+}
+
+}  // namespace kbt::cli
