@@ -23,6 +23,7 @@ json Only(const char* letter, const char* key, const json& value) {
 Options Setting::options() const {
   Options options = ReadOptions(request.dump(), Dialect::kLlamaCpp).value();
   options.seed = 1;
+  options.watermark_key = watermark_key;
   return options;
 }
 
@@ -51,6 +52,8 @@ std::vector<Setting> FeatureSettings() {
       {.name = "chain + mask of 50 %", .request = Chain(), .mask_density = 0.5},
       {.name = "chain + mask of 99 %", .request = Chain(), .mask_density = 0.99},
       {.name = "chain + top 20 logprobs", .request = Chain(), .logprobs = 20},
+      {.name = "chain + no watermark", .request = Chain(), .history = 4096},
+      {.name = "chain + watermark", .request = Chain(), .history = 4096, .watermark_key = "a key"},
       {"typical-p 0.9", Only("y", "typical_p", 0.9)},
       {"top-n-sigma 1", Only("s", "top_n_sigma", 1)},
       {"mirostat 1", {{"mirostat", 1}, {"temperature", 1}}},

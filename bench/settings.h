@@ -4,6 +4,7 @@
 #define KBT_BENCH_SETTINGS_H_
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,11 +21,14 @@ struct Setting {
   std::vector<Token> (*text)(size_t vocab_size, size_t length) = Prose;
   double mask_density = 0;  // The share of tokens that a random mask allows; 0 for no mask.
   size_t logprobs = 0;      // Top raw logprobs.
+  std::optional<std::string> watermark_key = {};
 
   Options options() const;  // With a fixed seed.
 
   // llama.cpp's samplers take no masks, logprob requests or options of kbt's own.
-  bool has_peer() const { return mask_density == 0 && logprobs == 0 && !request.contains("kbt"); }
+  bool has_peer() const {
+    return mask_density == 0 && logprobs == 0 && !watermark_key && !request.contains("kbt");
+  }
 };
 
 std::vector<Setting> CommonSettings();  // The five that the headline figures are about.
