@@ -38,6 +38,15 @@ struct Explanation {
   double temperature = 1;     // As the options set it or chose it.
   std::vector<Cut> cuts;      // In the order in which the stages ran.
   std::string note = {};      // Advice, if the row looks masked with a number and not with -inf.
+
+  // In nats, at that temperature: of all live tokens, and of those that the draw is made from.
+  // Before the cut, tied maxima share the probability even at a temperature of 0.
+  double entropy_before_cut = 0;
+  double entropy_after_cut = 0;
+  // Their exponentials: how many equally likely tokens would be as uncertain.
+  double choices_before_cut = 1;
+  double choices_after_cut = 1;
+  size_t first_kept_rank = 1;  // The cuts keep consecutive ranks, from this one.
 };
 
 // The distribution that a logprob is taken from.

@@ -25,7 +25,7 @@ struct Thermodynamics {
   double mean_energy = 0;    // U: minus the expected logit.
   double entropy = 0;        // S = (U - F) / T, in nats.
   double perplexity = 0;     // e^S: the effective number of choices.
-  double heat_capacity = 0;  // C = dU/dT = T dS/dT: how fast that number grows.
+  double heat_capacity = 0;  // C = dU/dT = d ln(perplexity) / d ln T.
 };
 
 // One pass of exponentials over the row, the least of them in float32. log_z is within 1e-10, the

@@ -31,8 +31,7 @@ class System {
   }
 
   Thermodynamics At(double temperature) const {
-    constexpr double kError = 2e-11;  // For the bounds that ensemble.h gives.
-    const Moments moments = MomentsAt(temperature, kError);
+    const Moments moments = MomentsAt(temperature, kEntropyError);
     const double ground = ground_energy();
     return {
         .temperature = temperature,

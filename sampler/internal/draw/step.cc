@@ -69,7 +69,7 @@ void Step::Run(Stage stage) {
                    candidates_);
 }
 
-Explanation Step::Explain() {
+absl::StatusOr<Explanation> Step::Explain() {
   Advance(Phase::kEdited, Phase::kDone);
   Explanation explanation;
   const bool size_is_known = !logits_.ids() || state_.options.vocab_size > 0;
@@ -89,6 +89,18 @@ Explanation Step::Explain() {
   }
   explanation.temperature = candidates_.temperature();
   explanation.note = NoteOnMasks(logits_, space_->row);
+
+  const Entry first_kept = candidates_.top();
+  if (state_.options.adaptive_target) KBT_RETURN_IF_ERROR(RewriteForAdaptiveP());
+  explanation.entropy_after_cut = candidates_.Weigh(kEntropyError).entropy();
+  candidates_.Open(space_->row);
+  explanation.first_kept_rank = candidates_.CountThrough(first_kept);
+  explanation.entropy_before_cut =
+      explanation.temperature == 0
+          ? std::log(candidates_.CountThrough(AfterAll(candidates_.top().logit)))
+          : candidates_.WeighAt(explanation.temperature, kEntropyError).entropy();
+  explanation.choices_before_cut = std::exp(explanation.entropy_before_cut);
+  explanation.choices_after_cut = std::exp(explanation.entropy_after_cut);
   return explanation;
 }
 

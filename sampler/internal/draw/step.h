@@ -26,7 +26,7 @@ class Step {
   Step(const SamplerState& state, Logits logits);
 
   absl::Status Edit(Mask mask);
-  Explanation Explain();
+  absl::StatusOr<Explanation> Explain();
   absl::Status Narrow();
   Distribution Kept(Listing listing);
   Draw Choose();

@@ -105,6 +105,9 @@ KBT_PORTABLE inline Entry FloorOfTail(float top, double temperature, double log_
 inline constexpr double kRoughColdest = 1e-30;
 inline constexpr double kRoughHottest = 1e30;
 
+// A sum of weights with this relative error gives an entropy to 1e-9.
+inline constexpr double kEntropyError = 2e-11;
+
 // Of the levels of some candidates, under their own softmax.
 struct Moments {
   double log_z = 0;
