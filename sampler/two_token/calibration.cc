@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 
 #include "sampler/boltzmann/ensemble.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/draw/plain_row.h"
+#include "sampler/internal/rules/option_table.h"
 #include "sampler/two_token/internal/likelihood.h"
 #include "sampler/two_token/logistic.h"
 #include "sampler/two_token/yes_no.h"
@@ -81,14 +83,55 @@ absl::Status CheckCounts(size_t rows, size_t labels) {
                         : Refuse("there are ", rows, " rows but ", labels, " labels");
 }
 
+// The entropy of the labels' own frequencies.
+template <class Label>
+double BaseRateLoss(std::span<const Label> labels) {
+  std::map<Token, double> counts;
+  for (const Token label : labels) ++counts[label];
+  const double rows = static_cast<double>(labels.size()) - counts[kIgnoredLabel];
+  counts.erase(kIgnoredLabel);
+  double loss = 0;
+  for (const auto& [label, count] : counts) loss += count / rows * std::log(rows / count);
+  return loss;
+}
+
 }  // namespace
+
+absl::StatusOr<TemperatureCalibration> TemperatureCalibration::Evaluate(
+    std::span<const Logits> rows, std::span<const Token> observed) const {
+  KBT_RETURN_IF_ERROR(CheckCounts(rows.size(), observed.size()));
+  KBT_RETURN_IF_ERROR(internal::CheckTemperature(temperature));
+  if (temperature == 0) return Refuse("a calibration's temperature is not 0");
+  TemperatureCalibration judged = *this;
+  judged.skipped = std::ranges::count(observed, kIgnoredLabel);
+  if (judged.skipped == rows.size())
+    return Refuse("every label is ", kIgnoredLabel, ", which leaves no rows");
+  KBT_ASSIGN_OR_RETURN(judged.before, QualityAt(rows, observed, 1));
+  KBT_ASSIGN_OR_RETURN(judged.after,
+                       temperature == 1 ? judged.before : QualityAt(rows, observed, temperature));
+  judged.base_rate_loss = BaseRateLoss(observed);
+  return judged;
+}
+
+absl::StatusOr<PlattScaling> PlattScaling::Evaluate(std::span<const double> log_odds,
+                                                    std::span<const uint8_t> labels) const {
+  KBT_RETURN_IF_ERROR(CheckCounts(log_odds.size(), labels.size()));
+  for (size_t i = 0; i < labels.size(); ++i) {
+    if (!std::isfinite(Apply(log_odds[i])))
+      return Refuse("row ", i, ": its log-odds are ", log_odds[i]);
+    if (labels[i] > 1) return Refuse("row ", i, ": a label must be 0 or 1; got ", labels[i]);
+  }
+  PlattScaling judged = *this;
+  judged.before = QualityAt(log_odds, labels, 1, 0);
+  judged.after = QualityAt(log_odds, labels, slope, bias);
+  judged.base_rate_loss = BaseRateLoss(labels);
+  return judged;
+}
 
 absl::StatusOr<TemperatureCalibration> CalibrateTemperature(std::span<const Logits> rows,
                                                             std::span<const Token> observed) {
-  KBT_RETURN_IF_ERROR(CheckCounts(rows.size(), observed.size()));
-  if (std::ranges::count(observed, kIgnoredLabel) == std::ssize(rows))
-    return internal::Refuse("every label is ", kIgnoredLabel, ", which leaves no rows");
-  KBT_ASSIGN_OR_RETURN(const Quality before, QualityAt(rows, observed, 1));
+  KBT_ASSIGN_OR_RETURN(TemperatureCalibration fit,
+                       TemperatureCalibration().Evaluate(rows, observed));
   double energy = 0;
   std::vector<Logits> used;
   for (size_t i = 0; i < rows.size(); ++i) {
@@ -102,14 +145,15 @@ absl::StatusOr<TemperatureCalibration> CalibrateTemperature(std::span<const Logi
     return absl::Status(
         kNoSolution,
         absl::StrCat("no finite positive temperature fits best: ",
-                     frozen.loss <= before.loss
+                     frozen.loss <= fit.before.loss
                          ? "every observed token has its row's top logit, so colder is never worse"
                          : "the observed logits are no higher than chance would pick, so hotter is "
                            "always better"));
   }
   KBT_RETURN_IF_ERROR(temperature.status());
-  KBT_ASSIGN_OR_RETURN(const Quality after, QualityAt(rows, observed, *temperature));
-  return TemperatureCalibration{*temperature, before, after, rows.size() - used.size()};
+  fit.temperature = *temperature;
+  KBT_ASSIGN_OR_RETURN(fit.after, QualityAt(rows, observed, *temperature));
+  return fit;
 }
 
 absl::StatusOr<PlattScaling> CalibrateLogOdds(std::span<const double> log_odds,
@@ -126,10 +170,9 @@ absl::StatusOr<PlattScaling> CalibrateLogOdds(std::span<const double> log_odds,
   if (slope <= 0) {
     return absl::Status(kNoSolution,
                         "no finite positive temperature fits best: the log-odds do not rise with "
-                        "the labels; are yes and no swapped?");
+                        "the labels; the judge is at chance, or yes and no are swapped");
   }
-  return PlattScaling{slope, fit.model.bias, QualityAt(log_odds, labels, 1, 0),
-                      QualityAt(log_odds, labels, slope, fit.model.bias)};
+  return PlattScaling{slope, fit.model.bias, {}, {}}.Evaluate(log_odds, labels);
 }
 
 }  // namespace kbt

@@ -6,6 +6,10 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "sampler/errors.h"
@@ -29,6 +33,13 @@ struct TemperatureCalibration {
   Quality before;  // At T = 1.
   Quality after;
   size_t skipped = 0;  // The rows of kIgnoredLabel.
+  // The loss of ignoring the rows, and guessing each label at the rate at which it occurs in them.
+  double base_rate_loss = 0;
+  std::vector<std::string> classes = {};  // Empty, or for rows of two logits their names.
+
+  // The same temperature, with the figures of other data. To apply it, see Softmax.
+  absl::StatusOr<TemperatureCalibration> Evaluate(std::span<const Logits> rows,
+                                                  std::span<const Token> observed) const;
 };
 
 // The temperature of greatest likelihood for the token observed after each full row. It is the one
@@ -42,11 +53,28 @@ struct PlattScaling {
   double bias = 0;
   Quality before;
   Quality after;
+  double base_rate_loss = 0;  // Of always answering with the share of labels that are 1.
+
+  // For whoever applies a saved scaling; the arithmetic ignores them.
+  std::vector<std::string> classes = {};  // Empty, or the names of 0 and 1.
+  std::vector<Token> yes = {};            // The tokens that the log-odds were of, if any.
+  std::vector<Token> no = {};
+
+  double Apply(double log_odds) const { return slope * log_odds + bias; }
+
+  // The same scaling, with the figures of other data.
+  absl::StatusOr<PlattScaling> Evaluate(std::span<const double> log_odds,
+                                        std::span<const uint8_t> labels) const;
 };
 
 // By maximum likelihood, on labels of 0 or 1 as they are, without Platt's smoothing.
 absl::StatusOr<PlattScaling> CalibrateLogOdds(std::span<const double> log_odds,
                                               std::span<const uint8_t> labels);
+
+// Versioned JSON, which this release and every later one loads with all its figures.
+using Calibration = std::variant<TemperatureCalibration, PlattScaling>;
+absl::StatusOr<std::string> SaveCalibration(const Calibration& calibration);
+absl::StatusOr<Calibration> LoadCalibration(std::string_view json);
 
 }  // namespace kbt
 

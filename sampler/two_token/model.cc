@@ -13,6 +13,7 @@ namespace kbt {
 namespace {
 
 using internal::Json;
+using internal::ReadKey;
 using internal::Refuse;
 
 constexpr char kFormat[] = "kbt.logistic";
@@ -28,17 +29,6 @@ absl::Status Check(const LogisticModel& model) {
     return absl::OkStatus();
   return Refuse("the model has ", model.weights.size(), " weights but ", model.features.size(),
                 " feature names");
-}
-
-template <class T>
-absl::Status Read(const Json& object, const char* key, T& out) {
-  if (!object.contains(key)) return Refuse("the model has no \"", key, "\"");
-  try {
-    object[key].get_to(out);
-    return absl::OkStatus();
-  } catch (const Json::exception&) {
-    return Refuse("the model's \"", key, "\" is malformed; got ", internal::Describe(object[key]));
-  }
 }
 
 }  // namespace
@@ -71,10 +61,10 @@ absl::StatusOr<LogisticModel> LogisticModel::FromJson(std::string_view json) {
                        internal::ParseVersioned(json, kFormat, kFormatVersion));
   const Json& object = document.root;
   LogisticModel model;
-  KBT_RETURN_IF_ERROR(Read(object, "weights", model.weights));
-  KBT_RETURN_IF_ERROR(Read(object, "bias", model.bias));
-  KBT_RETURN_IF_ERROR(Read(object, "features", model.features));
-  KBT_RETURN_IF_ERROR(Read(object, "classes", model.classes));
+  KBT_RETURN_IF_ERROR(ReadKey(object, "the model", "weights", model.weights));
+  KBT_RETURN_IF_ERROR(ReadKey(object, "the model", "bias", model.bias));
+  KBT_RETURN_IF_ERROR(ReadKey(object, "the model", "features", model.features));
+  KBT_RETURN_IF_ERROR(ReadKey(object, "the model", "classes", model.classes));
   if (object["classes"].size() != 2) return Refuse("the model must have two classes");
   KBT_RETURN_IF_ERROR(Check(model));
   return model;

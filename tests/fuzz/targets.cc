@@ -9,6 +9,7 @@
 #include "sampler/internal/reference/reference.h"
 #include "sampler/internal/rules/option_table.h"
 #include "sampler/saved.h"
+#include "sampler/two_token/calibration.h"
 #include "sampler/two_token/logistic.h"
 #include "tools/cli/io/labels.h"
 #include "tools/cli/io/rows.h"
@@ -140,6 +141,15 @@ bool Model(std::string_view bytes) {
   return true;
 }
 
+bool SavedCalibration(std::string_view bytes) {
+  const absl::StatusOr<Calibration> fit = LoadCalibration(bytes);
+  if (!fit.ok()) return false;
+  const std::string saved = SaveCalibration(*fit).value();
+  Require(SaveCalibration(LoadCalibration(saved).value()).value() == saved,
+          "a calibration reads back");
+  return true;
+}
+
 bool Texts(std::string_view bytes) {
   const absl::StatusOr<Vocabulary> vocabulary = io::ParseVocabulary(bytes);
   Require(!vocabulary.ok() || vocabulary->texts.size() <= kMaxVocabSize, "ids are in range");
@@ -150,8 +160,9 @@ bool Texts(std::string_view bytes) {
 
 const std::map<std::string_view, Target>& Targets() {
   static const std::map<std::string_view, Target> targets = {
-      {"npy", Npy},     {"rows", TextRows}, {"table", Table},      {"options", Request},
-      {"saved", Saved}, {"model", Model},   {"vocabulary", Texts}, {"calls", Calls},
+      {"npy", Npy},          {"rows", TextRows}, {"table", Table},
+      {"options", Request},  {"saved", Saved},   {"model", Model},
+      {"vocabulary", Texts}, {"calls", Calls},   {"calibration", SavedCalibration},
   };
   return targets;
 }

@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "nlohmann/json.hpp"
+#include "sampler/internal/base/status.h"
 
 namespace kbt::internal {
 
@@ -44,6 +45,18 @@ absl::StatusOr<Document> ParseVersioned(std::string_view text, const char* forma
 
 // A value, briefly, for an error message.
 std::string Describe(const Json& value);
+
+// `owner` names the object in an error.
+template <class T>
+absl::Status ReadKey(const Json& object, std::string_view owner, const char* key, T& out) {
+  if (!object.contains(key)) return Refuse(owner, " has no \"", key, "\"");
+  try {
+    object[key].get_to(out);
+    return absl::OkStatus();
+  } catch (const Json::exception&) {
+    return Refuse(owner, "'s \"", key, "\" is malformed; got ", Describe(object[key]));
+  }
+}
 
 }  // namespace kbt::internal
 
