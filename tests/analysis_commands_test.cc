@@ -27,6 +27,58 @@ std::string FitCommand(std::string_view table) {
   return absl::StrCat("kbt fit --json ", TempFile("table", table));
 }
 
+TEST(Explain, GivesTheChoicesBeforeAndAfterTheCutAtEachTemperature) {
+  const json row = Object("kbt explain --json --logits 2,2,0,0 --min-p 0.2 --temperatures 0,1000");
+  EXPECT_NEAR(row["choices_after_cut"], 2, 1e-9);
+  EXPECT_NEAR(row["entropy_before_cut"], 1.058481, 1e-6);
+  EXPECT_EQ(row["states"][0]["choices_after_cut"], 1);
+  EXPECT_NEAR(row["states"][1]["choices_after_cut"], 4, 1e-4);
+  EXPECT_EQ(row["states"][1]["cuts"].back()["tokens_after"], 4);
+  EXPECT_THAT(Output("printf '1 0\\n2 0\\n' | kbt explain - --temperatures 0.1,9"),
+              ::testing::ContainsRegex("past melting point +0 of 2 +2 of 2"));
+  const json xtc = Object("kbt explain --json --logits 1,0.9,0.8,-9 --xtc-probability 1 --seed 1");
+  EXPECT_EQ(xtc["first_kept_rank"], 3);
+}
+
+TEST(Explain, WithTokensFollowsTheTextsHistory) {
+  const json text = Object(
+      "yes '0 0 -20' | head -6 | kbt explain - --json --tokens 0,0,0,0,0,2 "
+      "--presence-penalty 5")["settings"][0];
+  EXPECT_NEAR(text["repetition"], 1.0 / 6, 1e-12);
+  EXPECT_NEAR(text["from_tail"], 1.0 / 6, 1e-12);
+  EXPECT_NEAR(text["choices"], std::exp((std::log(2) + 5 * 0.040180) / 6), 1e-5);
+}
+
+TEST(Calibrate, ASavedFitIsAppliedAndJudgedOnOtherLabels) {
+  TempFile("rows", "0 4\n0 4\n0 4\n0 4\n0 -4\n0 -4\n0 -4\n0 -4\n");
+  TempFile("labels", "spam spam spam ham ham ham ham spam");
+  TempFile("new", "0 4\n0 4\n");
+  TempFile("hams", "ham\nham\n");
+  for (const std::string method : {"", " --platt"}) {
+    const json fit =
+        Object("kbt calibrate $TMP/rows --labels $TMP/labels --json --save $TMP/fit" + method);
+    EXPECT_NEAR(fit["base_rate_loss"], std::log(2), 1e-12);
+    EXPECT_THAT(fit["verdict"].get<std::string>(), HasSubstr("NOT clearly better"));
+    const json applied = Object("kbt calibrate $TMP/new --load $TMP/fit --json");
+    EXPECT_NEAR(method.empty() ? applied["probabilities"][1] : applied["probability"], 0.75, 1e-4);
+    const json judged = Object("kbt calibrate $TMP/new --load $TMP/fit --labels $TMP/hams --json");
+    EXPECT_NEAR(judged["loss_after"], std::log(4), 1e-3);
+  }
+  TempFile("eggs", "ham\neggs\n");
+  EXPECT_THAT(Shell("kbt calibrate $TMP/new --load $TMP/fit --labels $TMP/eggs 2>&1").out,
+              HasSubstr("but the fit's classes are"));
+}
+
+TEST(Fit, ChoosesOrLeavesOutColumns) {
+  const json whole = Object(FitCommand("x,y\n1,0\n2,1\n3,0\n4,1\n"));
+  const std::string wide = FitCommand("id,x,z,y\na,1,5,0\nb,2,5,1\nc,3,6,0\nd,4,9,1\n");
+  EXPECT_EQ(Object(wide + " --ignore id,3"), whole);
+  EXPECT_EQ(Object(wide + " --columns x --save $TMP/model"), whole);
+  EXPECT_EQ(Object("echo 6,7,8 | kbt predict $TMP/model - --columns 2 --json")["features"],
+            json({7}));
+  EXPECT_THAT(Shell(wide + " --columns x,y 2>&1").out, HasSubstr("which is the label"));
+}
+
 TEST(Explain, JsonHasTheEnsembleAndTheCuts) {
   const json row =
       Object("kbt explain --json --logits 3,1,0.2 --temperature 1.7 --top-k 2 --temperatures 0,1");

@@ -29,13 +29,11 @@ class Browser:
         self.session = self.call("Target.attachToTarget", **target, flatten=True)
         for domain in ("Page", "Runtime", "Network", "Log"):
             self.call(f"{domain}.enable")
-        self.call(
-            "Emulation.setDeviceMetricsOverride",
-            width=1040,
-            height=700,
-            deviceScaleFactor=1,
-            mobile=False,
-        )
+        self.resize(1040, 700)
+
+    def resize(self, width, height):
+        metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.call("Emulation.setDeviceMetricsOverride", **metrics)
 
     def receive(self):
         while b"\0" not in self.pending:
@@ -79,8 +77,10 @@ class Browser:
         return self.value(f"[...document.querySelectorAll({selector!r})].map(e => {expression})")
 
     def press(self, element, key, times=1):
-        self.value(f"document.getElementById({element!r}).focus()")
-        code = {"ArrowRight": 39, "ArrowDown": 40, "Home": 36, "End": 35}[key]
+        if element:
+            self.value(f"document.getElementById({element!r}).focus()")
+        codes = {"ArrowRight": 39, "ArrowDown": 40, "Home": 36, "End": 35}
+        code = (codes | {"Tab": 9, "Enter": 13, "Escape": 27})[key]
         for kind in ["rawKeyDown", "keyUp"] * times:
             self.call("Input.dispatchKeyEvent", type=kind, key=key, windowsVirtualKeyCode=code)
         self.expect_quiet()
@@ -153,7 +153,9 @@ def test_real_rows_can_be_chosen_and_melt(browser, tmp_path):
     assert browser.each("#cuts td")[0] == "top_p"
     browser.press("slider", "ArrowRight", 3)
     browser.photograph("explain.png")
+    cut = browser.each("#cuts td")
     browser.press("slider", "End")
+    assert browser.each("#cuts td") != cut and browser.each("#ladder .cut") == []
     assert float(browser.each(".rest td:last-child")[0].split()[0]) > 95
     browser.press("slider", "Home")
     assert float(browser.each("#ladder td:last-child")[0].split()[0]) > 95
@@ -165,6 +167,37 @@ def test_odd_rows_draw_without_error(browser, tmp_path, logits):
     browser.open(tmp_path / "page.html")
     browser.press("slider", "End")
     assert len(browser.each("circle")) == 2
+
+
+def test_a_text_opens_step_by_step_by_keyboard_and_on_a_phone(browser, tmp_path):
+    rows = ["tests/data/gpt2/logits.npy", "--vocab", "tests/data/gpt2/vocab.json", "--min-p", 0.2]
+    kbt("explain", *rows, "--tokens", "tests/data/gpt2/labels.txt", "--html", tmp_path / "p.html")
+    browser.resize(360, 640)
+    browser.open(tmp_path / "p.html")
+    assert browser.value("document.documentElement.scrollWidth <= innerWidth")
+    assert browser.each("#step", "e.offsetHeight") == [0]
+    browser.press(None, "Tab", 2)
+    browser.press(None, "ArrowRight", 4)
+    assert browser.each("#step-title") == ["Setting 1, step 5"]
+    [[top, bottom]] = browser.each("#step", "(r => [r.top, r.bottom])(e.getBoundingClientRect())")
+    assert 0 < top < bottom <= 641
+    assert browser.each("#step", "e.scrollWidth <= e.clientWidth") == [True]
+
+    for keys, temperature in (([], 1), (["Enter", "ArrowRight", "ArrowRight"], 1.5)):
+        for key in keys:
+            browser.press(None, key)
+        wanted = json.loads(
+            kbt("explain", *rows, "--row", 4, "--temperature", temperature, "--json")
+        )
+        assert len(browser.each("#ladder .kept")) == min(wanted["kept"], 10)
+        shown = float(browser.each("#ladder td:nth-child(4)")[0].split()[0])
+        assert shown == pytest.approx(100 * wanted["probabilities"][0], abs=0.03)
+    browser.photograph("phone.png")
+    browser.press(None, "Escape")
+    assert browser.each("#step", "e.offsetHeight") == [0]
+    browser.resize(1040, 700)
+    browser.value("document.querySelector('.text span').click()")
+    assert browser.each("#step-title") == ["Setting 1, step 1"]
 
 
 HOSTILE = [
@@ -181,6 +214,13 @@ def test_users_text_stays_text(browser, tmp_path):
     kbt("explain", "--logits", "4,3,2,1", "--vocab", vocab, "--html", page)
     browser.open(page)
     assert browser.each(".token") == [f'"{text}"' for text in HOSTILE]
+    assert browser.value("window.ran") is None
+
+    (tmp_path / "rows").write_text("4,3,2,1\n" * 4)
+    text = ["--tokens", "0,1,2,3", "--prompt", "0,2", "--vocab", vocab]
+    kbt("explain", tmp_path / "rows", *text, "--html", page)
+    browser.open(page)
+    assert browser.each(".text span") == HOSTILE
     assert browser.value("window.ran") is None
 
     table.write_text(f"{HOSTILE[0]},label\n1,{HOSTILE[1]}\n2,{HOSTILE[2]}\n")

@@ -1,11 +1,17 @@
 // kbt calibrate: the temperature, or the Platt scaling, that best fits what really happened.
 
+#include <array>
+#include <set>
+
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "sampler/internal/base/status.h"
+#include "sampler/softmax.h"
 #include "sampler/two_token/calibration.h"
 #include "sampler/two_token/yes_no.h"
 #include "tools/cli/command.h"
 #include "tools/cli/inputs.h"
+#include "tools/cli/io/files.h"
 #include "tools/cli/io/labels.h"
 #include "tools/cli/terminal.h"
 
@@ -15,28 +21,71 @@ namespace {
 using internal::Refuse;
 using internal::Within;
 
-absl::Status Report(const Arguments& arguments, Json result, std::string_view headline,
-                    const Quality& before, const Quality& after) {
+// A fit beats the base rate on its own data by half a nat in all, by luck alone. Three nats would
+// come once in seventy times.
+std::string AgainstTheBaseRate(double loss, double base_rate_loss, std::span<const Token> labels) {
+  std::set<Token> distinct(labels.begin(), labels.end());
+  distinct.erase(kIgnoredLabel);
+  const size_t rows = labels.size() - std::ranges::count(labels, kIgnoredLabel);
+  if (distinct.size() < 2) return "Every label is the same, so guessing it cannot be beaten.";
+  if (distinct.size() > 2 && rows < 5 * distinct.size())
+    return "Most labels are rare, so the base rate, which is taken from them, looks better than it "
+           "is.";
+  if ((base_rate_loss - loss) * static_cast<double>(rows) < 3)
+    return "This is NOT clearly better than guessing the base rate.";
+  return absl::StrFormat("The loss is %.0f %% under that of guessing the base rate.",
+                         100 * (1 - loss / base_rate_loss));
+}
+
+template <class Fit>
+absl::Status Report(const Arguments& arguments, const Fit& fit, std::span<const Token> labels,
+                    Json result, std::string_view headline) {
+  if (const auto path = arguments.Text("--save")) {
+    KBT_ASSIGN_OR_RETURN(const std::string saved, SaveCalibration(fit));
+    KBT_RETURN_IF_ERROR(io::WriteFile(*path, saved + "\n"));
+  }
+  const std::string verdict = AgainstTheBaseRate(fit.after.loss, fit.base_rate_loss, labels);
   if (arguments.Has("--json")) {
-    result.update({{"loss_before", before.loss},
-                   {"loss_after", after.loss},
-                   {"calibration_error_before", before.calibration_error},
-                   {"calibration_error_after", after.calibration_error}});
+    result.update({{"loss_before", fit.before.loss},
+                   {"loss_after", fit.after.loss},
+                   {"base_rate_loss", fit.base_rate_loss},
+                   {"calibration_error_before", fit.before.calibration_error},
+                   {"calibration_error_after", fit.after.calibration_error},
+                   {"verdict", verdict}});
     return PrintJson(result);
   }
-  return Print(absl::StrFormat("%s\n\n%-18s %9s %9s\n%-18s %9.4f %9.4f\n%-18s %9.4f %9.4f",
-                               headline, "", "before", "after", "loss, in nats", before.loss,
-                               after.loss, "calibration error", before.calibration_error,
-                               after.calibration_error));
+  return Print(
+      absl::StrFormat("%s\n\n%-18s %9s %9s %10s\n%-18s %9.4f %9.4f %10.4f\n%-18s %9.4f %9.4f\n\n%s",
+                      headline, "", "before", "after", "base rate", "loss, in nats",
+                      fit.before.loss, fit.after.loss, fit.base_rate_loss, "calibration error",
+                      fit.before.calibration_error, fit.after.calibration_error, verdict));
 }
 
 bool IsIgnored(const io::Label& label) { return io::ParseNumber(label.text) == kIgnoredLabel; }
 
-// A class, 0 or 1, or kIgnoredLabel for each row.
+// For each row a token, a class of 0 or 1, or kIgnoredLabel.
 struct Observed {
-  std::array<std::string, 2> names;
+  std::vector<std::string> classes;  // Empty for tokens.
   std::vector<Token> labels;
 };
+
+// Held-out labels must mean what the fit's did, even if only one class occurs among them.
+absl::StatusOr<Observed> ToKnownClasses(const std::vector<std::string>& classes,
+                                        const io::Labels& labels) {
+  Observed observed = {classes, {}};
+  for (const io::Label& label : labels.all) {
+    const auto known = std::ranges::find_if(
+        classes, [&](const std::string& name) { return io::IsSameLabel(name, label.text); });
+    if (known == classes.end() && !IsIgnored(label)) {
+      return Refuse("--labels: line ", label.line, " has ", io::Quote(label.text),
+                    ", but the fit's classes are ", io::Quote(classes[0]), " and ",
+                    io::Quote(classes[1]));
+    }
+    observed.labels.push_back(known == classes.end() ? kIgnoredLabel
+                                                     : static_cast<Token>(known - classes.begin()));
+  }
+  return observed;
+}
 
 absl::StatusOr<Observed> ToClasses(const Arguments& arguments, const io::Labels& labels) {
   std::vector<io::Label> kept = labels.all;
@@ -45,7 +94,7 @@ absl::StatusOr<Observed> ToClasses(const Arguments& arguments, const io::Labels&
   if (skips) classes = io::Classify(kept);
   KBT_RETURN_IF_ERROR(Within(classes.status(), "--labels"));
   KBT_RETURN_IF_ERROR(ChoosePositive(arguments, *classes));
-  Observed observed = {classes->names, {}};
+  Observed observed = {{classes->names.begin(), classes->names.end()}, {}};
   auto next = classes->labels.begin();
   for (const io::Label& label : labels.all)
     observed.labels.push_back(skips && IsIgnored(label) ? kIgnoredLabel : *next++);
@@ -53,16 +102,16 @@ absl::StatusOr<Observed> ToClasses(const Arguments& arguments, const io::Labels&
 }
 
 // Token ids, or for rows of two logits any two classes.
-absl::StatusOr<std::vector<Token>> ToTokens(const Arguments& arguments, const io::Rows& rows,
-                                            const io::Labels& labels) {
+absl::StatusOr<Observed> ToTokens(const Arguments& arguments, const io::Rows& rows,
+                                  const io::Labels& labels) {
   absl::StatusOr<std::vector<Token>> ids = Within(labels.AsIds(), "--labels");
   const auto is_negative = [](Token id) { return id < 0 && id != kIgnoredLabel; };
   if (rows.columns() != 2 ||
       (ids.ok() && std::ranges::none_of(*ids, is_negative) && !arguments.Has("--positive"))) {
-    return ids;
+    KBT_RETURN_IF_ERROR(ids.status());
+    return Observed{{}, *std::move(ids)};
   }
-  KBT_ASSIGN_OR_RETURN(Observed observed, ToClasses(arguments, labels));
-  return std::move(observed.labels);
+  return ToClasses(arguments, labels);
 }
 
 void TellSkipped(size_t count) {
@@ -71,36 +120,43 @@ void TellSkipped(size_t count) {
          absl::StrCat("skipped ", count, count == 1 ? " row" : " rows", " whose label is -100"));
 }
 
-absl::Status FitTemperature(const Arguments& arguments, io::Rows& rows, const io::Labels& labels) {
-  KBT_ASSIGN_OR_RETURN(const std::vector<Token> observed, ToTokens(arguments, rows, labels));
-  KBT_ASSIGN_OR_RETURN(const std::vector<std::vector<float>> all, rows.ReadAll());
-  if (LooksLikeProbabilities(all[0])) TellOfProbabilities();
-  KBT_ASSIGN_OR_RETURN(const TemperatureCalibration best,
-                       CalibrateTemperature(std::vector<Logits>(all.begin(), all.end()), observed));
-  TellSkipped(best.skipped);
-  const size_t used = all.size() - best.skipped;
+// Fits, unless a fit is `given`.
+absl::Status JudgeTemperature(const Arguments& arguments, io::Rows& rows, const io::Labels& labels,
+                              const TemperatureCalibration* given) {
+  KBT_ASSIGN_OR_RETURN(const Observed observed, given && !given->classes.empty()
+                                                    ? ToKnownClasses(given->classes, labels)
+                                                    : ToTokens(arguments, rows, labels));
+  KBT_ASSIGN_OR_RETURN(const std::vector<std::vector<float>> values, rows.ReadAll());
+  if (LooksLikeProbabilities(values[0])) TellOfProbabilities();
+  const std::vector<Logits> all(values.begin(), values.end());
+  KBT_ASSIGN_OR_RETURN(
+      TemperatureCalibration fit,
+      given ? given->Evaluate(all, observed.labels) : CalibrateTemperature(all, observed.labels));
+  fit.classes = observed.classes;
+  TellSkipped(fit.skipped);
+  const size_t used = all.size() - fit.skipped;
   return Report(
-      arguments, {{"temperature", best.temperature}, {"rows", used}, {"skipped", best.skipped}},
-      absl::StrFormat("T = %.5g fits the %d observed tokens best.", best.temperature, used),
-      best.before, best.after);
+      arguments, fit, observed.labels,
+      {{"temperature", fit.temperature}, {"rows", used}, {"skipped", fit.skipped}},
+      given ? absl::StrFormat("The saved T = %.5g, on %d observed tokens:", fit.temperature, used)
+            : absl::StrFormat("T = %.5g fits the %d observed tokens best.", fit.temperature, used));
 }
 
-absl::StatusOr<std::vector<double>> LoadLogOdds(const Arguments& arguments, io::Rows& rows,
+// `sides` has the tokens of yes and of no, if any. With no labels, no row is skipped.
+absl::StatusOr<std::vector<double>> LoadLogOdds(const PlattScaling& sides, io::Rows& rows,
                                                 std::span<const Token> labels) {
-  KBT_ASSIGN_OR_RETURN(const auto yes, LoadIds(arguments, "--yes"));
-  KBT_ASSIGN_OR_RETURN(const auto no, LoadIds(arguments, "--no"));
-  if (yes.has_value() != no.has_value()) return Refuse("--yes and --no go together");
+  const bool has_sides = !sides.yes.empty() || !sides.no.empty();
   std::vector<double> log_odds;
   KBT_RETURN_IF_ERROR(rows.ForEach([&](size_t i, Logits row) -> absl::Status {
     if (i == 0 && row.size() > 1 && LooksLikeProbabilities(row)) TellOfProbabilities();
-    if (labels[i] == kIgnoredLabel) return absl::OkStatus();
-    if (!yes && row.size() > 2)
+    if (!labels.empty() && labels[i] == kIgnoredLabel) return absl::OkStatus();
+    if (!has_sides && row.size() > 2)
       return Refuse("it has ", row.size(),
                     " numbers; put one log-odds on each line, or name tokens with --yes and --no");
     YesNo score = {.log_odds = row[0]};
-    if (yes || row.size() == 2) {
-      KBT_ASSIGN_OR_RETURN(
-          score, ScoreYesNo(row, yes.value_or(std::vector{1}), no.value_or(std::vector{0})));
+    if (has_sides || row.size() == 2) {
+      KBT_ASSIGN_OR_RETURN(score, has_sides ? ScoreYesNo(row, sides.yes, sides.no)
+                                            : ScoreYesNo(row, std::array{1}, std::array{0}));
     }
     log_odds.push_back(score.log_odds);
     return std::isfinite(score.log_odds) ? absl::OkStatus()
@@ -114,41 +170,106 @@ absl::StatusOr<std::vector<double>> LoadLogOdds(const Arguments& arguments, io::
   return log_odds;
 }
 
-absl::Status FitPlatt(const Arguments& arguments, io::Rows& rows, const io::Labels& labels) {
-  KBT_ASSIGN_OR_RETURN(Observed classes, ToClasses(arguments, labels));
-  KBT_ASSIGN_OR_RETURN(const std::vector<double> log_odds,
-                       LoadLogOdds(arguments, rows, classes.labels));
-  const size_t skipped = std::erase(classes.labels, kIgnoredLabel);
+absl::Status JudgePlatt(const Arguments& arguments, io::Rows& rows, const io::Labels& labels,
+                        PlattScaling fit) {
+  const bool is_given = arguments.Has("--load");
+  KBT_ASSIGN_OR_RETURN(Observed observed, fit.classes.empty()
+                                              ? ToClasses(arguments, labels)
+                                              : ToKnownClasses(fit.classes, labels));
+  KBT_ASSIGN_OR_RETURN(const std::vector<double> log_odds, LoadLogOdds(fit, rows, observed.labels));
+  const size_t skipped = std::erase(observed.labels, kIgnoredLabel);
   TellSkipped(skipped);
-  const std::vector<uint8_t> bits(classes.labels.begin(), classes.labels.end());
-  KBT_ASSIGN_OR_RETURN(const PlattScaling best,
-                       Within(CalibrateLogOdds(log_odds, bits), "with ",
-                              io::Quote(classes.names[1]), " as --positive"));
+  const std::vector<uint8_t> bits(observed.labels.begin(), observed.labels.end());
+  fit.classes = observed.classes;
+  if (!is_given) {
+    KBT_ASSIGN_OR_RETURN(const PlattScaling best,
+                         Within(CalibrateLogOdds(log_odds, bits), "with ",
+                                io::Quote(fit.classes[1]), " as --positive"));
+    fit.slope = best.slope;
+    fit.bias = best.bias;
+  }
+  KBT_ASSIGN_OR_RETURN(fit, fit.Evaluate(log_odds, bits));
   return Report(
-      arguments,
-      {{"temperature", 1 / best.slope},
-       {"slope", best.slope},
-       {"bias", best.bias},
-       {"classes", classes.names},
+      arguments, fit, observed.labels,
+      {{"temperature", 1 / fit.slope},
+       {"slope", fit.slope},
+       {"bias", fit.bias},
+       {"classes", fit.classes},
        {"rows", log_odds.size()},
        {"skipped", skipped}},
-      absl::StrFormat("The log-odds of %s are best taken as %.5g * log-odds %c %.5g, so T = %.5g.",
-                      Printable(classes.names[1]), best.slope, best.bias < 0 ? '-' : '+',
-                      std::abs(best.bias), 1 / best.slope),
-      best.before, best.after);
+      absl::StrFormat("The log-odds of %s are %s as %.5g * log-odds %c %.5g, so T = %.5g.",
+                      Printable(fit.classes[1]), is_given ? "taken" : "best taken", fit.slope,
+                      fit.bias < 0 ? '-' : '+', std::abs(fit.bias), 1 / fit.slope));
+}
+
+absl::Status Apply(const PlattScaling& fit, io::Rows& rows, bool as_json) {
+  KBT_ASSIGN_OR_RETURN(const std::vector<double> log_odds, LoadLogOdds(fit, rows, {}));
+  for (size_t i = 0; i < log_odds.size(); ++i) {
+    const double scaled = fit.Apply(log_odds[i]);
+    KBT_RETURN_IF_ERROR(
+        as_json ? PrintJson({{"row", i}, {"log_odds", scaled}, {"probability", Sigmoid(scaled)}})
+                : Print(absl::StrFormat("%.6g", Sigmoid(scaled))));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Apply(const TemperatureCalibration& fit, io::Rows& rows, bool as_json) {
+  return rows.ForEach([&](size_t i, Logits row) -> absl::Status {
+    if (i == 0 && LooksLikeProbabilities(row)) TellOfProbabilities();
+    KBT_ASSIGN_OR_RETURN(const std::vector<double> p, Softmax(row, fit.temperature));
+    return as_json ? PrintJson({{"row", i}, {"probabilities", p}}) : Print(absl::StrJoin(p, "\t"));
+  });
+}
+
+// What --load names, or else a calibration of the kind that the flags ask to fit.
+absl::StatusOr<Calibration> ChooseCalibration(const Arguments& arguments) {
+  KBT_ASSIGN_OR_RETURN(const auto yes, LoadIds(arguments, "--yes"));
+  KBT_ASSIGN_OR_RETURN(const auto no, LoadIds(arguments, "--no"));
+  if (yes.has_value() != no.has_value()) return Refuse("--yes and --no go together");
+  const bool is_platt = arguments.Has("--platt") || yes;
+  Calibration calibration = is_platt ? Calibration(PlattScaling()) : TemperatureCalibration();
+  if (const auto path = arguments.Text("--load")) {
+    for (const char* flag : {"--save", "--positive"}) {
+      if (arguments.Has(flag))
+        return Refuse(flag, " is for a new fit, and does not go with --load");
+    }
+    KBT_ASSIGN_OR_RETURN(const std::string json, io::ReadFile(*path));
+    KBT_ASSIGN_OR_RETURN(calibration, Within(LoadCalibration(json), *path));
+  }
+  PlattScaling* const platt = std::get_if<PlattScaling>(&calibration);
+  if (is_platt && !platt) return Refuse("--load has a temperature, and not a Platt scaling");
+  if (yes && no) {
+    if (yes->empty() || no->empty()) return Refuse("--yes and --no each need a token");
+    platt->yes = *yes;
+    platt->no = *no;
+  }
+  return calibration;
 }
 
 absl::Status RunCalibrate(const Arguments& arguments) {
-  KBT_ASSIGN_OR_RETURN(const std::string path, arguments.Required("--labels"));
+  const bool is_given = arguments.Has("--load");
+  if (!is_given) KBT_RETURN_IF_ERROR(arguments.Required("--labels").status());
+  KBT_ASSIGN_OR_RETURN(const Calibration calibration, ChooseCalibration(arguments));
+  const PlattScaling* const platt = std::get_if<PlattScaling>(&calibration);
   KBT_ASSIGN_OR_RETURN(io::Rows rows, LoadRows(arguments));
-  const bool platt = arguments.Has("--platt") || arguments.Has("--yes") || arguments.Has("--no");
-  if (platt && !arguments.Has("--yes")) rows.StandUp();
+  const std::optional<std::string> path = arguments.Text("--labels");
+  if (platt && platt->yes.empty()) {
+    if (!path && rows.size() == 1 && rows.columns() == 2)
+      Tell("note", "this one row is read as two scores, and not as the logits of no and yes");
+    rows.StandUp();
+  }
   if (!platt && rows.columns() == 1)
     return Refuse("each row has one number; for log-odds, add --platt");
+  if (!path) {
+    return std::visit([&](const auto& fit) { return Apply(fit, rows, arguments.Has("--json")); },
+                      calibration);
+  }
   KBT_ASSIGN_OR_RETURN(const io::Labels labels,
-                       Within(io::Labels::FromFile(path, rows.size()), "--labels"));
+                       Within(io::Labels::FromFile(*path, rows.size()), "--labels"));
   for (const std::string& note : labels.notes) Tell("note", note);
-  return (platt ? FitPlatt : FitTemperature)(arguments, rows, labels);
+  if (platt) return JudgePlatt(arguments, rows, labels, *platt);
+  return JudgeTemperature(arguments, rows, labels,
+                          is_given ? std::get_if<TemperatureCalibration>(&calibration) : nullptr);
 }
 
 }  // namespace
@@ -166,6 +287,9 @@ Command CalibrateCommand() {
            "With --no, takes the log-odds of these tokens from full rows, for --platt"},
           {"--no", "ID,ID,...", "The tokens that --yes is weighed against"},
           PositiveFlag(),
+          {"--save", "FILE", "Writes the fit, for --load"},
+          {"--load", "FILE",
+           "Judges a saved fit on --labels, or without them prints its probabilities"},
           {"--json", "", "Prints JSON"},
       });
   return {
@@ -173,7 +297,9 @@ Command CalibrateCommand() {
       .summary = "Finds the temperature that best fits the observed tokens or labels",
       .examples =
           "kbt calibrate rows.npy --labels tokens.txt\n"
-          "kbt calibrate rows.npy --yes 3763,3363 --no 645,1400 --labels answers.txt",
+          "kbt calibrate rows.npy --yes 3763,3363 --no 645,1400 --labels answers.txt --save "
+          "fit.json\n"
+          "kbt calibrate new_rows.npy --load fit.json",
       .flags = flags,
       .run = RunCalibrate,
   };

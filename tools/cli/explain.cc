@@ -6,9 +6,11 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "sampler/internal/base/status.h"
+#include "sampler/study/internal/page.h"
+#include "sampler/study/internal/study.h"
 #include "tools/cli/command.h"
 #include "tools/cli/explain_text.h"
-#include "tools/cli/page.h"
+#include "tools/cli/io/files.h"
 #include "tools/cli/portrait.h"
 
 namespace kbt::cli {
@@ -32,9 +34,9 @@ absl::StatusOr<std::vector<double>> LoadTemperatures(const Arguments& arguments)
   return temperatures;
 }
 
-Json ToJson(const std::vector<Portrait::State>& states) {
+Json ToJson(const std::vector<RowState>& states) {
   Json list = Json::array();
-  for (const Portrait::State& state : states) list.push_back(state.ToJson());
+  for (const RowState& state : states) list.push_back(state.ToJson());
   return list;
 }
 
@@ -53,7 +55,8 @@ absl::StatusOr<Json> ForPage(const Portrait& portrait, std::vector<double> stops
   const double middle = portrait.melting_point.value_or(1);
   const double low = std::min(0.1, middle / 10);
   const double high = std::max(5.0, middle * 4);
-  const double start = std::clamp(portrait.step.temperature, low / 100, high * 100);
+  const double first = stops.empty() ? portrait.step.temperature : stops.front();
+  const double start = std::clamp(first, low / 100, high * 100);
   std::erase(stops, 0.0);  // The axis is logarithmic.
   for (int i = 0; i <= kStops; ++i) stops.push_back(low * std::pow(high / low, 1.0 * i / kStops));
   stops.insert(stops.end(), {start, middle});
@@ -74,10 +77,61 @@ absl::Status WriteExplainPage(const std::string& path, Json rows) {
   Json data = {{"rows", std::move(rows)}};
   for (const Quantity& q : kQuantities)
     data["quantities"].push_back({{"key", q.key}, {"name", q.name}, {"meaning", q.meaning}});
-  return WritePage(path, "kbt explain", kBody, data);
+  return io::WriteFile(path, study::RenderPage("kbt explain", kBody, data));
+}
+
+std::string NameOf(Options options) {
+  options.watermark_key.reset();
+  Json fields = Json::parse(kbt::ToJson(options));
+  fields.erase("version");
+  std::string name;
+  for (const auto& [key, value] : fields.items())
+    absl::StrAppend(&name, name.empty() ? "" : ", ", key,
+                    value.is_primitive() ? " " + value.dump() : "");
+  return name.empty() ? "no settings" : name;
+}
+
+// The rows are the steps of one text, so the history grows.
+absl::Status ExplainText(const Arguments& arguments) {
+  constexpr size_t kMostSteps = 50'000;
+  for (const char* flag : {"--row", "--top", "--temperatures"}) {
+    if (arguments.Has(flag))
+      return Refuse(flag, " is for single rows, and does not go with --tokens");
+  }
+  KBT_ASSIGN_OR_RETURN(const std::vector<Token> tokens, LoadTokens(arguments, "--tokens"));
+  KBT_ASSIGN_OR_RETURN(Job job, LoadJob(arguments));
+  if (tokens.size() != job.rows.size())
+    return Refuse("there are ", job.rows.size(), " rows but ", tokens.size(), " tokens");
+  const std::optional<std::string> page = arguments.Text("--html");
+  if (page && tokens.size() > kMostSteps)
+    return Refuse("a page holds at most ", kMostSteps, " steps");
+
+  const std::vector<std::string>& texts = job.settings.vocabulary.texts;
+  const auto text_of = [&](Token id) {
+    return static_cast<size_t>(id) < texts.size() ? texts[id] : "";
+  };
+  const auto piece = [&](Token id) {
+    return text_of(id).empty() ? absl::StrCat(" #", id) : text_of(id);
+  };
+  std::string prompt;
+  for (const auto part : {job.sampler.prompt(), job.sampler.output()}) {
+    for (const Token id : part) prompt += piece(id);
+  }
+  study::Study text({NameOf(job.settings.options)}, {prompt}, page.has_value());
+  KBT_RETURN_IF_ERROR(job.ForEachRow([&](size_t i, Logits row) -> absl::Status {
+    KBT_RETURN_IF_ERROR(
+        text.AddStep(0, 0, job.sampler, row, job.mask, tokens[i], piece(tokens[i])));
+    Scores unread;
+    return internal::Follow(job.sampler, row, job.mask, tokens[i], Scale::kFinal, unread);
+  }));
+  job.TellSeed(/*draws=*/false);
+  if (page) KBT_RETURN_IF_ERROR(io::WriteFile(*page, text.Page("", text_of)));
+  const Json report = text.Report();
+  return arguments.Has("--json") ? PrintJson(report) : Print(DescribeText(report));
 }
 
 absl::Status RunExplain(const Arguments& arguments) {
+  if (arguments.Has("--tokens")) return ExplainText(arguments);
   const std::optional<std::string> page = arguments.Text("--html");
   KBT_ASSIGN_OR_RETURN(const uint64_t rungs, arguments.Count("--top", page ? 16 : 10));
   if (rungs == 0) return Refuse("--top must be at least 1");
@@ -129,6 +183,8 @@ Command ExplainCommand() {
           {"--temperatures", "T,T,...", "Sets these side by side"},
           {"--row", "N", "Explains this row alone; several rows get a summary"},
           {"--top", "N", "The number of tokens on the ladder"},
+          {"--tokens", "FILE|ID,ID,...",
+           "The token drawn from each row, to study them as one text"},
           {"--html", "FILE", "Also writes a page with a temperature slider"},
       }),
       .run = RunExplain,

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 
 namespace kbt::cli {
 namespace {
@@ -12,11 +13,9 @@ namespace {
 using absl::StrAppend;
 using absl::StrAppendFormat;
 using absl::StrFormat;
-using States = std::vector<Portrait::State>;
+using States = std::vector<RowState>;
 
-std::string Heading(const Portrait::State& state) {
-  return StrFormat("T = %.4g", state.temperature);
-}
+std::string Heading(const RowState& state) { return StrFormat("T = %.4g", state.temperature); }
 
 void EndLine(std::string& text) {
   text.erase(text.find_last_not_of(' ') + 1);
@@ -45,11 +44,11 @@ std::string Ladder(const Portrait& portrait, const States& states) {
 }
 
 std::string Quantities(const Portrait& portrait, const States& states) {
-  std::string text = StrFormat("%-14s", "");
+  std::string text = StrFormat("%-18s", "");
   for (const auto& state : states) StrAppendFormat(&text, " %11s", Heading(state));
   EndLine(text);
   for (const Quantity& quantity : kQuantities) {
-    StrAppendFormat(&text, "%-14s", quantity.name);
+    StrAppendFormat(&text, "%-18s", quantity.name);
     for (const auto& state : states) StrAppendFormat(&text, " %11.6g", state.*quantity.value + 0.0);
     StrAppend(&text, "  ", quantity.meaning, "\n");
   }
@@ -61,14 +60,19 @@ std::string Quantities(const Portrait& portrait, const States& states) {
 }
 
 // The cuts may be sums over several rows.
-std::string Cuts(const std::vector<Cut>& cuts, size_t rows) {
-  if (cuts.empty()) return "";
+std::string Cuts(std::string_view heading, const std::vector<Cut>& cuts, size_t rows) {
+  const auto is_idle = [](const Cut& cut) {
+    return cut.stage == Stage::kTemperature && cut.tokens_after == cut.tokens_before;
+  };
+  if (std::ranges::all_of(cuts, is_idle)) return "";
   const auto mean = [&](auto sum) { return static_cast<double>(sum) / static_cast<double>(rows); };
-  std::string text = StrFormat("\n\n%-14s %11s %11s %11s", rows > 1 ? "stage (means)" : "stage",
-                               "tokens cut", "left", "mass cut");
+  std::string text =
+      StrFormat("\n\n%-18s %11s %11s %11s", absl::StrCat(heading, rows > 1 ? ", means" : ""),
+                "tokens cut", "left", "mass cut");
   for (const Cut& cut : cuts) {
+    if (is_idle(cut)) continue;
     const int decimals = rows > 1 ? 1 : 0;
-    StrAppendFormat(&text, "\n%-14s %11.*f %11.*f %11s", StageName(cut.stage), decimals,
+    StrAppendFormat(&text, "\n%-18s %11.*f %11.*f %11s", StageName(cut.stage), decimals,
                     mean(cut.tokens_before - cut.tokens_after), decimals, mean(cut.tokens_after),
                     Percent(mean(cut.mass)));
   }
@@ -78,62 +82,81 @@ std::string Cuts(const std::vector<Cut>& cuts, size_t rows) {
 }  // namespace
 
 std::string DescribeRow(const Portrait& portrait, const States& states) {
-  return absl::StrCat(Ladder(portrait, states), "\n", Quantities(portrait, states),
-                      Cuts(portrait.step.cuts, 1));
+  std::string text = absl::StrCat(Ladder(portrait, states), "\n", Quantities(portrait, states));
+  for (const RowState& state : states) text += Cuts(Heading(state), state.cuts, 1);
+  return text;
+}
+
+std::string DescribeText(const Json& report) {
+  const Json& s = report["settings"][0];
+  return StrFormat(
+      "choices after cut  %9.1f\nchoices before cut %9.1f\nmolten steps       %9s\n"
+      "from the tail      %9s\nrepetition         %9s\n\n%s",
+      s["choices"].get<double>(), s["choices_before_cut"].get<double>(), Percent(s["molten"]),
+      Percent(s["from_tail"]), Percent(s["repetition"]), report["verdict"].get<std::string>());
 }
 
 std::string Summary::Add(const Portrait& portrait, const States& states) {
-  const bool side_by_side = states.size() > 1 || states[0].temperature != portrait.step.temperature;
-  std::string text;
+  std::vector<std::string> lines;
   if (rows_++ == 0) {
-    entropy_sums_.resize(states.size());
-    cut_sums_.resize(portrait.step.cuts.size());
-    StrAppendFormat(&text, "%5s %7s %9s %7s", "row", "T", "melts at", "kept");
-    for (const auto& state : states)
-      StrAppendFormat(&text, " %13s",
-                      side_by_side ? StrFormat("S at %.4g", state.temperature) : "entropy S");
-    StrAppend(&text, "  best token\n");
+    for (const RowState& state : states)
+      sums_.push_back({.heading = Heading(state), .cuts = std::vector<Cut>(state.cuts.size())});
+    lines.push_back(StrFormat("%5s %7s %9s %7s %19s %10s  best token", "row", "T", "melts at",
+                              "kept", "entropy before cut", "after cut"));
   }
-  const std::vector<Cut>& cuts = portrait.step.cuts;
-  for (size_t i = 0; i < cuts.size(); ++i) {
-    Cut& sum = cut_sums_[i];
-    sum = {cuts[i].stage, sum.tokens_before + cuts[i].tokens_before,
-           sum.tokens_after + cuts[i].tokens_after, sum.mass + cuts[i].mass};
-  }
-  if (portrait.melting_point) {
-    melting_points_.push_back(*portrait.melting_point);
-    molten_ += portrait.step.temperature >= *portrait.melting_point ? 1 : 0;
-  }
-  StrAppendFormat(&text, "%5d %7.4g %9s %7d", portrait.row, portrait.step.temperature,
-                  portrait.melting_point ? StrFormat("%.3f", *portrait.melting_point) : "-",
-                  cuts.empty() ? portrait.live_tokens : cuts.back().tokens_after);
-  for (size_t i = 0; i < states.size(); ++i) {
-    entropy_sums_[i] += states[i].entropy;
-    StrAppendFormat(&text, " %13.3f", states[i].entropy);
-  }
+  if (portrait.melting_point) melting_points_.push_back(*portrait.melting_point);
   const Portrait::Rung& best = portrait.ladder.front();
-  return absl::StrCat(text, "  ", best.label.empty() ? absl::StrCat(best.id) : best.label);
+  for (size_t i = 0; i < states.size(); ++i) {
+    const RowState& state = states[i];
+    Sums& sums = sums_[i];
+    if (sums.heading != Heading(state)) sums.heading = "own T";  // The options choose it by row.
+    sums.entropy_before_cut += state.entropy;
+    sums.entropy_after_cut += state.entropy_after_cut;
+    sums.molten += state.temperature >= portrait.melting_point.value_or(INFINITY) ? 1 : 0;
+    for (size_t j = 0; j < std::min(state.cuts.size(), sums.cuts.size()); ++j) {
+      const Cut& cut = state.cuts[j];
+      Cut& sum = sums.cuts[j];
+      sum = {cut.stage, sum.tokens_before + cut.tokens_before, sum.tokens_after + cut.tokens_after,
+             sum.mass + cut.mass};
+    }
+    lines.push_back(
+        StrFormat("%5d %7.4g %9s %7d %19.3f %10.3f  %s", portrait.row, state.temperature,
+                  portrait.melting_point ? StrFormat("%.3f", *portrait.melting_point) : "-",
+                  state.kept, state.entropy, state.entropy_after_cut,
+                  best.label.empty() ? absl::StrCat(best.id) : best.label));
+  }
+  return absl::StrJoin(lines, "\n");
 }
 
 std::string Summary::Finish() {
-  std::string means = StrFormat("%-31s", "mean entropy");
-  std::string choices = StrFormat("%-31s", "as a number of choices");
-  for (const double sum : entropy_sums_) {
-    StrAppendFormat(&means, " %13.3f", sum / static_cast<double>(rows_));
-    StrAppendFormat(&choices, " %13.1f", std::exp(sum / static_cast<double>(rows_)));
+  std::string text;
+  const auto add_line = [&](std::string_view name, auto cell) {
+    StrAppendFormat(&text, "\n%-26s", name);
+    for (const Sums& sums : sums_) StrAppendFormat(&text, " %11s", cell(sums));
+  };
+  add_line("", [](const Sums& sums) { return sums.heading; });
+  for (const auto& [when, sum] : {std::pair("before cut", &Sums::entropy_before_cut),
+                                  {"after cut", &Sums::entropy_after_cut}}) {
+    const auto mean = [&, sum = sum](const Sums& s) { return s.*sum / static_cast<double>(rows_); };
+    add_line(absl::StrCat("mean entropy ", when),
+             [&](const Sums& s) { return StrFormat("%.3f", mean(s)); });
+    add_line(absl::StrCat("choices ", when),
+             [&](const Sums& s) { return StrFormat("%.1f", std::exp(mean(s))); });
   }
-  std::string text = absl::StrCat("\n", means, "\n", choices);
   if (!melting_points_.empty()) {
+    add_line("rows past melting point",
+             [&](const Sums& s) { return absl::StrCat(s.molten, " of ", rows_); });
     std::ranges::sort(melting_points_);
     const size_t count = melting_points_.size();
-    StrAppendFormat(&text,
-                    "\n\nMelting points run from %.3g to %.3g, with a median of %.3g.\n%d of %d "
-                    "rows are at or above theirs; --row N shows one in full.",
-                    melting_points_.front(), melting_points_.back(),
-                    (melting_points_[(count - 1) / 2] + melting_points_[count / 2]) / 2, molten_,
-                    rows_);
+    StrAppendFormat(
+        &text,
+        "\n\nMelting points run from %.3g to %.3g, with a median of %.3g. --row N shows "
+        "one row in full.",
+        melting_points_.front(), melting_points_.back(),
+        (melting_points_[(count - 1) / 2] + melting_points_[count / 2]) / 2);
   }
-  return absl::StrCat(text, Cuts(cut_sums_, rows_));
+  for (const Sums& sums : sums_) text += Cuts(sums.heading, sums.cuts, rows_);
+  return text;
 }
 
 }  // namespace kbt::cli

@@ -11,20 +11,30 @@
 namespace kbt::cli {
 
 // One row, with its states side by side.
-std::string DescribeRow(const Portrait& portrait, const std::vector<Portrait::State>& states);
+std::string DescribeRow(const Portrait& portrait, const std::vector<RowState>& states);
+
+// The report of a study with one setting.
+std::string DescribeText(const Json& report);
 
 // Many rows: a line for each, and then what they come to.
 class Summary {
  public:
-  std::string Add(const Portrait& portrait, const std::vector<Portrait::State>& states);
+  std::string Add(const Portrait& portrait, const std::vector<RowState>& states);
   std::string Finish();
 
  private:
+  // Over the rows, at one of the temperatures shown.
+  struct Sums {
+    std::string heading;
+    double entropy_before_cut = 0;
+    double entropy_after_cut = 0;
+    size_t molten = 0;
+    std::vector<Cut> cuts;
+  };
+
   size_t rows_ = 0;
-  std::vector<double> entropy_sums_;  // For each temperature shown.
+  std::vector<Sums> sums_;
   std::vector<double> melting_points_;
-  size_t molten_ = 0;
-  std::vector<Cut> cut_sums_;
 };
 
 }  // namespace kbt::cli

@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "sampler/internal/base/status.h"
+#include "sampler/study/internal/page.h"
 #include "sampler/two_token/logistic.h"
 #include "sampler/two_token/yes_no.h"
 #include "tools/cli/command.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/io/classes.h"
-#include "tools/cli/page.h"
+#include "tools/cli/io/files.h"
 #include "tools/cli/terminal.h"
 
 namespace kbt::cli {
@@ -21,11 +21,16 @@ using internal::Refuse;
 
 absl::StatusOr<size_t> LabelColumn(const Arguments& arguments, const io::Table& table) {
   const std::optional<std::string> name = arguments.Text("--label");
-  if (!name) return table.columns() - 1;
-  size_t number = 0;
-  if (!absl::SimpleAtoi(*name, &number)) return table.ColumnNamed(*name);
-  if (number >= 1 && number <= table.columns()) return number - 1;
-  return Refuse("--label is ", number, ", but the columns are 1 to ", table.columns());
+  return name ? FindColumn(table, "--label", *name) : table.columns() - 1;
+}
+
+absl::StatusOr<std::vector<size_t>> ChooseFeatures(const Arguments& arguments,
+                                                   const io::Table& table, size_t label) {
+  KBT_ASSIGN_OR_RETURN(std::vector<size_t> columns, LoadColumns(arguments, table));
+  if (std::erase(columns, label) > 0 && arguments.Has("--columns"))
+    return Refuse("--columns has column ", label + 1, ", which is the label");
+  if (columns.empty()) return Refuse("no column is left to be a feature");
+  return columns;
 }
 
 std::string_view VerdictOn(const LogisticFit& fit) {
@@ -84,7 +89,7 @@ absl::Status WriteFitPage(const std::string& path, const LogisticFit& fit, Json 
     const double at = std::lerp(low, high, 1.0 * i / kCurveSteps);
     data["curve"].push_back({at, Sigmoid(width == 1 ? model.weights[0] * at + model.bias : at)});
   }
-  return WritePage(path, "kbt fit", kBody, data);
+  return io::WriteFile(path, study::RenderPage("kbt fit", kBody, data));
 }
 
 absl::Status RunFit(const Arguments& arguments) {
@@ -93,11 +98,10 @@ absl::Status RunFit(const Arguments& arguments) {
   if (table.columns() < 2)
     return Refuse("line ", table.LineOf(0), " has one cell; a fit needs features and a label");
   KBT_ASSIGN_OR_RETURN(const size_t label_column, LabelColumn(arguments, table));
-  std::vector<size_t> columns;
+  KBT_ASSIGN_OR_RETURN(const std::vector<size_t> columns,
+                       ChooseFeatures(arguments, table, label_column));
   std::vector<std::string> names;
-  for (size_t column = 0; column < table.columns(); ++column) {
-    if (column == label_column) continue;
-    columns.push_back(column);
+  for (const size_t column : columns) {
     if (!table.header().empty()) names.push_back(table.header()[column]);
   }
   KBT_ASSIGN_OR_RETURN(
@@ -140,6 +144,8 @@ Command FitCommand() {
           {
               {"TABLE", "FILE", "Text with a row a line, or - for standard input"},
               {"--label", "COLUMN", "Its name, or its number from 1. Default: the last"},
+              ColumnsFlag(),
+              IgnoreFlag(),
               PositiveFlag(),
               {"--l2", "L", "Adds (L / 2) |w|^2 to the summed loss"},
               {"--save", "FILE", "Writes the model, for kbt predict"},

@@ -98,11 +98,59 @@ absl::StatusOr<std::optional<std::vector<Token>>> LoadIds(const Arguments& argum
                 flag);
 }
 
+absl::StatusOr<std::vector<Token>> LoadTokens(const Arguments& arguments, std::string_view flag) {
+  KBT_ASSIGN_OR_RETURN(const std::string value, arguments.Required(flag));
+  if (flag != "TOKENS" && value != "-" &&
+      value.find_first_not_of("0123456789-, []\n") == value.npos) {
+    KBT_ASSIGN_OR_RETURN(auto ids, LoadIds(arguments, flag));
+    return std::move(ids).value_or(std::vector<Token>());
+  }
+  KBT_ASSIGN_OR_RETURN(io::IdFile file, Within(io::ReadIds(value), value));
+  for (const std::string& note : file.notes) Tell("note", note);
+  return std::move(file.ids);
+}
+
 absl::StatusOr<io::Table> LoadTable(const Arguments& arguments) {
   KBT_ASSIGN_OR_RETURN(const std::string path, arguments.Required("TABLE"));
   KBT_ASSIGN_OR_RETURN(io::Table table, io::Table::FromFile(path));
   for (const std::string& note : table.notes()) Tell("note", note);
   return table;
+}
+
+absl::StatusOr<size_t> FindColumn(const io::Table& table, std::string_view flag,
+                                  std::string_view name) {
+  size_t number = 0;
+  if (!absl::SimpleAtoi(name, &number)) return table.ColumnNamed(name);
+  if (number >= 1 && number <= table.columns()) return number - 1;
+  return Refuse(flag, " is ", number, ", but the columns are 1 to ", table.columns());
+}
+
+Flag ColumnsFlag() {
+  return {"--columns", "COLUMN,...", "The features, by name or by number from 1"};
+}
+Flag IgnoreFlag() {
+  return {"--ignore", "COLUMN,...", "Columns that are no features, such as an id"};
+}
+
+absl::StatusOr<std::vector<size_t>> LoadColumns(const Arguments& arguments,
+                                                const io::Table& table) {
+  const auto listed = [&](const char* flag) -> absl::StatusOr<std::vector<size_t>> {
+    std::vector<size_t> columns;
+    const std::string names = arguments.Text(flag).value_or("");
+    for (const std::string_view name : absl::StrSplit(names, ',', absl::SkipWhitespace())) {
+      KBT_ASSIGN_OR_RETURN(const size_t column,
+                           FindColumn(table, flag, absl::StripAsciiWhitespace(name)));
+      if (std::ranges::count(columns, column) > 0)
+        return Refuse(flag, " has column ", column + 1, " twice");
+      columns.push_back(column);
+    }
+    return columns;
+  };
+  KBT_ASSIGN_OR_RETURN(std::vector<size_t> columns, listed("--columns"));
+  KBT_ASSIGN_OR_RETURN(const std::vector<size_t> ignored, listed("--ignore"));
+  for (size_t i = 0; !arguments.Has("--columns") && i < table.columns(); ++i) columns.push_back(i);
+  for (const size_t column : ignored) std::erase(columns, column);
+  return columns;
 }
 
 Flag PositiveFlag() { return {"--positive", "LABEL", "The class whose probability is modelled"}; }

@@ -21,8 +21,20 @@ namespace kbt::cli {
 absl::StatusOr<std::optional<std::vector<Token>>> LoadIds(const Arguments& arguments,
                                                           std::string_view flag);
 
+// The ids of one text. --tokens has them or names a file of them, and TOKENS names a file.
+absl::StatusOr<std::vector<Token>> LoadTokens(const Arguments& arguments, std::string_view flag);
+
 // The table that the argument TABLE names. Tells the user its notes.
 absl::StatusOr<io::Table> LoadTable(const Arguments& arguments);
+
+// By its name, or its number from 1.
+absl::StatusOr<size_t> FindColumn(const io::Table& table, std::string_view flag,
+                                  std::string_view name);
+
+// Those that --columns lists, or else all, less those that --ignore lists.
+Flag ColumnsFlag();
+Flag IgnoreFlag();
+absl::StatusOr<std::vector<size_t>> LoadColumns(const Arguments& arguments, const io::Table& table);
 
 Flag PositiveFlag();
 absl::Status ChoosePositive(const Arguments& arguments, io::Classes& classes);

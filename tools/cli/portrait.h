@@ -17,24 +17,39 @@
 
 namespace kbt::cli {
 
+// A row at one temperature. The ensemble is that before any cut.
+struct RowState : Thermodynamics {
+  std::vector<double> probabilities;  // Of the ladder.
+  double rest = 0;
+  std::vector<Cut> cuts = {};
+  double entropy_after_cut = 0;
+  double choices_after_cut = 1;
+  size_t first_kept_rank = 1;
+  size_t kept = 0;
+
+  Json ToJson() const;
+};
+
 struct Quantity {
   std::string_view key;
   std::string_view name;
-  double Thermodynamics::* value;
+  double RowState::* value;
   std::string_view meaning;
 };
 inline constexpr Quantity kQuantities[] = {
-    {"log_z", "ln Z", &Thermodynamics::log_z, "the log of the sum of all weights"},
-    {"free_energy", "free energy", &Thermodynamics::free_energy,
-     "minus a soft maximum of the logits"},
-    {"mean_energy", "mean energy", &Thermodynamics::mean_energy, "minus the expected logit"},
-    {"entropy", "entropy", &Thermodynamics::entropy, "how uncertain the draw is, in nats"},
-    {"perplexity", "perplexity", &Thermodynamics::perplexity, "the effective number of choices"},
-    {"heat_capacity", "heat capacity", &Thermodynamics::heat_capacity,
-     "how fast that number grows with T"},
+    {"log_z", "ln Z", &RowState::log_z, "the log of the sum of all weights"},
+    {"free_energy", "free energy", &RowState::free_energy, "minus a soft maximum of the logits"},
+    {"mean_energy", "mean energy", &RowState::mean_energy, "minus the expected logit"},
+    {"heat_capacity", "heat capacity", &RowState::heat_capacity, "d ln(perplexity) / d ln T"},
+    {"entropy", "entropy before cut", &RowState::entropy, "how uncertain the row is, in nats"},
+    {"perplexity", "choices before cut", &RowState::perplexity, "its perplexity, exp(entropy)"},
+    {"entropy_after_cut", "entropy after cut", &RowState::entropy_after_cut,
+     "how uncertain the draw is"},
+    {"choices_after_cut", "choices after cut", &RowState::choices_after_cut,
+     "the tokens that it effectively chooses among"},
 };
 
-// The row after masks and edits, and before any cut.
+// The row after masks and edits. It borrows the job and the logits.
 class Portrait {
  public:
   struct Rung {
@@ -43,23 +58,18 @@ class Portrait {
     std::string label;
   };
 
-  struct State : Thermodynamics {
-    std::vector<double> probabilities;  // Of the ladder.
-    double rest = 0;
-
-    Json ToJson() const;
-  };
-
   static absl::StatusOr<Portrait> Of(const Job& job, size_t row, Logits logits, size_t rungs);
 
-  absl::StatusOr<std::vector<State>> StatesAt(std::span<const double> temperatures) const;
+  absl::StatusOr<std::vector<RowState>> StatesAt(std::span<const double> temperatures) const;
   Json ToJson() const;  // What does not depend on the temperature shown.
 
+  const Job& job;
+  Logits logits;
   size_t row = 0;
   size_t live_tokens = 0;
-  Explanation step;
-  std::vector<Rung> ladder;
-  std::optional<double> melting_point;
+  Explanation step = {};
+  std::vector<Rung> ladder = {};
+  std::optional<double> melting_point = {};
 };
 
 }  // namespace kbt::cli

@@ -34,10 +34,18 @@ bool HoldsLabels(const io::Table& table, size_t column, const LogisticModel& mod
   return true;
 }
 
-// By name if both sides have names. Else in order, perhaps before a column of labels.
-absl::StatusOr<std::vector<size_t>> FeatureColumns(const io::Table& table,
+// As the flags say, or by name if both sides have names. Else in order, perhaps before a column of
+// labels.
+absl::StatusOr<std::vector<size_t>> FeatureColumns(const Arguments& arguments,
+                                                   const io::Table& table,
                                                    const LogisticModel& model) {
   std::vector<size_t> columns(model.weights.size());
+  if (arguments.Has("--columns") || arguments.Has("--ignore")) {
+    KBT_ASSIGN_OR_RETURN(columns, LoadColumns(arguments, table));
+    if (columns.size() == model.weights.size()) return columns;
+    return Refuse("that gives ", columns.size(), " columns, but the model takes ",
+                  model.weights.size(), " features");
+  }
   const bool named =
       std::set(model.features.begin(), model.features.end()).size() == columns.size();
   if (named && !table.header().empty()) {
@@ -67,7 +75,7 @@ absl::Status RunPredict(const Arguments& arguments) {
   KBT_RETURN_IF_ERROR(
       model.Predict(std::vector<double>(model.weights.size()), temperature).status());
   KBT_ASSIGN_OR_RETURN(const io::Table table, LoadTable(arguments));
-  KBT_ASSIGN_OR_RETURN(const std::vector<size_t> columns, FeatureColumns(table, model));
+  KBT_ASSIGN_OR_RETURN(const std::vector<size_t> columns, FeatureColumns(arguments, table, model));
   KBT_ASSIGN_OR_RETURN(const std::vector<double> features, table.Matrix(columns));
 
   const bool as_json = arguments.Has("--json");
@@ -110,6 +118,8 @@ Command PredictCommand() {
               {"MODEL", "FILE", "From kbt fit --save, or kbt fit --json"},
               {"TABLE", "FILE",
                "The features, by name or in order; a last column of labels may stay"},
+              ColumnsFlag(),
+              IgnoreFlag(),
               {"--temperature", "T", "Divides the weights and the bias"},
               {"--json", "", "Prints a JSON object a row"},
           },

@@ -13,16 +13,6 @@
 namespace kbt::cli {
 namespace {
 
-// --tokens has the ids themselves, or names a file of them.
-absl::StatusOr<std::vector<Token>> LoadTokens(const Arguments& arguments, std::string_view flag) {
-  KBT_ASSIGN_OR_RETURN(const std::string value, arguments.Required(flag));
-  if (flag == "TOKENS" || value == "-" ||
-      value.find_first_not_of("0123456789-, []\n") != value.npos)
-    return internal::Within(io::ReadIds(value), value);
-  KBT_ASSIGN_OR_RETURN(auto ids, LoadIds(arguments, flag));
-  return std::move(ids).value_or(std::vector<Token>());
-}
-
 absl::Status RunDetect(const Arguments& arguments) {
   KBT_ASSIGN_OR_RETURN(const Settings settings, LoadSettings(arguments));
   if (!settings.options.watermark_key)

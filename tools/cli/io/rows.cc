@@ -50,6 +50,15 @@ absl::Status CheckWidth(std::string_view text) {
   return absl::OkStatus();
 }
 
+std::vector<std::string> NotesOn(const Table& table) {
+  std::vector<std::string> notes = table.notes();
+  if (!table.header().empty()) {
+    notes.push_back(absl::StrCat("the line that starts with ", Quote(table.header()[0]),
+                                 " is taken as a header"));
+  }
+  return notes;
+}
+
 }  // namespace
 
 absl::StatusOr<Rows> Rows::FromFile(const std::string& path) {
@@ -71,11 +80,7 @@ absl::StatusOr<Rows> Rows::FromText(std::string text, std::string name) {
   KBT_ASSIGN_OR_RETURN(const Table table, Within(Table::Parse(std::move(text)), name));
   KBT_ASSIGN_OR_RETURN(rows.text_rows_, Within(ToRows(table), name));
   rows.name_ = std::move(name);
-  rows.notes_ = table.notes();
-  if (!table.header().empty()) {
-    rows.notes_.push_back(absl::StrCat("the line that starts with ", Quote(table.header()[0]),
-                                       " is taken as a header"));
-  }
+  rows.notes_ = NotesOn(table);
   return rows;
 }
 
@@ -133,7 +138,7 @@ absl::StatusOr<std::vector<Token>> ParseIds(std::string text) {
   return IdsOf(table);
 }
 
-absl::StatusOr<std::vector<Token>> ReadIds(const std::string& path) {
+absl::StatusOr<IdFile> ReadIds(const std::string& path) {
   const auto check = [](size_t rows, size_t columns) {
     if (rows <= 1 || columns <= 1) return absl::OkStatus();
     return internal::Refuse("there are ", rows, " rows of ", columns,
@@ -144,7 +149,8 @@ absl::StatusOr<std::vector<Token>> ReadIds(const std::string& path) {
     KBT_ASSIGN_OR_RETURN(std::string text, ReadText(file.get()));
     KBT_ASSIGN_OR_RETURN(const Table table, Table::Parse(std::move(text)));
     KBT_RETURN_IF_ERROR(check(table.rows(), table.columns()));
-    return IdsOf(table);
+    KBT_ASSIGN_OR_RETURN(std::vector<Token> ids, IdsOf(table));
+    return IdFile{std::move(ids), NotesOn(table)};
   }
   KBT_ASSIGN_OR_RETURN(NpyReader reader, NpyReader::Open(std::move(file)));
   KBT_RETURN_IF_ERROR(check(reader.rows(), reader.columns()));
@@ -153,7 +159,7 @@ absl::StatusOr<std::vector<Token>> ReadIds(const std::string& path) {
   for (const std::string& cell : cells) {
     KBT_ASSIGN_OR_RETURN(ids.emplace_back(), ParseId(cell));
   }
-  return ids;
+  return IdFile{std::move(ids)};
 }
 
 }  // namespace kbt::io

@@ -54,7 +54,11 @@ absl::StatusOr<Token> ParseId(std::string_view cell);
 absl::StatusOr<std::vector<Token>> ParseIds(std::string text);
 
 // The ids of one text, from a .npy or text file: a row of them, or a column.
-absl::StatusOr<std::vector<Token>> ReadIds(const std::string& path);
+struct IdFile {
+  std::vector<Token> ids;
+  std::vector<std::string> notes = {};  // On what was left out.
+};
+absl::StatusOr<IdFile> ReadIds(const std::string& path);
 
 }  // namespace kbt::io
 

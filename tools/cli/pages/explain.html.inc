@@ -5,6 +5,8 @@ R"html(<style>
   .token { font-family: ui-monospace, monospace; white-space: pre; max-width: 9rem; overflow: hidden; text-overflow: ellipsis; }
   .track { width: 45%; }
   .bar { height: .8rem; background: var(--cold); }
+  .cut .token { color: var(--quiet); text-decoration: line-through; }
+  .cut .bar { background: var(--rule); }
   .rest .bar { background: var(--hot); }
 </style>
 <h1>A row of logits at a temperature</h1>
@@ -25,7 +27,7 @@ R"html(<style>
     <table><tbody id="cuts"></tbody></table>
   </div>
   <div>
-    <h2>Entropy, in nats</h2>
+    <h2>Entropy in nats, before the cut <span class="quiet">and, dashed, after it</span></h2>
     <svg id="entropy" role="img" aria-label="Entropy against temperature"></svg>
     <h2>Heat capacity</h2>
     <svg id="heat_capacity" role="img" aria-label="Heat capacity against temperature"></svg>
@@ -43,8 +45,9 @@ R"html(<style>
     slider.value = row.start;
     charts = ["entropy", "heat_capacity"].map(key => {
       const values = row.states.map(state => state[key]);
-      const plot = chart(byId(key), 460, 150, axis(temperatures, {log: true}), axis([0, ...values], {padding: .07}), "T");
+      const plot = chart(byId(key), 460, 150, axis(temperatures, {log: true}), axis([0, ...values, ...key === "entropy" ? row.states.map(state => state.entropy_after_cut) : []], {padding: .07}), "T");
       plot.curve(temperatures.map((t, i) => [t, values[i]]));
+      if (key === "entropy") plot.curve(row.states.map(state => [state.temperature, state.entropy_after_cut])).setAttribute("stroke-dasharray", "5 4");
       if (row.melting_point !== null) {
         const at = plot.x(row.melting_point);
         add(plot.layer, "line", {x1: at, x2: at, y1: 0, y2: 150, stroke: "var(--hot)", "stroke-dasharray": "4 3"});
@@ -52,15 +55,6 @@ R"html(<style>
       }
       return {key, ...plot, dot: add(plot.svg, "circle", {r: 5, fill: "var(--hot)"})};
     });
-
-    byId("cuts-title").textContent = row.cuts.length ? `What the settings cut, at T = ${short(row.temperature)}` : "";
-    byId("cuts").replaceChildren();
-    for (const cut of row.cuts) {
-      const line = add(byId("cuts"), "tr");
-      add(line, "td", {}, cut.stage);
-      add(line, "td", {class: "number"}, `${cut.tokens_before} → ${cut.tokens_after} tokens`);
-      add(line, "td", {class: "number"}, percent(cut.mass) + " of the mass");
-    }
     showTemperature();
   }
 
@@ -76,9 +70,20 @@ R"html(<style>
       add(add(line, "td", {class: "track"}), "div", {class: "bar", style: `width: ${100 * p}%`});
       add(line, "td", {class: "number"}, percent(p));
     };
-    row.tokens.forEach((token, i) => rung(token.label || token.id, short(token.energy, 5), state.probabilities[i]));
+    const isKept = rank => rank >= state.first_kept_rank && rank < state.first_kept_rank + state.kept;
+    row.tokens.forEach((token, i) => rung(token.label || token.id, short(token.energy, 5), state.probabilities[i], isKept(i + 1) ? {} : {class: "cut"}));
     const rest = row.live_tokens - row.tokens.length;
     if (rest > 0) rung(`${rest} more`, "", state.rest, {class: "rest"});
+
+    const cuts = state.cuts.filter(cut => cut.stage !== "temperature");
+    byId("cuts-title").textContent = cuts.length ? `What the settings cut, at T = ${short(state.temperature, 3)}` : "";
+    byId("cuts").replaceChildren();
+    for (const cut of cuts) {
+      const line = add(byId("cuts"), "tr");
+      add(line, "td", {}, cut.stage);
+      add(line, "td", {class: "number"}, `${cut.tokens_before} → ${cut.tokens_after} tokens`);
+      add(line, "td", {class: "number"}, percent(cut.mass) + " of the mass");
+    }
 
     for (const {key, x, y, dot} of charts) {
       dot.setAttribute("cx", x(state.temperature));
