@@ -31,6 +31,7 @@ using nb::literals::operator""_a;
 void BindSampler(nb::module_& module);
 void BindBoltzmann(nb::module_& module);
 void BindTwoToken(nb::module_& module);
+void BindStudy(nb::module_& module);
 void BindCuda(nb::module_& module);
 
 // Becomes the subclass of kbt.Error for its code. Safe to throw without the GIL.

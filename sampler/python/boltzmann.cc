@@ -17,6 +17,23 @@ auto OnOneRow(absl::StatusOr<Result> (*function)(Logits, More...)) {
   };
 }
 
+// Binds a function of one row so that it also takes a matrix. In release 0.1 a matrix of one row
+// gave one result, and so it still does.
+template <class... More>
+auto OnEachRow(absl::StatusOr<Thermodynamics> (*function)(Logits, More...)) {
+  return [=](const ArrayLike& logits, More... more) -> nb::any {
+    const Rows rows(logits);
+    if (rows.size() == 1)
+      return nb::borrow<nb::any>(nb::cast(Unlocked([&] { return function(rows[0], more...); })));
+    std::vector<Thermodynamics> each;
+    each.reserve(rows.size());
+    for (size_t i = 0; i < rows.size(); ++i)
+      each.push_back(
+          Unlocked([&] { return internal::Within(function(rows[i], more...), "row ", i); }));
+    return nb::borrow<nb::any>(Convert("Columns", each));
+  };
+}
+
 auto OnAllRows(absl::StatusOr<double> (*solve)(std::span<const Logits>, double)) {
   return [=](const ArrayLike& logits, double target) {
     const Rows rows(logits);
@@ -57,9 +74,10 @@ void BindBoltzmann(nb::module_& module) {
       .Field("mean_energy", &Thermodynamics::mean_energy, "Minus the expected logit.")
       .Field("entropy", &Thermodynamics::entropy, "In nats.")
       .Field("perplexity", &Thermodynamics::perplexity, "The effective number of choices.")
-      .Field("heat_capacity", &Thermodynamics::heat_capacity, "How fast that number grows with T.");
-  module.def("measure", OnOneRow(Measure), "logits"_a, "temperature"_a = 1.0,
-             "One row at one temperature.");
+      .Field("heat_capacity", &Thermodynamics::heat_capacity, "d ln(perplexity) / d ln T");
+  module.def("measure", OnEachRow(Measure), "logits"_a, "temperature"_a = 1.0,
+             "A row's Thermodynamics at one temperature.\n\n"
+             "Several rows give a list of them, which also has each field as an array.");
   module.def(
       "sweep",
       [](const ArrayLike& logits, const ArrayLike& temperatures) {
@@ -67,8 +85,8 @@ void BindBoltzmann(nb::module_& module) {
         return OnOneRow(Sweep)(logits, std::span(values.data(), values.size()));
       },
       "logits"_a, "temperatures"_a, "One row at each of these temperatures.");
-  module.def("melting_point", OnOneRow(MeltingPoint), "logits"_a,
-             "Where heat capacity peaks, and the tail takes over.");
+  module.def("melting_point", OnEachRow(MeltingPoint), "logits"_a,
+             "Where heat capacity peaks, and the tail takes over. It takes rows as measure does.");
   module.def("temperature_for_entropy", OnAllRows(TemperatureForEntropy), "logits"_a, "entropy"_a,
              "The temperature that gives a row, or the mean over a matrix, this entropy.");
   module.def("temperature_for_mean_energy", OnAllRows(TemperatureForMeanEnergy), "logits"_a,

@@ -53,6 +53,7 @@ void Bind(nb::module_& module) {
   BindSampler(module);
   BindBoltzmann(module);
   BindTwoToken(module);
+  BindStudy(module);
 #ifdef KBT_CUDA
   BindCuda(module);
 #endif

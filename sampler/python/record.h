@@ -89,6 +89,14 @@ class Record {
     return Field(name, member, ToNumPy<Item>, doc);
   }
 
+  template <class... Arguments>
+  Record& Method(const Arguments&... arguments) {
+    class_.def(arguments...);
+    return *this;
+  }
+
+  nb::class_<T>& bound() { return class_; }
+
  private:
   using State = std::pair<int, nb::typed<nb::dict, nb::str, nb::any>>;
 

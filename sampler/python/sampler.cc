@@ -108,7 +108,13 @@ void BindResults(nb::module_& module) {
       .Array("logits", &Explanation::logits, "After masks and edits.")
       .Field("temperature", &Explanation::temperature)
       .Field("cuts", &Explanation::cuts)
-      .Field("note", &Explanation::note, "Advice, if the row looks masked with a number.");
+      .Field("note", &Explanation::note, "Advice, if the row looks masked with a number.")
+      .Field("entropy_before_cut", &Explanation::entropy_before_cut, "Of all live tokens, in nats.")
+      .Field("entropy_after_cut", &Explanation::entropy_after_cut, "Of what the draw is made from.")
+      .Field("choices_before_cut", &Explanation::choices_before_cut, "exp(entropy_before_cut)")
+      .Field("choices_after_cut", &Explanation::choices_after_cut, "exp(entropy_after_cut)")
+      .Field("first_kept_rank", &Explanation::first_kept_rank,
+             "The cuts keep ranks from this one.");
 }
 
 void BindDraws(nb::class_<Shared>& sampler) {

@@ -2,6 +2,7 @@
 
 #include "sampler/internal/base/status.h"
 #include "sampler/python/record.h"
+#include "sampler/softmax.h"
 #include "sampler/two_token/calibration.h"
 #include "sampler/two_token/logistic.h"
 #include "sampler/two_token/yes_no.h"
@@ -100,21 +101,88 @@ void BindModel(nb::module_& module) {
       "Maximum likelihood on labels of 0 or 1. `l2` is scikit-learn's 1 / C.");
 }
 
+// What both kinds of calibration have.
+template <class Fit>
+Record<Fit>& BindShared(Record<Fit>& record) {
+  record.bound().def_static(
+      "from_json",
+      [](std::string_view json) {
+        const Calibration loaded = Take(LoadCalibration(json));
+        if (const Fit* fit = std::get_if<Fit>(&loaded)) return *fit;
+        throw Failure(
+            Refuse("this is the saved form of a ", std::holds_alternative<PlattScaling>(loaded)
+                                                       ? "PlattScaling"
+                                                       : "TemperatureCalibration"));
+      },
+      "json"_a, "From what to_json or `kbt calibrate --save` gave.");
+  return record.Field("before", &Fit::before)
+      .Field("after", &Fit::after)
+      .Field("base_rate_loss", &Fit::base_rate_loss, "The loss of guessing each label at its rate.")
+      .Field("classes", &Fit::classes, "Their names, if `kbt calibrate` was given any.")
+      .Method(
+          "to_json", [](const Fit& self) { return Take(SaveCalibration(self)); },
+          "The saved form, which `kbt calibrate --load` reads.");
+}
+
 void BindCalibration(nb::module_& module) {
   Record<Quality>(module, "Quality", "How well probabilities agree with what happened.")
       .Field("loss", &Quality::loss)
       .Field("calibration_error", &Quality::calibration_error);
-  Record<TemperatureCalibration>(module, "TemperatureCalibration",
-                                 "The temperature of greatest likelihood.")
-      .Field("temperature", &TemperatureCalibration::temperature)
-      .Field("before", &TemperatureCalibration::before)
-      .Field("after", &TemperatureCalibration::after)
-      .Field("skipped", &TemperatureCalibration::skipped, "The rows whose label was -100.");
-  Record<PlattScaling>(module, "PlattScaling", "Calibrated log-odds are slope * log_odds + bias.")
-      .Field("slope", &PlattScaling::slope)
-      .Field("bias", &PlattScaling::bias)
-      .Field("before", &PlattScaling::before)
-      .Field("after", &PlattScaling::after);
+  Record<TemperatureCalibration> temperature(module, "TemperatureCalibration",
+                                             "The temperature of greatest likelihood.");
+  temperature.Field("temperature", &TemperatureCalibration::temperature);
+  BindShared(temperature)
+      .Field("skipped", &TemperatureCalibration::skipped, "The rows whose label was -100.")
+      .Method(
+          "apply",
+          [](const TemperatureCalibration& self,
+             const ArrayLike& logits) -> nb::typed<nb::object, nb::ndarray<nb::numpy, double>> {
+            const Rows rows(logits);
+            std::vector<double> all;
+            for (size_t i = 0; i < rows.size(); ++i) {
+              const std::vector<double> p = Unlocked(
+                  [&] { return internal::Within(Softmax(rows[i], self.temperature), "row ", i); });
+              all.insert(all.end(), p.begin(), p.end());
+            }
+            const nb::object flat = nb::cast(ToNumPy(std::move(all)));
+            return (rows.rank() == 1 ? flat : flat.attr("reshape")(rows.size(), rows.columns()));
+          },
+          "logits"_a, "The calibrated probabilities of a row or a matrix, in its shape.")
+      .Method(
+          "evaluate",
+          [](const TemperatureCalibration& self, const ArrayLike& logits,
+             const ArrayLike& observed) {
+            const Rows rows(logits);
+            const std::vector<Token> ids = ToIds(observed, "observed");
+            return Unlocked([&] { return self.Evaluate(rows.All(), ids); });
+          },
+          "logits"_a, "observed"_a, "The same temperature, with the figures of held-out data.");
+
+  Record<PlattScaling> platt(module, "PlattScaling",
+                             "Calibrated log-odds are slope * log_odds + bias.");
+  platt.Field("slope", &PlattScaling::slope).Field("bias", &PlattScaling::bias);
+  BindShared(platt)
+      .Field("yes", &PlattScaling::yes, "The tokens that `kbt calibrate` was given, if any.")
+      .Field("no", &PlattScaling::no)
+      .Method(
+          "apply",
+          [](const PlattScaling& self, const ArrayLike& log_odds) {
+            const Doubles x = ToDoubles(log_odds, "log_odds");
+            return ScoreEach(x.size(), [&](size_t i) -> absl::StatusOr<YesNo> {
+              const double scaled = self.Apply(x.data()[i]);
+              if (std::isnan(scaled)) return Refuse("its log-odds are NaN");
+              return YesNo{scaled, Sigmoid(scaled)};
+            });
+          },
+          "log_odds"_a, "The calibrated odds of each score.")
+      .Method(
+          "evaluate",
+          [](const PlattScaling& self, const ArrayLike& log_odds, const ArrayLike& labels) {
+            const Doubles x = ToDoubles(log_odds, "log_odds");
+            const std::vector<uint8_t> y = ToLabels(labels);
+            return Unlocked([&] { return self.Evaluate({x.data(), x.size()}, y); });
+          },
+          "log_odds"_a, "labels"_a, "The same scaling, with the figures of held-out data.");
   module.def(
       "calibrate_temperature",
       [](const ArrayLike& logits, const ArrayLike& observed) {

@@ -14,7 +14,7 @@ one prompt. `Sampler.from_request` reads another engine's request, and `sample_b
 modules need torch, and are imported on their own: `kbt.transformers` has a drop-in for
 `model.generate`, `kbt.distributed` samples a vocabulary that is split over processes, and
 `kbt.experimental.cuda` samples on a GPU. `kbt.llama_cpp` and `kbt.mlx`, also imported on their
-own, put kbt into llama-cpp-python and mlx-lm.
+own, put kbt into llama-cpp-python and mlx-lm. `python -m kbt.study` compares settings on a model.
 """
 
 from kbt import (  # noqa: F401 (the bindings call it, even at exit)

@@ -56,6 +56,15 @@ def help_with(executor: Executor, rows: int, take_rows: Callable[[], None]) -> N
         executor.submit(take_rows)
 
 
+class Columns(list[_core.Thermodynamics]):
+    """A result for each row. `columns.entropy` is the array of their entropies, and so on."""
+
+    def __getattr__(self, name: str) -> Any:
+        if not isinstance(getattr(_core.Thermodynamics, name, None), property):
+            raise AttributeError(name)
+        return np.array([getattr(row, name) for row in self])
+
+
 class Secret(str):
     """A watermark's key. It is the text itself, but a repr or a logged dict does not show it."""
 

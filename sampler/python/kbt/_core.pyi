@@ -113,6 +113,26 @@ class Explanation:
     def note(self) -> str:
         """Advice, if the row looks masked with a number."""
 
+    @property
+    def entropy_before_cut(self) -> float:
+        """Of all live tokens, in nats."""
+
+    @property
+    def entropy_after_cut(self) -> float:
+        """Of what the draw is made from."""
+
+    @property
+    def choices_before_cut(self) -> float:
+        """exp(entropy_before_cut)"""
+
+    @property
+    def choices_after_cut(self) -> float:
+        """exp(entropy_after_cut)"""
+
+    @property
+    def first_kept_rank(self) -> int:
+        """The cuts keep ranks from this one."""
+
 class Sampler:
     """
     One sequence being generated: Sampler(temperature=0.8, top_p=0.9, seed=1).
@@ -550,16 +570,22 @@ class Thermodynamics:
 
     @property
     def heat_capacity(self) -> float:
-        """How fast that number grows with T."""
+        """d ln(perplexity) / d ln T"""
 
-def measure(logits: numpy.typing.ArrayLike, temperature: float = 1.0) -> Thermodynamics:
-    """One row at one temperature."""
+def measure(logits: numpy.typing.ArrayLike, temperature: float = 1.0) -> Any:
+    """
+    A row's Thermodynamics at one temperature.
+
+    Several rows give a list of them, which also has each field as an array.
+    """
 
 def sweep(logits: numpy.typing.ArrayLike, temperatures: numpy.typing.ArrayLike) -> list[Thermodynamics]:
     """One row at each of these temperatures."""
 
-def melting_point(logits: numpy.typing.ArrayLike) -> Thermodynamics:
-    """Where heat capacity peaks, and the tail takes over."""
+def melting_point(logits: numpy.typing.ArrayLike) -> Any:
+    """
+    Where heat capacity peaks, and the tail takes over. It takes rows as measure does.
+    """
 
 def temperature_for_entropy(logits: numpy.typing.ArrayLike, entropy: float) -> float:
     """
@@ -727,6 +753,10 @@ class TemperatureCalibration:
     @property
     def temperature(self) -> float: ...
 
+    @staticmethod
+    def from_json(json: str) -> TemperatureCalibration:
+        """From what to_json or `kbt calibrate --save` gave."""
+
     @property
     def before(self) -> Quality: ...
 
@@ -734,8 +764,25 @@ class TemperatureCalibration:
     def after(self) -> Quality: ...
 
     @property
+    def base_rate_loss(self) -> float:
+        """The loss of guessing each label at its rate."""
+
+    @property
+    def classes(self) -> list[str]:
+        """Their names, if `kbt calibrate` was given any."""
+
+    def to_json(self) -> str:
+        """The saved form, which `kbt calibrate --load` reads."""
+
+    @property
     def skipped(self) -> int:
         """The rows whose label was -100."""
+
+    def apply(self, logits: numpy.typing.ArrayLike) -> NDArray[numpy.float64]:
+        """The calibrated probabilities of a row or a matrix, in its shape."""
+
+    def evaluate(self, logits: numpy.typing.ArrayLike, observed: numpy.typing.ArrayLike) -> TemperatureCalibration:
+        """The same temperature, with the figures of held-out data."""
 
 class PlattScaling:
     """Calibrated log-odds are slope * log_odds + bias."""
@@ -752,17 +799,56 @@ class PlattScaling:
     @property
     def bias(self) -> float: ...
 
+    @staticmethod
+    def from_json(json: str) -> PlattScaling:
+        """From what to_json or `kbt calibrate --save` gave."""
+
     @property
     def before(self) -> Quality: ...
 
     @property
     def after(self) -> Quality: ...
 
+    @property
+    def base_rate_loss(self) -> float:
+        """The loss of guessing each label at its rate."""
+
+    @property
+    def classes(self) -> list[str]:
+        """Their names, if `kbt calibrate` was given any."""
+
+    def to_json(self) -> str:
+        """The saved form, which `kbt calibrate --load` reads."""
+
+    @property
+    def yes(self) -> list[int]:
+        """The tokens that `kbt calibrate` was given, if any."""
+
+    @property
+    def no(self) -> list[int]: ...
+
+    def apply(self, log_odds: numpy.typing.ArrayLike) -> Odds:
+        """The calibrated odds of each score."""
+
+    def evaluate(self, log_odds: numpy.typing.ArrayLike, labels: numpy.typing.ArrayLike) -> PlattScaling:
+        """The same scaling, with the figures of held-out data."""
+
 def calibrate_temperature(logits: numpy.typing.ArrayLike, observed: numpy.typing.ArrayLike) -> TemperatureCalibration:
     """The temperature that best fits the token observed after each row."""
 
 def calibrate_log_odds(log_odds: numpy.typing.ArrayLike, labels: numpy.typing.ArrayLike) -> PlattScaling:
     """Platt scaling, on labels of 0 or 1."""
+
+class StudyRecord:
+    """For kbt.study, on one thread: the steps of its texts."""
+
+    def __init__(self, settings: Sequence[str], prompts: Sequence[str], wants_page: bool) -> None: ...
+
+    def add_step(self, setting: int, prompt: int, sampler: Sampler, logits: numpy.typing.ArrayLike, token: int, piece: str) -> None: ...
+
+    def report(self) -> str: ...
+
+    def page(self, subject: str, texts: Sequence[str]) -> str: ...
 
 def cuda_device_type() -> str: ...
 

@@ -8,7 +8,7 @@ import torch
 from kbt import _core
 from kbt._core import Sampler
 from kbt._errors import BadArgument, Error
-from kbt._serving import Batch, _samplers
+from kbt._serving import Batch, held_samplers
 from kbt.experimental.cuda import _tensors
 
 _RESULT_BYTES = 32
@@ -37,7 +37,7 @@ class Plan:
         _tensors.check_device(device)
         if columns < 0 or spare_bytes < 0:
             raise BadArgument(f"a size is negative: {columns} columns, {spare_bytes} spare bytes")
-        self._samplers = _samplers(samplers)
+        self._samplers = held_samplers(samplers)
         self._histories = _histories(self._samplers)
         self._shape = (len(self._samplers), columns)
         self._scale = scale
@@ -59,7 +59,7 @@ class Plan:
 
         Edits grow with the history, by 20 bytes each, and must fit the `spare_bytes` set aside.
         """
-        held = _samplers(samplers)
+        held = held_samplers(samplers)
         if len(held) != len(self._samplers):
             raise BadArgument(f"there are {len(held)} samplers for {len(self._samplers)} rows")
         histories = _histories(held)

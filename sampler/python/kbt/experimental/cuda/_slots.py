@@ -13,7 +13,7 @@ from torch import Tensor
 from kbt import _core
 from kbt._core import Sampler
 from kbt._errors import BadArgument
-from kbt._serving import _samplers
+from kbt._serving import held_samplers
 from kbt.experimental.cuda import _tensors
 
 _WORDS = _core.cuda_settings_bytes // 8
@@ -38,7 +38,7 @@ def pack(
     _tensors.check_device(device)
     if columns < 0:
         raise BadArgument(f"a size is negative: {columns} columns")
-    held = _samplers(samplers)
+    held = held_samplers(samplers)
     if not held:
         return empty_slots(0, device)
     packed = torch.frombuffer(_core.cuda_pack(held, columns, scale), dtype=torch.int64)

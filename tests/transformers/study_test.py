@@ -1,0 +1,98 @@
+"""kbt.study, as a function and as a command, on real models."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import transformers
+
+import kbt
+import kbt.transformers
+from kbt.study import study
+
+CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture(scope="module")
+def gpt2():
+    name = "openai-community/gpt2"
+    model = transformers.AutoModelForCausalLM.from_pretrained(name)
+    return {"model": model, "tokenizer": transformers.AutoTokenizer.from_pretrained(name)}
+
+
+def command(*arguments, first=""):
+    code = f"{first}import runpy; runpy.run_module('kbt.study', run_name='__main__')"
+    return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+
+
+def test_the_command_tells_min_p_from_top_p(tmp_path):
+    (tmp_path / "prompts").write_bytes("\ufeffTell a story.\r\n\r\n".encode())
+    tries = ['{"temperature": 2, "min_p": 0.1}', '{"temperature": 2, "top_p": 0.95}']
+    flags = ["--try", tries[0], "--try", tries[1], '{"temperature": 0}', "--max-new-tokens", "30"]
+    page = tmp_path / "page.html"
+    done = command(CHAT, "--prompt-file", tmp_path / "prompts", *flags, "--json", "--html", page)
+    report = json.loads(done.stdout)
+    min_p, top_p, greedy = report["settings"]
+    assert report["prompts"] == ["Tell a story."] and "100%" in done.stderr
+    assert [each["verdict"] for each in report["settings"]] == ["safe", "noise", "safe"]
+    assert greedy["choices"] == 1 < min_p["choices"] < 25 and top_p["choices"] > 1000
+    assert min_p["molten"] == min_p["from_tail"] == 0 and top_p["molten"] > 0.9
+    assert greedy["texts"][0].startswith("Once upon a time")  # So the chat template was used.
+    assert page.stat().st_size < 90 * 1500
+
+
+def test_the_text_and_choices_are_those_of_generate(gpt2):
+    [got] = study(
+        **gpt2, prompts="Hi 日本", settings={"top_k": 9}, seed=3, max_new_tokens=20
+    ).settings
+    inputs = gpt2["tokenizer"]("Hi 日本", return_tensors="pt")
+    out = kbt.transformers.generate(
+        gpt2["model"],
+        **inputs,
+        **{"do_sample": True, "top_k": 9, "seed": 3, "max_new_tokens": 20},
+        **{"output_scores": True, "return_dict_in_generate": True},
+    )
+    text = gpt2["tokenizer"].decode(out.sequences[0, inputs.input_ids.shape[1] :])
+    assert got["texts"] == [text.rstrip("\ufffd")]
+    entropies = [-(row.exp() * row).nansum() for row in out.scores]
+    assert got["choices"] == pytest.approx(np.exp(np.mean(entropies)), rel=1e-3)
+
+
+def test_the_usual_spread_starts_with_the_models_own_and_shows_itself(gpt2):
+    result = study(**gpt2, prompts="\x1b[2J</script>", max_new_tokens=2)
+    assert (
+        result.settings[0]["name"].startswith("the model's defaults") and len(result.settings) > 4
+    )
+    assert "\x1b" not in repr(result) and "too short" in result.verdict
+    assert result._repr_html_().count("<") == 2  # The iframe's own tags.
+
+
+def test_a_setting_is_read_in_the_dialect_of_its_keys(gpt2):
+    tries = [{"repeat_penalty": 1.1}, {"do_sample": True}, {"dialect": "vllm", "top_k": 3}]
+    result = study(**gpt2, prompts="Hi", settings=tries, max_new_tokens=1, page=False)
+    assert [each["dialect"] for each in result.settings] == ["llama.cpp", "transformers", "vllm"]
+    for bad, words in [('{"temprature": 1}', "did you mean temperature"), ("hot", "JSON object")]:
+        with pytest.raises(kbt.BadArgument, match=words):
+            study(**gpt2, prompts="Hi", settings=[bad])
+
+
+def test_each_mistake_gets_one_line(tmp_path):
+    hide_torch = "import sys; sys.modules['torch'] = None; "
+    for done, words in [
+        (command(tmp_path, "--prompt", "Hi"), "Hugging Face name"),
+        (command(CHAT, "--prompt", " "), "prompt is empty"),
+        (command(CHAT, "--prompt", "Hi", first=hide_torch), "pip install"),
+        (command(CHAT, "--prompt", "Hi", "--html", tmp_path / "no/page"), "cannot write"),
+    ]:
+        assert done.returncode == 1 and done.stderr.count("\n") == 1 and words in done.stderr
+
+
+def test_measure_takes_a_matrix():
+    rows = np.array([[3, 1, 0.2], [0, 0, -1]])
+    states = kbt.boltzmann.measure(rows, 2)
+    assert states.entropy.tolist() == [kbt.boltzmann.measure(row, 2).entropy for row in rows]
+    assert states[1].entropy == states.entropy[1]
+    with pytest.raises(kbt.NoSolution, match="row 1"):
+        kbt.boltzmann.melting_point([[1, 0], [0, 0]])
