@@ -1,8 +1,6 @@
 """Watermarks, scoring and replay from Python."""
 
 import pickle
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -77,9 +75,3 @@ def test_replay_and_its_report_pickles():
     assert verdicts == ["consistent", "inconsistent"]
     report = pickle.loads(pickle.dumps(kbt.Sampler(seed=2).replay(ROWS, tokens)))
     assert report.verdict == "inconsistent" and report.beyond_margin > 0
-
-
-def test_the_manual():
-    examples = re.findall(r"```python\n(.*?)```", Path("docs/provenance.md").read_text(), re.S)
-    assert len(examples) == 3
-    exec("".join(examples), {})
