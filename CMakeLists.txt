@@ -8,7 +8,8 @@ project(kbt VERSION ${kbt_version} LANGUAGES C CXX)
 
 option(KBT_FETCH "Download the dependencies that are not found" OFF)
 option(KBT_TWO_TOKEN "Build kbt::two_token, which needs liblbfgs" ${PROJECT_IS_TOP_LEVEL})
-option(KBT_COMMAND "Build the kbt command, which needs CLI11 and KBT_TWO_TOKEN" ${KBT_TWO_TOKEN})
+include(CMakeDependentOption)
+cmake_dependent_option(KBT_COMMAND "Build the kbt command, which needs CLI11 and KBT_TWO_TOKEN" ${KBT_TWO_TOKEN} "NOT WIN32" OFF)
 option(KBT_HEAD "Build kbt::head, which the llama.cpp adapter and Python need" ON)
 option(KBT_CUDA "Build kbt::cuda, which needs nvcc" OFF)
 option(KBT_UNITY "Compile each folder as one unit, which is three times as fast" ON)
@@ -40,6 +41,10 @@ function(kbt_compile target)
   target_include_directories(${target} SYSTEM PRIVATE ${KBT_JSON_INCLUDE} ${KBT_HIGHWAY_INCLUDE})
   # Tokens depend on exact rounding, whatever the host's own flags.
   target_compile_options(${target} PRIVATE -fno-fast-math -ffp-contract=off -ffunction-sections -fdata-sections)
+  if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # Windows aligns its stack to 16 bytes, and GCC spills wider vectors there as if it were more.
+    target_compile_options(${target} PRIVATE -Wa,-muse-unaligned-vector-move)
+  endif()
 endfunction()
 
 add_library(kbt_cpp STATIC)

@@ -1,7 +1,9 @@
 #include "sampler/sampler.h"
 
+#ifndef _WIN32
 #include <sys/random.h>
 #include <unistd.h>
+#endif
 
 #include <optional>
 #include <random>
@@ -18,9 +20,11 @@ namespace {
 using internal::Refuse;
 
 // std::random_device may use the CPU's RDSEED, which takes longer than making a sampler, so it
-// serves only where a sandbox denies the system call.
+// serves only on Windows, and where a sandbox denies the system call.
 uint64_t SystemSeed() {
+#ifndef _WIN32
   if (uint64_t seed; getentropy(&seed, sizeof(seed)) == 0) return seed;
+#endif
   std::random_device device;
   return std::uniform_int_distribution<uint64_t>()(device);
 }

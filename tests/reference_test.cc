@@ -2,6 +2,10 @@
 
 #include "sampler/internal/reference/reference.h"
 
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
 #include <algorithm>
 #include <bit>
 #include <cfenv>
@@ -75,13 +79,13 @@ class FlushToZero {
  public:
   FlushToZero() {
     std::fegetenv(&saved_);
-    std::fenv_t flushing = saved_;
 #if defined(__x86_64__)
-    flushing.__mxcsr |= 0x8040;  // Results, and inputs too.
+    _mm_setcsr(_mm_getcsr() | 0x8040);  // Results, and inputs too.
 #else
+    std::fenv_t flushing = saved_;
     flushing.__fpcr |= 1 << 24;
-#endif
     std::fesetenv(&flushing);
+#endif
   }
   ~FlushToZero() { std::fesetenv(&saved_); }
 

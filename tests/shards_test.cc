@@ -3,7 +3,8 @@
 #include "sampler/shards.h"
 
 #include <algorithm>
-#include <barrier>
+#include <condition_variable>
+#include <mutex>
 #include <thread>
 
 #include "sampler/dialects.h"
@@ -106,6 +107,25 @@ TEST(Shards, AnySplitOfAnyRowGivesTheTokenOfTheWhole) {
   EXPECT_GT(longest, 5);
 }
 
+// std::barrier hangs with many threads in MinGW's GCC 12.
+class Barrier {
+ public:
+  explicit Barrier(size_t count) : count_(count) {}
+
+  void Wait() {
+    std::unique_lock lock(mutex_);
+    const size_t enough = (arrived_ / count_ + 1) * count_;
+    if (++arrived_ == enough) all_here_.notify_all();
+    all_here_.wait(lock, [&] { return arrived_ >= enough; });
+  }
+
+ private:
+  size_t count_;
+  size_t arrived_ = 0;
+  std::mutex mutex_;
+  std::condition_variable all_here_;
+};
+
 // A thread for each rank, with shared memory for a link.
 class Cluster {
  public:
@@ -125,7 +145,7 @@ class Cluster {
   }
 
   void Step(Logits rows) {
-    std::barrier everyone(std::ssize(ranks));
+    Barrier everyone(ranks.size());
     std::vector<std::span<const std::byte>> board(ranks.size());
     std::vector<std::jthread> threads(ranks.size());
     for (size_t i = 0; i < ranks.size(); ++i) {
@@ -134,10 +154,10 @@ class Cluster {
         rank.sent.clear();
         const auto gather = [&](std::span<const std::byte> mine, std::span<std::byte> all) {
           board[i] = mine;
-          everyone.arrive_and_wait();
+          everyone.Wait();
           for (size_t j = 0; j < board.size(); ++j)
             std::ranges::copy(board[j], &all[j * mine.size()]);
-          everyone.arrive_and_wait();
+          everyone.Wait();
           rank.sent.push_back(mine.size() / kShardMessageBytes);
           return absl::OkStatus();
         };

@@ -1,8 +1,10 @@
 // Scratch memory belongs to the thread. CI runs these under TSan too.
 
+#include <memory>
 #include <thread>
 
 #include "sampler/internal/base/assert.h"
+#include "sampler/internal/base/scratch.h"
 #include "sampler/internal/draw/workspace.h"
 #include "tests/support/testing.h"
 
@@ -24,6 +26,15 @@ TEST(Threads, DrawTheSameTokens) {
   Ids alone;
   write(alone);
   EXPECT_THAT(texts, ::testing::Each(alone));
+}
+
+TEST(Threads, FreeTheirScratchAsTheyEnd) {
+  const auto shared = std::make_shared<int>();
+  std::jthread([&] {
+    thread_local internal::Scratch<std::shared_ptr<int>> scratch;
+    scratch.Get() = shared;
+  }).join();
+  EXPECT_EQ(shared.use_count(), 1);
 }
 
 TEST(ThreadsDeathTest, ADrawInsideADrawBreaksAnInvariant) {

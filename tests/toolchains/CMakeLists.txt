@@ -9,7 +9,9 @@ cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
 set(KBT_TWO_TOKEN ${FUZZ})
 set(KBT_COMMAND OFF)
 add_subdirectory(${root} kbt EXCLUDE_FROM_ALL)
-find_package(absl REQUIRED)
+if(NOT TARGET absl::strings)
+  find_package(absl REQUIRED)
+endif()
 
 file(GLOB common ${root}/sampler/internal/reference/*.cc ${root}/tools/cli/io/*.cc)
 if(FUZZ)
@@ -23,11 +25,19 @@ else()
   else()
     find_package(GTest CONFIG REQUIRED)
   endif()
-  set(own support/cases support/close_calls support/frequencies support/rows distribution_test edits_test errors_test
-      logprobs_test reference_test sampler_test serving_test shards_test softmax_test vectors_test head/head_test)
+  set(own support/cases support/close_calls support/frequencies support/rows budget_test distribution_test edits_test
+      logprobs_test reference_test repeats_test sampler_test score_test serving_test shards_test softmax_test
+      sums_test threads_test vectors_test watermark_test head/head_test)
+  if(NOT WIN32)
+    list(APPEND own errors_test)  # It makes guard pages with mmap.
+  endif()
   list(TRANSFORM own REPLACE ".+" "${root}/tests/\\0.cc")
   add_executable(main ${common} ${own})
   target_link_libraries(main kbt::head GTest::gmock_main)
+  if(WIN32)  # Through the DLL.
+    add_executable(in_c ${root}/tests/c_api_test.c)
+    target_link_libraries(in_c kbt::c)
+  endif()
 endif()
 target_link_libraries(main absl::strings)
 target_include_directories(main SYSTEM PRIVATE ${KBT_JSON_INCLUDE})

@@ -10,6 +10,10 @@
 #ifndef KBT_SAMPLER_INTERNAL_BASE_SCRATCH_H_
 #define KBT_SAMPLER_INTERNAL_BASE_SCRATCH_H_
 
+#ifdef __MINGW32__
+#include <cxxabi.h>
+#endif
+
 #include <memory>
 #include <utility>
 
@@ -21,12 +25,29 @@ class AnyScratch {
     value_ = value;
     free_ = free;
     next_ = std::exchange(first_, this);
+#ifdef __MINGW32__
+    abi::__cxa_thread_atexit(FreeOne, new Owned(value, free), nullptr);
+#else
     ScheduleSweep<0>();
+#endif
   }
 
   void* value_ = nullptr;
 
  private:
+#ifdef __MINGW32__
+  // MinGW may free a thread's variables before their destructors run, and a sweep would then find
+  // an empty list. So each value is also remembered on the heap.
+  using Owned = std::pair<void*, void (*)(void*)>;
+  static void FreeOne(void* remembered) {
+    const std::unique_ptr<Owned> owned(static_cast<Owned*>(remembered));
+    AnyScratch** link = &first_;
+    while (*link && (*link)->value_ != owned->first) link = &(*link)->next_;
+    if (*link) std::exchange(*link, (*link)->next_)->value_ = nullptr;
+    owned->second(owned->first);
+  }
+#endif
+
   struct Sweep {
     ~Sweep() {
       for (; first_; first_ = first_->next_) first_->free_(std::exchange(first_->value_, nullptr));

@@ -16,11 +16,11 @@ namespace {
 
 using internal::Refuse;
 
-absl::Status Write(const std::filesystem::path& path, std::string_view contents,
+absl::Status Write(const std::string& path, std::string_view contents,
                    std::optional<mode_t> mode = std::nullopt) {
   std::FILE* file = std::fopen(path.c_str(), "wb");
   if (file == nullptr) return Refuse(std::strerror(errno));
-  const bool written = (!mode || fchmod(fileno(file), *mode) == 0) &&
+  const bool written = (!mode || chmod(path.c_str(), *mode) == 0) &&
                        std::fwrite(contents.data(), 1, contents.size(), file) == contents.size();
   return std::fclose(file) == 0 && written ? absl::OkStatus() : Refuse(std::strerror(errno));
 }
@@ -92,8 +92,8 @@ absl::Status WriteFile(const std::string& path, std::string_view contents) {
   if (fs::exists(path, error) && !fs::is_regular_file(path, error)) {
     return internal::Within(Write(path, contents), "cannot write ", path);
   }
-  const fs::path target = fs::weakly_canonical(path, error);
-  const fs::path draft = absl::StrCat(target.string(), ".", getpid(), ".partial");
+  const std::string target = fs::weakly_canonical(path, error).string();
+  const std::string draft = absl::StrCat(target, ".", getpid(), ".partial");
   std::optional<mode_t> mode;
   if (struct stat old = {}; stat(target.c_str(), &old) == 0) mode = old.st_mode & 0777;
   absl::Status status = error ? Refuse(error.message()) : Write(draft, contents, mode);
