@@ -31,8 +31,14 @@ if(NOT TARGET absl::status)
 endif()
 if(NOT TARGET absl::status)
   set(ABSL_PROPAGATE_CXX_STD ON)
-  set(ABSL_ENABLE_INSTALL ${PROJECT_IS_TOP_LEVEL})  # The installed C++ library needs it.
+  set(ABSL_ENABLE_INSTALL OFF)
+  if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+    set(ABSL_ENABLE_INSTALL ON)  # The installed C++ library needs it.
+  endif()
   kbt_fetch(abseil abseil/abseil-cpp 20260107.1)
+  if(NOT ABSL_ENABLE_INSTALL)  # Then only the parts that kbt links are built.
+    set_property(DIRECTORY ${abseil_SOURCE_DIR} PROPERTY EXCLUDE_FROM_ALL ON)
+  endif()
 endif()
 
 # Each header named here is one that too old a release lacks: kbt needs Highway 1.3 and CLI11 2.6.

@@ -1,9 +1,9 @@
 # The wheel: the extension module and the command. pyproject.toml adds the Python files.
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_STATIC NOMINSIZE)
+nanobind_add_module(_core NB_STATIC NOMINSIZE STABLE_ABI)
 kbt_compile(_core sampler/python)
 set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 target_link_libraries(_core PRIVATE kbt_head kbt_study kbt_two_token)
