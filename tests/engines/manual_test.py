@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 
-@pytest.mark.parametrize("page", ["boltzmann", "provenance", "study", "two-token"])
+@pytest.mark.parametrize(
+    "page", ["boltzmann", "provenance", "python", "seeds", "study", "two-token"]
+)
 def test_the_examples_of(page):
     examples = re.findall(r"```python\n(.*?)```", Path(f"docs/{page}.md").read_text(), re.S)
     assert "assert" in "".join(examples)

@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 import llguidance
 import llguidance.hf
@@ -218,15 +217,6 @@ def test_llguidance_masks_make_gpt2_write_valid_json():
         texts.add(text := TOKENIZER.decode(sampler.output, skip_special_tokens=True))
         assert [type(value) for value in json.loads(text).values()] == [str, bool, int]
     assert len(texts) == 3
-
-
-def test_the_python_examples_of_the_integration_guide_run():
-    examples = re.findall(
-        r"```python\n(.*?)```", Path("docs/integrating.md").read_text(), re.DOTALL
-    )
-    assert examples
-    for example in examples:
-        exec(example, {})
 
 
 def test_a_prompt_may_hold_an_id_that_has_no_logit():
