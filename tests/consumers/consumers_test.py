@@ -53,7 +53,7 @@ def prefix(tmp_path_factory):
         tmp_path_factory.mktemp("moved") / "kbt",
     )
     found = "$(tools/cmake-prefixes);$(tools/provision tools/env/llama.yml)"
-    sh(f'tools/install {built} -DCMAKE_PREFIX_PATH="{found}" -DCMAKE_INSTALL_LIBDIR=lib')
+    sh(f'tools/install {built} -DCMAKE_PREFIX_PATH="{found}"')
     return built.rename(moved)
 
 
@@ -85,6 +85,13 @@ def test_the_libraries_show_only_the_c_api_and_need_only_the_runtimes(prefix):
     dynamic = sh("readelf -d lib/libkbt.so", prefix)
     assert set(re.findall(r"Shared library: \[(.+?)\.so", dynamic)) <= RUNTIMES
     assert "PATH" not in dynamic
+
+
+def test_the_manuals_cc_line_after_an_install_under_the_home_folder(prefix, tmp_path):
+    [line] = re.findall(r"^cc .*", (ROOT / "docs/integrating.md").read_text(), re.MULTILINE)
+    (tmp_path / ".local").symlink_to(prefix)
+    shutil.copy(ROOT / "examples/sample.c", tmp_path)
+    assert sh(f"HOME={tmp_path}; {line}", tmp_path) == "0"
 
 
 def test_pkg_config_shared_and_static(prefix, tmp_path):
