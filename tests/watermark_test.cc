@@ -141,7 +141,9 @@ TEST(WatermarkKey, NoRequestSetsOrClearsIt) {
 TEST(WatermarkKey, NoErrorShowsIt) {
   for (const char* json : {R"({"watermark_key": 123456})", R"({"watermark_key": "123456)",
                            R"({"watermark_key": "123456\q"})", R"({"watermark_key": 123456e999})",
-                           R"({"watermark_key": "123456" x})"}) {
+                           R"({"watermark_key": "123456" x})",
+                           // A file that holds the key alone.
+                           "123456", R"("123456")", R"("123456)", "123456e999\n", "123456.f"}) {
     const absl::Status status = ReadOptions(json).status();
     EXPECT_THAT(status, IsRefused("")) << json;
     EXPECT_THAT(std::string(status.message()), Not(HasSubstr("123456")));

@@ -16,7 +16,8 @@ namespace {
 absl::Status RunDetect(const Arguments& arguments) {
   KBT_ASSIGN_OR_RETURN(const Settings settings, LoadSettings(arguments));
   if (!settings.options.watermark_key)
-    return internal::Refuse("give --watermark-key, or --options with a file that has it");
+    return internal::Refuse(
+        R"(give --watermark-key, or --options with a file that has {"watermark_key": "..."})");
   if (arguments.Has("TOKENS") == arguments.Has("--tokens"))
     return internal::Refuse("give either TOKENS or --tokens; see --help");
   KBT_ASSIGN_OR_RETURN(const std::vector<Token> tokens,

@@ -38,9 +38,11 @@ std::vector<size_t> FindLoneSurrogates(std::string_view text) {
   return places;
 }
 
-// A parser's message quotes what it last read, which may be a key.
+// A parser's message quotes what it last read, which may be a watermark's key: one in its place, or
+// one saved alone in a file, which then opens no object or list.
 absl::Status WithoutSecrets(const absl::Status& status, std::string_view text) {
-  if (text.find("watermark_key") == text.npos) return status;
+  const bool is_bare = text.find_first_of("{[") != text.find_first_not_of(" \t\r\n");
+  if (!is_bare && text.find("watermark_key") == text.npos) return status;
   const std::string_view message = status.message();
   return Refuse(
       message.substr(0, std::min(message.find("; last read"), message.find(" parsing '"))));
@@ -136,7 +138,7 @@ absl::StatusOr<Document> ParseJson(std::string_view text, const JsonFilter& filt
 absl::StatusOr<Document> ParseObject(std::string_view text, const JsonFilter& filter) {
   absl::StatusOr<Document> json = ParseJson(text, filter);
   if (json.ok() && !json->root.is_object())
-    return Refuse("expected a JSON object; got ", Describe(json->root));
+    return Refuse("expected a JSON object; got a JSON ", json->root.type_name());
   return json;
 }
 
