@@ -90,6 +90,20 @@ TEST(Replay, TellsTheRightSeedFromAWrongOneAndFromWrongSettings) {
   EXPECT_LT(heat.p_value, 1e-9);
 }
 
+TEST(Replay, NamesTheHistoryWhenTheTrueSeedFailsOnAWrongOne) {
+  const Options options = {.seed = 1};
+  const std::vector<float> flat(100);
+  const std::vector<Logits> rows(20, flat);
+  Sampler writer = Sampler::Create(options).value();
+  ASSERT_TRUE(writer.SetPrompt(Ids{7}).ok());
+  for (const Logits& row : rows) ASSERT_TRUE(writer.Sample(row).ok());
+  const auto reason = [&](const Sampler& s) {
+    return Replay(s, rows, writer.output()).value().reason;
+  };
+  EXPECT_THAT(reason(writer), ::testing::HasSubstr("the output that the sampler already has"));
+  EXPECT_THAT(reason(Sampler::Create(options).value()), ::testing::HasSubstr("an empty prompt"));
+}
+
 TEST(Replay, AllowsForSlightlyDifferentLogitsAtTheEdgeOfACutToo) {
   size_t mismatches = 0;
   for (uint64_t seed = 0; seed < 8; ++seed) {

@@ -98,19 +98,26 @@ double ChanceOfAtMost(size_t misses, std::span<const double> probabilities) {
   return std::min(sum, 1.0);
 }
 
-void Conclude(bool is_marked, ReplayReport& report) {
+void Conclude(const Sampler& sampler, ReplayReport& report) {
   const bool beats_chance = report.p_value <= kSignificance;
   const auto say = [&](ReplayReport::Verdict verdict, const char* reason) {
     report.verdict = verdict;
     report.reason = reason;
   };
-  if (is_marked) {
+  if (sampler.options().watermark_key) {
     say(ReplayReport::kCannotTell,
         "Marked text takes its noise from the key, which all seeds share.");
-  } else if (report.beyond_margin > 0) {
+  } else if (report.beyond_margin > 0 && beats_chance) {
     say(ReplayReport::kInconsistent,
-        beats_chance ? "The seed matches better than chance, but the settings or the logits differ."
-                     : "This seed and these settings do not give this text.");
+        "The seed matches better than chance, but the settings or the logits differ.");
+  } else if (report.beyond_margin > 0) {
+    // The history is part of the noise, so the true seed with the wrong one matches by chance.
+    say(ReplayReport::kInconsistent,
+        !sampler.output().empty()
+            ? "This seed does not give this text after the output that the sampler already has."
+        : sampler.prompt().empty()
+            ? "This seed and these settings do not give this text from an empty prompt."
+            : "This seed and these settings do not give this text from this prompt.");
   } else if (beats_chance) {
     say(ReplayReport::kConsistent, "This seed and these settings give this text.");
   } else {
@@ -149,7 +156,7 @@ absl::StatusOr<ReplayReport> Replay(const Sampler& sampler, std::span<const Logi
     report.expected_matches += probabilities.emplace_back(std::exp(scores.logprobs.back()));
   }
   report.p_value = ChanceOfAtMost(report.steps - report.matches, probabilities);
-  Conclude(sampler.options().watermark_key.has_value(), report);
+  Conclude(sampler, report);
   return report;
 }
 

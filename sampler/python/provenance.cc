@@ -62,6 +62,7 @@ void BindProvenance(nb::module_& module, nb::class_<Shared>& sampler) {
       },
       "logits"_a, "tokens"_a, "masks"_a = nb::none(), nb::kw_only(), "margin"_a = kUsualMargin,
       "Says whether this sampler's seed, options and prompt gave these tokens.\n\n"
+      "The text follows any output that it has, so rewind the sampler that wrote the text.\n"
       "A mismatch may lose by up to `margin`, in logits. See docs/provenance.md.");
 
   Record<Detection>(module, "Detection", "How strongly a text shows a watermark.")

@@ -351,6 +351,7 @@ class Sampler:
         """
         Says whether this sampler's seed, options and prompt gave these tokens.
 
+        The text follows any output that it has, so rewind the sampler that wrote the text.
         A mismatch may lose by up to `margin`, in logits. See docs/provenance.md.
         """
 
