@@ -23,6 +23,7 @@ R"html(<style>
   #slider { width: 100%; margin: 0; accent-color: var(--hot); }
   #close { display: none; float: right; margin-top: .4rem; }
   .token { font-family: ui-monospace, monospace; white-space: pre; max-width: 7rem; overflow: hidden; text-overflow: ellipsis; }
+  #cuts td { white-space: normal; }
   .track { width: 25%; }
   .bar { height: .7rem; background: var(--cold); }
   .cut { color: var(--quiet); }
