@@ -30,6 +30,7 @@ NEED_MORE = {
     "mirostat": 2,
     "no_repeat_ngram_size": 2,
     "presence_penalty": 2,
+    "reasoning_budget": 2,
     "repetition_penalty": 3,
     "sequence_bias": [[[11, 3], 20]],
 }
@@ -121,6 +122,7 @@ def test_a_sampler_alone_follows_the_distribution(dtype):
 @pytest.mark.parametrize("name", NEED_MORE)
 def test_what_a_sampler_alone_refuses_works_with_the_processor(name):
     plain = {"seed": 1, "eos_token_ids": range(40), "mirostat_tau": 1, "dry_allowed_length": 1}
+    plain |= {"reasoning_start": [11], "reasoning_end": [3, 4]}
     options = {**plain, name: NEED_MORE[name]}
     with pytest.raises(kbt.BadArgument, match=f"^{name}: .*sampling"):
         make_sampler(**options)
@@ -132,7 +134,8 @@ def test_every_edit_is_refused_alone_or_known_to_need_no_history():
     harmless = """logit_bias allowed_token_ids eos_token_ids banned_sequences_see_prompt
         repetition_window repetition_sees_prompt frequency_window frequency_sees_prompt
         presence_window presence_sees_prompt dry_base dry_allowed_length dry_window dry_sees_prompt
-        dry_sequence_breakers dry_breaker_sets dry_before_penalties skips_absent_ids vocab_size"""
+        dry_sequence_breakers dry_breaker_sets dry_before_penalties skips_absent_ids vocab_size
+        reasoning_start reasoning_end reasoning_message"""
     assert set(kbt._core.edit_options()) - NEED_MORE.keys() - set(harmless.split()) == set()
 
 
