@@ -1,7 +1,6 @@
 """GPT-2 writes text through kbt.transformers.generate."""
 
 import json
-import re
 
 import llguidance
 import llguidance.hf

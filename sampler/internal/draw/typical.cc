@@ -15,7 +15,8 @@ void Candidates::KeepNearestMean(double mass, size_t at_least) {
   if (at_least <= 1 && !compact_.ids) {
     const Moments moments = Weigh(kCoarseError);
     for (const size_t tail_count : {DivideUp(compact_.size, 64), compact_.size}) {
-      if ((kept = NearestMean(moments, kCoarseError, mass, at_least, tail_count))) break;
+      kept = NearestMean(moments, kCoarseError, mass, at_least, tail_count);
+      if (kept) break;
       compact_ = whole_row_;
     }
   }

@@ -54,7 +54,8 @@ class Editor {
 
   // That token, or else allowed_token_ids, for the scan.
   Mask allowed() const {
-    return forced() ? budget_->mask() : allowed_ ? Mask(*allowed_) : std::nullopt;
+    if (budget_ && budget_->forced()) return budget_->mask();
+    return allowed_ ? Mask(*allowed_) : std::nullopt;
   }
 
   const std::optional<Marker>& marker() const { return marker_; }

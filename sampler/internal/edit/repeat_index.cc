@@ -81,10 +81,13 @@ void RepeatIndex::Add(const Token* text) {
     Comparison c = CompareLeads(text, position, old);
     if (c.length == lead_ && text[position] != text[old]) {
       c.is_after = Order(text[position]) > Order(text[old]);
-    } else if (c.length == lead_ && (c = CompareRest(text, position, old)).length == depth_) {
-      node.replaced = old;
-      for (const int side : {0, 1}) *ends[side] = std::exchange(At(old).children[side], kNone);
-      return;
+    } else if (c.length == lead_) {
+      c = CompareRest(text, position, old);
+      if (c.length == depth_) {
+        node.replaced = old;
+        for (const int side : {0, 1}) *ends[side] = std::exchange(At(old).children[side], kNone);
+        return;
+      }
     }
     *ends[!c.is_after] = old;
     ends[!c.is_after] = &At(old).children[c.is_after];
