@@ -64,7 +64,7 @@ std::string Sentence(const Json& settings) {
   const bool is_brief =
       std::ranges::all_of(settings, [](const Json& s) { return s["steps"] < 50; });
   return absl::StrJoin(clauses, "; ") +
-         (is_brief ? ". All the texts are too short to be sure." : ".");
+         (is_brief ? "; all the texts are too short to be sure." : ".");
 }
 
 }  // namespace kbt::study
