@@ -138,6 +138,18 @@ TEST(WatermarkKey, NoRequestSetsOrClearsIt) {
   EXPECT_EQ(ReadOptions(ToJson(marked)).value(), marked);
 }
 
+TEST(WatermarkKey, ANewOneMidTextDrawsAsAFreshSamplerWould) {
+  const std::vector<float> flat(3);  // So that contexts recur.
+  const Options rekeyed = {.seed = 1, .watermark_key = "second"};
+  Sampler changed = Sampler::Create({.seed = 1, .watermark_key = "first"}).value();
+  for (int step = 0; step < 30; ++step) ASSERT_TRUE(changed.Sample(flat).ok());
+  ASSERT_TRUE(changed.SetOptions(rekeyed).ok());
+  Sampler fresh = Sampler::Create(rekeyed).value();
+  ASSERT_TRUE(fresh.SetPrompt(changed.output()).ok());
+  for (int step = 0; step < 100; ++step)
+    ASSERT_EQ(changed.Sample(flat).value(), fresh.Sample(flat).value()) << step;
+}
+
 TEST(WatermarkKey, NoErrorShowsIt) {
   for (const char* json : {R"({"watermark_key": 123456})", R"({"watermark_key": "123456)",
                            R"({"watermark_key": "123456\q"})", R"({"watermark_key": 123456e999})",

@@ -68,7 +68,11 @@ Editor::Editor(const Options& o, const History& history, const Editor* earlier) 
     breakers_ = std::make_shared<Breakers>(o);
   }
   if (o.reasoning_budget >= 0) budget_.emplace(o, history);
-  if (o.watermark_key) marker_.emplace(*o.watermark_key, history);
+  if (o.watermark_key && earlier && earlier->marker_) {
+    marker_.emplace(*earlier->marker_).SetKey(*o.watermark_key);
+  } else if (o.watermark_key) {
+    marker_.emplace(*o.watermark_key, history);
+  }
 }
 
 template <class Visit>

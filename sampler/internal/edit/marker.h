@@ -18,6 +18,9 @@ class Marker {
  public:
   Marker(std::string_view key, const History& history);
 
+  // Which steps are marked does not depend on the key.
+  void SetKey(std::string_view key) { keys_ = WatermarkKeys(key); }
+
   // As in Tally.
   void MakeRoomForOne();
   void MoveTo(const History& history, size_t size);
