@@ -360,6 +360,22 @@ static void TestHead(void) {
   EXPECT(seen == bias);
 }
 
+static void TestHeadInBFloat16(void) {
+  static const float weight = 257; /* It lies between 256 and 258, in bfloat16. */
+  static const float state = 1;
+  const kbt_matrix weights = {.logits = &weight, .rows = 1, .columns = 1};
+  const kbt_hidden hidden = {.state = &state, .width = 1};
+  kbt_head_options options = {.rounds_to_bfloat16 = 0};
+  for (; options.rounds_to_bfloat16 < 2; ++options.rounds_to_bfloat16) {
+    kbt_head* head = NULL;
+    float logit = 0;
+    OK(kbt_head_create(&weights, &options, &head));
+    OK(kbt_head_logits(head, &hidden, NULL, 1, &logit));
+    EXPECT(logit == (options.rounds_to_bfloat16 ? 256 : 257));
+    kbt_head_free(head);
+  }
+}
+
 static void TestFinishedText(void) {
   enum { kSteps = 40, kTokens = 50 };
   static const float flat[kSteps * kTokens] = {0};
@@ -383,6 +399,7 @@ static void TestFinishedText(void) {
   EXPECT(memcmp(drawn, tokens, sizeof(tokens)) == 0 && logprobs[7] < -3.91 && logprobs[7] > -3.92);
   OK(kbt_replay(sampler, &text, 0.1, &report));
   EXPECT(report.verdict == KBT_CANNOT_TELL && report.matches == kSteps);
+  EXPECT(strstr(report.reason, "Marked") != NULL);
   OK(kbt_set_watermark_key(sampler, NULL));
   OK(kbt_replay(sampler, &text, 0.1, &report));
   EXPECT(report.verdict == KBT_INCONSISTENT);
@@ -392,6 +409,7 @@ static void TestFinishedText(void) {
 }
 
 int main(void) {
+  TestHeadInBFloat16();
   TestFinishedText();
   TestHead();
   TestLazyMask();

@@ -264,6 +264,7 @@ typedef struct kbt_replay_report {
   double p_value;
   double largest_loss;
   size_t beyond_margin;
+  const char* reason; /* One sentence. Valid until this thread's next replay. */
 } kbt_replay_report;
 
 /* Whether the sampler's seed, options and prompt gave the text. The usual `margin` is 0.1. */
@@ -282,6 +283,7 @@ typedef struct kbt_head_options {
   float margin;             /* 0 stands for 6.5. */
   kbt_executor_fn executor; /* Null, or the threads for every call. The head keeps it. */
   void* executor_context;
+  int32_t rounds_to_bfloat16; /* If not 0, rounds product + bias, as torch does in that type. */
 } kbt_head_options;
 
 /* Weights of a type that kbt does not read. Any threads may call both functions. */

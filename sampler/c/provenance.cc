@@ -1,9 +1,11 @@
 // Scoring and checking a finished text, from C.
 
 #include <algorithm>
+#include <string>
 #include <vector>
 
 #include "sampler/c/internal/boundary.h"
+#include "sampler/internal/base/scratch.h"
 #include "sampler/provenance/replay.h"
 #include "sampler/provenance/watermark.h"
 
@@ -70,8 +72,14 @@ kbt_status kbt_replay(const kbt_sampler* sampler, const kbt_text* text, double m
         if (!report) return kbt::internal::Refuse("report is null");
         KBT_ASSIGN_OR_RETURN(const kbt::ReplayReport r,
                              kbt::Replay(*sampler, rows, tokens, margin, masks));
-        *report = {r.verdict, r.matches,      r.expected_matches,
-                   r.p_value, r.largest_loss, r.beyond_margin};
+        thread_local kbt::internal::Scratch<std::string> reason;
+        *report = {r.verdict,
+                   r.matches,
+                   r.expected_matches,
+                   r.p_value,
+                   r.largest_loss,
+                   r.beyond_margin,
+                   (reason.Get() = r.reason).c_str()};
         return absl::OkStatus();
       });
 }

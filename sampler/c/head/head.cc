@@ -25,7 +25,8 @@ template <class Weights>
 absl::Status MakeHead(Weights weights, size_t rows, const kbt_head_options* given,
                       kbt_head** head) {
   const kbt_head_options asked = given ? *given : kbt_head_options{};
-  HeadOptions options = {.soft_cap = asked.soft_cap};
+  HeadOptions options = {.soft_cap = asked.soft_cap,
+                         .rounds_to_bfloat16 = asked.rounds_to_bfloat16 != 0};
   if (asked.bias) options.bias = {asked.bias, rows};
   if (asked.scale != 0) options.scale = asked.scale;
   if (asked.margin != 0) options.margin = asked.margin;
