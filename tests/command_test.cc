@@ -26,6 +26,17 @@ TEST(Command, ProbsGivesTheTableOfThreeTemperatures) {
               AllOf(HasSubstr("66.62"), HasSubstr("20.54"), HasSubstr("12.83")));
 }
 
+TEST(Command, AHistoryMayBeInFiles) {
+  TempFile("prompt.txt", "5\r\n17\r\n");
+  TempFile("9", "[3, 4]");
+  const auto drawn = [](const std::string& history) {
+    return Output("cd $TMP && kbt sample --logits 0,0,0,0,0 --seed 1 --draws 20 " + history);
+  };
+  EXPECT_EQ(drawn("--prompt prompt.txt --output ./9"), drawn("--prompt 5,17 --output 3,4"));
+  EXPECT_NE(drawn("--prompt 9"), drawn("--prompt ./9"));
+  ExpectRefusal("kbt sample --logits 1 --prompt absent.txt", "takes token ids");
+}
+
 TEST(Command, SampleGivesTheLibrarysTokensOnEveryTarget) {
   Sampler sampler = Make({.top_p = 0.9, .seed = 7, .repetition_penalty = 1.1}, {5, 17});
   std::string wanted;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -79,6 +80,17 @@ absl::StatusOr<std::optional<std::vector<uint32_t>>> LoadMask(const Arguments& a
     words.push_back(static_cast<uint32_t>(word));
   }
   return words;
+}
+
+// Ids come first, so that a file named 12 does not change what --prompt 12 means.
+absl::StatusOr<std::vector<Token>> LoadHistory(const Arguments& arguments, std::string_view flag) {
+  auto ids = LoadIds(arguments, flag);
+  if (ids.ok()) return std::move(*ids).value_or(std::vector<Token>());
+  std::error_code unused;
+  if (std::filesystem::exists(arguments.Text(flag).value_or(""), unused))
+    return LoadTokens(arguments, flag);
+  return absl::Status(ids.status().code(),
+                      absl::StrCat(ids.status().message(), ", and no file has that name"));
 }
 
 }  // namespace
@@ -253,8 +265,8 @@ void Job::TellSeed(bool draws) const {
 
 std::vector<Flag> JobFlags(std::vector<Flag> own) {
   const std::vector<Flag> step = {
-      {"--prompt", "ID,ID,...", "The history before the first row"},
-      {"--output", "ID,ID,...", "Tokens already generated after the prompt"},
+      {"--prompt", "FILE|ID,ID,...", "The history before the first row"},
+      {"--output", "FILE|ID,ID,...", "Tokens already generated after the prompt"},
       {"--ids", "ID,ID,...", "Reads each row as a short list: the logits of these tokens"},
       {"--mask", "WORD,...", "A grammar's bitmask, as 32-bit words: 0x5 allows tokens 0 and 2"},
       {"--json", "", "Prints a JSON object a line"},
@@ -267,11 +279,10 @@ std::vector<Flag> JobFlags(std::vector<Flag> own) {
 absl::StatusOr<Job> LoadJob(const Arguments& arguments) {
   KBT_ASSIGN_OR_RETURN(Settings settings, LoadSettings(arguments));
   KBT_ASSIGN_OR_RETURN(Sampler sampler, Sampler::Create(settings.options));
-  KBT_ASSIGN_OR_RETURN(const auto prompt, LoadIds(arguments, "--prompt"));
-  if (prompt) KBT_RETURN_IF_ERROR(sampler.SetPrompt(*prompt));
-  KBT_ASSIGN_OR_RETURN(const auto output, LoadIds(arguments, "--output"));
-  for (const Token id : output.value_or(std::vector<Token>()))
-    KBT_RETURN_IF_ERROR(Within(sampler.Push(id), "--output"));
+  KBT_ASSIGN_OR_RETURN(const auto prompt, LoadHistory(arguments, "--prompt"));
+  KBT_RETURN_IF_ERROR(sampler.SetPrompt(prompt));
+  KBT_ASSIGN_OR_RETURN(const auto output, LoadHistory(arguments, "--output"));
+  for (const Token id : output) KBT_RETURN_IF_ERROR(Within(sampler.Push(id), "--output"));
   KBT_ASSIGN_OR_RETURN(auto ids, LoadIds(arguments, "--ids"));
   KBT_ASSIGN_OR_RETURN(auto mask, LoadMask(arguments));
   KBT_ASSIGN_OR_RETURN(io::Rows rows, LoadRows(arguments));
