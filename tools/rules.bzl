@@ -68,6 +68,7 @@ def kbt_pytest(name, data = []):
             "HTTPS_PROXY",
             "PIP_CERT",
             "PIP_INDEX_URL",
+            "REQUESTS_CA_BUNDLE",
             "SSL_CERT_FILE",
         ],
         tags = ["manual", "local"],

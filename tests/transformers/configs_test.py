@@ -131,8 +131,17 @@ def test_greedy_decoding_gives_transformers_tokens(name):
     assert compared > 0.8 * CASES
 
 
+def sort_with_higher_ids_first(scores, descending):
+    assert not descending
+    values, places = scores.flip(-1).sort(stable=True)
+    return values, scores.shape[-1] - 1 - places
+
+
 @pytest.mark.parametrize("name", ["llama", "bart", "blip"])
-def test_sampling_draws_from_transformers_distribution(name):
+def test_sampling_draws_from_transformers_distribution(name, monkeypatch):
+    # Top-p drops what sorts first, and torch leaves the order of ties open. kbt keeps the lower ids.
+    monkeypatch.setattr(torch, "sort", sort_with_higher_ids_first)
+
     def one_draw(settings):
         """Of one row, and with no sequence that is longer than the prompt: kbt differs there."""
         settings = {k: v[:1] if torch.is_tensor(v) else v for k, v in settings.items()}

@@ -221,7 +221,7 @@ def test_llguidance_masks_make_gpt2_write_valid_json():
 def test_a_prompt_may_hold_an_id_that_has_no_logit():
     """Llama 3.2 Vision's image token equals the length of its rows."""
     torch.manual_seed(0)
-    config = transformers.MllamaTextConfig(
+    config = transformers.MllamaForCausalLM.config_class(
         vocab_size=32,
         hidden_size=16,
         intermediate_size=16,
