@@ -135,6 +135,7 @@ TEST(Command, ARefusalIsOneLineThatNamesTheCause) {
       {"kbt sample --logits 1 --draws -1", "--draws"},
       {"kbt sample --logits 1 --prompt 1.5", "not a token id"},
       {"kbt sample --logits 1 --prompt 'Write a poem'", "takes token ids"},
+      {"echo 'Once upon a time' | kbt detect - --watermark-key k", "token ids in -: "},
       {"kbt sample --logits 1 --topk 4", "--topk"},
       {"kbt sample --logits 1 --top-k 4 --top-k 5", "--top-k"},
       {"kbt sample --logits 1 --simd mmx", "mmx"},

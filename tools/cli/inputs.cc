@@ -117,7 +117,7 @@ absl::StatusOr<std::vector<Token>> LoadTokens(const Arguments& arguments, std::s
     KBT_ASSIGN_OR_RETURN(auto ids, LoadIds(arguments, flag));
     return std::move(ids).value_or(std::vector<Token>());
   }
-  KBT_ASSIGN_OR_RETURN(io::IdFile file, Within(io::ReadIds(value), value));
+  KBT_ASSIGN_OR_RETURN(io::IdFile file, Within(io::ReadIds(value), "token ids in ", value));
   for (const std::string& note : file.notes) Tell("note", note);
   return std::move(file.ids);
 }
