@@ -121,8 +121,8 @@ class Sampler {
   // output starts. The seed and adaptive state stay.
   absl::Status AppendPrompt(std::span<const Token> tokens);
 
-  // Replaces all the options, `sequence` and `vocab_size` too. History and adaptive state stay.
-  // UpdateOptions, in dialects.h, changes only those that a request names.
+  // Replaces all the options: `sequence`, `vocab_size` and `watermark_key` too. History and
+  // adaptive state stay. UpdateOptions, in dialects.h, changes only those that a request names.
   absl::Status SetOptions(Options options);
 
   // A copy whose draws are independent of this sampler's and of its other branches', at any depth.

@@ -107,7 +107,7 @@ typedef struct kbt_row {
   int32_t dtype;        /* KBT_F32, KBT_F16 or KBT_BF16. */
   const int32_t* ids;   /* Null, or for a short list the token of each logit. */
   const uint32_t* mask; /* Null, or a bitmask: bit t % 32 of word t / 32 allows token t. */
-  size_t mask_words;    /* Tokens beyond the mask are dead. */
+  size_t mask_words;    /* Set it with `mask`: tokens beyond these words are dead. */
 } kbt_row;
 
 typedef struct kbt_logprobs {
