@@ -229,6 +229,7 @@ def test_a_prompt_may_hold_an_id_that_has_no_logit():
         num_attention_heads=2,
         num_key_value_heads=2,
         cross_attention_layers=[],
+        rope_scaling={"rope_type": "default"},
         pad_token_id=0,
     )
     model = transformers.MllamaForCausalLM(config).eval()
