@@ -5,15 +5,15 @@
 #include <optional>
 #include <stdexcept>
 
-#include "bench/baselines.h"
+#include "bench/peers/baselines.h"
 #include "bench/timing.h"
 #include "benchmark/benchmark.h"
 #include "sampler/boltzmann/ensemble.h"
 #include "sampler/c/kbt.h"
-#include "sampler/internal/reference/reference.h"
 #include "sampler/sampler.h"
 #include "sampler/simd.h"
 #include "tests/peers/llama_chain.h"
+#include "tests/reference/reference.h"
 #include "tests/support/rows.h"
 
 namespace kbt::bench {

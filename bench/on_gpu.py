@@ -1,4 +1,4 @@
-"""Times kbt on a GPU, beside a bare read and the samplers of gpu_peers.py.
+"""Times kbt on a GPU, beside a bare read and the samplers of peers/gpu_peers.py.
 
 tests/cuda/on_gpu runs this. Everything is timed as a CUDA graph of many calls, which leaves out
 Python. The calls take eight matrices in turn, each call has new noise, and kbt's tokens are checked
@@ -121,7 +121,7 @@ def scan_and_draw(graph: torch.cuda.CUDAGraph) -> tuple[float, float]:
 
 def compare(matrices: list[torch.Tensor]) -> None:
     """Prints a table."""
-    import gpu_peers as peers  # It needs Triton, which the tests on a CPU do without.
+    from peers import gpu_peers as peers  # It needs Triton, which the tests on a CPU do without.
 
     def time(peer: Callable[[torch.Tensor], object]) -> float:
         return micros(graph_of(lambda call: peer(matrices[call % MATRICES])))

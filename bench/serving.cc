@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "absl/strings/str_format.h"
-#include "bench/baselines.h"
+#include "bench/peers/baselines.h"
 #include "bench/settings.h"
 #include "bench/timing.h"
 #include "benchmark/benchmark.h"

@@ -4,13 +4,14 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SK
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_STATIC NOMINSIZE STABLE_ABI)
-kbt_compile(_core sampler/python)
+kbt_compile(_core sampler/python/binding sampler/llama/ggml)
 set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 target_link_libraries(_core PRIVATE kbt_head kbt_study kbt_two_token)
 if(KBT_CUDA)
-  kbt_compile(_core sampler/python/cuda)
   target_compile_definitions(_core PRIVATE KBT_CUDA)
   target_link_libraries(_core PRIVATE kbt_cuda)
+else()
+  set_source_files_properties(sampler/python/binding/cuda.cc PROPERTIES HEADER_FILE_ONLY ON)
 endif()
 if(NOT APPLE)
   target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)  # Torch may bring an Abseil of its own.

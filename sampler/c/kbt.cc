@@ -1,12 +1,11 @@
 #include "sampler/c/kbt.h"
 
 #include <algorithm>
-#include <initializer_list>
 #include <memory>
 #include <string>
 #include <utility>
 
-#include "sampler/c/internal/boundary.h"
+#include "sampler/c/boundary.h"
 #include "sampler/dialects.h"
 #include "sampler/internal/base/scratch.h"
 #include "sampler/internal/base/status.h"
@@ -18,9 +17,11 @@
 
 namespace {
 
+using kbt::internal::Do;
 using kbt::internal::Guard;
-using kbt::internal::Needed;
+using kbt::internal::MaskedRow;
 using kbt::internal::Refuse;
+using kbt::internal::RowOf;
 
 absl::StatusOr<kbt::Dialect> DialectOf(const char* name) {
   return kbt::DialectNamed(name ? name : "kbt");
@@ -32,21 +33,14 @@ absl::StatusOr<kbt::Options> Read(const char* json, const char* dialect_name,
   return kbt::ReadOptions(json, dialect, vocab);
 }
 
-absl::StatusOr<std::pair<kbt::Logits, kbt::Mask>> Open(const kbt_row& row) {
-  KBT_ASSIGN_OR_RETURN(const kbt::DType type, kbt::internal::TypeOf(row.dtype));
-  KBT_ASSIGN_OR_RETURN(const kbt::Mask mask, kbt::internal::MaskOf(row.mask, row.mask_words));
-  const kbt::Logits values(row.logits, row.size, type);
-  return std::pair(row.ids ? kbt::Logits::ShortList({row.ids, row.size}, values) : values, mask);
-}
-
 absl::StatusOr<kbt::Token> Peek(kbt::Sampler& sampler, const kbt_row& row, kbt_logprobs* out) {
-  KBT_ASSIGN_OR_RETURN(const auto opened, Open(row));
-  if (out == nullptr) return sampler.Peek(opened.first, opened.second);
+  KBT_ASSIGN_OR_RETURN(const MaskedRow read, RowOf(row));
+  if (out == nullptr) return sampler.Peek(read.logits, read.mask);
   KBT_ASSIGN_OR_RETURN(const kbt::LogprobRequest request, kbt::internal::RequestOf(*out));
   thread_local kbt::internal::Scratch<kbt::Logprobs> found_scratch;
   auto& found = found_scratch.Get();
   KBT_ASSIGN_OR_RETURN(const kbt::Token token,
-                       sampler.Peek(opened.first, opened.second, request, found));
+                       sampler.Peek(read.logits, read.mask, request, found));
   kbt::internal::CopyOut(found, *out);
   return token;
 }
@@ -57,32 +51,6 @@ kbt_status Draw(kbt_sampler* sampler, const kbt_row* row, kbt_logprobs* logprobs
     KBT_ASSIGN_OR_RETURN(const kbt::Token drawn, Peek(*sampler, *row, logprobs));
     if (record) KBT_RETURN_IF_ERROR(sampler->Push(drawn));
     *token = drawn;
-    return absl::OkStatus();
-  });
-}
-
-kbt_status DrawLazily(kbt_sampler* sampler, const kbt_row* row, const kbt_lazy_mask* mask,
-                      int32_t* token, decltype(kbt::PeekLazily) draw) {
-  return Guard({{"sampler", sampler}, {"row", row}, {"mask", mask}, {"token", token}},
-               [&]() -> absl::Status {
-                 KBT_ASSIGN_OR_RETURN(const auto opened, Open(*row));
-                 KBT_ASSIGN_OR_RETURN(const kbt::LazyMask allows, kbt::internal::LazyMaskOf(mask));
-                 KBT_ASSIGN_OR_RETURN(*token, draw(*sampler, opened.first, allows, opened.second));
-                 return absl::OkStatus();
-               });
-}
-
-void CopyOut(const kbt::Distribution& kept, int32_t* ids, double* probabilities, size_t* count) {
-  std::ranges::copy(kept.ids, ids);
-  std::ranges::copy(kept.probabilities, probabilities);
-  *count = kept.ids.size();
-}
-
-// For a call that can only run out of memory.
-template <class Body>
-kbt_status Do(std::initializer_list<Needed> pointers, Body body) {
-  return Guard(pointers, [&] {
-    body();
     return absl::OkStatus();
   });
 }
@@ -240,40 +208,25 @@ kbt_status kbt_probabilities(const kbt_sampler* sampler, const kbt_row* row, int
                 {"probabilities", probabilities},
                 {"count", count}},
                [&]() -> absl::Status {
-                 KBT_ASSIGN_OR_RETURN(const auto opened, Open(*row));
+                 KBT_ASSIGN_OR_RETURN(const MaskedRow read, RowOf(*row));
                  KBT_ASSIGN_OR_RETURN(
                      const kbt::Distribution kept,
-                     sampler->Probabilities(opened.first, opened.second, kbt::Listing::kById));
-                 CopyOut(kept, ids, probabilities, count);
-                 return absl::OkStatus();
-               });
-}
-
-kbt_status kbt_peek_with_probabilities(kbt_sampler* sampler, const kbt_row* row, int32_t* ids,
-                                       double* probabilities, size_t* count, int32_t* token) {
-  return Guard({{"sampler", sampler},
-                {"row", row},
-                {"ids", ids},
-                {"probabilities", probabilities},
-                {"count", count},
-                {"token", token}},
-               [&]() -> absl::Status {
-                 KBT_ASSIGN_OR_RETURN(const auto opened, Open(*row));
-                 kbt::Distribution kept;
-                 KBT_ASSIGN_OR_RETURN(*token, sampler->Peek(opened.first, opened.second, kept));
-                 CopyOut(kept, ids, probabilities, count);
+                     sampler->Probabilities(read.logits, read.mask, kbt::Listing::kById));
+                 *count = kbt::internal::CopyOut(kept, ids, probabilities);
                  return absl::OkStatus();
                });
 }
 
 kbt_status kbt_sample_lazily(kbt_sampler* sampler, const kbt_row* row, const kbt_lazy_mask* mask,
                              int32_t* token) {
-  return DrawLazily(sampler, row, mask, token, kbt::SampleLazily);
-}
-
-kbt_status kbt_peek_lazily(kbt_sampler* sampler, const kbt_row* row, const kbt_lazy_mask* mask,
-                           int32_t* token) {
-  return DrawLazily(sampler, row, mask, token, kbt::PeekLazily);
+  return Guard({{"sampler", sampler}, {"row", row}, {"mask", mask}, {"token", token}},
+               [&]() -> absl::Status {
+                 KBT_ASSIGN_OR_RETURN(const MaskedRow read, RowOf(*row));
+                 KBT_ASSIGN_OR_RETURN(const kbt::LazyMask allows, kbt::internal::LazyMaskOf(mask));
+                 KBT_ASSIGN_OR_RETURN(*token,
+                                      SampleLazily(*sampler, read.logits, allows, read.mask));
+                 return absl::OkStatus();
+               });
 }
 
 kbt_status kbt_push(kbt_sampler* sampler, int32_t token) {

@@ -137,11 +137,6 @@ KBT_API kbt_status kbt_peek(kbt_sampler* sampler, const kbt_row* row, kbt_logpro
 KBT_API kbt_status kbt_probabilities(const kbt_sampler* sampler, const kbt_row* row, int32_t* ids,
                                      double* probabilities, size_t* count);
 
-/* Both of those, for the cost of one. */
-KBT_API kbt_status kbt_peek_with_probabilities(kbt_sampler* sampler, const kbt_row* row,
-                                               int32_t* ids, double* probabilities, size_t* count,
-                                               int32_t* token);
-
 /* A mask that is costly to compute, such as a grammar that tests tokens one by one. The call sets
  * allowed[i], which starts at 0, if it allows ids[i]. It must not change the sampler. */
 typedef struct kbt_lazy_mask {
@@ -149,12 +144,10 @@ typedef struct kbt_lazy_mask {
   void* context;
 } kbt_lazy_mask;
 
-/* Each gives the token of the whole mask, but asks only about tokens that could matter. See
+/* Gives the token of the whole mask, but asks only about tokens that could matter. See
  * sampler/lazy_mask.h. */
 KBT_API kbt_status kbt_sample_lazily(kbt_sampler* sampler, const kbt_row* row,
                                      const kbt_lazy_mask* mask, int32_t* token);
-KBT_API kbt_status kbt_peek_lazily(kbt_sampler* sampler, const kbt_row* row,
-                                   const kbt_lazy_mask* mask, int32_t* token);
 
 KBT_API kbt_status kbt_push(kbt_sampler* sampler, int32_t token);
 KBT_API kbt_status kbt_rewind(kbt_sampler* sampler, size_t count);
@@ -229,7 +222,8 @@ typedef struct kbt_shard {
   const char* failure; /* Null, or why this rank has no logits to give. It reaches every rank. */
 } kbt_shard;
 
-/* As kbt_sample_batch, for one rank's columns of a vocabulary that is split over several. */
+/* As kbt_sample_batch, for one rank's columns of a vocabulary that is split over several. A library
+ * built with KBT_SHARDS off lacks it. */
 KBT_API kbt_status kbt_sample_shards(const kbt_matrix* matrix, kbt_slot* slots,
                                      const kbt_shard* shard);
 
@@ -328,28 +322,6 @@ KBT_API kbt_status kbt_peek_from(kbt_sampler* sampler, const kbt_head* head,
 KBT_API kbt_status kbt_head_logits(const kbt_head* head, const kbt_hidden* hidden,
                                    const int32_t* ids, size_t count, float* logits);
 KBT_API kbt_status kbt_head_get_counts(const kbt_head* head, kbt_head_counts* counts);
-
-/* A head inside llama.cpp, which kbt_llama/head.h wraps. With kbt_ggml_eval as a context's cb_eval
- * and a hook as its data, a step may leave *deferred* rows: NaNs that hold the hidden state. */
-
-/* Once one of its models is freed, use it with no other. */
-typedef struct kbt_ggml_hook kbt_ggml_hook;
-
-/* `find` gives the address of a function of ggml or OpenMP, or null. `say` is told once that the
- * head is on, or why it is off. The hook keeps both, and `context`. */
-KBT_API kbt_status kbt_ggml_hook_create(void* (*find)(void* context, const char* name),
-                                        void (*say)(void* context, const char* line), void* context,
-                                        int32_t checks, kbt_ggml_hook** hook);
-KBT_API void kbt_ggml_hook_free(kbt_ggml_hook* hook); /* Null is fine. */
-KBT_API int32_t kbt_ggml_eval(kbt_ggml_hook* hook, void* tensor, int32_t ask);
-KBT_API kbt_status kbt_ggml_get_counts(const kbt_ggml_hook* hook, kbt_head_counts* counts);
-
-/* The second requires a deferred row, and `mask` may be null. The third replaces a deferred row
- * with its logits, and leaves any other alone. `threads` is how many llama.cpp computes on. */
-KBT_API int32_t kbt_ggml_is_deferred(const float* logits, size_t size);
-KBT_API kbt_status kbt_ggml_peek(kbt_sampler* sampler, const kbt_row* row,
-                                 const kbt_lazy_mask* mask, int32_t threads, int32_t* token);
-KBT_API kbt_status kbt_ggml_fill(float* logits, size_t size, int32_t threads);
 
 #ifdef __cplusplus
 }

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "sampler/c/internal/boundary.h"
+#include "sampler/c/boundary.h"
 #include "sampler/internal/base/scratch.h"
 #include "sampler/provenance/replay.h"
 #include "sampler/provenance/watermark.h"

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "sampler/batch.h"
-#include "sampler/c/internal/boundary.h"
+#include "sampler/c/boundary.h"
 #include "sampler/internal/base/scratch.h"
 #include "sampler/shards.h"
 
@@ -128,6 +128,7 @@ kbt_status kbt_verify(kbt_sampler* sampler, const kbt_matrix* matrix, const int3
       });
 }
 
+#ifndef KBT_NO_SHARDS
 kbt_status kbt_sample_shards(const kbt_matrix* matrix, kbt_slot* slots, const kbt_shard* shard) {
   const auto gather = [=](std::span<const std::byte> mine, std::span<std::byte> all) {
     const int code = shard->all_gather(shard->context, mine.data(), mine.size(), all.data());
@@ -144,3 +145,4 @@ kbt_status kbt_sample_shards(const kbt_matrix* matrix, kbt_slot* slots, const kb
              shard->failure ? kbt::internal::Refuse(shard->failure) : rows.status()});
       });
 }
+#endif

@@ -15,7 +15,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 HERE = Path(__file__).parent
 PROGRAMS = [
-    ROOT / "tests/c_api_test.c",
+    ROOT / "tests/c/c_api_test.c",
     *(ROOT / "examples" / name for name in ("sample.c", "sample.cc", "yes_no.cc")),
 ]
 RUNTIMES = {"libc", "libm", "libpthread", "librt", "libstdc++", "libgcc_s", "ld-linux-x86-64"}
@@ -65,9 +65,8 @@ def test_the_install_is_complete(prefix):
 
 
 def test_the_libraries_show_only_the_c_api_and_need_only_the_runtimes(prefix):
-    declared = set(
-        re.findall(r"KBT_API [\w *]+?(kbt_\w+)\(", (prefix / "include/kbt.h").read_text())
-    )
+    headers = sh("cat include/kbt.h include/kbt_llama/c_api.h", prefix)
+    declared = set(re.findall(r"KBT_API [\w *]+?(kbt_\w+)\(", headers))
     released = {
         n for file in ROOT.glob("tests/release/*/symbols.txt") for n in file.read_text().split()
     }
@@ -141,8 +140,8 @@ def test_find_package(prefix, tmp_path):
 
 
 def test_add_subdirectory_cross_compiled_with_the_current_abseil(tmp_path):
-    tools = sh("tools/provision tools/env/aarch64-tools.yml")
-    libraries = sh("tools/provision tools/env/aarch64-libs.yml --platform linux-aarch64")
+    tools = sh("tools/provision tests/toolchains/aarch64-tools.yml")
+    libraries = sh("tools/provision tests/toolchains/aarch64-libs.yml --platform linux-aarch64")
     triple = "aarch64-conda-linux-gnu"
     (tmp_path / "aarch64.cmake").write_text(f"""
         set(CMAKE_SYSTEM_NAME Linux)

@@ -13,7 +13,7 @@ add_subdirectory(${root} kbt)
 add_subdirectory(staged/googletest EXCLUDE_FROM_ALL)
 find_package(absl REQUIRED)
 
-file(GLOB common ${root}/sampler/internal/reference/*.cc ${root}/tools/cli/io/*.cc ${root}/tests/support/*.cc)
+file(GLOB common ${root}/tests/reference/*.cc ${root}/tools/cli/io/*.cc ${root}/tests/support/*.cc)
 list(FILTER common EXCLUDE REGEX "shell.cc$")
 add_executable(sample_test sample_test.cc ${common})
 target_compile_definitions(sample_test PRIVATE KBT_ON_GPU)

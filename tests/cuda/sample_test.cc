@@ -4,8 +4,8 @@
 
 #include "sampler/cuda/slots.h"
 #include "sampler/dialects.h"
-#include "sampler/internal/reference/reference.h"
 #include "tests/cuda/memory.h"
+#include "tests/reference/reference.h"
 #include "tests/support/cases.h"
 #include "tests/support/close_calls.h"
 #include "tests/support/testing.h"

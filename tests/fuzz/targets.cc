@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "sampler/dialects.h"
-#include "sampler/internal/reference/reference.h"
 #include "sampler/internal/rules/option_table.h"
 #include "sampler/saved.h"
 #include "sampler/two_token/calibration.h"
 #include "sampler/two_token/logistic.h"
+#include "tests/reference/reference.h"
 #include "tools/cli/io/labels.h"
 #include "tools/cli/io/rows.h"
 #include "tools/cli/io/vocabulary.h"

@@ -39,7 +39,7 @@ VOCABULARY = kbt.Vocabulary((), [TOKENIZER.eos_token_id], TOKENIZER.encode)
 @pytest.fixture(scope="module", autouse=True)
 def installed():
     """vLLM's official wheel, without the GPU libraries that it asks for."""
-    requirements = Path("tools/env/vllm.txt")
+    requirements = Path("tests/peers/vllm.txt")
     venv = cache_folder() / f"vllm-{hashlib.sha256(requirements.read_bytes()).hexdigest()[:12]}"
     if not (venv / ".complete").exists():
         subprocess.run([sys.executable, "-m", "venv", "--system-site-packages", venv], check=True)

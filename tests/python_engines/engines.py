@@ -16,7 +16,7 @@ from pathlib import Path
 def install_llama_cpp():
     if importlib.util.find_spec("llama_cpp"):
         return
-    command = ["tools/provision", "tools/env/llama-cpp-python.yml"]
+    command = ["tools/provision", "tests/python_engines/llama-cpp-python.yml"]
     prefix = Path(subprocess.check_output(command, text=True).strip())
     os.environ["LLAMA_CPP_LIB_PATH"] = str(prefix / "lib")
     sys.path.append(str(prefix / "lib/python3.11/site-packages"))
@@ -29,7 +29,7 @@ def install_mlx():
     os.environ["MLX_DISABLE_COMPILE"] = "1"  # On a CPU it would run g++ for each fused kernel.
     if importlib.util.find_spec("mlx_lm"):
         return
-    requirements = Path("tools/env/mlx.txt")
+    requirements = Path("tests/python_engines/mlx.txt")
     venv = cache_folder() / f"mlx-{hashlib.sha256(requirements.read_bytes()).hexdigest()[:12]}"
     if not (venv / ".complete").exists():
         subprocess.run([sys.executable, "-m", "venv", "--system-site-packages", venv], check=True)

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "sampler/internal/reference/reference.h"
 #include "sampler/internal/rules/noise.h"
+#include "tests/reference/reference.h"
 
 namespace kbt::testing {
 

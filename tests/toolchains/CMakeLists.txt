@@ -13,29 +13,30 @@ if(NOT TARGET absl::strings)
   find_package(absl REQUIRED)
 endif()
 
-file(GLOB common ${root}/sampler/internal/reference/*.cc ${root}/tools/cli/io/*.cc)
+file(GLOB common ${root}/tests/reference/*.cc ${root}/tools/cli/io/*.cc)
 if(FUZZ)
   file(GLOB own ${root}/sampler/c/*.cc ${root}/tests/fuzz/*.cc)
   list(FILTER own EXCLUDE REGEX "_test.cc$")
   add_executable(main ${common} ${own})
-  target_link_libraries(main kbt::two_token -fsanitize=fuzzer)
+  target_link_libraries(main kbt::head kbt::two_token -fsanitize=fuzzer)
 else()
   if(CMAKE_CROSSCOMPILING)
     add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL)
   else()
     find_package(GTest CONFIG REQUIRED)
   endif()
-  set(own support/cases support/close_calls support/frequencies support/rows budget_test distribution_test edits_test
-      logprobs_test reference_test repeats_test sampler_test score_test serving_test shards_test softmax_test
-      sums_test threads_test vectors_test watermark_test head/head_test)
+  set(own budget distribution edits logprobs reference repeats sampler serving softmax sums threads vectors)
   if(NOT WIN32)
-    list(APPEND own errors_test)  # It makes guard pages with mmap.
+    list(APPEND own errors)  # It makes guard pages with mmap.
   endif()
+  list(TRANSFORM own REPLACE ".+" "sampler/\\0_test")
+  list(APPEND own support/cases support/close_calls support/frequencies support/rows head/head_test
+       provenance/score_test provenance/watermark_test shards/shards_test)
   list(TRANSFORM own REPLACE ".+" "${root}/tests/\\0.cc")
   add_executable(main ${common} ${own})
   target_link_libraries(main kbt::head GTest::gmock_main)
   if(WIN32)  # Through the DLL.
-    add_executable(in_c ${root}/tests/c_api_test.c)
+    add_executable(in_c ${root}/tests/c/c_api_test.c)
     target_link_libraries(in_c kbt::c)
   endif()
 endif()

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "sampler/internal/base/status.h"
-#include "sampler/study/internal/page.h"
+#include "sampler/study/page.h"
 #include "sampler/two_token/logistic.h"
 #include "sampler/two_token/yes_no.h"
 #include "tools/cli/command.h"

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "sampler/internal/base/status.h"
-#include "sampler/study/internal/ladder.h"
+#include "sampler/study/ladder.h"
 
 namespace kbt::cli {
 

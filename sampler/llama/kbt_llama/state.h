@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "c_api.h"
 #include "grammar.h"
 #include "llama.h"
 #include "vocab.h"
@@ -159,10 +160,7 @@ class State {
 
   kbt_status Peek(const kbt_row& row, llama_sampler* grammar, int32_t threads, llama_token& token) {
     const kbt_lazy_mask lazy = {AskGrammar, grammar};
-    if (IsDeferred(row))
-      return kbt_ggml_peek(sampler(), &row, grammar ? &lazy : nullptr, threads, &token);
-    return grammar ? kbt_peek_lazily(sampler(), &row, &lazy, &token)
-                   : kbt_peek(sampler(), &row, nullptr, &token);
+    return kbt_llama_peek(sampler(), &row, grammar ? &lazy : nullptr, threads, &token);
   }
 
   // Leaves in the array the tokens that the stages keep, with their probabilities, and selects one.
@@ -174,7 +172,7 @@ class State {
     double* const p = scratch_.probabilities.data();
     llama_token token = 0;
     size_t kept = 0;
-    if (!Check(kbt_peek_with_probabilities(sampler(), &row, id, p, &kept, &token))) return false;
+    if (!Check(kbt_llama_peek_kept(sampler(), &row, id, p, &kept, &token))) return false;
     const auto* const logits = static_cast<const float*>(row.logits);
     for (size_t i = 0; i < kept; ++i)
       array.data[i] = {id[i], logits[id[i]], static_cast<float>(p[i])};

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "kbt.h"
 #include "llama.h"
 
 namespace kbt_llama {

@@ -246,12 +246,7 @@ class _Request:
     def _draw(self, logits: NDArray[np.float32]) -> int:
         allows = self._grammar.allows if self._grammar else None
         token = kbt._core.ggml_peek(self._sampler, logits, allows, self._llm.n_threads)
-        if token is not None:
-            self._sampler.push(token)
-        elif allows:
-            token = self._sampler.sample_lazily(logits, allows)
-        else:
-            token = self._sampler.sample(logits)
+        self._sampler.push(token)
         if self._grammar:
             self._grammar.accept(token)
         return token

@@ -1,0 +1,163 @@
+// Where C meets C++: handles, errors, and the structs that several calls take.
+
+#ifndef KBT_SAMPLER_C_BOUNDARY_H_
+#define KBT_SAMPLER_C_BOUNDARY_H_
+
+#include <algorithm>
+#include <exception>
+#include <functional>
+#include <initializer_list>
+#include <new>
+#include <string_view>
+
+#include "sampler/c/kbt.h"
+#include "sampler/dialects.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/sampler.h"
+
+struct kbt_vocab : kbt::Vocabulary {};
+struct kbt_sampler : kbt::Sampler {};
+
+namespace kbt::internal {
+
+inline thread_local char last_error[512];  // Not a string, since out of memory must be reportable.
+
+inline kbt_status Fail(kbt_status code, std::string_view message) {
+  last_error[message.copy(last_error, sizeof(last_error) - 1)] = '\0';
+  return code;
+}
+
+inline kbt_status CodeOf(const absl::Status& status) {
+  return status.ok()                     ? KBT_OK
+         : status.code() == kBadArgument ? KBT_BAD_ARGUMENT
+         : status.code() == kBadLogit    ? KBT_BAD_LOGIT
+         : status.code() == kNoCandidate ? KBT_NO_CANDIDATE
+                                         : KBT_INTERNAL;
+}
+
+struct Needed {
+  const char* name;
+  const void* pointer;
+  size_t count = 1;
+};
+
+// Every entry point goes through here.
+template <class Body>
+kbt_status Guard(std::initializer_list<Needed> pointers, Body body) noexcept {
+  try {
+    for (const auto& [name, pointer, count] : pointers) {
+      if (pointer == nullptr && count > 0)
+        return Fail(KBT_BAD_ARGUMENT, absl::StrCat(name, " is null"));
+    }
+    const absl::Status status = body();
+    return status.ok() ? KBT_OK : Fail(CodeOf(status), status.message());
+  } catch (const std::bad_alloc&) {
+    return Fail(KBT_OUT_OF_MEMORY, "out of memory");
+  } catch (const std::exception& error) {
+    return Fail(KBT_INTERNAL, error.what());
+  } catch (...) {
+    return Fail(KBT_INTERNAL, "a callback threw");
+  }
+}
+
+// For a call that can only run out of memory.
+template <class Body>
+kbt_status Do(std::initializer_list<Needed> pointers, Body body) {
+  return Guard(pointers, [&] {
+    body();
+    return absl::OkStatus();
+  });
+}
+
+inline absl::StatusOr<DType> TypeOf(int32_t dtype) {
+  if (dtype < KBT_F32 || dtype > KBT_BF16) return Refuse("dtype ", dtype, " is unknown");
+  return static_cast<DType>(dtype);
+}
+
+inline absl::StatusOr<Mask> MaskOf(const uint32_t* words, size_t count) {
+  if (words == nullptr && count > 0) return Refuse("mask is null, but mask_words is not 0");
+  return words ? Mask({words, count}) : Mask();
+}
+
+struct MaskedRow {
+  Logits logits;
+  Mask mask;
+};
+
+inline absl::StatusOr<MaskedRow> RowOf(const kbt_row& row) {
+  KBT_ASSIGN_OR_RETURN(const DType type, TypeOf(row.dtype));
+  KBT_ASSIGN_OR_RETURN(const Mask mask, MaskOf(row.mask, row.mask_words));
+  const Logits values(row.logits, row.size, type);
+  return MaskedRow{row.ids ? Logits::ShortList({row.ids, row.size}, values) : values, mask};
+}
+
+inline absl::StatusOr<LogitMatrix> MatrixOf(const kbt_matrix& m) {
+  KBT_ASSIGN_OR_RETURN(const DType type, TypeOf(m.dtype));
+  if (m.stride > 0 && m.stride < m.columns) {
+    return Refuse("the stride of ", m.stride, " is less than the ", m.columns, " columns");
+  }
+  return LogitMatrix(m.logits, m.rows, m.columns, type,
+                     static_cast<ptrdiff_t>(m.stride > 0 ? m.stride : m.columns));
+}
+
+struct HostExecutor {
+  using Task = std::function<void(size_t)>;
+  void operator()(size_t count, const Task& task) const {
+    run(
+        context, count, [](void* work, size_t i) { (*static_cast<const Task*>(work))(i); },
+        const_cast<Task*>(&task));
+  }
+
+  kbt_executor_fn run;
+  void* context;
+};
+
+// Empty for null. It borrows `mask`.
+inline absl::StatusOr<LazyMask> LazyMaskOf(const kbt_lazy_mask* mask) {
+  if (mask == nullptr) return LazyMask();
+  if (mask->allows == nullptr) return Refuse("the lazy mask's function is null");
+  return LazyMask([mask](std::span<const Token> ids, std::span<uint8_t> allowed) {
+    mask->allows(mask->context, ids.data(), ids.size(), allowed.data());
+  });
+}
+
+inline absl::StatusOr<Scale> ScaleOf(int32_t scale) {
+  if (scale < KBT_SCALE_RAW || scale > KBT_SCALE_FINAL)
+    return Refuse("scale ", scale, " is unknown");
+  return static_cast<Scale>(scale);
+}
+
+inline absl::StatusOr<LogprobRequest> RequestOf(const kbt_logprobs& asked) {
+  KBT_ASSIGN_OR_RETURN(const Scale scale, ScaleOf(asked.scale));
+  if ((asked.top > 0 && !(asked.top_ids && asked.top_logprobs)) ||
+      (asked.named_count > 0 && !(asked.named_ids && asked.named_logprobs))) {
+    return Refuse("an array of the logprobs is null");
+  }
+  return LogprobRequest{scale, asked.top, {asked.named_ids, asked.named_count}};
+}
+
+inline void CopyOut(const Logprobs& found, kbt_logprobs& out) {
+  std::ranges::transform(found.top, out.top_ids, &TokenLogprob::id);
+  std::ranges::transform(found.top, out.top_logprobs, &TokenLogprob::logprob);
+  std::ranges::transform(found.named, out.named_logprobs, &TokenLogprob::logprob);
+  out.logprob = found.logprob;
+  out.rank = found.rank;
+  out.top_count = found.top.size();
+}
+
+// Returns how many there are.
+inline size_t CopyOut(const Distribution& kept, int32_t* ids, double* probabilities) {
+  std::ranges::copy(kept.ids, ids);
+  std::ranges::copy(kept.probabilities, probabilities);
+  return kept.ids.size();
+}
+
+// Of a HeadCounts, which belongs to a module that a build may leave out.
+kbt_head_counts CountsOf(const auto& c) {
+  return {c.draws,   c.whole_rows,    c.tightened,       c.opened,
+          c.checked, c.failed_bounds, c.different_tokens};
+}
+
+}  // namespace kbt::internal
+
+#endif  // KBT_SAMPLER_C_BOUNDARY_H_

@@ -1,0 +1,109 @@
+#include "sampler/saved.h"
+
+#include <utility>
+
+#include "sampler/dialects.h"
+#include "sampler/dialects/values.h"
+#include "sampler/internal/base/json.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/internal/edit/sampler_state.h"
+
+namespace kbt {
+namespace {
+
+using internal::Feedback;
+using internal::Json;
+using internal::Refuse;
+
+constexpr char kFormat[] = "kbt.sampler";
+
+// Feedback with the number that places it: a history size, a token, or nothing.
+Json Note(int64_t at, const Feedback& feedback) {
+  Json note = {{"at", at}};
+  if (feedback.mu) note["mu"] = *feedback.mu;
+  if (feedback.drawn) note["drawn"] = {feedback.drawn->sum, feedback.drawn->weight};
+  return note;
+}
+
+template <class T>
+absl::Status Read(const Json& object, const char* key, T& out) {
+  if (!object.contains(key)) return Refuse("\"", key, "\" is missing");
+  return internal::Within(internal::FromJson(object[key], out), key);
+}
+
+absl::StatusOr<std::pair<int64_t, Feedback>> ReadNote(const Json& note) {
+  int64_t at = 0;
+  Feedback feedback;
+  KBT_RETURN_IF_ERROR(Read(note, "at", at));
+  if (note.contains("mu")) KBT_RETURN_IF_ERROR(Read(note, "mu", feedback.mu));
+  if (std::vector<double> drawn; note.contains("drawn")) {
+    KBT_RETURN_IF_ERROR(Read(note, "drawn", drawn));
+    if (drawn.size() != 2 || drawn[1] < 1)
+      return Refuse("drawn: expected a sum, and a weight of at least 1");
+    feedback.drawn = {drawn[0], drawn[1]};
+  }
+  return std::pair(at, feedback);
+}
+
+absl::Status ReadFeedback(const Json& saved, internal::SamplerState& state) {
+  for (const Json& note : saved["undo"]) {
+    KBT_ASSIGN_OR_RETURN(const auto undo, ReadNote(note));
+    const size_t least =
+        state.undo.empty() ? state.history.prompt().size() : state.undo.back().size + 1;
+    if (std::cmp_less(undo.first, least) || undo.first >= std::ssize(state.history.tokens())) {
+      return Refuse("undo: ", undo.first, " is out of order, or not in the output");
+    }
+    state.undo.push_back({static_cast<size_t>(undo.first), undo.second});
+  }
+  KBT_ASSIGN_OR_RETURN(const auto now, ReadNote(saved["feedback"]));
+  state.feedback = now.second;
+  if (!saved.contains("peeked")) return absl::OkStatus();
+  KBT_ASSIGN_OR_RETURN(const auto peeked, ReadNote(saved["peeked"]));
+  KBT_RETURN_IF_ERROR(internal::CheckId(peeked.first, kMaxVocabSize, "peeked"));
+  state.peeked = {static_cast<Token>(peeked.first), peeked.second};
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::string Save(const Sampler& sampler) {
+  const internal::SamplerState& state = internal::StateOf(sampler);
+  internal::Document document;
+  Json& saved = document.root;
+  saved["format"] = kFormat;
+  saved["version"] = internal::FormatOf(sampler.options());
+  saved["options"] = ToJson(sampler.options());
+  saved["seed"] = sampler.seed();
+  saved["prompt"] = sampler.prompt();
+  saved["output"] = sampler.output();
+  saved["feedback"] = Note(0, state.feedback);
+  saved["undo"] = Json::array();
+  for (const auto& [size, feedback] : state.undo)
+    saved["undo"].push_back(Note(static_cast<int64_t>(size), feedback));
+  if (state.peeked) saved["peeked"] = Note(state.peeked->token, state.peeked->feedback);
+  return saved.dump();
+}
+
+absl::StatusOr<Sampler> Load(std::string_view json) {
+  KBT_ASSIGN_OR_RETURN(const auto document,
+                       internal::ParseVersioned(json, kFormat, internal::kLatestFormat));
+  const Json& saved = document.root;
+  if (!saved.contains("undo") || !saved.contains("feedback"))
+    return Refuse("the adaptive state is missing");
+  std::string options_json;
+  std::vector<Token> prompt;
+  std::vector<Token> output;
+  KBT_RETURN_IF_ERROR(Read(saved, "options", options_json));
+  KBT_RETURN_IF_ERROR(Read(saved, "prompt", prompt));
+  KBT_RETURN_IF_ERROR(Read(saved, "output", output));
+  KBT_ASSIGN_OR_RETURN(Options options, ReadOptions(options_json));
+  KBT_ASSIGN_OR_RETURN(Sampler sampler, Sampler::Create(std::move(options)));
+  KBT_RETURN_IF_ERROR(sampler.SetPrompt(prompt));
+  for (const Token token : output) KBT_RETURN_IF_ERROR(sampler.Push(token));
+  internal::SamplerState& state = internal::StateOf(sampler);
+  KBT_RETURN_IF_ERROR(Read(saved, "seed", state.seed));
+  KBT_RETURN_IF_ERROR(ReadFeedback(saved, state));
+  return sampler;
+}
+
+}  // namespace kbt

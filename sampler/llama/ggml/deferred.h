@@ -1,0 +1,46 @@
+// A *deferred* row stands where llama.cpp expects logits, and holds the hidden state instead.
+//
+// llama.cpp then carries each state to its slot or draft position, as it would the logits. Every
+// entry is a NaN, with 16 bits in its payload, so nothing can mistake one for a logit.
+
+#ifndef KBT_SAMPLER_LLAMA_GGML_DEFERRED_H_
+#define KBT_SAMPLER_LLAMA_GGML_DEFERRED_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "sampler/head/head.h"
+#include "sampler/llama/ggml/library.h"
+
+namespace kbt::internal::ggml {
+
+// One model's head. Its rows can be drawn from for as long as it lives.
+struct ModelHead {
+  static absl::StatusOr<std::shared_ptr<ModelHead>> Make(const Library& library,
+                                                         const Tensor& weights,
+                                                         const HeadOptions& options, bool checks);
+
+  void Defer(const float* state, float* row) const;
+
+  Head head;
+  Library library;
+  int32_t type;
+  bool checks;
+  uint64_t serial;  // Random, since a host may save a row and load it in another process.
+  mutable std::atomic<bool> lacks_threads = false;  // Set by a draw that found it so.
+};
+
+bool IsDeferred(std::span<const float> row);
+
+// Each takes any row, deferred or not. `threads` is how many the engine computes on. The second
+// replaces a deferred row with its logits.
+absl::StatusOr<Token> Peek(Sampler& sampler, Logits logits, Mask mask, const LazyMask& allows,
+                           unsigned threads);
+absl::Status Fill(std::span<float> row, unsigned threads);
+
+}  // namespace kbt::internal::ggml
+
+#endif  // KBT_SAMPLER_LLAMA_GGML_DEFERRED_H_

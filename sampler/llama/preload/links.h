@@ -1,0 +1,30 @@
+// What each sampler of a chain, each *link*, was made with. llama.h cannot ask a sampler that, so
+// this library hides the constructors and takes notes.
+
+#ifndef KBT_SAMPLER_LLAMA_PRELOAD_LINKS_H_
+#define KBT_SAMPLER_LLAMA_PRELOAD_LINKS_H_
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "llama.h"
+#include "nlohmann/json.hpp"
+
+namespace kbt::preload {
+
+// Whether it is one of llama.cpp's samplers that choose the token, and so end a chain.
+bool Chooses(const llama_sampler* link);
+
+// The server request that these links stand for, if there is one. The last must choose.
+std::optional<nlohmann::json> RequestOf(std::span<llama_sampler* const> links);
+
+void Forget(const llama_sampler* link);
+
+// Finds out how this llama.cpp's constructors take their arguments, and tries them. Call it first.
+// Returns the name of one that is not as kbt knows it, or nothing.
+std::string Misfit();
+
+}  // namespace kbt::preload
+
+#endif  // KBT_SAMPLER_LLAMA_PRELOAD_LINKS_H_

@@ -1,0 +1,203 @@
+// What a kbt.Sampler is made from: keywords, requests and vocabularies.
+
+#include "absl/strings/str_replace.h"
+#include "sampler/dialects.h"
+#include "sampler/dialects/flags.h"
+#include "sampler/python/binding/record.h"
+#include "sampler/python/binding/shared.h"
+
+namespace kbt::python {
+namespace {
+
+// `tokenize` is borrowed. Owned here, it could be in a cycle that Python cannot collect.
+Vocabulary Compile(const nb::list& texts, nb::handle ends, nb::handle tokenize) {
+  Vocabulary vocabulary;
+  vocabulary.texts.reserve(texts.size());
+  for (const nb::handle text : texts) {
+    const auto bytes = nb::cast<nb::bytes>(text);
+    vocabulary.texts.emplace_back(bytes.c_str(), bytes.size());
+  }
+  vocabulary.end_of_generation = ToIds(ends, "end_of_generation");
+  if (tokenize.is_none()) return vocabulary;
+  vocabulary.tokenize = [=](std::string_view text) {
+    const WithTheGil gil;
+    return ToIds(CallPython(tokenize, Decode(text)), "tokenize's result");
+  };
+  return vocabulary;
+}
+
+std::string JsonOf(nb::handle request) {
+  const auto json = nb::cast<nb::bytes>(Convert("to_json", request));
+  return {json.c_str(), json.size()};
+}
+
+// Calls read(vocabulary). Few requests need the tokens' texts, and checking that the compiled ones
+// are current takes longer than reading the others. So the texts are fetched only if it fails
+// without.
+template <class Read>
+Reading WithVocabulary(nb::handle words, size_t bytes, Read read) {
+  constexpr size_t kLongRequest = 1 << 14;
+  const nb::object tokenize = words.is_none() ? nb::none() : nb::object(words.attr("tokenize"));
+  const Vocabulary bare =
+      words.is_none() ? Vocabulary() : Compile({}, words.attr("end_of_generation"), tokenize);
+  absl::StatusOr<Reading> reading = [&] {
+    if (bytes < kLongRequest) return read(&bare);
+    const WithoutTheGil release;
+    return read(&bare);
+  }();
+  if (reading.ok() || words.is_none()) return Take(std::move(reading));
+  const nb::object cached = Convert("compiled", words);
+  const auto* whole = nb::cast<const Vocabulary*>(cached[0]);
+  return Unlocked([&] { return read(whole); });
+}
+
+Reading Read(nb::handle request, std::string_view dialect_name, nb::handle words,
+             nb::handle defaults) {
+  const Dialect dialect = Take(DialectNamed(dialect_name));
+  const std::string json = JsonOf(request);
+  const std::string defaults_json = defaults.is_none() ? "" : JsonOf(defaults);
+  return WithVocabulary(words, json.size(), [&](const Vocabulary* vocabulary) {
+    return ReadRequest(json, dialect, vocabulary, defaults_json);
+  });
+}
+
+// A tokenizer is Python, which cannot run under the lock. So this starts again if another thread
+// won.
+void UpdateOptions(Shared& self, nb::handle request, std::string_view dialect_name,
+                   nb::handle words, const nb::kwargs& changes) {
+  const Dialect dialect = Take(DialectNamed(dialect_name));
+  const std::string json = request.is_none() ? "" : JsonOf(request);
+  // Keywords are the operator's code, so unlike a request they may change the key.
+  nb::dict others = nb::cast<nb::dict>(changes.attr("copy")());
+  std::optional<Options> keyed;
+  if (constexpr char kKey[] = "watermark_key"; others.contains(kKey)) {
+    nb::dict alone;
+    alone[kKey] = others.attr("pop")(kKey);
+    keyed = Read(alone, "kbt", nb::none(), nb::none()).options;
+  }
+  const std::string keywords = JsonOf(others);
+  for (bool done = false; !done;) {
+    const Options before = self.With([](Sampler& s) { return s.options(); });
+    Reading after =
+        WithVocabulary(words, json.size() + keywords.size(), [&](const Vocabulary* vocabulary) {
+          if (json.empty()) return MergeRequest(before, keywords);
+          const absl::StatusOr<Reading> merged = MergeRequest(before, json, dialect, vocabulary);
+          return merged.ok() ? MergeRequest(merged->options, keywords) : merged;
+        });
+    if (keyed) after.options.watermark_key = keyed->watermark_key;
+    Take(self.WithHistory([&](Sampler& s) {
+      done = s.options() == before;
+      return done ? s.SetOptions(std::move(after.options)) : absl::OkStatus();
+    }));
+  }
+}
+
+nb::dict AsKeywords(const Options& options) {
+  return nb::cast<nb::dict>(Convert("from_json", ToJson(options)));
+}
+
+nb::dict OptionsOf(Shared& self) {
+  return AsKeywords(self.With([](Sampler& s) { return s.options(); }));
+}
+
+std::string Annotation(std::string_view form) {
+  constexpr std::pair<std::string_view, std::string_view> kTypes[] = {
+      {"NUMBER", "float"},
+      {"INTEGER", "int"},
+      {"BOOL", "bool"},
+      {"TEXT", "str | bytes"},
+      {"ID,ID,...", "numpy.typing.ArrayLike | collections.abc.Set[int]"},
+      {"STAGE,STAGE,...", "List[str]"},
+      {"ID=BIAS,...", "collections.abc.Mapping[typing.Any, float] | List[List[float]]"},
+      {"[[ID,...],...]", "List[List[int]]"},
+  };
+  const auto* type = std::ranges::find(kTypes, form, [](auto pair) { return pair.first; });
+  return absl::StrReplaceAll(type == std::end(kTypes) ? "List[List[typing.Any]]" : type->second,
+                             {{"List", "collections.abc.Sequence"}});
+}
+
+// A keyword for each option, with its default or with "..." for the value that it has.
+std::string Keywords(bool with_defaults) {
+  std::string all;
+  for (const internal::OptionInfo& option : internal::DescribeOptions()) {
+    const std::string value =
+        absl::StrReplaceAll(option.default_value, {{"true", "True"}, {"false", "False"}});
+    absl::StrAppend(&all, ", ", option.name, ": ", Annotation(option.form), " | None = ",
+                    !with_defaults  ? "..."
+                    : value.empty() ? "None"
+                                    : value);
+  }
+  return all;
+}
+
+std::string KeywordHelp() {
+  std::string help = "Each keyword is an option, and None is its default.\n\nArgs:";
+  for (const internal::OptionInfo& option : internal::DescribeOptions())
+    absl::StrAppend(&help, "\n    ", option.name, ": ", option.help);
+  return help;
+}
+
+}  // namespace
+
+void BindOptions(nb::module_& module, nb::class_<Shared>& sampler) {
+  nb::class_<Vocabulary>(module, "CompiledVocabulary", "What a kbt.Vocabulary keeps for reuse.")
+      .def(
+          "__init__",
+          [](Vocabulary* self, const nb::list& texts, nb::handle ends, nb::handle tokenize) {
+            new (self) Vocabulary(Compile(texts, ends, tokenize));
+          },
+          "texts"_a, "ends"_a, "tokenize"_a.none(),
+          nb::sig(
+              "def __init__(self, texts: list[bytes], ends: object, tokenize: object) -> None"));
+  module.def(
+      "read_request",
+      [](nb::handle request, std::string_view dialect, nb::handle words, nb::handle defaults) {
+        const Reading reading = Read(request, dialect, words, defaults);
+        nb::list keys;
+        for (const std::string& key : reading.passed_over) keys.append(Decode(key));
+        return nb::make_tuple(AsKeywords(reading.options), keys);
+      },
+      "request"_a, "dialect"_a, "vocabulary"_a.none(), "defaults"_a.none(),
+      nb::sig(
+          "def read_request(request: object, dialect: str, vocabulary: object, defaults: object)"
+          " -> tuple[dict[str, typing.Any], list[str]]"));
+
+  const std::string make = absl::StrCat("def __init__(self, *", Keywords(true), ") -> None");
+  const std::string update = absl::StrCat(
+      "def update_options(self, request: object = None, dialect: str = 'kbt', vocabulary: object = "
+      "None, *",
+      Keywords(false), ") -> None");
+  const std::string help = KeywordHelp();
+  sampler
+      .def(
+          "__init__",
+          [](Shared* self, const nb::kwargs& options) {
+            new (self)
+                Shared(Take(Sampler::Create(Read(options, "kbt", nb::none(), nb::none()).options)));
+          },
+          nb::sig(make.c_str()), help.c_str())
+      .def_static(
+          "from_request",
+          [](nb::handle request, std::string_view dialect, nb::handle words, nb::handle defaults) {
+            return new Shared(
+                Take(Sampler::Create(Read(request, dialect, words, defaults).options)));
+          },
+          "request"_a, "dialect"_a = "kbt", "vocabulary"_a = nb::none(), nb::kw_only(),
+          "defaults"_a = nb::none(),
+          "From a dict or JSON in one of the dialects of kbt.dialects().\n\n"
+          "A kbt.Vocabulary resolves any text in the request. `defaults`, in the same dialect,\n"
+          "gives the keys that it lacks. kbt.read_request also lists the keys that had no effect.")
+      .def_prop_ro("options", OptionsOf, nb::sig("def options(self, /) -> dict[str, typing.Any]"),
+                   "Those that differ from their defaults, as keywords for Sampler.")
+      .def("update_options", UpdateOptions, "request"_a = nb::none(), "dialect"_a = "kbt",
+           "vocabulary"_a = nb::none(), "changes"_a, nb::sig(update.c_str()),
+           "Changes the options that a request or the keywords name, and keeps the others and the\n"
+           "history. A keyword of None sets the default.")
+      .def("__repr__", [](Shared& self) {
+        const auto [prompt, output] =
+            self.With([](Sampler& s) { return std::pair(s.prompt().size(), s.output().size()); });
+        return nb::str(Convert("describe_sampler", OptionsOf(self), prompt, output));
+      });
+}
+
+}  // namespace kbt::python

@@ -1,0 +1,256 @@
+// kbt.Sampler and its results.
+
+#include "sampler/sampler.h"
+
+#include "sampler/internal/base/status.h"
+#include "sampler/lazy_mask.h"
+#include "sampler/python/binding/record.h"
+#include "sampler/python/binding/shared.h"
+#include "sampler/saved.h"
+
+namespace kbt::python {
+namespace {
+
+// The arguments that every draw takes.
+class Inputs {
+ public:
+  Inputs(const ArrayLike& logits, const MaybeArray& mask, const MaybeArray& ids)
+      : rows_(logits), words_(mask, ids ? 0 : rows_.columns()) {
+    if (ids) ids_ = ToIds(*ids, "ids");
+  }
+
+  Logits logits() const { return ids_ ? Logits::ShortList(*ids_, rows_.One()) : rows_.One(); }
+  Mask mask() const { return words_.mask(); }
+
+ private:
+  Rows rows_;
+  Words words_;
+  std::optional<std::vector<Token>> ids_;
+};
+
+template <class Make>
+Shared* Derive(Shared& self, Make make) {
+  return new Shared(self.WithHistory(make));
+}
+
+Shared* Copy(Shared& self) {
+  return Derive(self, [](Sampler& s) { return s; });
+}
+
+std::string SaveShared(Shared& self) {
+  return self.WithHistory([](Sampler& s) { return Save(s); });
+}
+
+Sampler LoadUnlocked(std::string_view json) {
+  return Unlocked([&] { return Load(json); });
+}
+
+template <bool kRecord>
+Token Draw(Shared& self, const ArrayLike& logits, const MaybeArray& mask, const MaybeArray& ids) {
+  const Inputs in(logits, mask, ids);
+  const Logits row = in.logits();
+  const auto is_long = [&](const Sampler& s) {  // About a millisecond.
+    const bool searches = s.options().dry_multiplier > 0 || s.options().no_repeat_ngram_size > 0;
+    return row.size() + (searches ? 8 * (s.prompt().size() + s.output().size()) : 0) > 1 << 20;
+  };
+  return Take(self.With(
+      [&](Sampler& s) { return kRecord ? s.Sample(row, in.mask()) : s.Peek(row, in.mask()); },
+      is_long));
+}
+
+template <bool kRecord>
+Logprobs DrawWithLogprobs(Shared& self, const ArrayLike& logits, const MaybeArray& mask,
+                          const MaybeArray& ids, int64_t top, const MaybeArray& named,
+                          std::string_view scale) {
+  const Inputs in(logits, mask, ids);
+  const OwnedRequest asked(top, named, scale);
+  const LogprobRequest request = asked.view();
+  Logprobs out;
+  Take(self.WithoutGil([&](Sampler& s) {
+    return kRecord ? s.Sample(in.logits(), in.mask(), request, out)
+                   : s.Peek(in.logits(), in.mask(), request, out);
+  }));
+  return out;
+}
+
+template <auto kDraw>
+Token DrawLazily(Shared& self, const ArrayLike& logits, const Allows& allows,
+                 const MaybeArray& mask, const MaybeArray& ids) {
+  const Inputs in(logits, mask, ids);
+  return Take(self.WithoutGil(
+      [&](Sampler& s) { return kDraw(s, in.logits(), LazyMaskOf(allows), in.mask()); }));
+}
+
+nb::typed<nb::dict, int, double> ToDict(const std::vector<TokenLogprob>& entries) {
+  nb::dict dict;
+  for (const auto& [id, logprob] : entries) dict[nb::int_(id)] = logprob;
+  return dict;
+}
+
+void BindResults(nb::module_& module) {
+  Record<Logprobs>(module, "Logprobs",
+                   "A drawn token with its logprobs, in nats, on the scale that was asked for.")
+      .Field("token", &Logprobs::token)
+      .Field("logprob", &Logprobs::logprob)
+      .Field("rank", &Logprobs::rank, "Of the drawn token; the best has rank 1.")
+      .Field("top", &Logprobs::top, ToDict, "By token id, best first.")
+      .Field("named", &Logprobs::named, ToDict, "By token id.");
+  Record<Distribution>(module, "Distribution",
+                       "The tokens that a step keeps, and the chance that it draws each.")
+      .Array("ids", &Distribution::ids)
+      .Array("probabilities", &Distribution::probabilities);
+  Record<Cut>(module, "Cut", "What one stage did.")
+      .Field("stage", &Cut::stage, StageName, "As in the option `order`.")
+      .Field("tokens_before", &Cut::tokens_before)
+      .Field("tokens_after", &Cut::tokens_after)
+      .Field("mass", &Cut::mass, "The share that it removed, of the distribution that it saw.");
+  Record<Explanation>(module, "Explanation", "What a step does to a row.")
+      .Array("logits", &Explanation::logits, "After masks and edits.")
+      .Field("temperature", &Explanation::temperature)
+      .Field("cuts", &Explanation::cuts)
+      .Field("note", &Explanation::note, "Advice, if the row looks masked with a number.")
+      .Field("entropy_before_cut", &Explanation::entropy_before_cut, "Of all live tokens, in nats.")
+      .Field("entropy_after_cut", &Explanation::entropy_after_cut, "Of what the draw is made from.")
+      .Field("choices_before_cut", &Explanation::choices_before_cut, "exp(entropy_before_cut)")
+      .Field("choices_after_cut", &Explanation::choices_after_cut, "exp(entropy_after_cut)")
+      .Field("first_kept_rank", &Explanation::first_kept_rank,
+             "The cuts keep ranks from this one.");
+}
+
+void BindDraws(nb::class_<Shared>& sampler) {
+  const auto def_draw = [&](const char* name, auto function, const auto&... more) {
+    sampler.def(name, function, "logits"_a, "mask"_a = nb::none(), nb::kw_only(),
+                "ids"_a = nb::none(), more...);
+  };
+  def_draw(
+      "sample", Draw<true>,
+      "Draws the next token and records it.\n\n"
+      "`logits` is one row: a NumPy array, a CPU tensor or a list. `mask` is a grammar's packed\n"
+      "bitmask. With `ids`, the row is a short list: the logits of those tokens.");
+  def_draw("peek", Draw<false>, "Draws the next token without recording it.");
+  sampler.def(
+      "sample_lazily", DrawLazily<SampleLazily>, "logits"_a, "allows"_a, "mask"_a = nb::none(),
+      nb::kw_only(), "ids"_a = nb::none(),
+      "As sample, under a mask that is costly to compute, such as a grammar.\n\n"
+      "`allows` takes an array of ids and returns a bool for each. It is asked only about tokens\n"
+      "that could matter, and the token is that of the whole mask.");
+  sampler.def("peek_lazily", DrawLazily<PeekLazily>, "logits"_a, "allows"_a, "mask"_a = nb::none(),
+              nb::kw_only(), "ids"_a = nb::none(),
+              "As sample_lazily, without recording the token.");
+  def_draw(
+      "sample_with_logprobs", DrawWithLogprobs<true>, "top"_a = 0, "named"_a = nb::none(),
+      "scale"_a = "raw",
+      "As sample, with the logprobs of the token, of the `top` best and of the ids `named`.\n\n"
+      "`scale` is \"raw\" (the model's own), \"tempered\" (before any cut) or \"final\".");
+  def_draw("peek_with_logprobs", DrawWithLogprobs<false>, "top"_a = 0, "named"_a = nb::none(),
+           "scale"_a = "raw", "As sample_with_logprobs, without recording the token.");
+  def_draw(
+      "probabilities",
+      [](Shared& self, const ArrayLike& logits, const MaybeArray& mask, const MaybeArray& ids,
+         bool by_id) {
+        const Inputs in(logits, mask, ids);
+        return Take(self.WithoutGil([&](Sampler& s) {
+          return s.Probabilities(in.logits(), in.mask(), by_id ? Listing::kById : Listing::kByRank);
+        }));
+      },
+      "by_id"_a = false,
+      "The tokens that the next draw chooses among: best first, or by id, which needs no sort.");
+  def_draw(
+      "explain",
+      [](Shared& self, const ArrayLike& logits, const MaybeArray& mask, const MaybeArray& ids) {
+        const Inputs in(logits, mask, ids);
+        return Take(self.WithoutGil([&](Sampler& s) { return s.Explain(in.logits(), in.mask()); }));
+      },
+      "What the next draw does to the row, stage by stage.");
+}
+
+void BindHistory(nb::class_<Shared>& sampler) {
+  const auto tokens = [](auto part) {
+    return [=](Shared& self) {
+      return self.WithHistory(
+          [&](Sampler& s) { return std::vector((s.*part)().begin(), (s.*part)().end()); });
+    };
+  };
+  const auto with_ids = [](absl::Status (Sampler::*call)(std::span<const Token>)) {
+    return [=](Shared& self, const ArrayLike& prompt) {
+      const std::vector<Token> ids = ToIds(prompt, "the prompt");
+      Take(self.WithHistory([&](Sampler& s) { return (s.*call)(ids); }, ids.size()));
+    };
+  };
+  sampler
+      .def(
+          "push",
+          [](Shared& self, int64_t token) {
+            if (!std::in_range<Token>(token))
+              throw Failure(internal::Refuse(token, " is no token id"));
+            Take(self.With([&](Sampler& s) { return s.Push(static_cast<Token>(token)); }));
+          },
+          "token"_a, "Records a token as output.")
+      .def(
+          "rewind",
+          [](Shared& self, int64_t count) {
+            if (count < 0) throw Failure(internal::Refuse("cannot rewind ", count, " tokens"));
+            Take(self.With([&](Sampler& s) { return s.Rewind(count); },
+                           [&](const Sampler&) { return count > 1 << 15; }));
+          },
+          "count"_a, "Undoes the last `count` tokens of the output exactly.")
+      .def("reset", with_ids(&Sampler::Reset), "prompt"_a = nb::tuple(),
+           "Starts again from this prompt, with a new seed if the options give none.")
+      .def("set_prompt", with_ids(&Sampler::SetPrompt), "prompt"_a,
+           "Starts again from this prompt with the same seed, so that it replays. See reset.")
+      .def("append_prompt", with_ids(&Sampler::AppendPrompt), "tokens"_a,
+           "For a chat's next turn: the output and then these join the prompt, and a new output\n"
+           "starts. The seed and adaptive state stay.")
+      .def(
+          "branch",
+          [](Shared& self, uint64_t index) {
+            return Derive(self, [&](Sampler& s) { return s.Branch(index); });
+          },
+          "index"_a,
+          "A copy whose draws are independent of this sampler's and of its other branches', at "
+          "any\n"
+          "depth: for several samples of one prompt, a retry or a tree search.")
+      .def(
+          "fork",
+          [](Shared& self, uint64_t sequence) {
+            return Derive(self, [&](Sampler& s) { return s.Fork(sequence); });
+          },
+          "sequence"_a,
+          "A copy with this sequence number, whatever its parent's was. So fork(0) usually "
+          "replays\n"
+          "its parent. See branch.")
+      .def_prop_ro(
+          "seed", [](Shared& self) { return self.With([](Sampler& s) { return s.seed(); }); },
+          "The one in use, given or not.")
+      .def_prop_ro("prompt", tokens(&Sampler::prompt))
+      .def_prop_ro("output", tokens(&Sampler::output));
+}
+
+}  // namespace
+
+void BindSampler(nb::module_& module) {
+  BindResults(module);
+  nb::class_<Shared> sampler(
+      module, "Sampler",
+      "One sequence being generated: Sampler(temperature=0.8, top_p=0.9, seed=1).\n\n"
+      "The keywords are the options of docs/options.md. The same seed and history replay the same\n"
+      "draw: for several samples of one prompt, use branch(). A call that raises\n"
+      "changes nothing. A Sampler can be copied, pickled and shared between threads.");
+  BindOptions(module, sampler);
+  sampler.def("save", SaveShared, "The whole state as JSON, which every later release loads.")
+      .def_static(
+          "load", [](std::string_view json) { return new Shared(LoadUnlocked(json)); }, "json"_a,
+          "From what save gave, here or in C or C++.")
+      .def("__copy__", Copy)
+      .def("__deepcopy__", [](Shared& self, nb::handle) { return Copy(self); })
+      .def("__getstate__", SaveShared)
+      .def("__setstate__",
+           [](Shared& self, std::string_view json) { new (&self) Shared(LoadUnlocked(json)); });
+  BindDraws(sampler);
+  BindHistory(sampler);
+  BindServing(module, sampler);
+  BindProvenance(module, sampler);
+  BindHead(module, sampler);
+}
+
+}  // namespace kbt::python

@@ -1,0 +1,229 @@
+// kbt.two_token.
+
+#include "sampler/internal/base/status.h"
+#include "sampler/python/binding/record.h"
+#include "sampler/softmax.h"
+#include "sampler/two_token/calibration.h"
+#include "sampler/two_token/logistic.h"
+#include "sampler/two_token/yes_no.h"
+
+namespace kbt::python {
+namespace {
+
+using internal::Refuse;
+
+// The results for a matrix, as columns.
+struct Odds {
+  std::vector<double> log_odds;
+  std::vector<double> probability;
+};
+
+template <class Score>
+Odds ScoreEach(size_t rows, const Score& score) {
+  const WithoutTheGil release;
+  Odds odds;
+  for (size_t i = 0; i < rows; ++i) {
+    const auto result = Take(internal::Within(score(i), "row ", i));
+    odds.log_odds.push_back(result.log_odds);
+    odds.probability.push_back(result.probability);
+  }
+  return odds;
+}
+
+std::vector<uint8_t> ToLabels(nb::handle source) {
+  const Doubles values = ToDoubles(source, "labels");
+  std::vector<uint8_t> labels;
+  for (const double label : std::span(values.data(), values.size())) {
+    if (label != 0 && label != 1) throw Failure(Refuse("a label must be 0 or 1; got ", label));
+    labels.push_back(label == 1);
+  }
+  return labels;
+}
+
+Doubles ToMatrix(nb::handle features) {
+  Doubles matrix = ToDoubles(features, "features");
+  if (matrix.ndim() != 2)
+    throw Failure(Refuse("features must have 2 dimensions; got ", matrix.ndim()));
+  return matrix;
+}
+
+void BindModel(nb::module_& module) {
+  nb::class_<LogisticModel>(module, "LogisticModel", "Two tokens whose logits are (0, w.x + b).")
+      .def("__repr__", Describe)
+      .def(nb::init<std::vector<double>, double>(), "weights"_a, "bias"_a = 0.0)
+      .def_rw("weights", &LogisticModel::weights)
+      .def_rw("bias", &LogisticModel::bias)
+      .def_rw("features", &LogisticModel::features, "Empty, or a name for each weight.")
+      .def_rw("classes", &LogisticModel::classes)
+      .def(
+          "predict",
+          [](const LogisticModel& self, const ArrayLike& features, double temperature) {
+            const Doubles x = ToMatrix(ConvertArray("by_name", features, self.features));
+            // A copy, since another thread may change the model while the GIL is released.
+            return ScoreEach(x.shape(0), [&, model = self](size_t i) {
+              return model.Predict({x.data() + i * x.shape(1), x.shape(1)}, temperature);
+            });
+          },
+          "features"_a, "temperature"_a = 1.0,
+          "The odds of class 1 for each row of a matrix. A DataFrame's columns go by name, if the\n"
+          "model has `features`.")
+      .def(
+          "to_json", [](const LogisticModel& self) { return Take(self.ToJson()); },
+          "The saved form, which `kbt predict` reads.")
+      .def_static(
+          "from_json", [](std::string_view json) { return Take(LogisticModel::FromJson(json)); },
+          "json"_a)
+      .def("__getstate__", [](const LogisticModel& self) { return Take(self.ToJson()); })
+      .def("__setstate__", [](LogisticModel& self, std::string_view json) {
+        new (&self) LogisticModel(Take(LogisticModel::FromJson(json)));
+      });
+  Record<LogisticFit>(module, "LogisticFit", "A model, and how its fit went.")
+      .Field("model", &LogisticFit::model)
+      .Field("converged", &LogisticFit::converged)
+      .Field("separated", &LogisticFit::separated,
+             "A plane parts the classes, so no finite optimum exists without l2.")
+      .Field("iterations", &LogisticFit::iterations)
+      .Field("loss", &LogisticFit::loss, "The mean negative log-likelihood, without the penalty.")
+      .Field("accuracy", &LogisticFit::accuracy);
+  module.def(
+      "fit_logistic",
+      [](const ArrayLike& features, const ArrayLike& labels, double l2, int max_iterations) {
+        const Doubles x = ToMatrix(features);
+        const std::vector<uint8_t> y = ToLabels(labels);
+        if (x.shape(0) != y.size())
+          throw Failure(Refuse("there are ", x.shape(0), " rows but ", y.size(), " labels"));
+        LogisticFit fit =
+            Unlocked([&] { return FitLogistic({x.data(), x.size()}, y, {l2, max_iterations}); });
+        FromState(ConvertArray("column_names", features), fit.model.features);
+        return fit;
+      },
+      "features"_a, "labels"_a, "l2"_a = 0.0, "max_iterations"_a = FitOptions().max_iterations,
+      "Maximum likelihood on labels of 0 or 1. `l2` is scikit-learn's 1 / C.");
+}
+
+// What both kinds of calibration have.
+template <class Fit>
+Record<Fit>& BindShared(Record<Fit>& record) {
+  record.bound().def_static(
+      "from_json",
+      [](std::string_view json) {
+        const Calibration loaded = Take(LoadCalibration(json));
+        if (const Fit* fit = std::get_if<Fit>(&loaded)) return *fit;
+        throw Failure(
+            Refuse("this is the saved form of a ", std::holds_alternative<PlattScaling>(loaded)
+                                                       ? "PlattScaling"
+                                                       : "TemperatureCalibration"));
+      },
+      "json"_a, "From what to_json or `kbt calibrate --save` gave.");
+  return record.Field("before", &Fit::before)
+      .Field("after", &Fit::after)
+      .Field("base_rate_loss", &Fit::base_rate_loss, "The loss of guessing each label at its rate.")
+      .Field("classes", &Fit::classes, "Their names, if `kbt calibrate` was given any.")
+      .Method(
+          "to_json", [](const Fit& self) { return Take(SaveCalibration(self)); },
+          "The saved form, which `kbt calibrate --load` reads.");
+}
+
+void BindCalibration(nb::module_& module) {
+  Record<Quality>(module, "Quality", "How well probabilities agree with what happened.")
+      .Field("loss", &Quality::loss)
+      .Field("calibration_error", &Quality::calibration_error);
+  Record<TemperatureCalibration> temperature(module, "TemperatureCalibration",
+                                             "The temperature of greatest likelihood.");
+  temperature.Field("temperature", &TemperatureCalibration::temperature);
+  BindShared(temperature)
+      .Field("skipped", &TemperatureCalibration::skipped, "The rows whose label was -100.")
+      .Method(
+          "apply",
+          [](const TemperatureCalibration& self,
+             const ArrayLike& logits) -> nb::typed<nb::object, nb::ndarray<nb::numpy, double>> {
+            const Rows rows(logits);
+            std::vector<double> all;
+            for (size_t i = 0; i < rows.size(); ++i) {
+              const std::vector<double> p = Unlocked(
+                  [&] { return internal::Within(Softmax(rows[i], self.temperature), "row ", i); });
+              all.insert(all.end(), p.begin(), p.end());
+            }
+            const nb::object flat = nb::cast(ToNumPy(std::move(all)));
+            return (rows.rank() == 1 ? flat : flat.attr("reshape")(rows.size(), rows.columns()));
+          },
+          "logits"_a, "The calibrated probabilities of a row or a matrix, in its shape.")
+      .Method(
+          "evaluate",
+          [](const TemperatureCalibration& self, const ArrayLike& logits,
+             const ArrayLike& observed) {
+            const Rows rows(logits);
+            const std::vector<Token> ids = ToIds(observed, "observed");
+            return Unlocked([&] { return self.Evaluate(rows.All(), ids); });
+          },
+          "logits"_a, "observed"_a, "The same temperature, with the figures of held-out data.");
+
+  Record<PlattScaling> platt(module, "PlattScaling",
+                             "Calibrated log-odds are slope * log_odds + bias.");
+  platt.Field("slope", &PlattScaling::slope).Field("bias", &PlattScaling::bias);
+  BindShared(platt)
+      .Field("yes", &PlattScaling::yes, "The tokens that `kbt calibrate` was given, if any.")
+      .Field("no", &PlattScaling::no)
+      .Method(
+          "apply",
+          [](const PlattScaling& self, const ArrayLike& log_odds) {
+            const Doubles x = ToDoubles(log_odds, "log_odds");
+            return ScoreEach(x.size(), [&](size_t i) -> absl::StatusOr<YesNo> {
+              const double scaled = self.Apply(x.data()[i]);
+              if (std::isnan(scaled)) return Refuse("its log-odds are NaN");
+              return YesNo{scaled, Sigmoid(scaled)};
+            });
+          },
+          "log_odds"_a, "The calibrated odds of each score.")
+      .Method(
+          "evaluate",
+          [](const PlattScaling& self, const ArrayLike& log_odds, const ArrayLike& labels) {
+            const Doubles x = ToDoubles(log_odds, "log_odds");
+            const std::vector<uint8_t> y = ToLabels(labels);
+            return Unlocked([&] { return self.Evaluate({x.data(), x.size()}, y); });
+          },
+          "log_odds"_a, "labels"_a, "The same scaling, with the figures of held-out data.");
+  module.def(
+      "calibrate_temperature",
+      [](const ArrayLike& logits, const ArrayLike& observed) {
+        const Rows rows(logits);
+        const std::vector<Token> ids = ToIds(observed, "observed");
+        return Unlocked([&] { return CalibrateTemperature(rows.All(), ids); });
+      },
+      "logits"_a, "observed"_a,
+      "The temperature that best fits the token observed after each row.");
+  module.def(
+      "calibrate_log_odds",
+      [](const ArrayLike& log_odds, const ArrayLike& labels) {
+        const Doubles x = ToDoubles(log_odds, "log_odds");
+        const std::vector<uint8_t> y = ToLabels(labels);
+        return Unlocked([&] { return CalibrateLogOdds({x.data(), x.size()}, y); });
+      },
+      "log_odds"_a, "labels"_a, "Platt scaling, on labels of 0 or 1.");
+}
+
+}  // namespace
+
+void BindTwoToken(nb::module_& module) {
+  Record<Odds>(module, "Odds", "A value for each row. Rank by the log-odds, which never saturate.")
+      .Array("log_odds", &Odds::log_odds)
+      .Array("probability", &Odds::probability);
+  module.def("sigmoid", Sigmoid, "log_odds"_a,
+             "The softmax of the logits (0, log_odds), at the second.");
+  module.def(
+      "score_yes_no",
+      [](const ArrayLike& logits, const ArrayLike& yes, const ArrayLike& no, double temperature) {
+        const Rows rows(logits);
+        const std::vector<Token> yes_ids = ToIds(yes, "yes");
+        const std::vector<Token> no_ids = ToIds(no, "no");
+        return ScoreEach(rows.size(), [&](size_t i) {
+          return ScoreYesNo(rows[i], yes_ids, no_ids, temperature);
+        });
+      },
+      "logits"_a, "yes"_a, "no"_a, "temperature"_a = 1.0,
+      "One set of token ids against another, for a row or each row of a matrix.");
+  BindModel(module);
+  BindCalibration(module);
+}
+
+}  // namespace kbt::python

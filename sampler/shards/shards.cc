@@ -1,0 +1,115 @@
+#include "sampler/shards.h"
+
+#include <utility>
+#include <vector>
+
+#include "sampler/internal/base/scratch.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/internal/draw/slots.h"
+#include "sampler/internal/edit/sampler_state.h"
+#include "sampler/shards/search.h"
+#include "sampler/shards/slice.h"
+
+namespace kbt {
+namespace {
+
+using internal::Message;
+using internal::Refuse;
+using internal::SamplerState;
+using internal::ShardSearch;
+
+static_assert(sizeof(Message) == kShardMessageBytes);
+constexpr size_t kMaxRanks = 1 << 16;
+
+// The rounds of one call. Its vectors are kept for the next.
+class Exchange {
+ public:
+  absl::Status Run(LogitMatrix slices, std::span<Slot> slots, const Shard& shard) {
+    absl::Status checked = shard.failure.ok() ? internal::CheckSlots(slices, slots) : shard.failure;
+    if (!checked.ok()) {
+      // The others are waiting, so this rank still takes part in one round.
+      mine_.assign(slots.size(), Message::Of(checked));
+      if (!slots.empty()) KBT_RETURN_IF_ERROR(Gather(shard));
+      return checked;
+    }
+
+    open_.clear();
+    for (size_t i = 0; i < slots.size(); ++i) {
+      open_.push_back({i, ShardSearch(internal::StateOf(*slots[i].sampler))});
+    }
+    while (!open_.empty()) {
+      mine_.clear();
+      for (const auto& [i, search] : open_) {
+        mine_.push_back(slots[i].request
+                            ? Message::Of(Refuse("logprobs are not offered over shards"))
+                            : internal::Answer(search.query(), internal::StateOf(*slots[i].sampler),
+                                               slices[i], shard.offset, slots[i].mask));
+      }
+      KBT_RETURN_IF_ERROR(Gather(shard));
+      Merge(slots, shard.ranks);
+    }
+
+    // Not before, since a collective that fails must leave every sampler as it was.
+    for (Slot& slot : slots) {
+      if (!slot.token.ok()) continue;
+      if (absl::Status pushed = slot.sampler->Push(*slot.token); !pushed.ok()) slot.token = pushed;
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  struct OpenRow {
+    size_t index;
+    ShardSearch search;
+  };
+
+  absl::Status Gather(const Shard& shard) {
+    all_.assign(mine_.size() * shard.ranks, {});
+    return shard.all_gather(std::as_bytes(std::span(mine_)),
+                            std::as_writable_bytes(std::span(all_)));
+  }
+
+  // Every rank hears the same messages, and so closes the same rows.
+  void Merge(std::span<Slot> slots, size_t ranks) {
+    size_t still_open = 0;
+    for (size_t row = 0; row < open_.size(); ++row) {
+      answers_.clear();
+      for (size_t rank = 0; rank < ranks; ++rank) {
+        answers_.push_back(&all_[rank * open_.size() + row]);
+      }
+      auto& [i, search] = open_[row];
+      if (const absl::Status merged = search.Merge(answers_); !merged.ok()) {
+        slots[i].token = merged;
+      } else if (const std::optional<Token> winner = search.winner()) {
+        slots[i].token = *winner;
+      } else {
+        open_[still_open++] = open_[row];
+      }
+    }
+    open_.erase(open_.begin() + static_cast<ptrdiff_t>(still_open), open_.end());
+  }
+
+  std::vector<OpenRow> open_;
+  std::vector<Message> mine_;
+  std::vector<Message> all_;
+  std::vector<const Message*> answers_;
+};
+
+}  // namespace
+
+absl::Status SampleShards(LogitMatrix slices, std::span<Slot> slots, const Shard& shard) {
+  if (!shard.all_gather) return internal::FailAll(slots, Refuse("the shard has no all_gather"));
+  if (shard.ranks == 0 || shard.ranks > kMaxRanks) {
+    return internal::FailAll(slots,
+                             Refuse("ranks must be from 1 to ", kMaxRanks, "; got ", shard.ranks));
+  }
+  // Taken out for the call, since the collective may run another rank's fibre on this thread.
+  thread_local internal::Scratch<Exchange> spare_scratch;
+  auto& spare = spare_scratch.Get();
+  Exchange exchange = std::move(spare);
+  const absl::Status status = exchange.Run(slices, slots, shard);
+  spare = std::move(exchange);
+  return status.ok() ? status : internal::FailAll(slots, status);
+}
+
+}  // namespace kbt

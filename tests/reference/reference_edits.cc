@@ -1,0 +1,191 @@
+// The reference's first half: bans and edits, recounted from the whole history at every step.
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <span>
+
+#include "sampler/internal/rules/change.h"
+#include "tests/reference/reference.h"
+
+namespace kbt::internal {
+namespace {
+
+bool EndsWith(std::span<const Token> text, std::span<const Token> ending) {
+  return text.size() >= ending.size() && std::ranges::equal(text.last(ending.size()), ending);
+}
+
+bool WouldComplete(std::span<const Token> text, std::span<const Token> sequence) {
+  return EndsWith(text, sequence.first(sequence.size() - 1));
+}
+
+// The logit of an id. One with no logit gets a dead stand-in, so its edits come to nothing.
+class Logit {
+ public:
+  Logit(std::vector<float>& row, Token id)
+      : value_(id >= 0 && id < std::ssize(row) ? row[id] : stand_in_) {}
+
+  void Ban() { value_ = kDead; }
+  void Bias(double bias) {
+    if (bias == -INFINITY) Ban();
+    if (std::isfinite(value_)) value_ = std::max(value_ + static_cast<float>(bias), kLowestLogit);
+  }
+  void Subtract(float penalty) { Saturate(value_ - penalty); }
+  void Scale(float penalty) { Saturate(value_ > 0 ? value_ / penalty : value_ * penalty); }
+
+ private:
+  void Saturate(float value) {
+    if (std::isfinite(value_)) value_ = std::clamp(value, kLowestLogit, kHighestLogit);
+  }
+
+  float stand_in_ = kDead;
+  float& value_;
+};
+
+std::vector<std::vector<Token>> AllBreakers(const Options& options) {
+  std::vector<std::vector<Token>> all = options.dry_sequence_breakers;
+  for (const auto& [firsts, tails] : options.dry_breaker_sets) {
+    for (const Token first : firsts) {
+      for (const std::vector<Token>& tail : tails) {
+        std::vector<Token>& ids = all.emplace_back(tail);
+        ids.insert(ids.begin(), first);
+      }
+    }
+  }
+  return all;
+}
+
+std::map<Token, int> Counts(const std::vector<Token>& text) {
+  std::map<Token, int> counts;
+  for (const Token id : text) ++counts[id];
+  return counts;
+}
+
+// The tokens after the breaker that starts latest; of those that start together, the longest.
+size_t TokensSinceBreaker(std::span<const Token> text,
+                          std::span<const std::vector<Token>> breakers) {
+  for (size_t start = text.size(); start-- > 0;) {
+    size_t longest = 0;
+    for (const std::vector<Token>& breaker : breakers) {
+      const size_t end = start + breaker.size();
+      if (end <= text.size() && EndsWith(text.first(end), breaker)) {
+        longest = std::max(longest, breaker.size());
+      }
+    }
+    if (longest > 0) return text.size() - start - longest;
+  }
+  return text.size();
+}
+
+}  // namespace
+
+std::vector<Token> Reference::Recent(int64_t window, bool with_prompt) const {
+  auto count = static_cast<int64_t>(history_.size() - (with_prompt ? 0 : prompt_size_));
+  if (window != kWholeHistory) count = std::min(count, window);
+  return {history_.end() - count, history_.end()};
+}
+
+std::optional<Token> Reference::Forced() const {
+  const Options& o = options_;
+  if (o.reasoning_budget < 0) return std::nullopt;
+  std::span<const Token> text = history_;
+  while (!text.empty() && !EndsWith(text, o.reasoning_start) && !EndsWith(text, o.reasoning_end))
+    text = text.first(text.size() - 1);
+  if (text.empty() || EndsWith(text, o.reasoning_end) ||
+      std::ssize(history_) - std::ssize(text) < o.reasoning_budget) {
+    return std::nullopt;
+  }
+  std::vector<Token> closing = o.reasoning_message;
+  closing.insert(closing.end(), o.reasoning_end.begin(), o.reasoning_end.end());
+  while (!WouldComplete(history_, closing)) closing.pop_back();
+  return closing.back();
+}
+
+void Reference::Ban(std::vector<float>& row) const {
+  const Options& o = options_;
+  if (o.allowed_token_ids) {
+    std::vector<float> allowed(row.size(), kDead);
+    for (const Token id : *o.allowed_token_ids) {
+      if (id < std::ssize(row)) allowed[id] = row[id];
+    }
+    row = allowed;
+  }
+  for (const std::vector<Token>& ids : o.banned_sequences) {
+    if (WouldComplete(Recent(kWholeHistory, o.banned_sequences_see_prompt), ids)) {
+      Logit(row, ids.back()).Ban();
+    }
+  }
+  const auto n = static_cast<size_t>(o.no_repeat_ngram_size);
+  for (size_t start = 0; n > 0 && start + n <= history_.size(); ++start) {
+    const auto ngram = std::span(history_).subspan(start, n);
+    if (WouldComplete(history_, ngram)) Logit(row, ngram.back()).Ban();
+  }
+  const auto written = static_cast<int64_t>(history_.size() - prompt_size_);
+  if (written == 0) {
+    for (const Token id : o.banned_first_token_ids) Logit(row, id).Ban();
+  }
+  if (written < o.min_new_tokens || std::ssize(history_) < o.min_length) {
+    for (const Token id : o.eos_token_ids) Logit(row, id).Ban();
+  }
+}
+
+void Reference::Penalise(std::vector<float>& row) const {
+  const Options& o = options_;
+  const auto repetition = static_cast<float>(o.repetition_penalty);
+  for (const auto& [id, count] : Counts(Recent(o.repetition_window, o.repetition_sees_prompt))) {
+    Logit(row, id).Scale(repetition);
+  }
+  for (const auto& [id, count] : Counts(Recent(o.frequency_window, o.frequency_sees_prompt))) {
+    Logit(row, id).Subtract(static_cast<float>(o.frequency_penalty) * static_cast<float>(count));
+  }
+  for (const auto& [id, count] : Counts(Recent(o.presence_window, o.presence_sees_prompt))) {
+    Logit(row, id).Subtract(static_cast<float>(o.presence_penalty));
+  }
+}
+
+void Reference::PenaliseRepeats(std::vector<float>& row) const {
+  const std::vector<Token> text = Recent(options_.dry_window, options_.dry_sees_prompt);
+  const std::vector<std::vector<Token>> breakers = AllBreakers(options_);
+  const size_t limit = TokensSinceBreaker(text, breakers);
+  std::map<Token, size_t> longest;
+  for (size_t next = 1; next < text.size(); ++next) {
+    size_t length = 0;
+    while (length < std::min(next, limit) &&
+           text[next - 1 - length] == text[text.size() - 1 - length]) {
+      ++length;
+    }
+    longest[text[next]] = std::max(longest[text[next]], length);
+  }
+  for (const auto& [id, length] : longest) {
+    const bool is_breaker = std::ranges::count(breakers, std::vector{id}) > 0;
+    if (length >= static_cast<size_t>(options_.dry_allowed_length) && !is_breaker) {
+      Logit(row, id).Subtract(DryPenalty(options_, length));
+    }
+  }
+}
+
+std::vector<float> Reference::Edit(Logits logits, Mask mask) const {
+  std::vector<float> row(options_.vocab_size > 0 ? options_.vocab_size : logits.size());
+  for (size_t id = 0; id < row.size(); ++id)
+    row[id] = logits[id] <= MaskFloor(options_) ? kDead : logits[id];
+  for (size_t id = 0; mask && id < row.size(); ++id) {
+    if (id / 32 >= mask->size() || ((*mask)[id / 32] >> id % 32 & 1) == 0) row[id] = kDead;
+  }
+  if (const std::optional<Token> forced = Forced()) {
+    for (Token id = 0; id < std::ssize(row); ++id) {
+      if (id != *forced) row[id] = kDead;
+    }
+    return row;
+  }
+  Ban(row);
+  for (const auto& [id, bias] : options_.logit_bias) Logit(row, id).Bias(bias);
+  for (const auto& [ids, bias] : options_.sequence_bias) {
+    if (WouldComplete(history_, ids)) Logit(row, ids.back()).Bias(bias);
+  }
+  if (!options_.dry_before_penalties) Penalise(row);
+  if (options_.dry_multiplier > 0) PenaliseRepeats(row);
+  if (options_.dry_before_penalties) Penalise(row);
+  return row;
+}
+
+}  // namespace kbt::internal
