@@ -6,7 +6,7 @@ endif()
 enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
 
-# An edit must round as on the CPU, even if the host asks for --use_fast_math.
+# The arithmetic must round as on the CPU, even if the host asks for --use_fast_math.
 add_library(kbt_kernels OBJECT sampler/cuda/internal/device/enqueue.cu)
 target_include_directories(kbt_kernels PRIVATE ${PROJECT_SOURCE_DIR})
 set_property(TARGET kbt_kernels PROPERTY CUDA_STANDARD)  # CMake knows C++20 for CUDA only from 3.25.2.

@@ -51,7 +51,6 @@ struct Sampler::State : internal::SamplerState {
   void StartOutput(internal::History prompt) {
     editor = internal::Editor(options, prompt);
     history = std::move(prompt);
-    ++rewinds;
     undo.clear();
     peeked.reset();
   }
@@ -158,7 +157,6 @@ absl::Status Sampler::Rewind(size_t count) {
   s.peeked.reset();
   s.editor.MoveTo(s.history, size);
   s.history.Truncate(size);
-  ++s.rewinds;
   return absl::OkStatus();
 }
 

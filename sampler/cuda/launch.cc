@@ -1,7 +1,6 @@
 // Checks a call's arguments, and puts its kernels on the stream.
 
 #include "sampler/cuda/internal/kernels/job.h"
-#include "sampler/cuda/sample.h"
 #include "sampler/cuda/slots.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/rules/row_checks.h"
@@ -28,25 +27,17 @@ absl::Status CheckRows(size_t rows) {
   return Refuse("there are ", rows, " rows; the limit is ", INT32_MAX);
 }
 
-// The part of a job that a Call and a Step share.
-absl::StatusOr<Job> JobFor(LogitMatrix matrix, void* workspace, size_t workspace_bytes) {
-  const size_t rows = matrix.rows();
-  const Logits first = matrix[0];
+absl::Status CheckLogits(const Step& step) {
+  const Logits first = step.logits[0];
   KBT_RETURN_IF_ERROR(internal::CheckRow(first));
   KBT_RETURN_IF_ERROR(internal::CheckLength(first.size(), 0));
-  KBT_RETURN_IF_ERROR(CheckRows(rows));
+  KBT_RETURN_IF_ERROR(CheckRows(step.logits.rows()));
   KBT_RETURN_IF_ERROR(
       CheckPointer(first.data(), first.dtype() == DType::kFloat32 ? 4 : 2, "logits"));
-  KBT_RETURN_IF_ERROR(CheckPointer(workspace, 8, "workspace"));
-  if (const size_t needed = WorkspaceBytes(rows, first.size()); workspace_bytes < needed) {
-    return Refuse("the workspace has ", workspace_bytes, " bytes, and needs ", needed);
-  }
-  const auto* logits = static_cast<const char*>(first.data());
-  return Job{.logits = logits,
-             .row_bytes = rows > 1 ? static_cast<const char*>(matrix[1].data()) - logits : 0,
-             .type = first.dtype(),
-             .shape = {static_cast<int32_t>(rows), static_cast<int32_t>(first.size())},
-             .summaries = static_cast<internal::gpu::Summary*>(workspace)};
+  KBT_RETURN_IF_ERROR(CheckPointer(step.workspace, 8, "workspace"));
+  const size_t needed = WorkspaceBytes(step.logits.rows(), first.size());
+  if (step.workspace_bytes >= needed) return absl::OkStatus();
+  return Refuse("the workspace has ", step.workspace_bytes, " bytes, and needs ", needed);
 }
 
 absl::Status StatusOf(const char* cuda_error) {
@@ -57,22 +48,6 @@ absl::Status StatusOf(const char* cuda_error) {
 
 size_t WorkspaceBytes(size_t rows, size_t columns) {
   return rows * internal::gpu::BlocksOf(columns) * sizeof(internal::gpu::Summary);
-}
-
-absl::Status Launch(const Call& call) {
-  if (call.logits.rows() == 0) return absl::OkStatus();
-  KBT_RETURN_IF_ERROR(CheckPointer(call.plan, 8, "plan"));
-  KBT_RETURN_IF_ERROR(CheckArray(call.results, "results"));
-  if (call.masks) KBT_RETURN_IF_ERROR(CheckArray(call.masks, "masks"));
-  if (call.previous) KBT_RETURN_IF_ERROR(CheckArray(call.previous, "previous"));
-  KBT_ASSIGN_OR_RETURN(Job job, JobFor(call.logits, call.workspace, call.workspace_bytes));
-  job.masks = call.masks;
-  job.mask_count = call.logits.rows();
-  job.mask_words = call.mask_words;
-  job.plan = static_cast<const char*>(call.plan);
-  job.previous = call.previous;
-  job.results = call.results;
-  return StatusOf(internal::gpu::Enqueue(job, call.stream));
 }
 
 absl::Status Sample(const Step& step) {
@@ -90,19 +65,16 @@ absl::Status Sample(const Step& step) {
   } else if (step.masks && step.mask_count != rows) {
     return Refuse("there are ", step.mask_count, " masks for ", rows, " rows, and no mask_rows");
   }
-  KBT_ASSIGN_OR_RETURN(Job job, JobFor(step.logits, step.workspace, step.workspace_bytes));
-  job.masks = step.masks;
-  job.mask_count = step.mask_count;
-  job.mask_words = step.mask_words;
-  job.mask_rows = step.mask_rows;
-  job.slots = step.slots;
-  job.settings = reinterpret_cast<const internal::gpu::Request*>(step.settings);
-  job.digests = step.digests;
-  job.slot_count = step.slot_count;
-  job.tokens = step.tokens;
-  job.logprobs = step.logprobs;
-  job.outcomes = step.outcomes;
-  return StatusOf(internal::gpu::Enqueue(job, step.stream));
+  KBT_RETURN_IF_ERROR(CheckLogits(step));
+  const Logits first = step.logits[0];
+  const auto* logits = static_cast<const char*>(first.data());
+  const Job job = {
+      .step = step,
+      .logits = logits,
+      .row_bytes = rows > 1 ? static_cast<const char*>(step.logits[1].data()) - logits : 0,
+      .type = first.dtype(),
+      .shape = {static_cast<int32_t>(rows), static_cast<int32_t>(first.size())}};
+  return StatusOf(internal::gpu::Enqueue(job));
 }
 
 absl::Status Advance(const Accepted& accepted) {

@@ -1,4 +1,5 @@
-// Sampling on a GPU for a serving engine, which owns all the state. docs/cuda.md has an example.
+// Draws the CPU's tokens on a GPU, for a serving engine that owns all the state. It is compiled and
+// tested on the host, not yet run on a GPU, and this API may change. docs/cuda.md has an example.
 //
 // A slot is the engine's index for a running request. For each one the engine keeps Settings and a
 // digest, the 64-bit hash of the history, in two arrays on the device. It fills them from Pack when
@@ -14,7 +15,6 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "sampler/cuda/call.h"
-#include "sampler/cuda/sample.h"
 #include "sampler/sampler.h"
 
 namespace kbt::experimental::cuda {
@@ -31,6 +31,8 @@ struct Slot {
 // edits.
 absl::StatusOr<Slot> Pack(const Sampler& sampler, size_t columns,
                           std::optional<Scale> scale = std::nullopt);
+
+size_t WorkspaceBytes(size_t rows, size_t columns);
 
 // Draws the token that each slot's sampler would draw on the CPU. It changes no slot, so the same
 // call gives the same tokens until Advance.

@@ -87,11 +87,9 @@ absl::Status SetField(Options& options, const Field& field, const Json& value) {
 
 std::string ToJson(const Options& options) {
   internal::Document document;
-  document.root["version"] = internal::FormatOf(options);
-  const Options defaults;
+  document.root["version"] = internal::kLatestFormat;
   for (const internal::Field& field : internal::Fields()) {
-    if (std::visit([&](auto member) { return options.*member != defaults.*member; }, field.member))
-      document.root[field.name] = ValueOf(options, field);
+    if (IsSet(options, field)) document.root[field.name] = ValueOf(options, field);
   }
   return document.root.dump();
 }

@@ -12,6 +12,9 @@
 
 namespace kbt::internal {
 
+// The version of options, and of a saved sampler, that this release writes.
+inline constexpr int kLatestFormat = 2;
+
 const Field* FindField(std::string_view name);  // Null if there is none.
 absl::Status UnknownOption(std::string_view name);
 

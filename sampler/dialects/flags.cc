@@ -69,7 +69,7 @@ std::vector<OptionInfo> DescribeOptions() {
                               : value.is_number() ? absl::StrCat(value.get<double>())
                                                   : value.dump();
     all.push_back({field.name, FormOf(field), field.bounds.ToString(), shown, field.help,
-                   field.role == Role::kEdit});
+                   field.role == Role::kEdit || field.role == Role::kEditDetail});
   }
   return all;
 }

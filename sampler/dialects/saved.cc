@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "sampler/dialects.h"
+#include "sampler/dialects/fields.h"
 #include "sampler/dialects/values.h"
 #include "sampler/internal/base/json.h"
 #include "sampler/internal/base/status.h"
@@ -71,7 +72,7 @@ std::string Save(const Sampler& sampler) {
   internal::Document document;
   Json& saved = document.root;
   saved["format"] = kFormat;
-  saved["version"] = internal::FormatOf(sampler.options());
+  saved["version"] = internal::kLatestFormat;
   saved["options"] = ToJson(sampler.options());
   saved["seed"] = sampler.seed();
   saved["prompt"] = sampler.prompt();

@@ -1,7 +1,5 @@
 // The kernels give the reference's tokens. The same tests run on host threads and on a GPU.
 
-#include "sampler/cuda/sample.h"
-
 #include "sampler/cuda/slots.h"
 #include "sampler/dialects.h"
 #include "tests/cuda/memory.h"
@@ -14,14 +12,13 @@ namespace kbt::testing {
 namespace {
 
 namespace gpu = experimental::cuda;
-using gpu::Result;
+using gpu::Outcome;
 
-std::vector<std::byte> PlanFor(const std::vector<const Sampler*>& samplers, size_t columns,
-                               std::optional<Scale> scale = {}) {
-  std::vector<std::byte> plan;
-  EXPECT_THAT(gpu::Prepare(samplers, columns, scale, plan), IsOk());
-  return plan;
-}
+struct Result {
+  Outcome outcome;
+  int64_t token;
+  float logprob;
+};
 
 // Rows on the device, `gap` logits apart and as far from its alignment, with NaN between them.
 class Device {
@@ -30,21 +27,49 @@ class Device {
          const std::optional<std::vector<uint32_t>>& masks = {})
       : logits_(LayOut(rows, gap)),
         masks_(masks.value_or(std::vector<uint32_t>())),
-        results_(std::vector<Result>(rows.size())),
+        tokens_(std::vector<int64_t>(rows.size(), -1)),
+        logprobs_(std::vector<float>(rows.size())),
+        outcomes_(std::vector(rows.size(), Outcome::kBadIndex)),
         workspace_(std::vector<char>(gpu::WorkspaceBytes(rows.size(), rows[0].size()), '\xFF')),
-        call{.logits = {logits_.data() + gap * WidthOf(rows[0]), rows.size(), rows[0].size(),
+        step{.logits = {logits_.data() + gap * WidthOf(rows[0]), rows.size(), rows[0].size(),
                         rows[0].dtype(), static_cast<ptrdiff_t>(rows[0].size() + gap)},
-             .results = results_.data(),
+             .tokens = tokens_.data(),
+             .logprobs = logprobs_.data(),
+             .outcomes = outcomes_.data(),
              .workspace = workspace_.data(),
              .workspace_bytes = gpu::WorkspaceBytes(rows.size(), rows[0].size()),
              .masks = masks ? masks_.data() : nullptr,
+             .mask_count = masks ? rows.size() : 0,
              .mask_words = masks ? masks->size() / rows.size() : 0} {}
 
-  std::vector<Result> Run(const std::vector<std::byte>& plan) {
-    const DeviceArray<std::byte> copy(plan);
-    call.plan = copy.data();
-    EXPECT_THAT(gpu::Launch(call), IsOk());
-    return results_.Read();
+  // Gives each sampler a slot. Row i is for sampler i, unless `slot_of_row` says otherwise.
+  void Admit(std::span<const Sampler> samplers, size_t columns, std::optional<Scale> scale = {},
+             std::vector<int32_t> slot_of_row = {}) {
+    std::vector<gpu::Settings> settings;
+    std::vector<uint64_t> digests;
+    for (const Sampler& sampler : samplers) {
+      const gpu::Slot slot = gpu::Pack(sampler, columns, scale).value();
+      if (slot_of_row.size() == settings.size())
+        slot_of_row.push_back(static_cast<int32_t>(settings.size()));
+      settings.push_back(slot.settings);
+      digests.push_back(slot.digest);
+    }
+    step.slots = slots_.emplace(slot_of_row).data();
+    step.settings = settings_.emplace(settings).data();
+    step.digests = digests_.emplace(digests).data();
+    step.slot_count = samplers.size();
+  }
+
+  // Samples, and advances the slots.
+  std::vector<Result> Run() {
+    EXPECT_THAT(gpu::Sample(step), IsOk());
+    EXPECT_THAT(gpu::Advance({step.tokens, step.logits.rows(), 1, step.slots,
+                              const_cast<uint64_t*>(step.digests), step.slot_count}),
+                IsOk());
+    std::vector<Result> results(step.logits.rows());
+    for (size_t i = 0; i < results.size(); ++i)
+      results[i] = {outcomes_.Read()[i], tokens_.Read()[i], logprobs_.Read()[i]};
+    return results;
   }
 
  private:
@@ -62,12 +87,24 @@ class Device {
 
   DeviceArray<char> logits_;
   DeviceArray<uint32_t> masks_;
-  DeviceArray<Result> results_;
+  DeviceArray<int64_t> tokens_;
+  DeviceArray<float> logprobs_;
+  DeviceArray<Outcome> outcomes_;
   DeviceArray<char> workspace_;
+  std::optional<DeviceArray<int32_t>> slots_;
+  std::optional<DeviceArray<gpu::Settings>> settings_;
+  std::optional<DeviceArray<uint64_t>> digests_;
 
  public:
-  gpu::Call call;
+  gpu::Step step;
 };
+
+Outcome OutcomeOf(const absl::Status& status) {
+  return status.ok()                     ? Outcome::kDrawn
+         : status.code() == kBadLogit    ? Outcome::kBadLogit
+         : status.code() == kNoCandidate ? Outcome::kNoCandidate
+                                         : Outcome::kWrongShape;
+}
 
 // Returns how many tokens were drawn. The CPU's logprobs have their own test against the reference.
 size_t ExpectSameSteps(const Case& c, size_t steps, Dice& dice) {
@@ -81,16 +118,17 @@ size_t ExpectSameSteps(const Case& c, size_t steps, Dice& dice) {
         {std::nullopt, Scale::kRaw, Scale::kTempered, Scale::kFinal});
     Logprobs logprobs;
     logprobs.logprob = NAN;
-    const absl::Status wanted =
-        (scale ? sampler.Peek(row, c.mask, {*scale}, logprobs) : sampler.Peek(row, c.mask))
-            .status();
-    const Result result = device.Run(PlanFor({&sampler}, row.size(), scale))[0];
-    EXPECT_EQ(gpu::Record(sampler, result).status().code(), wanted.code());
-    if (result.outcome != gpu::Outcome::kDrawn || ::testing::Test::HasFailure()) break;
+    device.Admit({&sampler, 1}, row.size(), scale);
+    const absl::StatusOr<Token> wanted =
+        scale ? sampler.Sample(row, c.mask, {*scale}, logprobs) : sampler.Sample(row, c.mask);
+    const Result result = device.Run()[0];
+    EXPECT_EQ(result.outcome, OutcomeOf(wanted.status()));
+    if (!wanted.ok() || ::testing::Test::HasFailure()) break;
     EXPECT_EQ(result.token, reference.Sample(row, c.mask).value().token);
-    // The scan sums the raw and tempered scales in float32.
-    const double error = (scale == Scale::kFinal ? 1e-9 : 1e-6) - 1e-9 * logprobs.logprob;
-    EXPECT_THAT(result.logprob,
+    // The scan sums the raw and tempered scales in float32, and any logprob is then rounded to
+    // that.
+    const double error = (scale == Scale::kFinal ? 1e-9 : 1e-6) - 0x1p-24 * logprobs.logprob;
+    EXPECT_THAT(double{result.logprob},
                 ::testing::NanSensitiveDoubleNear(logprobs.logprob, scale ? error : 0));
   }
   return sampler.output().size();
@@ -103,12 +141,14 @@ TEST(Kernels, CutsOnEveryShape) {
   });
 }
 
-TEST(Kernels, EditsHistoriesMasksAndPadding) {
+TEST(Kernels, HistoriesMasksAndPadding) {
   CheckCases(ExpectSameSteps, 800, 4, [](uint64_t, Dice& dice) {
     const size_t size = AwkwardSize(dice) % 1100 + 1;
-    Case c = EditedCase(size, RandomPrefixCuts(dice), dice);
-    c.options.mask_floor.reset();  // A GPU refuses both.
-    c.options.watermark_key.reset();
+    const Options cuts = RandomPrefixCuts(dice);
+    Case c = EditedCase(size, cuts, dice);
+    const int64_t vocab_size = c.options.vocab_size;
+    c.options = cuts;  // A GPU takes no edits.
+    c.options.vocab_size = vocab_size;
     return c;
   });
 }
@@ -153,64 +193,20 @@ TEST(Batch, RowsHaveTheirOwnSettingsMasksAndOutcomes) {
   std::vector<uint32_t> masks;
   for (int i = 0; i < 40; ++i) {
     rows.push_back(MakeRow(Shape::kFlat, kColumns, dice));
-    Options options = RandomPrefixCuts(dice);
-    options.logit_bias = {{i, 5}};
-    options.repetition_penalty = 1.3;
-    samplers.push_back(Make(options, {i, 2 * i}));
+    samplers.push_back(Make(RandomPrefixCuts(dice), {i, 2 * i}));
     for (size_t w = 0; w < kWords; ++w) masks.push_back(i == 7 ? 0 : dice.Word() | 1);
   }
   rows[3][32] = NAN;
-  std::vector<const Sampler*> pointers(samplers.size());
-  std::ranges::transform(samplers, pointers.begin(), [](const Sampler& s) { return &s; });
-  const std::vector<Result> results =
-      Device({rows.begin(), rows.end()}, 3, masks).Run(PlanFor(pointers, kColumns));
+  Device device({rows.begin(), rows.end()}, 3, masks);
+  device.Admit(samplers, kColumns);
+  const std::vector<Result> results = device.Run();
   for (size_t i = 0; i < rows.size(); ++i) {
-    EXPECT_EQ(results[i].token,
-              samplers[i].Peek(rows[i], std::span(masks).subspan(i * kWords, kWords)).value_or(-1));
-    EXPECT_EQ(results[i].token_or_zero, std::max(results[i].token, 0));
-    EXPECT_EQ(results[i].length, results[i].token < 0 ? 2 : 3);
+    const auto wanted = samplers[i].Peek(rows[i], std::span(masks).subspan(i * kWords, kWords));
+    EXPECT_EQ(results[i].token, wanted.value_or(0));
+    EXPECT_EQ(results[i].outcome, OutcomeOf(wanted.status()));
   }
-  EXPECT_THAT(gpu::Record(samplers[3], results[3]), Fails(kBadLogit, "NaN"));
-  EXPECT_THAT(gpu::Record(samplers[7], results[7]), Fails(kNoCandidate, "no_candidate"));
-  EXPECT_THAT(gpu::Record(samplers[0], results[1]), IsRefused("does not follow"));
-  EXPECT_THAT(gpu::Record(samplers[0], results[0]), IsOk());
-  EXPECT_THAT(gpu::Record(samplers[0], results[0]), IsRefused("does not follow"));
-}
-
-TEST(Chain, OnePlanGivesTheSamplersTokensOrSaysThatItIsStale) {
-  constexpr size_t kLasting = 2;
-  const Options edits[] = {
-      {.logit_bias = {{0, 2}}, .allowed_token_ids = Ids{0, 1, 2}},
-      {.sequence_bias = {{{1}, 2}}, .banned_sequences = {{2}}},
-      {.sequence_bias = {{{0, 1}, 2}}},
-      {.banned_sequences = {{0, 1}}},
-      {.banned_first_token_ids = {0}},
-      {.no_repeat_ngram_size = 2},
-      {.eos_token_ids = {0}, .min_length = 2},
-      {.repetition_penalty = 2},
-      {.frequency_penalty = 1},
-      {.presence_penalty = 1},
-      {.dry_multiplier = 1},
-  };
-  for (uint64_t seed = 0; seed < std::size(edits); ++seed) {
-    SCOPED_TRACE(seed);
-    Dice dice(seed);
-    const Row row = MakeRow(Shape::kFlat, 6, dice);
-    Options options = edits[seed];
-    options.seed = seed;
-    Sampler sampler = Make(options);
-    const std::vector<std::byte> plan = PlanFor({&sampler}, row.size());
-    Device device({row}, 0);
-    for (int step = 0; step < 8; ++step, device.call.previous = device.call.results) {
-      const Token wanted = sampler.Peek(row).value();
-      const absl::StatusOr<Token> token = gpu::Record(sampler, device.Run(plan)[0]);
-      if (step == 0 || seed < kLasting) {
-        EXPECT_EQ(token.value_or(-1), wanted);
-      } else {
-        EXPECT_THAT(token, IsRefused("stale"));
-      }
-    }
-  }
+  EXPECT_EQ(results[3].outcome, Outcome::kBadLogit);
+  EXPECT_EQ(results[7].outcome, Outcome::kNoCandidate);
 }
 
 TEST(Slots, StepsNeedNoWordFromTheHost) {
@@ -219,68 +215,45 @@ TEST(Slots, StepsNeedNoWordFromTheHost) {
   const std::vector<int32_t> slot_of_row = {2, -1, 0, 1};
   std::vector<Row> rows(slot_of_row.size());
   for (Row& row : rows) row = MakeRow(Shape::kFlat, kColumns, dice);
-  std::vector<Sampler> samplers;
-  std::vector<gpu::Settings> packed;
-  std::vector<uint64_t> starts;
-  for (int slot = 0; slot < 3; ++slot) {
-    samplers.push_back(Make(RandomPrefixCuts(dice), {slot}));
-    const gpu::Slot made = gpu::Pack(samplers.back(), kColumns).value();
-    packed.push_back(made.settings);
-    starts.push_back(made.digest);
-  }
-  const Device device({rows.begin(), rows.end()}, 0);
-  const DeviceArray<int32_t> slots(slot_of_row);
-  const DeviceArray<gpu::Settings> settings(packed);
-  const DeviceArray<uint64_t> digests(starts);
-  const DeviceArray<int64_t> tokens(std::vector<int64_t>(rows.size(), -1));
-  const DeviceArray<gpu::Outcome> outcomes(std::vector(rows.size(), gpu::Outcome::kNotRun));
-  gpu::Step step = {.logits = device.call.logits,
-                    .slots = slots.data(),
-                    .settings = settings.data(),
-                    .digests = digests.data(),
-                    .slot_count = samplers.size(),
-                    .tokens = tokens.data(),
-                    .outcomes = outcomes.data(),
-                    .workspace = device.call.workspace,
-                    .workspace_bytes = device.call.workspace_bytes};
+  std::vector<Sampler> samplers = {Make(RandomPrefixCuts(dice), {0}),
+                                   Make(RandomPrefixCuts(dice), {1}),
+                                   Make(RandomPrefixCuts(dice), {2})};
+  Device device({rows.begin(), rows.end()}, 0);
+  device.Admit(samplers, kColumns, {}, slot_of_row);
   for (int i = 0; i < 5; ++i) {
-    ASSERT_THAT(gpu::Sample(step), IsOk());
-    ASSERT_THAT(gpu::Advance({tokens.data(), rows.size(), 1, slots.data(), digests.data(), 3}),
-                IsOk());
+    const std::vector<Result> results = device.Run();
     for (size_t row = 0; row < rows.size(); ++row) {
       const int32_t slot = slot_of_row[row];
-      EXPECT_EQ(tokens.Read()[row], slot < 0 ? 0 : samplers[slot].Sample(rows[row]).value());
-      EXPECT_EQ(outcomes.Read()[row], slot < 0 ? gpu::Outcome::kSkipped : gpu::Outcome::kDrawn);
+      EXPECT_EQ(results[row].token, slot < 0 ? 0 : samplers[slot].Sample(rows[row]).value());
+      EXPECT_EQ(results[row].outcome, slot < 0 ? Outcome::kSkipped : Outcome::kDrawn);
     }
   }
-  step.mask_count = 1;
-  EXPECT_THAT(gpu::Sample(step), IsRefused("masks is a null pointer"));
-  step.masks = reinterpret_cast<const uint32_t*>(slots.data());
-  EXPECT_THAT(gpu::Sample(step), IsRefused("there are 1 masks for 4 rows"));
+  device.step.mask_count = 1;
+  EXPECT_THAT(gpu::Sample(device.step), IsRefused("masks is a null pointer"));
+  device.step.masks = reinterpret_cast<const uint32_t*>(device.step.slots);
+  EXPECT_THAT(gpu::Sample(device.step), IsRefused("there are 1 masks for 4 rows"));
 }
 
 TEST(Refusals, NameTheirCause) {
   const Row row = {3, 1, 0.2f};
-  std::vector<std::byte> plan;
-  const auto prepare = [&](const Options& options) {
-    const Sampler sampler = Make(options);
-    return gpu::Prepare(std::vector{&sampler}, row.size(), {}, plan);
-  };
-  EXPECT_THAT(prepare({.typical_p = 0.5}), IsRefused("row 0: typical_p is not offered on a GPU"));
-  EXPECT_THAT(prepare({.target_entropy = 1}), IsRefused("target_entropy"));
-  EXPECT_THAT(prepare({.mask_floor = -1e4}), IsRefused("mask_floor"));
-  EXPECT_THAT(prepare({.watermark_key = "k"}), IsRefused("watermark_key is not offered"));
-  EXPECT_THAT(prepare({.vocab_size = 4}), IsRefused("fewer than vocab_size 4"));
-  EXPECT_THAT(prepare({.logit_bias = {{3, 1}}}), IsRefused("logit_bias has token 3"));
+  const auto pack = [&](const Options& options) { return gpu::Pack(Make(options), 3).status(); };
+  EXPECT_THAT(pack({.typical_p = 0.5}), IsRefused("typical_p is not offered on a GPU"));
+  EXPECT_THAT(pack({.target_entropy = 1}), IsRefused("target_entropy"));
+  EXPECT_THAT(pack({.mask_floor = -1e4}), IsRefused("mask_floor"));
+  EXPECT_THAT(pack({.watermark_key = "k"}), IsRefused("watermark_key is not offered"));
+  EXPECT_THAT(pack({.vocab_size = 4}), IsRefused("fewer than vocab_size 4"));
+  EXPECT_THAT(pack({.logit_bias = {{1, 1}}}), IsRefused("logit_bias is not offered"));
+  EXPECT_THAT(pack({.eos_token_ids = {1}, .min_length = 2}), IsRefused("min_length is not"));
+  EXPECT_THAT(pack(ReadOptions("{}", Dialect::kLlamaCpp).value()), IsOk());  // Windows, no edit.
 
-  Sampler sampler = Make({});
+  const Sampler sampler = Make({});
   Device device({row}, 0);
-  for (const auto& unfit : {plan, PlanFor({&sampler}, 4), PlanFor({&sampler, &sampler}, 3)})
-    EXPECT_THAT(gpu::Record(sampler, device.Run(unfit)[0]), IsRefused("another number"));
-  --device.call.workspace_bytes;
-  EXPECT_THAT(gpu::Launch(device.call), IsRefused("the workspace has 19 bytes, and needs 20"));
-  device.call.plan = nullptr;
-  EXPECT_THAT(gpu::Launch(device.call), IsRefused("plan is a null pointer"));
+  device.Admit({&sampler, 1}, 4);
+  EXPECT_EQ(device.Run()[0].outcome, Outcome::kWrongShape);
+  --device.step.workspace_bytes;
+  EXPECT_THAT(gpu::Sample(device.step), IsRefused("the workspace has 19 bytes, and needs 20"));
+  device.step.settings = nullptr;
+  EXPECT_THAT(gpu::Sample(device.step), IsRefused("settings is a null pointer"));
 }
 
 }  // namespace

@@ -131,7 +131,10 @@ void Editor::ApplyBans(const Options& o, const History& history, RepeatFinder& f
     for (const Repeat repeat : ngrams_->Find(history, finder, row.end())) ban(repeat.next);
   }
   if (history.output().empty()) ban_all(o.banned_first_token_ids);
-  if (IsTooShort(o, history.lengths())) ban_all(o.eos_token_ids);
+  if (std::ssize(history.output()) < o.min_new_tokens ||
+      std::ssize(history.tokens()) < o.min_length) {
+    ban_all(o.eos_token_ids);
+  }
 }
 
 template <class Target>

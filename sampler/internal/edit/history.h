@@ -46,8 +46,6 @@ class History {
     return tokens().subspan(Start(scope, tokens_.size()));
   }
 
-  Lengths lengths() const { return {std::ssize(output()), std::ssize(tokens_)}; }
-
   // Where the scope starts, when the history has this size.
   size_t Start(Scope scope, size_t size) const;
 

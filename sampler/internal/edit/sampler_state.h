@@ -42,7 +42,6 @@ struct SamplerState {
   std::optional<uint64_t> options_digest;  // Made when first needed.
   uint64_t seed = 0;
   History history;
-  uint64_t rewinds = 0;  // Restarts too. While it stays the same, the history only grows.
   Editor editor;
   Feedback feedback;
   std::optional<Draw> peeked;

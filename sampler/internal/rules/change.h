@@ -1,4 +1,4 @@
-// One edit of one logit, as data, so that it can be applied here or sent to a GPU.
+// One edit of one logit, as data, so that it can be applied to a bound and again to the logit.
 
 #ifndef KBT_SAMPLER_INTERNAL_RULES_CHANGE_H_
 #define KBT_SAMPLER_INTERNAL_RULES_CHANGE_H_

@@ -27,22 +27,6 @@ const Options& Defaults() {
   return *defaults;
 }
 
-template <auto kMember>
-bool IsSet(const Options& o, Lengths /*lengths*/) {
-  return o.*kMember != Defaults().*kMember;
-}
-
-bool IsLong(const std::vector<Token>& ids) { return ids.size() > 1; }
-bool HasLongBias(const Options& o, Lengths /*lengths*/) {
-  return std::ranges::any_of(o.sequence_bias, IsLong, &SequenceBias::ids);
-}
-bool HasLongBan(const Options& o, Lengths /*lengths*/) {
-  return std::ranges::any_of(o.banned_sequences, IsLong);
-}
-bool BansFirstToken(const Options& o, Lengths lengths) {
-  return lengths.output == 0 && !o.banned_first_token_ids.empty();
-}
-
 using enum Role;
 
 #define KBT_FIELD(name) #name, &Options::name
@@ -92,71 +76,69 @@ constexpr Field kFields[] = {
     {KBT_FIELD(adaptive_decay), kStage, {0, 0.99}, "How long adaptive-p remembers its draws."},
     {KBT_FIELD(logit_bias), kEdit, kAny, "Added to the logits of these ids; -inf bans."},
     {KBT_FIELD(sequence_bias), kEdit, kAny,
-     "Added to a sequence's last id when the history ends in the others.", HasLongBias},
+     "Added to a sequence's last id when the history ends in the others."},
     {KBT_FIELD(allowed_token_ids), kEdit, kAny, "Bans every other token."},
     {KBT_FIELD(banned_sequences), kEdit, kAny,
-     "Bans a sequence's last id when the history ends in the others.", HasLongBan},
-    {KBT_FIELD(banned_sequences_see_prompt), kEdit, kAny,
+     "Bans a sequence's last id when the history ends in the others."},
+    {KBT_FIELD(banned_sequences_see_prompt), kEditDetail, kAny,
      "A banned sequence may start in the prompt."},
-    {KBT_FIELD(banned_first_token_ids), kEdit, kAny, "Banned as the first token of the output.",
-     BansFirstToken},
+    {KBT_FIELD(banned_first_token_ids), kEdit, kAny, "Banned as the first token of the output."},
     {KBT_FIELD(no_repeat_ngram_size), kEdit, kNotNegative,
-     "No run of this many tokens occurs twice; 0 is off.", IsSet<&Options::no_repeat_ngram_size>},
-    {KBT_FIELD(eos_token_ids), kEdit, kAny,
-     "Banned until min_new_tokens and min_length are reached.", IsTooShort},
+     "No run of this many tokens occurs twice; 0 is off."},
+    {KBT_FIELD(eos_token_ids), kEditDetail, kAny,
+     "Banned until min_new_tokens and min_length are reached."},
     {KBT_FIELD(min_new_tokens), kEdit, kNotNegative, "The least length of the output."},
     {KBT_FIELD(min_length), kEdit, kNotNegative, "The least length of prompt and output together."},
     {KBT_FIELD(repetition_penalty),
      kEdit,
      {1e-37, 1e38},
-     "Divides a seen token's logit if positive, else multiplies it; 1 is off.",
-     IsSet<&Options::repetition_penalty>},
-    {KBT_FIELD(repetition_window), kEdit, kWindow, "How many recent tokens it sees; -1 is all."},
-    {KBT_FIELD(repetition_sees_prompt), kEdit, kAny, "Repetition counts the prompt."},
-    {KBT_FIELD(frequency_penalty), kEdit, kFloat, "Subtracted once for each time a token was seen.",
-     IsSet<&Options::frequency_penalty>},
-    {KBT_FIELD(frequency_window), kEdit, kWindow, "How many recent tokens it sees; -1 is all."},
-    {KBT_FIELD(frequency_sees_prompt), kEdit, kAny, "Frequency counts the prompt."},
-    {KBT_FIELD(presence_penalty), kEdit, kFloat, "Subtracted once from each token that was seen.",
-     IsSet<&Options::presence_penalty>},
-    {KBT_FIELD(presence_window), kEdit, kWindow, "How many recent tokens it sees; -1 is all."},
-    {KBT_FIELD(presence_sees_prompt), kEdit, kAny, "Presence counts the prompt."},
+     "Divides a seen token's logit if positive, else multiplies it; 1 is off."},
+    {KBT_FIELD(repetition_window), kEditDetail, kWindow,
+     "How many recent tokens it sees; -1 is all."},
+    {KBT_FIELD(repetition_sees_prompt), kEditDetail, kAny, "Repetition counts the prompt."},
+    {KBT_FIELD(frequency_penalty), kEdit, kFloat,
+     "Subtracted once for each time a token was seen."},
+    {KBT_FIELD(frequency_window), kEditDetail, kWindow,
+     "How many recent tokens it sees; -1 is all."},
+    {KBT_FIELD(frequency_sees_prompt), kEditDetail, kAny, "Frequency counts the prompt."},
+    {KBT_FIELD(presence_penalty), kEdit, kFloat, "Subtracted once from each token that was seen."},
+    {KBT_FIELD(presence_window), kEditDetail, kWindow,
+     "How many recent tokens it sees; -1 is all."},
+    {KBT_FIELD(presence_sees_prompt), kEditDetail, kAny, "Presence counts the prompt."},
     {KBT_FIELD(dry_multiplier),
      kEdit,
      {0, 1e38},
-     "Subtracts multiplier * base^(length - allowed) from what prolongs a repeat; 0 is off.",
-     IsSet<&Options::dry_multiplier>},
-    {KBT_FIELD(dry_base), kEdit, {1, 1e38}, "How fast DRY grows with the length of the repeat."},
-    {KBT_FIELD(dry_allowed_length), kEdit, kNotNegative, "The shortest repeat that DRY acts on."},
-    {KBT_FIELD(dry_window), kEdit, kWindow, "How many recent tokens it sees; -1 is all."},
-    {KBT_FIELD(dry_sees_prompt), kEdit, kAny, "DRY looks for repeats in the prompt."},
-    {KBT_FIELD(dry_sequence_breakers), kEdit, kAny,
-     "Token sequences that no repeat reaches across.", nullptr, /*ids_need_logits=*/false},
+     "Subtracts multiplier * base^(length - allowed) from what prolongs a repeat; 0 is off."},
+    {KBT_FIELD(dry_base),
+     kEditDetail,
+     {1, 1e38},
+     "How fast DRY grows with the length of the repeat."},
+    {KBT_FIELD(dry_allowed_length), kEditDetail, kNotNegative,
+     "The shortest repeat that DRY acts on."},
+    {KBT_FIELD(dry_window), kEditDetail, kWindow, "How many recent tokens it sees; -1 is all."},
+    {KBT_FIELD(dry_sees_prompt), kEditDetail, kAny, "DRY looks for repeats in the prompt."},
+    {KBT_FIELD(dry_sequence_breakers), kEditDetail, kAny,
+     "Token sequences that no repeat reaches across.", /*ids_need_logits=*/false},
     {KBT_FIELD(target_entropy), kTemperatureFromRow, kNotNegative,
      "Picks the temperature that gives this entropy, in nats, or comes nearest."},
     {KBT_FIELD(mask_floor), kRow, {-3.5e38, 1e38}, "A logit at or under this is dead, as -inf is."},
-    {KBT_FIELD(skips_absent_ids), kEdit, kAny,
+    {KBT_FIELD(skips_absent_ids), kEditDetail, kAny,
      "A bias or ban on an id beyond the row is passed over, and is no error."},
-    {KBT_FIELD(dry_before_penalties), kEdit, kAny,
+    {KBT_FIELD(dry_before_penalties), kEditDetail, kAny,
      "DRY runs before repetition, frequency and presence."},
-    {KBT_FIELD(dry_breaker_sets), kEdit, kAny,
-     "More breakers: any id of a set's first list, then any sequence of its second.", nullptr,
+    {KBT_FIELD(dry_breaker_sets), kEditDetail, kAny,
+     "More breakers: any id of a set's first list, then any sequence of its second.",
      /*ids_need_logits=*/false},
     {KBT_FIELD(reasoning_budget),
      kEdit,
      {-1},
-     "Forces a reasoning block to end after this many tokens; -1 is unlimited.",
-     IsSet<&Options::reasoning_budget>,
-     true,
-     /*format=*/2},
-    {KBT_FIELD(reasoning_start), kEdit, kAny, "The tokens that open a reasoning block.", nullptr,
-     /*ids_need_logits=*/false, /*format=*/2},
-    {KBT_FIELD(reasoning_end), kEdit, kAny, "The tokens that close it.", nullptr, true,
-     /*format=*/2},
-    {KBT_FIELD(reasoning_message), kEdit, kAny, "Forced before the end, once the budget is spent.",
-     nullptr, true, /*format=*/2},
-    {KBT_FIELD(watermark_key), kNoise, kAny, "A secret that marks the text, for kbt detect.",
-     nullptr, false, /*format=*/2},
+     "Forces a reasoning block to end after this many tokens; -1 is unlimited."},
+    {KBT_FIELD(reasoning_start), kEditDetail, kAny, "The tokens that open a reasoning block.",
+     /*ids_need_logits=*/false},
+    {KBT_FIELD(reasoning_end), kEditDetail, kAny, "The tokens that close it."},
+    {KBT_FIELD(reasoning_message), kEditDetail, kAny,
+     "Forced before the end, once the budget is spent."},
+    {KBT_FIELD(watermark_key), kNoise, kAny, "A secret that marks the text, for kbt detect."},
 };
 #undef KBT_FIELD
 
@@ -258,13 +240,9 @@ absl::Status CheckTemperature(double temperature) {
 
 std::span<const Field> Fields() { return kFields; }
 
-int FormatOf(const Options& options) {
-  const auto is_set = [&](auto member) { return options.*member != Defaults().*member; };
-  int format = 1;
-  for (const Field& field : kFields) {
-    if (field.format > format && std::visit(is_set, field.member)) format = field.format;
-  }
-  return format;
+bool IsSet(const Options& options, const Field& field) {
+  return std::visit([&](auto member) { return options.*member != Defaults().*member; },
+                    field.member);
 }
 
 std::span<const StageInfo> Stages() { return kStages; }
@@ -288,9 +266,8 @@ std::vector<Stage> ActiveStages(const Options& options) {
 
 // The name of the first option or stage that PrefixCuts lacks; empty if there is none.
 static std::string_view BeyondPrefixCuts(const Options& options, std::span<const Stage> stages) {
-  const auto is_set = [&](auto member) { return options.*member != Defaults().*member; };
   for (const Field& field : kFields) {
-    if (field.role == kTemperatureFromRow && std::visit(is_set, field.member)) return field.name;
+    if (field.role == kTemperatureFromRow && IsSet(options, field)) return field.name;
   }
   for (const Stage stage : stages) {
     if (FindStage(stage)->kind != StageInfo::kPrefixCut) return FindStage(stage)->name;
@@ -315,10 +292,11 @@ absl::Status CheckPrefixCuts(const Options& options, std::span<const Stage> stag
                 " are");
 }
 
-bool EditsReadHistory(const Options& options, Lengths lengths) {
-  return std::ranges::any_of(kFields, [&](const Field& field) {
-    return field.reads_history && field.reads_history(options, lengths);
-  });
+std::string_view FirstEdit(const Options& options) {
+  for (const Field& field : kFields) {
+    if (field.role == kEdit && IsSet(options, field)) return field.name;
+  }
+  return "";
 }
 
 absl::Status CheckIds(const Options& options, size_t vocab_size) {

@@ -32,18 +32,14 @@ absl::Status CheckTemperature(double temperature);
 
 // The part that an option plays in a step.
 enum class Role : uint8_t {
-  kRow,    // It says which logits count.
-  kEdit,   // It changes logits before any stage.
-  kStage,  // It steers the stages.
+  kRow,         // It says which logits count.
+  kEdit,        // It changes logits before any stage.
+  kEditDetail,  // It steers an edit, and does nothing alone.
+  kStage,       // It steers the stages.
   // It makes the temperature depend on the whole row, which shards and GPUs do not offer.
   kTemperatureFromRow,
   // It picks the noise. The shards' fingerprint has the noise itself, so it leaves this out.
   kNoise,
-};
-
-struct Lengths {
-  int64_t output;
-  int64_t with_prompt;
 };
 
 struct Field {
@@ -59,18 +55,13 @@ struct Field {
   Role role;
   Bounds bounds;
   std::string_view help;
-  // Whether one more token could change what this edit does. Null if it never could.
-  bool (*reads_history)(const Options&, Lengths) = nullptr;
   // Whether its ids are edited. If not, they are only looked for in the history, which has any id.
   bool ids_need_logits = true;
-  int format = 1;  // The version of the saved formats that options need once this is set.
 };
 
 std::span<const Field> Fields();
 
-// The least version of the saved formats that holds these options, and the latest there is.
-int FormatOf(const Options& options);
-inline constexpr int kLatestFormat = 2;
+bool IsSet(const Options& options, const Field& field);  // To other than its default.
 
 struct StageInfo {
   Stage stage;
@@ -98,13 +89,8 @@ bool HasOnlyPrefixCuts(const Options& options, std::span<const Stage> stages);
 absl::Status CheckPrefixCuts(const Options& options, std::span<const Stage> stages,
                              std::string_view where);
 
-// Whether a longer output could change the edits.
-bool EditsReadHistory(const Options& options, Lengths lengths);
-
-// Whether the end-of-sequence tokens are still banned.
-inline bool IsTooShort(const Options& options, Lengths lengths) {
-  return lengths.output < options.min_new_tokens || lengths.with_prompt < options.min_length;
-}
+// The name of the first edit that is on; empty if there is none.
+std::string_view FirstEdit(const Options& options);
 
 // What ids must stay below, until a row tells more.
 inline size_t IdLimit(const Options& options) {

@@ -39,7 +39,8 @@ const char* Launch(void (*kernel)(Argument), dim3 teams, int threads, Argument a
 
 }  // namespace
 
-const char* Enqueue(const Job& job, void* stream) {
+const char* Enqueue(const Job& job) {
+  void* const stream = job.step.stream;
   const auto scan = job.type == DType::kBFloat16  ? ScanKernel<DType::kBFloat16>
                     : job.type == DType::kFloat16 ? ScanKernel<DType::kFloat16>
                                                   : ScanKernel<DType::kFloat32>;

@@ -29,7 +29,7 @@ void RunJob(const Job& job) {
 
 }  // namespace
 
-const char* Enqueue(const Job& job, void* /*stream*/) {
+const char* Enqueue(const Job& job) {
   // A barrier among hundreds of threads takes milliseconds, so most tests make do with eight.
   if (std::getenv("KBT_FULL_TEAMS")) {
     RunJob<HostTeam<kDrawThreads>>(job);

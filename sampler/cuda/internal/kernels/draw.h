@@ -70,21 +70,19 @@ class Candidates {
 
 struct Drawn {
   Outcome outcome;
-  Token token = -1;
+  Token token = 0;
   double logprob = NAN;
 };
 
 template <class Team>
-KBT_DEVICE Drawn DrawRow(const Job& job, int index, const Task& task, uint64_t digest,
-                         SharedMemory<Team>& shared) {
+KBT_DEVICE Drawn DrawRow(const Job& job, int index, const Task& task, SharedMemory<Team>& shared) {
   const Request& request = *task.request;
-  if (request.reads_history && digest != request.digest) return {Outcome::kStalePlan};
   Row<Team>& row = shared.row;
   row.Open(job, index, task);
   if (row.top().logit == INFINITY) return {Outcome::kBadLogit};
   if (row.top().logit == kDead) return {Outcome::kNoCandidate};
   Candidates<Team> candidates(shared, request);
-  const Entry token = candidates.Winner(digest);
+  const Entry token = candidates.Winner(job.step.digests[job.step.slots[index]]);
 
   if (request.logprob == Logprob::kNone) return {Outcome::kDrawn, token.id};
   const bool is_raw = request.logprob == Logprob::kRaw;
@@ -102,37 +100,15 @@ KBT_DEVICE Drawn DrawRow(const Job& job, int index, const Task& task, uint64_t d
   return {Outcome::kDrawn, token.id, Level(logit, sum.top, temperature) - sum.log_z};
 }
 
-// Where a row's history stands before its draw.
-struct Position {
-  KBT_DEVICE static Position Of(const Job& job, int row, const Task& task) {
-    if (job.previous) return {job.previous[row].digest, job.previous[row].length};
-    if (!task.request) return {};
-    if (job.plan) return {task.request->digest, task.request->length};
-    return {job.digests[job.slots[row]]};
-  }
-
-  uint64_t digest = 0;
-  int32_t length = 0;
-};
-
 template <class Team>
 KBT_DEVICE void Draw(const Job& job, int row, SharedMemory<Team>& shared) {
   const Task task = Task::Of(job, row);
-  const auto [digest, length] = Position::Of(job, row, task);
-  const auto [outcome, token, logprob] =
-      task.request ? DrawRow(job, row, task, digest, shared) : Drawn{task.outcome};
-  Team::Sync();  // The results may be the previous ones, which every thread reads.
+  const Drawn drawn = task.request ? DrawRow(job, row, task, shared) : Drawn{task.outcome};
+  Team::Sync();  // On the host, the team goes on to the next row with the same shared memory.
   if (Team::thread() != 0) return;
-  const bool is_drawn = outcome == Outcome::kDrawn;
-  if (job.plan) {
-    job.results[row] = is_drawn
-                           ? Result{token, outcome, Word(digest, token), logprob, length + 1, token}
-                           : Result{token, outcome, digest, logprob, length};
-    return;
-  }
-  job.tokens[row] = is_drawn ? token : 0;
-  job.outcomes[row] = outcome;
-  if (job.logprobs) job.logprobs[row] = static_cast<float>(logprob);
+  job.step.tokens[row] = drawn.token;
+  job.step.outcomes[row] = drawn.outcome;
+  if (job.step.logprobs) job.step.logprobs[row] = static_cast<float>(drawn.logprob);
 }
 
 }  // namespace kbt::internal::gpu

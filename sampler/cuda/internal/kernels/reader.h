@@ -1,4 +1,4 @@
-// Reads a row with its masks and edits applied.
+// Reads a row with its mask applied.
 
 #ifndef KBT_SAMPLER_CUDA_INTERNAL_KERNELS_READER_H_
 #define KBT_SAMPLER_CUDA_INTERNAL_KERNELS_READER_H_
@@ -7,7 +7,6 @@
 #include <cstdint>
 
 #include "sampler/cuda/internal/kernels/strip.h"
-#include "sampler/internal/rules/change.h"
 
 namespace kbt::internal::gpu {
 
@@ -19,14 +18,11 @@ class Reader {
       : logits_(job.LogitsOf(row)),
         type_(job.type),
         size_(task.request->vocab_size),
-        mask_{task.mask, job.mask_words},
-        allowed_{job.InPlan<uint32_t>(task.request->allowed), task.request->allowed_words},
-        changes_(job.InPlan<Change>(task.request->changes)),
-        block_starts_(job.InPlan<uint32_t>(task.request->block_starts)) {}
+        mask_{task.mask, job.step.mask_words} {}
 
   KBT_DEVICE int size() const { return size_; }
   KBT_DEVICE int blocks() const { return BlocksOf(size_); }
-  KBT_DEVICE bool has_edits() const { return mask_.words || allowed_.words || changes_; }
+  KBT_DEVICE bool has_mask() const { return mask_.words != nullptr; }
 
   // The model's own logit, for an id below size().
   KBT_DEVICE float RawAt(Token id) const {
@@ -36,15 +32,7 @@ class Reader {
 
   // Any id of one of the blocks.
   KBT_DEVICE_CALL float At(Token id) const {
-    if (id >= size_ || (mask_.From(id) & allowed_.From(id) & 1) == 0) return kDead;
-    float logit = RawAt(id);
-    if (!changes_) return logit;
-    const uint32_t* starts = block_starts_ + id / kBlock;
-    const Change* end = changes_ + starts[1];
-    KBT_NO_UNROLL
-    for (const Change* c = FirstFrom(id, changes_ + starts[0], end); c < end && c->id == id; ++c)
-      logit = c->Of(logit);
-    return logit;
+    return id < size_ && (mask_.From(id) & 1) != 0 ? RawAt(id) : kDead;
   }
 
   KBT_DEVICE Strip Read(Token first) const {
@@ -52,7 +40,7 @@ class Reader {
       return PackedStrip<Team, kType>(logits_, size_, first).Unpack();
     });
     KillPadding(strip, first);
-    Edit(strip, first);
+    ApplyMask(strip, first);
     return strip;
   }
 
@@ -62,17 +50,7 @@ class Reader {
     for (int i = 0; i < kStrip; ++i) strip[i] = StripOffset(i) < size_ - first ? strip[i] : kDead;
   }
 
-  KBT_DEVICE void Edit(Strip& strip, Token first) const {
-    if (mask_.words || allowed_.words) strip.KeepOnly(mask_.Of(first) & allowed_.Of(first));
-    if (!changes_ || first >= size_) return;
-    const uint32_t* starts = block_starts_ + first / kBlock;
-    const Change* begin = changes_ + starts[0];
-    const Change* end = changes_ + starts[1];
-    if (begin == end) return;
-    KBT_UNROLL
-    for (int i = 0; i < kOctets; ++i)
-      strip.octets[i] = Changed(strip.octets[i], first + StripOffset(i * kOctet), begin, end);
-  }
+  KBT_DEVICE void ApplyMask(Strip& strip, Token first) const { strip.KeepOnly(mask_.Of(first)); }
 
   // Starts to bring a block into the cache.
   KBT_DEVICE void Prefetch(int block) const {
@@ -105,39 +83,10 @@ class Reader {
     }
   };
 
-  KBT_DEVICE static const Change* FirstFrom(Token id, const Change* begin, const Change* end) {
-    for (auto count = static_cast<uint32_t>(end - begin); count > 0;) {
-      const uint32_t half = count / 2;
-      const bool is_below = begin[half].id < id;
-      if (is_below) begin += half + 1;
-      count = is_below ? count - half - 1 : half;
-    }
-    return begin;
-  }
-
-  KBT_DEVICE static Octet Changed(Octet octet, Token first, const Change* begin,
-                                  const Change* end) {
-    KBT_NO_UNROLL
-    for (const Change* c = FirstFrom(first, begin, end); c < end && c->id < first + kOctet; ++c) {
-      // Registers cannot be indexed.
-      float logit = 0;
-      KBT_UNROLL
-      for (int i = 0; i < kOctet; ++i) logit = c->id == first + i ? octet.logits[i] : logit;
-      logit = c->Of(logit);
-      KBT_UNROLL
-      for (int i = 0; i < kOctet; ++i)
-        octet.logits[i] = c->id == first + i ? logit : octet.logits[i];
-    }
-    return octet;
-  }
-
   const char* logits_;
   DType type_;
   int size_;
   Bitmask mask_;
-  Bitmask allowed_;
-  const Change* changes_;
-  const uint32_t* block_starts_;
 };
 
 }  // namespace kbt::internal::gpu

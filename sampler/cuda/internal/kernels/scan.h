@@ -48,20 +48,20 @@ KBT_DEVICE void Scan(const Job& job, int row, int thread) {
   const Reader<Team> reader(job, row, task);
   const float top_p_scale = request.top_p_scale;
   const float logprob_scale = request.logprob_scale;
-  const bool logprob_is_unedited = request.logprob == Logprob::kRaw && reader.has_edits();
+  const bool logprob_is_unmasked = request.logprob == Logprob::kRaw && reader.has_mask();
 
   Summary summary = {};
   Strip strip = packed.Unpack();
   reader.KillPadding(strip, first);
-  if (logprob_is_unedited) {
+  if (logprob_is_unmasked) {
     summary.logprob_top = TopOf<Team>(strip);
     summary.logprob_mass = MassOf<Team>(strip, summary.logprob_top, logprob_scale);
   }
-  reader.Edit(strip, first);
+  reader.ApplyMask(strip, first);
   const float top = TopOf<Team>(strip);
   summary.best = {top, IdOf<Team>(top, strip, first)};
   if (top_p_scale > 0) summary.top_p_mass = MassOf<Team>(strip, top, top_p_scale);
-  if (logprob_scale > 0 && !logprob_is_unedited) {
+  if (logprob_scale > 0 && !logprob_is_unmasked) {
     summary.logprob_top = top;
     summary.logprob_mass =
         logprob_scale == top_p_scale ? summary.top_p_mass : MassOf<Team>(strip, top, logprob_scale);

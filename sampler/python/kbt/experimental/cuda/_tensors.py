@@ -16,11 +16,9 @@ class Outcome(IntEnum):
     """What became of a row. Unless it is DRAWN, the row's token is 0 and its logprob is NaN."""
 
     DRAWN = 0
-    BAD_LOGIT = 1  # NaN or +inf in a token that is not masked or banned.
-    NO_CANDIDATE = 2  # Every token is masked, banned or -inf.
+    BAD_LOGIT = 1  # NaN or +inf in a token that is not masked.
+    NO_CANDIDATE = 2  # Every token is masked or -inf.
     WRONG_SHAPE = 3  # Its settings were not made for this number of columns.
-    STALE_PLAN = 4  # The plan's edits depend on a history that has since grown.
-    NOT_RUN = 5
     SKIPPED = 6  # Its slot is negative.
     BAD_INDEX = 7  # Its slot, or its row of the masks, is past the end.
 

@@ -1,7 +1,9 @@
-"""The stateless GPU calls under a mock serving engine. Like cuda_test.py, it needs no GPU."""
+"""The stateless GPU calls under a mock serving engine. Bazel's module runs them on host threads."""
 
 import random
+import re
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -204,8 +206,8 @@ def test_empty_batches():
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda s, d: packed(frequency_penalty=1), "sampler 0: a slot takes no biases"),
-        (lambda s, d: packed(logit_bias={1: 2}), "a slot takes no biases"),
+        (lambda s, d: packed(frequency_penalty=1), "sampler 0: frequency_penalty is not offered"),
+        (lambda s, d: packed(logit_bias={1: 2}), "logit_bias is not offered"),
         (lambda s, d: packed(allowed_token_ids=[1]), "allowed_token_ids"),
         (lambda s, d: packed(typical_p=0.5), "typical_p is not offered"),
         (lambda s, d: cuda.sample(TABLE[0], on_device([0]), s, d), "must be a matrix"),
@@ -219,3 +221,8 @@ def test_empty_batches():
 def test_refusals(call, words):
     with pytest.raises(kbt.BadArgument, match=words):
         call(*packed())
+
+
+def test_the_manual_runs():
+    [example] = re.findall(r"```python\n(.*?)```", Path("docs/cuda.md").read_text(), re.DOTALL)
+    exec(example.replace('"cuda"', repr(DEVICE)), {})
