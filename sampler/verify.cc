@@ -27,10 +27,9 @@ absl::StatusOr<std::span<const Token>> Follow(Sampler& sampler, LogitMatrix rows
   }
 
   // A draft looked up in the sampler's own history would dangle when that grows.
-  thread_local internal::Scratch<std::vector<Token>> copy_scratch;
-  auto& copy = copy_scratch.Get();
-  copy.assign(draft.begin(), draft.end());
-  draft = copy;
+  const internal::Scratch<std::vector<Token>> copy;
+  copy->assign(draft.begin(), draft.end());
+  draft = *copy;
 
   internal::SamplerState& state = internal::StateOf(sampler);
   const std::optional<internal::Draw> peeked = state.peeked;
@@ -64,9 +63,9 @@ absl::StatusOr<std::span<const Token>> Sampler::Verify(LogitMatrix rows,
                   " rows");
   }
   // As the draft may, the named tokens may lie in the history.
-  thread_local internal::Scratch<std::vector<Token>> named;
-  named.Get().assign(request.named.begin(), request.named.end());
-  const LogprobRequest safe = {request.scale, request.top, named.Get()};
+  const internal::Scratch<std::vector<Token>, LogprobRequest> named;
+  named->assign(request.named.begin(), request.named.end());
+  const LogprobRequest safe = {request.scale, request.top, *named};
   return Follow(*this, rows, draft, masks,
                 [&](size_t i, Mask mask) { return Sample(rows[i], mask, safe, logprobs[i]); });
 }

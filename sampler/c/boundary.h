@@ -8,10 +8,13 @@
 #include <functional>
 #include <initializer_list>
 #include <new>
+#include <string>
 #include <string_view>
+#include <utility>
 
 #include "sampler/c/kbt.h"
 #include "sampler/dialects.h"
+#include "sampler/internal/base/scratch.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/sampler.h"
 
@@ -25,6 +28,12 @@ inline thread_local char last_error[512];  // Not a string, since out of memory 
 inline kbt_status Fail(kbt_status code, std::string_view message) {
   last_error[message.copy(last_error, sizeof(last_error) - 1)] = '\0';
   return code;
+}
+
+// Valid until this thread next keeps a text for the same use.
+template <class Use>
+const char* Keep(std::string text) {
+  return (*Scratch<std::string, Use>() = std::move(text)).c_str();
 }
 
 inline kbt_status CodeOf(const absl::Status& status) {

@@ -19,6 +19,7 @@ namespace {
 
 using kbt::internal::Do;
 using kbt::internal::Guard;
+using kbt::internal::Keep;
 using kbt::internal::MaskedRow;
 using kbt::internal::Refuse;
 using kbt::internal::RowOf;
@@ -37,11 +38,10 @@ absl::StatusOr<kbt::Token> Peek(kbt::Sampler& sampler, const kbt_row& row, kbt_l
   KBT_ASSIGN_OR_RETURN(const MaskedRow read, RowOf(row));
   if (out == nullptr) return sampler.Peek(read.logits, read.mask);
   KBT_ASSIGN_OR_RETURN(const kbt::LogprobRequest request, kbt::internal::RequestOf(*out));
-  thread_local kbt::internal::Scratch<kbt::Logprobs> found_scratch;
-  auto& found = found_scratch.Get();
+  const kbt::internal::Scratch<kbt::Logprobs> found;
   KBT_ASSIGN_OR_RETURN(const kbt::Token token,
-                       sampler.Peek(read.logits, read.mask, request, found));
-  kbt::internal::CopyOut(found, *out);
+                       sampler.Peek(read.logits, read.mask, request, *found));
+  kbt::internal::CopyOut(*found, *out);
   return token;
 }
 
@@ -132,8 +132,8 @@ kbt_status kbt_read_request(const char* request, const char* dialect, const kbt_
         KBT_ASSIGN_OR_RETURN(const kbt::Dialect named, DialectOf(dialect));
         KBT_ASSIGN_OR_RETURN(kbt::Reading reading,
                              kbt::ReadRequest(request, named, vocab, defaults ? defaults : ""));
-        thread_local kbt::internal::Scratch<Answer> scratch;
-        Answer& answer = scratch.Get();
+        const kbt::internal::Scratch<Answer> scratch;
+        Answer& answer = *scratch;
         answer = {kbt::ToJson(reading.options), std::move(reading.passed_over), {}};
         for (const std::string& key : answer.keys) answer.pointers.push_back(key.c_str());
         answer.pointers.push_back(nullptr);
@@ -159,9 +159,8 @@ kbt_status kbt_sampler_fork(const kbt_sampler* sampler, uint64_t sequence, kbt_s
 }
 
 kbt_status kbt_save(const kbt_sampler* sampler, const char** json) {
-  thread_local kbt::internal::Scratch<std::string> text;
   return Do({{"sampler", sampler}, {"json", static_cast<void*>(json)}},
-            [&] { *json = (text.Get() = kbt::Save(*sampler)).c_str(); });
+            [&] { *json = Keep<kbt::Sampler>(kbt::Save(*sampler)); });
 }
 
 kbt_status kbt_load(const char* json, kbt_sampler** sampler) {
@@ -269,7 +268,6 @@ kbt_status kbt_get_output(const kbt_sampler* sampler, const int32_t** ids, size_
 }
 
 kbt_status kbt_get_options(const kbt_sampler* sampler, const char** json) {
-  thread_local kbt::internal::Scratch<std::string> text;
   return Do({{"sampler", sampler}, {"json", static_cast<void*>(json)}},
-            [&] { *json = (text.Get() = kbt::ToJson(sampler->options())).c_str(); });
+            [&] { *json = Keep<kbt::Options>(kbt::ToJson(sampler->options())); });
 }

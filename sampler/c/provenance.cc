@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "sampler/c/boundary.h"
-#include "sampler/internal/base/scratch.h"
 #include "sampler/provenance/replay.h"
 #include "sampler/provenance/watermark.h"
 
@@ -72,14 +71,13 @@ kbt_status kbt_replay(const kbt_sampler* sampler, const kbt_text* text, double m
         if (!report) return kbt::internal::Refuse("report is null");
         KBT_ASSIGN_OR_RETURN(const kbt::ReplayReport r,
                              kbt::Replay(*sampler, rows, tokens, margin, masks));
-        thread_local kbt::internal::Scratch<std::string> reason;
         *report = {r.verdict,
                    r.matches,
                    r.expected_matches,
                    r.p_value,
                    r.largest_loss,
                    r.beyond_margin,
-                   (reason.Get() = r.reason).c_str()};
+                   kbt::internal::Keep<kbt::ReplayReport>(std::string(r.reason))};
         return absl::OkStatus();
       });
 }

@@ -28,10 +28,8 @@ template <class Run>
 kbt_status WithSlots(const kbt_matrix* matrix, kbt_slot* given, Run run) {
   const size_t count = matrix ? matrix->rows : 0;
   const kbt_status status = Guard({{"matrix", matrix}, {"slots", given, count}}, [&] {
-    // Taken out for the call, since a callback may run another batch on this thread.
-    thread_local kbt::internal::Scratch<std::vector<Slot>> spare_scratch;
-    auto& spare = spare_scratch.Get();
-    std::vector<Slot> slots = std::move(spare);
+    const Scratch<std::vector<Slot>> scratch;
+    std::vector<Slot>& slots = *scratch;
     slots.resize(count);
     absl::StatusOr<LogitMatrix> rows = MatrixOf(*matrix);
     for (size_t i = 0; i < count && rows.ok(); ++i) {
@@ -40,18 +38,16 @@ kbt_status WithSlots(const kbt_matrix* matrix, kbt_slot* given, Run run) {
     }
     KBT_RETURN_IF_ERROR(run(rows, std::span(slots)));
 
-    thread_local kbt::internal::Scratch<std::vector<std::string>> errors_scratch;
-    auto& errors = errors_scratch.Get();
-    errors.resize(count);
+    const Scratch<std::vector<std::string>> errors;
+    errors->resize(count);
     for (size_t i = 0; i < count; ++i) {
       const absl::StatusOr<Token>& token = slots[i].token;
-      errors[i] = token.status().message();
+      (*errors)[i] = token.status().message();
       given[i].token = token.value_or(-1);
       given[i].status = CodeOf(token.status());
-      given[i].error = errors[i].c_str();
+      given[i].error = (*errors)[i].c_str();
       if (token.ok() && given[i].logprobs) CopyOut(slots[i].logprobs, *given[i].logprobs);
     }
-    spare = std::move(slots);
     return absl::OkStatus();
   });
   for (size_t i = 0; status != KBT_OK && given != nullptr && i < count; ++i) {
@@ -74,11 +70,10 @@ absl::StatusOr<std::span<const Token>> VerifyWithLogprobs(Sampler& sampler, Logi
       return Refuse("rows 0 and ", i, " ask for different logprobs");
     }
   }
-  thread_local kbt::internal::Scratch<std::vector<Logprobs>> found_scratch;
-  auto& found = found_scratch.Get();
-  found.resize(std::max(found.size(), rows.rows()));
-  KBT_ASSIGN_OR_RETURN(const auto emitted, sampler.Verify(rows, draft, masks, request, found));
-  for (size_t i = 0; i < emitted.size(); ++i) CopyOut(found[i], out[i]);
+  const kbt::internal::Scratch<std::vector<Logprobs>> found;
+  found->resize(std::max(found->size(), rows.rows()));
+  KBT_ASSIGN_OR_RETURN(const auto emitted, sampler.Verify(rows, draft, masks, request, *found));
+  for (size_t i = 0; i < emitted.size(); ++i) CopyOut((*found)[i], out[i]);
   return emitted;
 }
 
@@ -112,16 +107,15 @@ kbt_status kbt_verify(kbt_sampler* sampler, const kbt_matrix* matrix, const int3
       [&]() -> absl::Status {
         KBT_ASSIGN_OR_RETURN(const kbt::LogitMatrix rows, in::MatrixOf(*matrix));
         if (rows.rows() == 0) return in::Refuse("the matrix has no rows");
-        thread_local kbt::internal::Scratch<std::vector<kbt::Mask>> each_scratch;
-        auto& each = each_scratch.Get();
-        each.clear();
+        const kbt::internal::Scratch<std::vector<kbt::Mask>> each;
+        each->clear();
         for (size_t i = 0; masks != nullptr && i < rows.rows(); ++i) {
-          each.emplace_back(std::span(masks + i * mask_words, mask_words));
+          each->emplace_back(std::span(masks + i * mask_words, mask_words));
         }
         KBT_ASSIGN_OR_RETURN(
             const auto emitted,
-            logprobs ? in::VerifyWithLogprobs(*sampler, rows, {draft, drafted}, each, logprobs)
-                     : sampler->Verify(rows, {draft, drafted}, each));
+            logprobs ? in::VerifyWithLogprobs(*sampler, rows, {draft, drafted}, *each, logprobs)
+                     : sampler->Verify(rows, {draft, drafted}, *each));
         std::ranges::copy(emitted, tokens);
         *count = emitted.size();
         return absl::OkStatus();

@@ -236,7 +236,7 @@ class Head::Parts::Step final : internal::Refiner {
   const HiddenState& state_;
   const HeadDraw& draw_;
   const size_t rows_;
-  const internal::ScratchLoan<Workspace> space_;
+  const internal::Scratch<Workspace> space_;
 };
 
 absl::StatusOr<Head> Head::Create(LogitMatrix weights, const HeadOptions& options,

@@ -14,9 +14,8 @@ void NthSearch::Merge(std::span<const Message* const> answers) {
     size_t adds_at_least;
     size_t adds_at_most;
   };
-  thread_local Scratch<std::vector<Quantile>> quantiles_scratch;
-  auto& quantiles = quantiles_scratch.Get();
-  quantiles.clear();
+  const Scratch<std::vector<Quantile>> quantiles;
+  quantiles->clear();
   size_t least = 0;
   size_t most = 0;
   for (const Message* answer : answers) {
@@ -27,13 +26,13 @@ void NthSearch::Merge(std::span<const Message* const> answers) {
     least += answer->before;
     most += answer->before + place(0) - 1;
     for (size_t i = 0; i < count; ++i) {
-      quantiles.push_back(
+      quantiles->push_back(
           {answer->tokens()[i], place(i) - (i > 0 ? place(i - 1) : 0), place(i + 1) - place(i)});
     }
   }
-  std::ranges::sort(quantiles, RanksBefore, &Quantile::token);
+  std::ranges::sort(*quantiles, RanksBefore, &Quantile::token);
 
-  for (const Quantile& quantile : quantiles) {
+  for (const Quantile& quantile : *quantiles) {
     least += quantile.adds_at_least;
     most += quantile.adds_at_most;
     if (most < n_) first_ = quantile.token;

@@ -14,15 +14,14 @@ namespace {
 
 // The length of the row, if the slices make one.
 absl::StatusOr<size_t> Tile(std::span<const Message* const> answers) {
-  thread_local Scratch<std::vector<std::pair<size_t, size_t>>> slices_scratch;
-  auto& slices = slices_scratch.Get();
-  slices.clear();
+  const Scratch<std::vector<std::pair<size_t, size_t>>> slices;
+  slices->clear();
   for (const Message* answer : answers) {
-    if (answer->begin < answer->end) slices.emplace_back(answer->begin, answer->end);
+    if (answer->begin < answer->end) slices->emplace_back(answer->begin, answer->end);
   }
-  std::ranges::sort(slices);
+  std::ranges::sort(*slices);
   size_t size = 0;
-  for (const auto& [begin, end] : slices) {
+  for (const auto& [begin, end] : *slices) {
     if (begin > size) return Refuse("no rank holds the ids ", size, " to ", begin - 1);
     if (begin < size) return Refuse("two ranks hold the id ", begin);
     size = end;
@@ -86,33 +85,32 @@ absl::Status ShardSearch::Begin(Answers answers) {
 }
 
 void ShardSearch::MergeHeads(Answers answers) {
-  thread_local Scratch<std::vector<Entry>> head_scratch;
-  auto& head = head_scratch.Get();
-  head.clear();
+  const Scratch<std::vector<Entry>> head;
+  head->clear();
   Entry horizon = kLastRank;  // The heads have every token that ranks before this.
   for (const Message* answer : answers) {
-    head.insert(head.end(), answer->tokens().begin(), answer->tokens().end());
-    if (answer->is_cut_short) horizon = Earlier(horizon, head.back());
+    head->insert(head->end(), answer->tokens().begin(), answer->tokens().end());
+    if (answer->is_cut_short) horizon = Earlier(horizon, head->back());
   }
   const auto kth =
-      head.begin() + std::min(std::ssize(head), static_cast<ptrdiff_t>(cuts_.top_k)) - 1;
-  std::ranges::nth_element(head, kth, RanksBefore);
+      head->begin() + std::min(std::ssize(*head), static_cast<ptrdiff_t>(cuts_.top_k)) - 1;
+  std::ranges::nth_element(*head, kth, RanksBefore);
   const Entry cut = cuts_.keep_ties ? AfterAll(kth->logit) : *kth;
   if (RanksBefore(horizon, cut)) return;
-  std::erase_if(head, [&](Entry token) { return RanksBefore(cut, token); });
-  std::ranges::sort(head, RanksBefore);
+  std::erase_if(*head, [&](Entry token) { return RanksBefore(cut, token); });
+  std::ranges::sort(*head, RanksBefore);
 
   const auto weight = [&](Entry token) {
     return cuts_.has_top_p() ? Weight(Level(token.logit, top_.logit, cuts_.top_p_temperature)) : 0;
   };
-  const Entry spared = head[std::min(cuts_.min_keep, head.size()) - 1];
+  const Entry spared = (*head)[std::min(cuts_.min_keep, head->size()) - 1];
   const Entry top_p_sees = cuts_.EndsOf(top_, cut, spared).before_top_p;
   double z = 0;
-  for (const Entry token : head) z += RanksBefore(top_p_sees, token) ? 0 : weight(token);
+  for (const Entry token : *head) z += RanksBefore(top_p_sees, token) ? 0 : weight(token);
 
   Scored leader;
   Prefix prefix = {};  // Top-k has cut already, so `higher` can stay 0.
-  for (const Entry token : head) {
+  for (const Entry token : *head) {
     if (!Keeps(token, prefix, z)) break;
     leader = Better(leader, Score(token));
     prefix.weight += weight(token);

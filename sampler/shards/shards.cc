@@ -103,12 +103,7 @@ absl::Status SampleShards(LogitMatrix slices, std::span<Slot> slots, const Shard
     return internal::FailAll(slots,
                              Refuse("ranks must be from 1 to ", kMaxRanks, "; got ", shard.ranks));
   }
-  // Taken out for the call, since the collective may run another rank's fibre on this thread.
-  thread_local internal::Scratch<Exchange> spare_scratch;
-  auto& spare = spare_scratch.Get();
-  Exchange exchange = std::move(spare);
-  const absl::Status status = exchange.Run(slices, slots, shard);
-  spare = std::move(exchange);
+  const absl::Status status = internal::Scratch<Exchange>()->Run(slices, slots, shard);
   return status.ok() ? status : internal::FailAll(slots, status);
 }
 

@@ -136,7 +136,7 @@ absl::Status TryToAnswer(const Query& query, SamplerState& state, Logits slice, 
   message.end = begin + size;
   if (size == 0) return absl::OkStatus();
 
-  const Workspace::Loan loan = Workspace::Borrow();
+  const Scratch<Workspace> loan;
   Workspace& space = *loan;
   KBT_RETURN_IF_ERROR(
       space.row.LoadSlice({slice.data(), size, slice.dtype()}, begin, state.FiltersWith(mask)));

@@ -3,7 +3,6 @@
 #include <memory>
 #include <thread>
 
-#include "sampler/internal/base/assert.h"
 #include "sampler/internal/base/scratch.h"
 #include "sampler/internal/draw/workspace.h"
 #include "tests/support/testing.h"
@@ -31,17 +30,17 @@ TEST(Threads, DrawTheSameTokens) {
 TEST(Threads, FreeTheirScratchAsTheyEnd) {
   const auto shared = std::make_shared<int>();
   std::jthread([&] {
-    thread_local internal::Scratch<std::shared_ptr<int>> scratch;
-    scratch.Get() = shared;
+    *internal::Scratch<std::shared_ptr<int>>() = shared;
+    EXPECT_EQ(shared.use_count(), 2);
   }).join();
   EXPECT_EQ(shared.use_count(), 1);
 }
 
-TEST(ThreadsDeathTest, ADrawInsideADrawBreaksAnInvariant) {
-  if (!internal::kChecksInvariants) GTEST_SKIP() << "only debug and sanitizer builds check";
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  const internal::Workspace::Loan loan = internal::Workspace::Borrow();
-  EXPECT_DEATH(Make({}).Sample(Row{1, 2}).IgnoreError(), "broken invariant: .*is_lent");
+TEST(Scratch, IsKeptBetweenLoansAndNeverLentTwice) {
+  const internal::Workspace* const first = &*internal::Scratch<internal::Workspace>();
+  const internal::Scratch<internal::Workspace> outer;
+  EXPECT_EQ(&*outer, first);
+  EXPECT_NE(&*internal::Scratch<internal::Workspace>(), first);
 }
 
 }  // namespace

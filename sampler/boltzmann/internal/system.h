@@ -14,7 +14,6 @@
 
 namespace kbt::internal {
 
-// Like its PlainRow, one at a time on a thread.
 class System {
  public:
   static absl::StatusOr<System> Open(Logits logits) {

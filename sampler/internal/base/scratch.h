@@ -1,11 +1,7 @@
-// Memory that a thread keeps between calls:
+// Memory that a thread keeps between calls, so that a warm call allocates nothing:
 //
-//   thread_local Scratch<std::vector<Token>> scratch;
-//   std::vector<Token>& ids = scratch.Get();
-//
-// A plain thread_local is destroyed as its thread ends, and a host may still draw after that, from
-// atexit or from a destructor of its own. A Scratch has no destructor. Its value is freed at the
-// same time, but is made again if it is needed again.
+//   const Scratch<std::vector<Token>> ids;
+//   ids->assign(...);
 
 #ifndef KBT_SAMPLER_INTERNAL_BASE_SCRATCH_H_
 #define KBT_SAMPLER_INTERNAL_BASE_SCRATCH_H_
@@ -19,8 +15,18 @@
 
 namespace kbt::internal {
 
-class AnyScratch {
- protected:
+// A plain thread_local is destroyed as its thread ends, and a host may still draw after that, from
+// atexit or from a destructor of its own. This one has no destructor. Its value is freed at the
+// same time, but is made again if it is needed again.
+class ThreadValue {
+ public:
+  template <class T>
+  T& Get() {
+    if (value_ == nullptr) Own(new T, [](void* value) { delete static_cast<T*>(value); });
+    return *static_cast<T*>(value_);
+  }
+
+ private:
   void Own(void* value, void (*free)(void*)) {
     value_ = value;
     free_ = free;
@@ -32,16 +38,13 @@ class AnyScratch {
 #endif
   }
 
-  void* value_ = nullptr;
-
- private:
 #ifdef __MINGW32__
   // MinGW may free a thread's variables before their destructors run, and a sweep would then find
   // an empty list. So each value is also remembered on the heap.
   using Owned = std::pair<void*, void (*)(void*)>;
   static void FreeOne(void* remembered) {
     const std::unique_ptr<Owned> owned(static_cast<Owned*>(remembered));
-    AnyScratch** link = &first_;
+    ThreadValue** link = &first_;
     while (*link && (*link)->value_ != owned->first) link = &(*link)->next_;
     if (*link) std::exchange(*link, (*link)->next_)->value_ = nullptr;
     owned->second(owned->first);
@@ -66,37 +69,32 @@ class AnyScratch {
     }
   }
 
-  static inline thread_local AnyScratch* first_ = nullptr;
+  static inline thread_local ThreadValue* first_ = nullptr;
   static inline thread_local int sweeps_done_ = 0;
-  AnyScratch* next_ = nullptr;
+  void* value_ = nullptr;
+  ThreadValue* next_ = nullptr;
   void (*free_)(void*) = nullptr;
 };
 
-template <class T>
-class Scratch : AnyScratch {
+// Borrows the thread's T, as the last borrower left it. If that is out on loan, as when the host
+// calls back into kbt, it makes a new one. `Use` tells apart the uses of one type, and a value
+// stays valid until the next loan for its use.
+template <class T, class Use = void>
+class Scratch {
  public:
-  T& Get() {
-    if (value_ == nullptr) Own(new T, [](void* value) { delete static_cast<T*>(value); });
-    return *static_cast<T*>(value_);
+  Scratch() : value_(Kept() ? std::move(Kept()) : std::make_unique<T>()) {}
+  Scratch(Scratch&&) = default;
+  ~Scratch() {
+    if (value_) Kept() = std::move(value_);
   }
-};
-
-// The thread's own T, for code that calls the host while it holds it. The host may call back in,
-// and then gets a new one.
-template <class T>
-class ScratchLoan {
- public:
-  ScratchLoan() : value_(Kept() ? std::move(Kept()) : std::make_unique<T>()) {}
-  ScratchLoan(const ScratchLoan&) = delete;
-  ~ScratchLoan() { Kept() = std::move(value_); }
 
   T& operator*() const { return *value_; }
   T* operator->() const { return value_.get(); }
 
  private:
   static std::unique_ptr<T>& Kept() {
-    thread_local Scratch<std::unique_ptr<T>> kept;
-    return kept.Get();
+    thread_local ThreadValue kept;
+    return kept.Get<std::unique_ptr<T>>();
   }
 
   std::unique_ptr<T> value_;

@@ -5,12 +5,14 @@
 namespace kbt::internal {
 
 absl::StatusOr<PlainRow> PlainRow::Open(Logits logits) {
-  PlainRow row(Workspace::Borrow().release());
+  PlainRow row;
   KBT_RETURN_IF_ERROR(row.space_->OpenPlain(logits));
   return row;
 }
 
-void PlainRow::Return::operator()(Workspace* workspace) const { Workspace::Return()(workspace); }
+PlainRow::PlainRow() = default;
+PlainRow::PlainRow(PlainRow&&) noexcept = default;
+PlainRow::~PlainRow() = default;
 
 size_t PlainRow::vocab_size() const { return space_->plain_row.vocab_size(); }
 Entry PlainRow::top() const { return space_->candidates.top(); }

@@ -4,22 +4,24 @@
 #define KBT_SAMPLER_INTERNAL_DRAW_PLAIN_ROW_H_
 
 #include <cstddef>
-#include <memory>
 
 #include "absl/status/statusor.h"
+#include "sampler/internal/base/scratch.h"
 #include "sampler/internal/rules/rank.h"
 #include "sampler/logits.h"
 
 namespace kbt::internal {
 
-class Workspace;
+struct Workspace;
 
-// It borrows the thread's workspace, so a thread can have one at a time, and cannot draw meanwhile.
+// It borrows the thread's workspace, so a second one, or a draw meanwhile, has to allocate.
 // Temperatures must be above 0.
 class PlainRow {
  public:
   // Fails as a draw would. The logits must outlive the result.
   static absl::StatusOr<PlainRow> Open(Logits logits);
+  PlainRow(PlainRow&&) noexcept;
+  ~PlainRow();
 
   size_t vocab_size() const;
   Entry top() const;
@@ -38,12 +40,9 @@ class PlainRow {
   Weights Exponentiate(double temperature) const;
 
  private:
-  struct Return {
-    void operator()(Workspace* workspace) const;
-  };
-  explicit PlainRow(Workspace* borrowed) : space_(borrowed) {}
+  PlainRow();
 
-  std::unique_ptr<Workspace, Return> space_;
+  Scratch<Workspace> space_;
 };
 
 }  // namespace kbt::internal

@@ -20,16 +20,16 @@ absl::Status CheckSlots(LogitMatrix rows, std::span<Slot> slots) {
   if (rows.rows() != slots.size()) {
     return Refuse("there are ", slots.size(), " samplers for ", rows.rows(), " rows");
   }
-  thread_local Scratch<std::vector<std::pair<uintptr_t, size_t>>> places_scratch;
-  auto& places = places_scratch.Get();
-  places.clear();
+  const Scratch<std::vector<std::pair<uintptr_t, size_t>>> places;
+  places->clear();
   for (size_t i = 0; i < slots.size(); ++i) {
     if (slots[i].sampler == nullptr) return Refuse("the sampler of row ", i, " is null");
-    places.emplace_back(reinterpret_cast<uintptr_t>(slots[i].sampler), i);
+    places->emplace_back(reinterpret_cast<uintptr_t>(slots[i].sampler), i);
   }
-  std::ranges::sort(places);
-  const auto twice = std::ranges::adjacent_find(places, {}, [](auto place) { return place.first; });
-  if (twice == places.end()) return absl::OkStatus();
+  std::ranges::sort(*places);
+  const auto twice =
+      std::ranges::adjacent_find(*places, {}, [](auto place) { return place.first; });
+  if (twice == places->end()) return absl::OkStatus();
   return Refuse("rows ", twice[0].second, " and ", twice[1].second, " have the same sampler");
 }
 

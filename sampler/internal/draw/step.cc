@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "sampler/errors.h"
+#include "sampler/internal/base/assert.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/draw/stages.h"
 #include "sampler/internal/rules/option_table.h"
@@ -36,7 +37,6 @@ Step::Step(const SamplerState& state, Logits logits)
     : state_(state),
       logits_(logits),
       noise_(state.noise()),
-      space_(Workspace::Borrow()),
       candidates_(space_->candidates),
       final_row_(&space_->row) {}
 

@@ -19,8 +19,6 @@ namespace kbt::internal {
 //
 //   Edit -+-> Explain
 //         +-> Narrow -> Kept, if wanted -> Choose -> Report, or LearnFrom and then Score
-//
-// It borrows the thread's workspace, so a thread has one Step at a time.
 class Step {
  public:
   Step(const SamplerState& state, Logits logits);
@@ -60,7 +58,7 @@ class Step {
   const SamplerState& state_;
   const Logits logits_;
   const Noise noise_;
-  const Workspace::Loan space_;
+  const Scratch<Workspace> space_;
   Candidates& candidates_;
   const Row* final_row_;  // What the token is drawn from: the edited row, or adaptive-p's.
   Phase phase_ = Phase::kNew;

@@ -2,10 +2,8 @@
 #define KBT_SAMPLER_INTERNAL_DRAW_WORKSPACE_H_
 
 #include <cstddef>
-#include <memory>
 
 #include "absl/status/status.h"
-#include "sampler/internal/base/assert.h"
 #include "sampler/internal/base/scratch.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/draw/candidates.h"
@@ -17,22 +15,7 @@ namespace kbt::internal {
 
 // All the scratch memory of a step. It belongs to the thread, not to the sampler, so a server's
 // thousands of samplers stay small and the scratch stays in cache. No result points into it.
-class Workspace {
- public:
-  struct Return {
-    void operator()(Workspace* workspace) const { workspace->is_lent_ = false; }
-  };
-  using Loan = std::unique_ptr<Workspace, Return>;
-
-  // This thread's, until the loan ends. It must be free, so call no code of the host's meanwhile.
-  static Loan Borrow() {
-    thread_local Scratch<Workspace> workspace_scratch;
-    auto& workspace = workspace_scratch.Get();
-    KBT_ASSERT(!workspace.is_lent_);
-    workspace.is_lent_ = true;
-    return Loan(&workspace);
-  }
-
+struct Workspace {
   // Loads a row into plain_row, and makes its tokens the candidates.
   absl::Status OpenPlain(Logits logits, size_t vocab_size = 0) {
     KBT_RETURN_IF_ERROR(plain_row.Load(logits, vocab_size));
@@ -47,9 +30,6 @@ class Workspace {
   RepeatFinder repeats;
   Buffer<float> list_logits;
   Buffer<double> weights;
-
- private:
-  bool is_lent_ = false;
 };
 
 }  // namespace kbt::internal

@@ -94,7 +94,7 @@ bool CanDrawLazily(const SamplerState& state) {
 
 std::optional<Token> DrawLazily(const SamplerState& state, Logits bounds, Mask mask,
                                 Oracle oracle) {
-  const ScratchLoan<BoundedRow> row;
+  const Scratch<BoundedRow> row;
   if (!row->Load(state, bounds, mask, oracle)) return std::nullopt;
   const std::optional<Token> token =
       LazyDraw(*row, {state.options, state.stages}).Run(state.noise());

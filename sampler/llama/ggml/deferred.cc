@@ -100,7 +100,7 @@ absl::StatusOr<Token> Peek(Sampler& sampler, Logits logits, Mask mask, const Laz
   const std::span row(static_cast<const float*>(logits.data()), logits.size());
   if (logits.dtype() != DType::kFloat32 || logits.ids() || !row.data() || !IsDeferred(row))
     return PeekLazily(sampler, logits, allows, mask);
-  const ScratchLoan<RoundedState> state;
+  const Scratch<RoundedState> state;
   KBT_ASSIGN_OR_RETURN(const auto owner, Unpack(row, *state));
   if (!owner->library.parallel() && threads > kMostThreadsToOutrun) owner->lacks_threads = true;
   const Executor executor = head::OnOpenMp(owner->library.parallel(), threads);
@@ -109,7 +109,7 @@ absl::StatusOr<Token> Peek(Sampler& sampler, Logits logits, Mask mask, const Laz
 
 absl::Status Fill(std::span<float> row, unsigned threads) {
   if (!IsDeferred(row)) return absl::OkStatus();
-  const ScratchLoan<RoundedState> state;
+  const Scratch<RoundedState> state;
   KBT_ASSIGN_OR_RETURN(const auto owner, Unpack(row, *state));
   return owner->head.Logits(state->view(), row, head::OnOpenMp(owner->library.parallel(), threads));
 }
