@@ -28,9 +28,9 @@ namespace internal {
 struct SamplerState;
 SamplerState& StateOf(Sampler& sampler);
 const SamplerState& StateOf(const Sampler& sampler);
-// One step of Sampler::Score, which also records the token.
-absl::Status Follow(Sampler& sampler, Logits row, Mask mask, Token token, Scale scale,
-                    Scores& scores);
+// One step of Sampler::Score. A Push of the token then learns as if it had been drawn.
+absl::Status ScoreStep(Sampler& sampler, Logits row, Mask mask, Token token, Scale scale,
+                       Scores& scores);
 }  // namespace internal
 
 // The longest history, prompt included.

@@ -6,8 +6,8 @@
 
 namespace kbt {
 
-absl::Status internal::Follow(Sampler& sampler, Logits row, Mask mask, Token token, Scale scale,
-                              Scores& scores) {
+absl::Status internal::ScoreStep(Sampler& sampler, Logits row, Mask mask, Token token, Scale scale,
+                                 Scores& scores) {
   SamplerState& state = StateOf(sampler);
   Step step(state, row);
   KBT_RETURN_IF_ERROR(step.Edit(mask));
@@ -18,7 +18,7 @@ absl::Status internal::Follow(Sampler& sampler, Logits row, Mask mask, Token tok
   KBT_RETURN_IF_ERROR(step.Score(token, scale, scores));
   scores.drawn.push_back(draw.token);
   state.peeked = given;
-  return sampler.Push(token);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Scores> Sampler::Score(std::span<const Logits> rows, std::span<const Token> tokens,
@@ -29,7 +29,8 @@ absl::StatusOr<Scores> Sampler::Score(std::span<const Logits> rows, std::span<co
   for (size_t i = 0; i < rows.size(); ++i) {
     const Mask mask = masks.empty() ? std::nullopt : masks[i];
     KBT_RETURN_IF_ERROR(internal::Within(
-        internal::Follow(copy, rows[i], mask, tokens[i], scale, scores), "row ", i));
+        internal::ScoreStep(copy, rows[i], mask, tokens[i], scale, scores), "row ", i));
+    KBT_RETURN_IF_ERROR(copy.Push(tokens[i]));
   }
   return scores;
 }

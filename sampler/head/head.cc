@@ -63,7 +63,7 @@ absl::Status CheckOptions(const HostWeights& weights, const HeadOptions& options
 }  // namespace
 
 struct Head::Parts {
-  class Step;
+  class ScreenedDraw;
 
   absl::Status Check(const HiddenState& state) const {
     const std::span<const float> values = state.values;
@@ -111,9 +111,9 @@ struct Head::Parts {
 };
 
 // One draw.
-class Head::Parts::Step final : internal::Refiner {
+class Head::Parts::ScreenedDraw final : internal::Refiner {
  public:
-  Step(const Parts& parts, Sampler& sampler, const HiddenState& state, const HeadDraw& draw)
+  ScreenedDraw(const Parts& parts, Sampler& sampler, const HiddenState& state, const HeadDraw& draw)
       : parts_(parts), sampler_(sampler), state_(state), draw_(draw), rows_(parts.weights.rows) {
     space_->row.Fit(rows_);
     space_->values.Fit(rows_);
@@ -286,7 +286,7 @@ absl::StatusOr<Head> Head::Create(HostWeights weights, const HeadOptions& option
 absl::StatusOr<Token> Head::Peek(Sampler& sampler, const HiddenState& state,
                                  const HeadDraw& draw) const {
   KBT_RETURN_IF_ERROR(parts_->Check(state));
-  return Parts::Step(*parts_, sampler, state, draw).Run();
+  return Parts::ScreenedDraw(*parts_, sampler, state, draw).Run();
 }
 
 absl::StatusOr<Token> Head::Sample(Sampler& sampler, const HiddenState& state,

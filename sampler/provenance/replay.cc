@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sampler/internal/base/status.h"
+#include "sampler/internal/edit/sampler_state.h"
 #include "sampler/internal/rules/row_checks.h"
 
 namespace kbt {
@@ -148,11 +149,17 @@ absl::StatusOr<ReplayReport> Replay(const Sampler& sampler, std::span<const Logi
   Sampler copy = sampler;
   for (size_t i = 0; i < rows.size(); ++i) {
     const Mask mask = masks.empty() ? std::nullopt : masks[i];
-    KBT_ASSIGN_OR_RETURN(const Token drawn, internal::Within(copy.Peek(rows[i], mask), "row ", i));
-    if (drawn != tokens[i]) NoteLoss({copy, rows[i], mask, tokens[i]}, margin, report);
     KBT_RETURN_IF_ERROR(internal::Within(
-        internal::Follow(copy, rows[i], mask, tokens[i], Scale::kFinal, scores), "row ", i));
-    report.matches += drawn == tokens[i] ? 1 : 0;
+        internal::ScoreStep(copy, rows[i], mask, tokens[i], Scale::kFinal, scores), "row ", i));
+    if (scores.drawn.back() == tokens[i]) {
+      ++report.matches;
+    } else {
+      // The trials peek, and must not change what the sampler learns from this token.
+      const std::optional<internal::Draw> scored = internal::StateOf(copy).peeked;
+      NoteLoss({copy, rows[i], mask, tokens[i]}, margin, report);
+      internal::StateOf(copy).peeked = scored;
+    }
+    KBT_RETURN_IF_ERROR(copy.Push(tokens[i]));
     report.expected_matches += probabilities.emplace_back(std::exp(scores.logprobs.back()));
   }
   report.p_value = ChanceOfAtMost(report.steps - report.matches, probabilities);

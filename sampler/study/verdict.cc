@@ -12,7 +12,7 @@ namespace {
 
 // A setting gets the last verdict for which it reaches any of the three figures. docs/study.md
 // checks them against texts.
-struct Verdict {
+struct Grade {
   std::string_view name;
   double repetition;
   double from_tail;
@@ -22,7 +22,7 @@ struct Verdict {
   std::string_view why;
 };
 constexpr double kNever = INFINITY;
-constexpr Verdict kVerdicts[] = {
+constexpr Grade kVerdicts[] = {
     {"safe", 0, 0, 0, "is safe", "are safe", "few choices, little tail, little repetition"},
     {"loops", 0.2, kNever, kNever, "loops", "loop", "20 % or more repetition"},
     {"risky", kNever, 0.04, 25, "is risky", "are risky",
@@ -35,7 +35,7 @@ constexpr Verdict kVerdicts[] = {
 
 std::string_view VerdictOn(const Json& setting) {
   std::string_view name;
-  for (const Verdict& verdict : kVerdicts) {
+  for (const Grade& verdict : kVerdicts) {
     if (setting["repetition"] >= verdict.repetition || setting["from_tail"] >= verdict.from_tail ||
         setting["choices"] >= verdict.choices) {
       name = verdict.name;
@@ -46,7 +46,7 @@ std::string_view VerdictOn(const Json& setting) {
 
 std::string Sentence(const Json& settings) {
   std::vector<std::string> clauses;
-  for (const Verdict& verdict : kVerdicts) {
+  for (const Grade& verdict : kVerdicts) {
     std::vector<size_t> numbers;
     for (size_t i = 0; i < settings.size(); ++i) {
       if (settings[i]["verdict"] == verdict.name) numbers.push_back(i + 1);

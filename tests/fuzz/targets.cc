@@ -22,7 +22,7 @@ const std::vector<float> kRow = {3, 1, 0.2f, -1, 3, 0, 2.5f, -8, 1, 1, -0.0f, 7e
 
 // A draw fails only where the reference does, and for the same cause.
 void RequireEqual(const absl::StatusOr<Token>& token,
-                  const absl::StatusOr<internal::Reference::Step>& wanted) {
+                  const absl::StatusOr<internal::Reference::Drawn>& wanted) {
   Require(token.status().code() == wanted.status().code(), "the outcome is the reference's");
   Require(!token.ok() || *token == wanted->token, "the token is the reference's");
 }

@@ -154,7 +154,7 @@ Noise Reference::NoiseOfStep() const {
   return WatermarkKeys(*options_.watermark_key).NoiseOf(WatermarkKeys::Pick(ordinary), context);
 }
 
-absl::StatusOr<Reference::Step> Reference::Sample(Logits logits, Mask mask) {
+absl::StatusOr<Reference::Drawn> Reference::Sample(Logits logits, Mask mask) {
   const Options& o = options_;
   const std::vector<float> row = Edit(logits, mask);
   Ranking r;
@@ -168,7 +168,7 @@ absl::StatusOr<Reference::Step> Reference::Sample(Logits logits, Mask mask) {
   const Noise noise = NoiseOfStep();
   const size_t min_keep = std::max<int64_t>(o.min_keep, 1);
   const auto keep = [&](size_t count) { r.Keep(std::max(count, min_keep)); };
-  Step step = {.token = 0, .kept = {}, .temperature = 1};
+  Drawn step = {.token = 0, .kept = {}, .temperature = 1};
   for (const Stage stage : ActiveStages(o)) {
     switch (stage) {
       case Stage::kTemperature:

@@ -19,7 +19,7 @@ namespace kbt::internal {
 // Requires valid options with a seed, and full rows. It passes over any id that has no logit.
 class Reference {
  public:
-  struct Step {
+  struct Drawn {
     Token token;
     Distribution kept;
     double temperature;
@@ -28,7 +28,7 @@ class Reference {
   explicit Reference(Options options, std::vector<Token> prompt = {});
 
   // Draws a token and records it.
-  absl::StatusOr<Step> Sample(Logits logits, Mask mask = std::nullopt);
+  absl::StatusOr<Drawn> Sample(Logits logits, Mask mask = std::nullopt);
 
   void Push(Token token) { history_.push_back(token); }
 

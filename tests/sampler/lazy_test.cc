@@ -81,8 +81,9 @@ size_t ExpectTheWholeRowsTokens(const Case& c, size_t steps, Dice& dice) {
     const std::optional<Token> lazy = internal::DrawLazily(
         internal::StateOf(sampler), blurred.loose, c.mask, {.refiner = &blurred});
     const absl::StatusOr<Token> wanted = sampler.Sample(logits, c.mask);
-    if (!lazy) return step;
-    EXPECT_EQ(wanted, absl::StatusOr<Token>(*lazy));
+    // It may give up only on a row that is an error.
+    EXPECT_EQ(lazy.value_or(-1), wanted.value_or(-1)) << wanted.status();
+    if (!wanted.ok()) return step;
   }
   return steps;
 }

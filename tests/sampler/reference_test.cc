@@ -49,7 +49,7 @@ size_t ExpectSameSteps(const Case& c, size_t steps, Dice&) {
   const Logits logits = c.row.logits();
   SCOPED_TRACE(ToJson(c.options) + ", size " + std::to_string(logits.size()));
   Reference reference(c.options, c.prompt);
-  std::vector<absl::StatusOr<Reference::Step>> wanted;
+  std::vector<absl::StatusOr<Reference::Drawn>> wanted;
   while (wanted.size() < steps && (wanted.empty() || wanted.back().ok())) {
     wanted.push_back(reference.Sample(logits, c.mask));
   }

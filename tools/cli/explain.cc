@@ -122,7 +122,9 @@ absl::Status ExplainText(const Arguments& arguments) {
     KBT_RETURN_IF_ERROR(
         text.AddStep(0, 0, job.sampler, row, job.mask, tokens[i], piece(tokens[i])));
     Scores unread;
-    return internal::Follow(job.sampler, row, job.mask, tokens[i], Scale::kFinal, unread);
+    KBT_RETURN_IF_ERROR(
+        internal::ScoreStep(job.sampler, row, job.mask, tokens[i], Scale::kFinal, unread));
+    return job.sampler.Push(tokens[i]);
   }));
   job.TellSeed(/*draws=*/false);
   if (page) KBT_RETURN_IF_ERROR(io::WriteFile(*page, text.Page("", text_of)));

@@ -18,6 +18,12 @@ constexpr double kQueryNoise = 0.03;
 // Covers float32's rounding, here and in the true product, relative to (|row| + |mean|) × |state|.
 constexpr float kRounding = 2e-5f;
 
+// A table's entries run from 0 to 127, so they reach 63.5 steps either way. The rest is room for
+// float32's rounding, which must not make an entry 128.
+constexpr float kTableReach = 63.49f;
+
+constexpr uint16_t kBFloat16Infinity = 0x7F80;
+
 uint16_t BFloat16Above(float value) {
   return static_cast<uint16_t>((std::bit_cast<uint32_t>(std::abs(value)) + 0xFFFF) >> 16);
 }
@@ -158,7 +164,7 @@ absl::StatusOr<Screen> Screen::Make(const HostWeights& weights, const Executor* 
   // Finite weights can be so large that a term is not. That token's bound then is not either, and
   // a draw computes the whole row.
   const auto has_bad_norm = [](const TileTerms& terms) {
-    return std::ranges::max(terms.norm) >= 0x7F80;
+    return std::ranges::max(terms.norm) >= kBFloat16Infinity;
   };
   if (std::ranges::any_of(screen.terms_, has_bad_norm)) KBT_RETURN_IF_ERROR(CheckFinite(weights));
   return screen;
@@ -167,12 +173,12 @@ absl::StatusOr<Screen> Screen::Make(const HostWeights& weights, const Executor* 
 void Screen::Begin(std::span<const float> state, float margin, Pass& pass) const {
   const Kernels& kernels = ActiveKernels();
   const size_t rows = tiles() * kTile;
-  float* const q = pass.floats.Fit(2 * width_ + 3 * rows);
-  float* const padded = q + width_;
-  pass.scanned = {padded + width_, padded + width_ + rows, padded + width_ + 2 * rows};
-  uint8_t* const plus = pass.bytes.Fit(6 * width_);
-  uint8_t* const minus = plus + width_;
-  uint8_t* const tables = minus + width_;
+  float* const q = pass.rotated.Fit(width_);
+  float* const padded = pass.state.Fit(width_);
+  uint8_t* const plus = pass.plus.Fit(width_);
+  uint8_t* const minus = pass.minus.Fit(width_);
+  uint8_t* const tables = pass.tables.Fit(4 * width_);  // 16 entries for each 4 dimensions.
+  pass.scanned = {pass.bounds.Fit(rows), pass.exact.Fit(rows), pass.sums.Fit(rows)};
   Query& query = pass.query = {.width = width_,
                                .tables = tables,
                                .table_step = 0,
@@ -184,7 +190,8 @@ void Screen::Begin(std::span<const float> state, float margin, Pass& pass) const
                                .per_error = 0,
                                .per_norm = 0};
 
-  std::fill_n(q, 2 * width_, 0);
+  std::fill_n(q, width_, 0);
+  std::fill_n(padded, width_, 0);
   std::ranges::copy(state, padded);
   query.offset = kernels.dot(mean_.data(), DType::kFloat32, padded, width_);
   for (size_t k = 0; k < kAxes; ++k)
@@ -208,7 +215,7 @@ void Screen::Begin(std::span<const float> state, float margin, Pass& pass) const
     largest_sum = std::max(largest_sum, sizes[0] + sizes[1] + sizes[2] + sizes[3]);
   }
   query.byte_step = largest / 127;
-  query.table_step = largest_sum / 63.49f;
+  query.table_step = largest_sum / kTableReach;
   const float per_byte = 1 / query.byte_step;
   const float per_entry = 1 / query.table_step;
   for (size_t j = 0; j < width_; ++j) {

@@ -34,8 +34,13 @@ namespace kbt::internal::head {
 struct Pass {
   Query query;
   Scanned scanned;
-  Buffer<float> floats;
-  Buffer<uint8_t> bytes;
+
+  // What those two point into.
+  Buffer<uint8_t> tables, plus, minus;
+  Buffer<float> bounds, exact, sums;
+
+  Buffer<float> state;    // Padded with zeros.
+  Buffer<float> rotated;  // The state in the coordinates of the codes.
 };
 
 class Screen {

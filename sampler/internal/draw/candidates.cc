@@ -293,7 +293,7 @@ bool Candidates::SurelyKeeps(Entry token) const {
   if (!top_p_) return true;
   Nucleus with_least_z = *top_p_;
   with_least_z.range = {top(), token};
-  return with_least_z.Judge(*kernels_, compact_, token) == Verdict::kInside;
+  return with_least_z.Judge(*kernels_, compact_, token) == Membership::kInside;
 }
 
 // The draw runs before the deferred cuts. If they keep its winner, it would have won after them
@@ -306,8 +306,10 @@ Entry Candidates::GumbelArgmax(const Noise& noise) {
     if (winner.id == top().id || (top_k_ && SurelyKeeps(winner))) return winner;
     MakeTopK();
     if (!range_.Contains(winner)) continue;
-    const Verdict verdict = top_p_ ? top_p_->Judge(*kernels_, compact_, winner) : Verdict::kInside;
-    if (verdict == Verdict::kInside || (verdict == Verdict::kTooClose && Contains(winner))) {
+    const Membership membership =
+        top_p_ ? top_p_->Judge(*kernels_, compact_, winner) : Membership::kInside;
+    if (membership == Membership::kInside ||
+        (membership == Membership::kTooClose && Contains(winner))) {
       return winner;
     }
     KeepThrough(JustBefore(winner));

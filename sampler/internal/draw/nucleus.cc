@@ -5,9 +5,9 @@
 
 namespace kbt::internal {
 
-Verdict Nucleus::Judge(const Kernels& kernels, const RowView& row, Entry token) const {
-  if (!RanksBefore(sure_through, token)) return Verdict::kInside;
-  if (temperature < kRoughColdest || temperature > kRoughHottest) return Verdict::kTooClose;
+Membership Nucleus::Judge(const Kernels& kernels, const RowView& row, Entry token) const {
+  if (!RanksBefore(sure_through, token)) return Membership::kInside;
+  if (temperature < kRoughColdest || temperature > kRoughHottest) return Membership::kTooClose;
   // Each side of a comparison may be off by kRoughError. The rest covers kTolerance.
   constexpr double kSlack = 1 + 2.01 * kRoughError;
 
@@ -26,12 +26,12 @@ Verdict Nucleus::Judge(const Kernels& kernels, const RowView& row, Entry token) 
     const bool complete = from == range.last.logit;
     const double least_z = opened + (range.HasFloor() ? 0 : tier.lower_tops);
     const double most_z = opened + (complete ? 0 : kBlock * tier.lower_tops);
-    if (before * kSlack < mass * least_z) return Verdict::kInside;
-    if (before > mass * most_z * kSlack) return Verdict::kOutside;
+    if (before * kSlack < mass * least_z) return Membership::kInside;
+    if (before > mass * most_z * kSlack) return Membership::kOutside;
     if (complete) break;
     below = from;
   }
-  return Verdict::kTooClose;
+  return Membership::kTooClose;
 }
 
 }  // namespace kbt::internal

@@ -10,7 +10,7 @@
 
 namespace kbt::internal {
 
-enum class Verdict : uint8_t { kInside, kOutside, kTooClose };
+enum class Membership : uint8_t { kInside, kOutside, kTooClose };
 
 struct Nucleus {
   // The range and temperature that the stage saw.
@@ -21,7 +21,7 @@ struct Nucleus {
 
   // A token is inside if the weight before it is under mass * Z. Bounds on Z mostly decide that
   // long before the whole row is weighed.
-  Verdict Judge(const Kernels& kernels, const RowView& row, Entry token) const;
+  Membership Judge(const Kernels& kernels, const RowView& row, Entry token) const;
 };
 
 }  // namespace kbt::internal

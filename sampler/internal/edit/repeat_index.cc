@@ -119,6 +119,16 @@ void RepeatIndex::RemoveNewest(const Token* text) {
 
 // It searches for the keys of all tokens at once. A subtree lies between two of its ancestors, and
 // is passed over if they have one token, unless that token's key lies between them too.
+//
+// Say the text ends in "x a b", and the lead is "a b". Write a key as its token, and then the text
+// before the lead. The search wants (c, x...), (d, x...) and so on. Take these nodes, in key order:
+//
+//   (c, p)   (c, q)   (c, w)   (c, y)   (d, r)
+//
+// Between (c, p) and (c, w) every node has the token c, and (c, x) lies beyond them both. So none
+// of them matches longer than (c, w) does, and that subtree is passed over. Both of (c, w) and (c,
+// y) face (c, x), so the subtree between them is searched. So is that between (c, y) and (d, r),
+// which may hold any token that sorts between c and d.
 std::span<const Repeat> RepeatIndex::Find(const History& history, RepeatFinder& finder,
                                           size_t vocab_size) const {
   const std::span<const Token> window = history.Within(rule_.scope);
@@ -134,7 +144,7 @@ std::span<const Repeat> RepeatIndex::Find(const History& history, RepeatFinder& 
   Subtree* top = bottom;
   const auto visit = [&](Position root, Subtree::Bound low, Subtree::Bound high) {
     const bool is_one_token = low.has_lead && high.has_lead && low.token == high.token;
-    if (root >= oldest && (!is_one_token || (low.seeks && high.seeks)))
+    if (root >= oldest && (!is_one_token || (low.faces_key && high.faces_key)))
       *top++ = {root, {low, high}};
   };
   finder.Begin(window.size(), vocab_size);
@@ -147,9 +157,9 @@ std::span<const Repeat> RepeatIndex::Find(const History& history, RepeatFinder& 
     }
     const Token token = text[position];
     const auto has_passed = [&](Subtree::Bound bound) {
-      return bound.has_lead && bound.token == token && !bound.seeks;
+      return bound.has_lead && bound.token == token && !bound.faces_key;
     };
-    bool seeks[2] = {false, false};
+    bool faces_key[2] = {false, false};
     if (!has_passed(bounds[0]) && !has_passed(bounds[1])) {
       const Comparison c = CompareRest(text, size, position);
       const size_t length = std::min(c.length, position - start);
@@ -157,10 +167,10 @@ std::span<const Repeat> RepeatIndex::Find(const History& history, RepeatFinder& 
       if (length == depth_ && depth_ < rule_.most)
         return finder.Find(window, rule_.least, vocab_size);
       if (length >= rule_.least) finder.List(token, length);
-      seeks[c.is_after] = c.length < depth_;
+      faces_key[c.is_after] = c.length < depth_;
     }
-    visit(children[0], bounds[0], {token, true, seeks[0]});
-    visit(children[1], {token, true, seeks[1]}, bounds[1]);
+    visit(children[0], bounds[0], {token, true, faces_key[0]});
+    visit(children[1], {token, true, faces_key[1]}, bounds[1]);
   }
   return finder.LongestOfEach();
 }

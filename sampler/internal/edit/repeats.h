@@ -38,8 +38,8 @@ class RepeatFinder {
   struct Subtree {
     struct Bound {
       Token token;
-      bool has_lead;  // If not, it says nothing of the subtree.
-      bool seeks;     // The key that is sought for its token lies on the subtree's side.
+      bool has_lead;   // If not, it says nothing of the subtree.
+      bool faces_key;  // The key that is sought for its token lies on the subtree's side of it.
     };
     uint32_t root;
     Bound bounds[2];

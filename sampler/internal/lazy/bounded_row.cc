@@ -12,11 +12,11 @@ constexpr uint32_t kNoChange = UINT32_MAX;
 
 }  // namespace
 
-bool BoundedRow::Load(const SamplerState& state, Logits bounds, Mask mask, Oracle oracle) {
-  oracle_ = oracle;
+bool BoundedRow::Load(const SamplerState& state, Logits bounds, Mask mask, LogitSource source) {
+  source_ = source;
   Row::Filters filters = state.FiltersWith(mask);
   mask_floor_ = filters.floor;
-  if (filters.second_mask) {  // The oracle is the host's code, so keep no pointer into the sampler.
+  if (filters.second_mask) {  // The source is the host's code, so keep no pointer into the sampler.
     allowed_.assign(filters.second_mask->begin(), filters.second_mask->end());
     filters.second_mask = allowed_;
   }
@@ -27,7 +27,7 @@ bool BoundedRow::Load(const SamplerState& state, Logits bounds, Mask mask, Oracl
   const size_t size = row_.end();
   for (Buffer<float>* buffer : {&known_, &bounds_, &noises_, &answers_}) buffer->Fit(size);
   for (Buffer<Token>* buffer : {&ids_, &asked_}) buffer->Fit(size);
-  suspects_.Fit(size);
+  unopened_.Fit(size);
   verdicts_.Fit(size);
   weights_.Fit(size);
   first_change_.Fit(size);
@@ -72,34 +72,34 @@ size_t BoundedRow::Gather(float floor) {
 
 // Makes `bounds_` the best that can be known of the gathered tokens without opening them.
 void BoundedRow::Tighten(size_t count) {
-  if (!oracle_.refiner) return;
+  if (!source_.refiner) return;
   size_t loose = 0;
   for (size_t i = 0; i < count; ++i) {
     asked_[loose] = ids_[i];
     loose += StageOf(ids_[i]) == kLoose;
   }
-  if (loose > 0) oracle_.refiner->Tighten({asked_.data(), loose}, answers_.data());
+  if (loose > 0) source_.refiner->Tighten({asked_.data(), loose}, answers_.data());
   for (size_t i = 0; i < loose; ++i) Learn(asked_[i], answers_[i], kTight);
   for (size_t i = 0; i < count; ++i) bounds_[i] = known_[ids_[i]];
 }
 
-void BoundedRow::Open(std::span<const Suspect> suspects) {
+void BoundedRow::Open(std::span<const Unopened> unopened) {
   size_t count = 0;
-  for (const Suspect& suspect : suspects) {
-    asked_[count++] = suspect.id;
-    known_[suspect.id] = suspect.bound;
-    flags_[suspect.id] = (flags_[suspect.id] & kIsEdited) | kOpen;
+  for (const Unopened& token : unopened) {
+    asked_[count++] = token.id;
+    known_[token.id] = token.bound;
+    flags_[token.id] = (flags_[token.id] & kIsEdited) | kOpen;
   }
-  if (oracle_.allows) {
+  if (source_.allows) {
     std::fill_n(verdicts_.data(), count, 0);
-    (*oracle_.allows)({asked_.data(), count}, {verdicts_.data(), count});
+    (*source_.allows)({asked_.data(), count}, {verdicts_.data(), count});
     count = 0;
-    for (size_t i = 0; i < suspects.size(); ++i) {
-      if (verdicts_[i]) asked_[count++] = suspects[i].id;
+    for (size_t i = 0; i < unopened.size(); ++i) {
+      if (verdicts_[i]) asked_[count++] = unopened[i].id;
     }
   }
-  if (oracle_.refiner && count > 0) {
-    oracle_.refiner->Open({asked_.data(), count}, answers_.data());
+  if (source_.refiner && count > 0) {
+    source_.refiner->Open({asked_.data(), count}, answers_.data());
     for (size_t i = 0; i < count; ++i) Learn(asked_[i], answers_[i], kOpen);
   }
   for (const Token id : std::span(asked_.data(), count)) {
@@ -108,17 +108,17 @@ void BoundedRow::Open(std::span<const Suspect> suspects) {
 }
 
 template <class Key, class Matters, class Update>
-void BoundedRow::Settle(size_t count, Key key, Matters matters, Update update) {
+void BoundedRow::OpenBestFirst(size_t count, Key key, Matters matters, Update update) {
   Tighten(count);
-  Suspect* first = suspects_.data();
-  Suspect* end = first;
+  Unopened* first = unopened_.data();
+  Unopened* end = first;
   for (size_t i = 0; i < count; ++i) {
     *end = {ids_[i], bounds_[i], noises_[i]};
     end += matters(*end) && StageOf(ids_[i]) != kOpen;
   }
   // The best few mostly rule out the rest. In case they do not, the batches grow.
   for (ptrdiff_t batch = 2 + (end - first) / 32; first != end; batch *= 3) {
-    Suspect* const rest = first + std::min(batch, end - first);
+    Unopened* const rest = first + std::min(batch, end - first);
     std::ranges::nth_element(first, rest, end, std::greater(), key);
     Open({first, rest});
     update();
@@ -136,12 +136,12 @@ Entry BoundedRow::NthOpened(size_t rank) {
 
 void BoundedRow::OpenDownTo(float floor, size_t rank) {
   const auto update = [&] { floor = std::max(floor, NthOpened(rank).logit); };
-  const auto settle_from = [&](float from) {
+  const auto open_from = [&](float from) {
     const size_t count = Gather(from);
     std::fill_n(noises_.data(), count, 0);
-    Settle(
-        count, [](const Suspect& s) { return s.bound; },
-        [&](const Suspect& s) { return s.bound >= floor; }, update);
+    OpenBestFirst(
+        count, [](const Unopened& s) { return s.bound; },
+        [&](const Unopened& s) { return s.bound >= floor; }, update);
   };
   update();
   // With nothing opened there is no floor to gather from, so try the highest blocks first.
@@ -149,9 +149,9 @@ void BoundedRow::OpenDownTo(float floor, size_t rank) {
   for (size_t tried = blocks / 16 + 1; floor == kLowestLogit && tried <= blocks; tried *= 8) {
     const Selection nth =
         ActiveKernels().select_by_rank(row_.view().tops, blocks, tried, answers_.data());
-    settle_from(std::max(static_cast<float>(nth.key), kLowestLogit));
+    open_from(std::max(static_cast<float>(nth.key), kLowestLogit));
   }
-  settle_from(floor);
+  open_from(floor);
 }
 
 Entry BoundedRow::GumbelArgmax(Entry top, Entry last, double temperature, const Noise& noise) {
@@ -165,13 +165,13 @@ Entry BoundedRow::GumbelArgmax(Entry top, Entry last, double temperature, const 
     }
   };
   update();
-  const auto key = [&](const Suspect& s) {
+  const auto key = [&](const Unopened& s) {
     return Level(s.bound, top.logit, temperature) + s.noise;
   };
-  Settle(
+  OpenBestFirst(
       ActiveKernels().contenders(row_.view(), {top, last}, temperature, noise, leader.score,
                                  {ids_.data(), bounds_.data(), noises_.data()}),
-      key, [&](const Suspect& s) { return s.bound >= last.logit && key(s) >= leader.score; },
+      key, [&](const Unopened& s) { return s.bound >= last.logit && key(s) >= leader.score; },
       update);
   return leader.token;
 }

@@ -28,8 +28,8 @@ class Refiner {
   ~Refiner() = default;
 };
 
-// Either may be null. An opened token is dead unless `allows` allows it.
-struct Oracle {
+// What opens a token. Either may be null. An opened token is dead unless `allows` allows it.
+struct LogitSource {
   const LazyMask* allows = nullptr;
   Refiner* refiner = nullptr;
 };
@@ -37,7 +37,7 @@ struct Oracle {
 class BoundedRow {
  public:
   // False if a live bound is NaN or +inf, or if the options do not fit the row.
-  bool Load(const SamplerState& state, Logits bounds, Mask mask, Oracle oracle);
+  bool Load(const SamplerState& state, Logits bounds, Mask mask, LogitSource source);
 
   // The live tokens that have been opened, in no order.
   std::span<const Entry> opened() const { return opened_; }
@@ -57,8 +57,8 @@ class BoundedRow {
  private:
   enum Stage : uint8_t { kLoose = 0, kTight = 1, kOpen = 2, kStageBits = 3, kIsEdited = 4 };
 
-  // An unopened token. Its key is the most that it could come to: its logit, or its score.
-  struct Suspect {
+  // Its key is the most that it could come to: its logit, or its score.
+  struct Unopened {
     Token id;
     float bound;
     float noise;
@@ -68,14 +68,14 @@ class BoundedRow {
   void Learn(Token id, float unedited, Stage stage);
   size_t Gather(float floor);
   void Tighten(size_t count);
-  void Open(std::span<const Suspect> suspects);
+  void Open(std::span<const Unopened> unopened);
 
   // Opens those of the `count` gathered tokens that matter, the highest keys first. `matters` may
   // grow stricter each time that `update` is called.
   template <class Key, class Matters, class Update>
-  void Settle(size_t count, Key key, Matters matters, Update update);
+  void OpenBestFirst(size_t count, Key key, Matters matters, Update update);
 
-  Oracle oracle_;
+  LogitSource source_;
   Row row_;  // The first bounds, edited. It never changes, and `known_` overrides it.
   float mask_floor_ = kDead;
   bool has_met_bad_logit_ = false;
@@ -96,7 +96,7 @@ class BoundedRow {
   Buffer<float> bounds_;
   Buffer<float> noises_;
 
-  Buffer<Suspect> suspects_;
+  Buffer<Unopened> unopened_;
   Buffer<Token> asked_;
   Buffer<float> answers_;
   Buffer<uint8_t> verdicts_;

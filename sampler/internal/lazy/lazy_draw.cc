@@ -10,6 +10,13 @@
 namespace kbt::internal {
 namespace {
 
+// A *depth* is how far under a token's level the row has been opened, in nats.
+constexpr double kShallowDepth = 2;
+constexpr double kNegligibleDepth = 30;  // A token that far down has 1e-13 of the weight.
+
+// Small steps come first, since most draws are decided near the token. The last opens all.
+double NextDepth(double depth) { return depth > kNegligibleDepth ? INFINITY : depth * 1.25 + 1; }
+
 class LazyDraw {
  public:
   LazyDraw(BoundedRow& row, const PrefixCuts& cuts) : row_(row), cuts_(cuts) {}
@@ -55,7 +62,7 @@ class LazyDraw {
     const double before = WeightThrough(JustBefore(token));
     const auto is_inside = [&](double z) { return before < NucleusWeight(cuts_.top_p, z); };
     const size_t k = cuts_.top_p_follows_top_k ? cuts_.top_k : 0;
-    for (double depth = 0;; depth = depth > 30 ? INFINITY : depth * 1.25 + 1) {
+    for (double depth = 0;; depth = NextDepth(depth)) {
       const float floor = FloorAtGap(token.logit, -depth * temperature).logit;
       row_.OpenDownTo(std::max(floor, Ends().before_top_p.logit), k);
       const Entry last = Ends().before_top_p;
@@ -73,8 +80,9 @@ class LazyDraw {
         return false;
       }
       // This bound costs a pass over the row, so the cheap ways to accept come first.
-      if (depth > 2 && !is_inside(WeightThrough(last) +
-                                  row_.MostUnopenedWeight(top_, last.logit, temperature))) {
+      if (depth > kShallowDepth &&
+          !is_inside(WeightThrough(last) +
+                     row_.MostUnopenedWeight(top_, last.logit, temperature))) {
         return false;
       }
     }
@@ -93,9 +101,9 @@ bool CanDrawLazily(const SamplerState& state) {
 }
 
 std::optional<Token> DrawLazily(const SamplerState& state, Logits bounds, Mask mask,
-                                Oracle oracle) {
+                                LogitSource source) {
   const Scratch<BoundedRow> row;
-  if (!row->Load(state, bounds, mask, oracle)) return std::nullopt;
+  if (!row->Load(state, bounds, mask, source)) return std::nullopt;
   const std::optional<Token> token =
       LazyDraw(*row, {state.options, state.stages}).Run(state.noise());
   return row->has_met_bad_logit() ? std::nullopt : token;

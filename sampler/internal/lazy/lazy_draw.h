@@ -20,8 +20,9 @@ namespace kbt::internal {
 bool CanDrawLazily(const SamplerState& state);
 
 // Requires CanDrawLazily. Gives nothing if the row may be an error, so that the caller computes the
-// whole row and the usual step names the cause. The oracle may itself draw, from another sampler.
-std::optional<Token> DrawLazily(const SamplerState& state, Logits bounds, Mask mask, Oracle oracle);
+// whole row and the usual step names the cause. The source may itself draw, from another sampler.
+std::optional<Token> DrawLazily(const SamplerState& state, Logits bounds, Mask mask,
+                                LogitSource source);
 
 }  // namespace kbt::internal
 

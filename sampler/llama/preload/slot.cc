@@ -27,10 +27,10 @@ constexpr char kGet[] = "_Z18common_sampler_getPK14common_sampler";
 constexpr char kSample[] = "_Z21common_sampler_sampleP14common_samplerP13llama_contextib";
 constexpr char kGetCandidates[] = "_Z29common_sampler_get_candidatesP14common_samplerb";
 
-class Slot final : public kbt_llama::detail::State {
+class RequestState final : public kbt_llama::detail::State {
  public:
-  explicit Slot(const State& made) : State(made) {}
-  State* Copy() const override { return new Slot(*this); }
+  explicit RequestState(const State& made) : State(made) {}
+  State* Copy() const override { return new RequestState(*this); }
 
   // A request that wants probabilities has them read after every draw, its first included. For any
   // other they are not worked out again.
@@ -87,11 +87,12 @@ class Slot final : public kbt_llama::detail::State {
 };
 
 // Null unless kbt is the whole chain.
-Slot* SlotOf(const common_sampler* sampler) {
+RequestState* SlotOf(const common_sampler* sampler) {
   llama_sampler* const chain = common_sampler_get(sampler);
   llama_sampler* const first = chain ? llama_sampler_chain_get(chain, 0) : nullptr;
-  return kbt_llama::detail::IsKbt(first) ? dynamic_cast<Slot*>(&kbt_llama::detail::StateOf(first))
-                                         : nullptr;
+  return kbt_llama::detail::IsKbt(first)
+             ? dynamic_cast<RequestState*>(&kbt_llama::detail::StateOf(first))
+             : nullptr;
 }
 
 struct Guarded {
@@ -133,7 +134,8 @@ llama_sampler* Guard(llama_sampler* grammar, const llama_vocab* vocab) {
 llama_sampler* MakeSlot(const kbt_llama::Vocab& vocab, const char* request) {
   llama_sampler* const plain = kbt_llama::init(vocab, request);
   if (!plain) return nullptr;
-  llama_sampler* const slot = kbt_llama::detail::Wrap(new Slot(kbt_llama::detail::StateOf(plain)));
+  llama_sampler* const slot =
+      kbt_llama::detail::Wrap(new RequestState(kbt_llama::detail::StateOf(plain)));
   llama_sampler_free(plain);
   return slot;
 }
@@ -157,7 +159,7 @@ llama_token common_sampler_sample(common_sampler* sampler, llama_context* contex
 llama_token_data_array* common_sampler_get_candidates(common_sampler* sampler, bool sort) {
   using namespace kbt::preload;
   static const bool sees = SeesWholeDraws();
-  if (Slot* const slot = sees ? SlotOf(sampler) : nullptr) slot->NoteCandidatesRead();
+  if (RequestState* const slot = sees ? SlotOf(sampler) : nullptr) slot->NoteCandidatesRead();
   return KBT_REAL_NAMED(common_sampler_get_candidates, kGetCandidates)(sampler, sort);
 }
 
