@@ -75,6 +75,7 @@ def local_github(tmp_path_factory):
     copies = {
         "abseil/abseil-cpp": (output(debian, "libabsl-dev"), "."),
         "chokkan/liblbfgs": (output(debian, "liblbfgs-dev"), "."),
+        "libeigen/eigen": (headers / "eigen3/Eigen", "Eigen"),
         "google/highway": (headers / "hwy", "hwy"),
         "nlohmann/json": (headers / "nlohmann", "include/nlohmann"),
         "CLIUtils/CLI11": (headers / "CLI", "include/CLI"),
@@ -87,9 +88,11 @@ def local_github(tmp_path_factory):
         for command in (["init"], ["add", "--force", "."], commit, ["tag", tag]):
             output("git", *command, cwd=root / name)
     return {
-        "GIT_CONFIG_COUNT": "1",
+        "GIT_CONFIG_COUNT": "2",
         "GIT_CONFIG_KEY_0": f"url.{root.as_uri()}/.insteadOf",
         "GIT_CONFIG_VALUE_0": "https://github.com/",
+        "GIT_CONFIG_KEY_1": f"url.{root.as_uri()}/.insteadOf",
+        "GIT_CONFIG_VALUE_1": "https://gitlab.com/",
     }
 
 

@@ -28,7 +28,7 @@ def _conda_impl(ctx):
     lib = prefix + "/lib"
     present = sorted([f.basename for f in ctx.path(lib).readdir()])
     for name in ctx.attr.include:
-        ctx.symlink(prefix + "/include/" + name, "include/" + name)
+        ctx.symlink(prefix + "/include/" + name, "include/" + name.split("/")[-1])
     builds = {"": """
 cc_library(name = "headers", textual_hdrs = glob(["include/**"]), includes = ["include"], visibility = ["//:__subpackages__"])
 """}
@@ -119,6 +119,12 @@ def offline_repositories():
     })
     conda_repository(name = "nlohmann_json", include = ["nlohmann"], targets = {":json": []})
     conda_repository(name = "cli11", include = ["CLI"], targets = {":cli11": []})
+    conda_repository(
+        name = "eigen",
+        environment = Label("//tools:env/sources.yml"),
+        include = ["eigen3/Eigen"],
+        targets = {":eigen": []},
+    )
     conda_repository(name = "liblbfgs", include = ["lbfgs.h"], targets = {":lbfgs": ["liblbfgs.a"]})
     conda_repository(
         name = "llama_cpp",

@@ -4,15 +4,21 @@
 #include <cmath>
 #include <numeric>
 
+#include "Eigen/Eigenvalues"
+
 namespace kbt::internal {
 namespace {
 
 // The Hessian costs the square of the width, so wider tables are only scaled.
 constexpr size_t kWidestDecorrelated = 500;
 
-// A feature is taken as a mix of the earlier ones if less than this share of its curvature is its
-// own.
-constexpr double kLeastPivot = 1e-13;
+// Features are taken as collinear along a direction with less than this share of the curvature that
+// the steepest one has.
+constexpr double kLeastEigenvalue = 1e-14;
+
+Eigen::Map<Eigen::VectorXd> AsVector(std::span<double> values) {
+  return {values.data(), std::ssize(values)};
+}
 
 }  // namespace
 
@@ -38,14 +44,15 @@ Coordinates::Coordinates(const Points& points, double l2)
   }
 }
 
-void Coordinates::Adapt(std::span<const double> margins, bool thrifty) {
+void Coordinates::Adapt(std::span<const double> margins, bool may_subsample) {
   const bool narrow = width_ <= kWidestDecorrelated;
-  stride_ = thrifty && narrow ? std::max<size_t>(1, points_.size() / (2000 + 40 * width_)) : 1;
-  std::vector<double>
-      curvature;  // Of each point in the sample, times the points that it stands for.
+  stride_ =
+      may_subsample && narrow ? std::max<size_t>(1, points_.size() / (2000 + 40 * width_)) : 1;
+  // Of each point in the sample, times the points that it stands for.
+  std::vector<double> curvature;
   for (size_t i = 0; i < points_.size(); i += stride_) {
-    const double rarer = std::exp(-std::min(std::abs(margins[i]), 600.0));
-    curvature.push_back(slack() * rarer / ((1 + rarer) * (1 + rarer)));
+    const double odds = std::exp(-std::min(std::abs(margins[i]), 600.0));
+    curvature.push_back(slack() * odds / ((1 + odds) * (1 + odds)));
   }
   Scale(curvature);
   if (narrow && !Decorrelate(curvature) && stride_ > 1)
@@ -73,46 +80,41 @@ void Coordinates::Scale(std::span<const double> curvature) {
   step_[width_] = points_.with_bias ? 1 / std::sqrt(total) : 0;
 }
 
-// False if it had to leave a feature out.
+// False if it had to leave a direction out.
 bool Coordinates::Decorrelate(std::span<const double> curvature) {
-  const size_t size = width_ + 1;
-  factor_.assign(size * size, 0);
-  std::vector<double> v(size);
-  for (size_t i = 0; i < curvature.size(); ++i) {
-    const double* x = points_.row(i * stride_);
-    const double root = std::sqrt(curvature[i]);
-    for (size_t j = 0; j < size; ++j) v[j] = (j < width_ ? x[j] - center_[j] : 1) * root * step_[j];
-    for (size_t j = 0; j < size; ++j) {
-      for (size_t k = 0; k <= j; ++k) Factor(j, k) += v[j] * v[k];
+  constexpr size_t kBatch = 64;
+  const Eigen::Index size = std::ssize(step_);
+  Eigen::MatrixXd hessian = Eigen::MatrixXd::Zero(size, size);
+  Eigen::MatrixXd batch;
+  for (size_t first = 0; first < curvature.size(); first += kBatch) {
+    const size_t end = std::min(first + kBatch, curvature.size());
+    batch.resize(size, static_cast<Eigen::Index>(end - first));
+    double* entry = batch.data();
+    for (size_t i = first; i < end; ++i) {
+      const double* x = points_.row(i * stride_);
+      const double root = std::sqrt(curvature[i]);
+      for (size_t j = 0; j < width_; ++j) *entry++ = (x[j] - center_[j]) * root * step_[j];
+      *entry++ = root * step_[width_];
     }
+    hessian.selfadjointView<Eigen::Lower>().rankUpdate(batch);
   }
-  bool complete = true;
-  for (size_t j = 0; j < size; ++j) {
-    if (j < width_) Factor(j, j) += l2_ * step_[j] * step_[j];
-    for (size_t k = 0; k <= j; ++k) {
-      const double left =
-          Factor(j, k) - std::inner_product(&Factor(j, 0), &Factor(j, k), &Factor(k, 0), 0.0);
-      Factor(j, k) = k < j ? left * Factor(k, k) : left > kLeastPivot ? 1 / std::sqrt(left) : 0;
-    }
-    complete &= Factor(j, j) > 0 || (j < width_ ? unit_[j] == 0 : !points_.with_bias);
-  }
-  return complete;
+  hessian.diagonal().head(size - 1) +=
+      (AsVector(step_).head(size - 1) * std::sqrt(l2_)).cwiseAbs2();
+
+  const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(hessian);
+  const Eigen::ArrayXd values = solver.eigenvalues();
+  const auto is_kept = values > kLeastEigenvalue * values.maxCoeff();
+  whitening_ = solver.eigenvectors() * is_kept.select(values.rsqrt(), 0).matrix().asDiagonal();
+  return size - is_kept.count() == std::ranges::count(unit_, 0.0) + (points_.with_bias ? 0 : 1);
 }
 
 void Coordinates::FromGradient(std::span<double> gradient) const {
-  for (size_t j = 0; j <= width_; ++j) {
-    gradient[j] *= step_[j];
-    if (factor_.empty()) continue;
-    for (size_t k = 0; k < j; ++k) gradient[j] -= Factor(j, k) * gradient[k];
-    gradient[j] *= Factor(j, j);
-  }
+  for (size_t j = 0; j <= width_; ++j) gradient[j] *= step_[j];
+  if (whitening_.size() > 0) AsVector(gradient) = whitening_.transpose() * AsVector(gradient);
 }
 
 void Coordinates::ToParameters(std::span<double> move) const {
-  for (size_t j = width_ + 1; !factor_.empty() && j-- > 0;) {
-    move[j] *= Factor(j, j);
-    for (size_t k = 0; k < j; ++k) move[k] -= Factor(j, k) * move[j];
-  }
+  if (whitening_.size() > 0) AsVector(move) = whitening_ * AsVector(move);
   for (size_t j = 0; j <= width_; ++j) move[j] *= step_[j];
 }
 

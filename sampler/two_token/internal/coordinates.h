@@ -9,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "Eigen/Core"
 #include "sampler/two_token/internal/points.h"
 
 namespace kbt::internal {
@@ -18,9 +19,9 @@ class Coordinates {
  public:
   Coordinates(const Points& points, double l2);
 
-  // Fits them to the curvature at the points' margins. If `thrifty`, a sample of a long table will
-  // do.
-  void Adapt(std::span<const double> margins, bool thrifty);
+  // Fits them to the curvature at the points' margins. If `may_subsample`, a sample of a long
+  // table will do.
+  void Adapt(std::span<const double> margins, bool may_subsample);
 
   const std::vector<double>& center() const { return center_; }
 
@@ -33,8 +34,6 @@ class Coordinates {
  private:
   void Scale(std::span<const double> curvature);
   bool Decorrelate(std::span<const double> curvature);
-  double& Factor(size_t row, size_t column) { return factor_[row * (width_ + 1) + column]; }
-  double Factor(size_t row, size_t column) const { return factor_[row * (width_ + 1) + column]; }
 
   const Points& points_;
   const size_t width_;
@@ -42,7 +41,7 @@ class Coordinates {
   std::vector<double> unit_;    // One over each feature's largest size; 0 if it can tell nothing.
   std::vector<double> center_;  // The mean of the points, weighted by their curvature.
   std::vector<double> step_;    // Scales the Hessian's diagonal to 1.
-  std::vector<double> factor_;  // The scaled Hessian's Cholesky factor, its diagonal inverted.
+  Eigen::MatrixXd whitening_;   // The scaled Hessian's inverse square root; empty for a wide table.
   size_t stride_ = 1;
 };
 

@@ -16,8 +16,9 @@ namespace {
 // show the gain; well short of that is still converged.
 constexpr double kFinished = 1e-13;
 constexpr double kConverged = 1e-10;
-constexpr double kCertainLoss = 1e-6;
+constexpr double kPerfectLoss = 1e-6;
 constexpr int kIterationsPerRound = 50;
+constexpr int kSubsampledRounds = 2;
 constexpr size_t kRun = 16;
 
 // Rounds of L-BFGS, each in coordinates that suit the points still in doubt. With coordinates
@@ -34,12 +35,11 @@ class Search {
         margins_(points.size()) {}
 
   Minimum Run(int max_iterations) && {
-    double previous = INFINITY;
+    double previous_loss = INFINITY;
     for (int round = 0;; ++round) {
-      Adapt(/*thrifty=*/round < 2);
-      const bool stuck = !(loss_ < previous) && round > 1;
-      if ((Done() && (Converged() || Certain())) || stuck || iterations_ >= max_iterations) break;
-      previous = loss_;
+      Adapt(/*may_subsample=*/round < kSubsampledRounds);
+      if (ShouldStop(round, previous_loss, max_iterations)) break;
+      previous_loss = loss_;
       Descend(std::min(kIterationsPerRound, max_iterations - iterations_));
     }
     const std::vector<double>& center = coordinates_.center();
@@ -79,23 +79,23 @@ class Search {
       fetch_some();
       margins_[i] = points_.sign(i) * LogOdds(points_.row(i));
     }
-    double pulls[kRun];
-    double wrong = 0;
-    double excess = 0;  // The product of the (1 + rarer), less 1.
+    double residuals[kRun];
+    double hinge = 0;
+    double excess = 0;  // The product of the (1 + odds), less 1.
     for (size_t i = first; i < end; ++i) {
       fetch_some();
       const double margin = margins_[i];
-      const double rarer = std::exp(-std::abs(margin));
-      wrong += (std::abs(margin) - margin) / 2;
-      excess += rarer + excess * rarer;
-      pulls[i - first] = -points_.sign(i) * (margin > 0 ? rarer : 1) / (1 + rarer);
+      const double odds = std::exp(-std::abs(margin));  // Of the less likely class.
+      hinge += (std::abs(margin) - margin) / 2;
+      excess += odds + excess * odds;
+      residuals[i - first] = -points_.sign(i) * (margin > 0 ? odds : 1) / (1 + odds);
     }
     for (size_t i = first; i < end; ++i) {
       fetch_some();
-      AddCentred(pulls[i - first], points_.row(i), coordinates_.center(), gradient_.data());
-      gradient_[width_] += pulls[i - first];
+      AddCentred(residuals[i - first], points_.row(i), coordinates_.center(), gradient_.data());
+      gradient_[width_] += residuals[i - first];
     }
-    return wrong + std::log1p(excess);
+    return hinge + std::log1p(excess);
   }
 
   double LogOdds(const double* x) const {
@@ -111,9 +111,9 @@ class Search {
   }
 
   // Changes the coordinates, and not the model.
-  void Adapt(bool thrifty) {
+  void Adapt(bool may_subsample) {
     const std::vector<double> old_center = coordinates_.center();
-    coordinates_.Adapt(margins_, thrifty);
+    coordinates_.Adapt(margins_, may_subsample);
     for (size_t j = 0; j < width_; ++j) {
       parameters_[width_] += (coordinates_.center()[j] - old_center[j]) * parameters_[j];
     }
@@ -124,8 +124,15 @@ class Search {
     return std::inner_product(gradient_.begin(), gradient_.end(), gradient_.begin(), 0.0);
   }
   bool Converged() const { return Remaining() * coordinates_.slack() <= kConverged * loss_; }
-  bool Certain() const { return l2_ == 0 && loss_ < kCertainLoss; }
-  bool Done() const { return Remaining() <= kFinished * loss_ || Certain(); }
+  bool FitsPerfectly() const { return l2_ == 0 && loss_ < kPerfectLoss; }
+  bool RoundIsDone() const { return Remaining() <= kFinished * loss_ || FitsPerfectly(); }
+
+  bool ShouldStop(int round, double previous_loss, int max_iterations) const {
+    if (FitsPerfectly() || iterations_ >= max_iterations) return true;
+    if (RoundIsDone() && Converged()) return true;
+    // A round that gained nothing, even in the coordinates of the whole table, has stalled.
+    return round >= kSubsampledRounds && !(loss_ < previous_loss);
+  }
 
   // One round. liblbfgs starts from 0, the model as it now is, with a trial step of length 1.
   void Descend(int iterations) {
@@ -138,7 +145,7 @@ class Search {
     lbfgs_parameter_t settings;
     lbfgs_parameter_init(&settings);
     settings.m = 20;
-    settings.epsilon = 0;  // Done decides.
+    settings.epsilon = 0;  // RoundIsDone decides.
     settings.max_iterations = iterations;
     const auto evaluate = [](void* self, const double* at, double* gradient, int, double) {
       auto& search = *static_cast<Search*>(self);
@@ -151,7 +158,7 @@ class Search {
                              double, int, int, int) {
       auto& search = *static_cast<Search*>(self);
       ++search.iterations_;
-      return static_cast<int>(search.Done());
+      return static_cast<int>(search.RoundIsDone());
     };
     // Whatever its status, it leaves its best point, and Run judges that for itself.
     lbfgs(size, move.get(), nullptr, evaluate, progress, this, &settings);
@@ -180,8 +187,8 @@ class Search {
   // Of the round.
   std::vector<double> start_;
   std::vector<double> move_;
-  double newton_length_ =
-      1;  // liblbfgs's unit of length, so that its first trial is Newton's step.
+  // liblbfgs's unit of length, so that its first trial is Newton's step.
+  double newton_length_ = 1;
 };
 
 }  // namespace

@@ -5,47 +5,18 @@
 
 #include "sampler/two_token/internal/separation.h"
 
-#include <numeric>
+#include <vector>
+
+#include "Eigen/QR"
 
 namespace kbt::internal {
 namespace {
 
 using Vector = std::vector<double>;
+using Matrix = Eigen::MatrixXd;
 
 constexpr double kDoubtfulMargin = 1;
 constexpr double kNegligible = 1e-9;  // Of a point's length: what is left is rounding.
-
-double Dot(const Vector& a, const Vector& b) {
-  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
-}
-
-// An orthonormal basis that grows.
-class Span {
- public:
-  size_t rank() const { return basis_.size(); }
-
-  // Leaves the unit vector along the part of `v` outside the span. False if there is none.
-  bool Reduce(Vector& v) const {
-    const double length = std::sqrt(Dot(v, v));
-    for (int pass = 0; pass < 2; ++pass) {  // The second takes out the rounding of the first.
-      for (const Vector& axis : basis_) {
-        const double along = Dot(v, axis);
-        for (size_t j = 0; j < v.size(); ++j) v[j] -= along * axis[j];
-      }
-      const double left = std::sqrt(Dot(v, v));
-      if (left <= kNegligible * (pass == 0 ? length : 1)) return false;
-      for (double& value : v) value /= left;
-    }
-    return true;
-  }
-
-  void Add(Vector v) {
-    if (Reduce(v)) basis_.push_back(std::move(v));
-  }
-
- private:
-  std::vector<Vector> basis_;
-};
 
 // Gives points as vectors, with a last coordinate for the bias, in units that make the spread of
 // the doubtful points 1 in every feature that they spread in.
@@ -53,7 +24,7 @@ class Frame {
  public:
   Frame(const Points& points, const std::vector<size_t>& doubtful)
       : points_(points), origin_(points.width()), spread_(points.width()) {
-    if (!points.with_bias) {  // These came from Span::Reduce, and are in such units already.
+    if (!points.with_bias) {  // These came from an earlier round, and are in such units already.
       spread_.assign(points.width(), 1);
       return;
     }
@@ -71,13 +42,14 @@ class Frame {
       spread_[j] = spread_[j] > 0 ? spread_[j] : of_all[j];
   }
 
-  size_t dimensions() const { return spread_.size() + (points_.with_bias ? 1 : 0); }
+  Eigen::Index dimensions() const { return std::ssize(spread_) + (points_.with_bias ? 1 : 0); }
 
-  Vector operator[](size_t i) const {
-    Vector v(dimensions(), 1);
+  // Of length 1.
+  Eigen::VectorXd operator[](size_t i) const {
+    Eigen::VectorXd v = Eigen::VectorXd::Ones(dimensions());
     for (size_t j = 0; j < spread_.size(); ++j)
-      v[j] = (points_.row(i)[j] - origin_[j]) / spread_[j];
-    return v;
+      v.data()[j] = (points_.row(i)[j] - origin_[j]) / spread_[j];
+    return v.stableNormalized();
   }
 
  private:
@@ -85,6 +57,22 @@ class Frame {
   Vector origin_;
   Vector spread_;
 };
+
+// An orthonormal basis of the points' span. It takes them in batches, since the first few mostly
+// span everything.
+Matrix BasisOf(const Frame& frame, std::span<const size_t> points) {
+  const Eigen::Index dimensions = frame.dimensions();
+  Matrix basis(dimensions, 0);
+  while (!points.empty() && basis.cols() < dimensions) {
+    const Eigen::Index count = std::min(std::ssize(points), dimensions + 32);
+    basis.conservativeResize(dimensions, basis.cols() + count);
+    for (Eigen::Index i = 0; i < count; ++i) basis.rightCols(count).col(i) = frame[points[i]];
+    points = points.subspan(count);
+    Eigen::ColPivHouseholderQR<Matrix> qr(basis);
+    basis = qr.householderQ() * Matrix::Identity(dimensions, qr.setThreshold(kNegligible).rank());
+  }
+  return basis;
+}
 
 }  // namespace
 
@@ -95,20 +83,22 @@ bool IsSeparated(const Points& points, const Minimum& minimum, int max_iteration
     if (minimum.margins[i] <= kDoubtfulMargin) doubtful.push_back(i);
   }
   const Frame frame(points, doubtful);
-  Span span;
-  for (const size_t i : doubtful) {
-    span.Add(frame[i]);
-    if (span.rank() == frame.dimensions()) return false;
-  }
+  const Matrix basis = BasisOf(frame, doubtful);
+  if (basis.cols() == frame.dimensions()) return false;
 
   Vector features;
   std::vector<uint8_t> labels;
   for (size_t i = 0; i < points.size(); ++i) {
-    if (Vector v = frame[i]; minimum.margins[i] > kDoubtfulMargin && span.Reduce(v)) {
-      // A coordinate that is only rounding must be 0, or the search would scale it up and use it.
-      for (const double value : v) features.push_back(std::abs(value) < kNegligible ? 0 : value);
-      labels.push_back(points.labels[i]);
-    }
+    if (minimum.margins[i] <= kDoubtfulMargin) continue;
+    Eigen::VectorXd outside = frame[i];
+    outside -= basis * (basis.transpose() * outside);
+    if (outside.norm() <= kNegligible) continue;
+    outside.normalize();
+    outside -= basis * (basis.transpose() * outside);  // The rounding of the first pass.
+    // A coordinate that is only rounding must be 0, or the search would scale it up and use it.
+    for (const double value : outside)
+      features.push_back(std::abs(value) < kNegligible ? 0 : value);
+    labels.push_back(points.labels[i]);
   }
   if (labels.empty()) return false;
   const Points rest = {features, labels, /*with_bias=*/false};
