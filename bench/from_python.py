@@ -103,7 +103,9 @@ def batches_beside_torch() -> None:
     with ThreadPoolExecutor() as pool:
         for count in (1, 4, 16, 64, 256):
             rows = torch.from_numpy(real[np.arange(count) % len(real)])
-            batch = functools.partial(kbt.sample_batch, [chain.fork(i) for i in range(count)], rows)
+            batch = functools.partial(
+                kbt.sample_batch, [chain.branch(i) for i in range(count)], rows
+            )
             calls = (
                 batch,
                 functools.partial(batch, executor=pool),

@@ -31,7 +31,7 @@ def chat(question: str) -> list[int]:
 
 def sampler_for(prompt: list[int], length: int, **options: Any) -> kbt.Sampler:
     sampler = kbt.Sampler(eos_token_ids=[tokenizer.eos_token_id], min_new_tokens=length, **options)
-    sampler.set_prompt(prompt)
+    sampler.reset(prompt)
     return sampler
 
 

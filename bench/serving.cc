@@ -41,7 +41,7 @@ void PrintBatch(const Rotation& rotation, size_t rows, unsigned threads) {
   std::vector<Slot> slots;
   std::vector<Token> wanted;
   for (size_t i = 0; i < rows; ++i) {
-    slots.push_back({&samplers.emplace_back(Sampler::Create(chain.options())->Fork(i))});
+    slots.push_back({&samplers.emplace_back(Sampler::Create(chain.options())->Branch(i))});
     peers.emplace_back(chain.request, rotation.size());
     wanted.push_back(samplers[i].Peek(rotation.Row(i)).value());
   }

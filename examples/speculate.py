@@ -78,7 +78,7 @@ def main(length: int = 128) -> None:
     tokens = passes = 0
     for prompt in PROMPTS:
         plain = kbt.Sampler(temperature=0.8, top_p=0.95, seed=1)
-        plain.set_prompt(tokenizer.encode(prompt))
+        plain.reset(tokenizer.encode(prompt))
         fast = copy.copy(plain)
         for _ in range(length):
             row = target.rows(text_of(plain))

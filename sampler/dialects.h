@@ -18,9 +18,10 @@
 
 namespace kbt {
 
-enum class Dialect : uint8_t { kKbt, kOpenAi, kTransformers, kLlamaCpp, kVllm };
+enum class Dialect : uint8_t { kKbt, kOpenAi, kTransformers, kLlamaCpp, kVllm, kLlamaCppPython };
 
-// In the order of Dialect. kLlamaCpp is "llama.cpp", and the others are their names in lower case.
+// In the order of Dialect: "kbt", "openai", "transformers", "llama.cpp", "vllm",
+// "llama-cpp-python".
 std::vector<std::string_view> DialectNames();
 absl::StatusOr<Dialect> DialectNamed(std::string_view name);
 
@@ -41,8 +42,10 @@ inline constexpr size_t kMaxJsonBytes = size_t{64} << 20;
 // In kbt's dialect the keys are the fields of Options, and any other is an error. In the others, a
 // key that changes the engine's tokens is honoured or is an error, and any other is passed over.
 // There, "vocab_size", "sequence", "mask_floor" and an object "kbt" add kbt's own options.
-// watermark_key is refused, except at the top level of kbt's dialect.
 // A grammar is the caller's to compile, and to pass as a mask.
+//
+// It takes kbt's dialect as the host's own words, which may hold a watermark_key. Read what a
+// client sent with ReadRequest.
 absl::StatusOr<Options> ReadOptions(std::string_view json, Dialect dialect = Dialect::kKbt,
                                     const Vocabulary* vocabulary = nullptr);
 
@@ -55,15 +58,22 @@ struct Reading {
   std::vector<std::string> passed_over;
 };
 
-// As ReadOptions. `defaults` is empty, or is a JSON object in the same dialect, such as a model's
-// generation_config.json. It gives the keys that the request lacks. An operator's watermark_key
-// goes there, and a request that names one is then refused in every dialect.
+// Reads a client's request, which never sets watermark_key. `defaults` is empty, or is a JSON
+// object in the same dialect, such as a model's generation_config.json. It gives the keys that the
+// request lacks, and may hold the host's own options, in kbt's dialect:
+//
+//   "kbt": {...}            A request may replace these,
+//   "kbt_overrides": {...}  and these replace a request's.
+//
+// In both, watermark_key, vocab_size, mask_floor, allowed_token_ids and bans are limits, which a
+// request may narrow and never widens. Biases add. docs/dialects.md has the rule in full.
 absl::StatusOr<Reading> ReadRequest(std::string_view json, Dialect dialect,
                                     const Vocabulary* vocabulary = nullptr,
                                     std::string_view defaults = "");
 
 // Changes the options that the request names, and keeps the others, so the dialect's defaults play
-// no part. In kbt's dialect, null sets an option to its default. It never changes watermark_key.
+// no part. In kbt's dialect, null sets an option to its default. It never changes watermark_key,
+// and the limits and overrides that `options` were read with still hold.
 absl::StatusOr<Reading> MergeRequest(const Options& options, std::string_view json,
                                      Dialect dialect = Dialect::kKbt,
                                      const Vocabulary* vocabulary = nullptr);
@@ -73,7 +83,7 @@ absl::Status UpdateOptions(Sampler& sampler, std::string_view json, Dialect dial
                            const Vocabulary* vocabulary = nullptr);
 
 // The fields that differ from their defaults, in kbt's dialect. ReadOptions gives back equal
-// options, in this release and every later one. It holds any watermark_key.
+// options, in this release and every later one, but with the fingerprint in place of a key.
 std::string ToJson(const Options& options);
 
 }  // namespace kbt

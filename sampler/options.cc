@@ -100,6 +100,10 @@ absl::Status Validate(const Options& options) {
   KBT_RETURN_IF_ERROR(CheckReasoning(options));
   if (options.watermark_key)
     KBT_RETURN_IF_ERROR(internal::CheckWatermarkKey(*options.watermark_key));
+  if (options.watermark_fingerprint &&
+      options.watermark_fingerprint != internal::KeyFingerprint(options)) {
+    return Refuse("watermark_key is not the key that these options were stored with");
+  }
   if (options.mirostat > 0 && options.adaptive_target) {
     return Refuse("mirostat and adaptive_target both pick the token; set only one");
   }

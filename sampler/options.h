@@ -177,9 +177,18 @@ struct Options {
   std::vector<Token> reasoning_end = {};      // Such as those of "</think>".
   std::vector<Token> reasoning_message = {};  // Such as those of "Time to answer."
 
-  // A secret, in UTF-8, that marks the text for DetectWatermark. ToJson and Save write it out.
+  // A secret, in UTF-8, that marks the text for DetectWatermark. Nothing that kbt writes holds it.
   // The scheme is Aaronson's; see docs/provenance.md.
   std::optional<std::string> watermark_key = {};
+
+  // kbt sets these two. Pass them on as they are.
+  //
+  // What stored options hold in place of the key. A sampler that has it does not draw until it is
+  // given that key.
+  std::optional<std::string> watermark_fingerprint = {};
+  // The limits and overrides in the defaults that a request was read with, as JSON. They are
+  // already part of the fields above, and are kept so that they bind later updates too.
+  std::string host_options = {};
 
   bool operator==(const Options&) const = default;
 };

@@ -5,6 +5,7 @@
 #include <unistd.h>
 #endif
 
+#include <algorithm>
 #include <optional>
 #include <random>
 #include <utility>
@@ -12,7 +13,7 @@
 
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/draw/step.h"
-#include "sampler/internal/rules/option_table.h"
+#include "sampler/internal/rules/watermark.h"
 
 namespace kbt {
 namespace {
@@ -37,17 +38,7 @@ absl::Status CheckPromptSize(size_t size) {
 }  // namespace
 
 struct Sampler::State : internal::SamplerState {
-  // These two first do all that can run out of memory, so that a failure changes nothing.
-  void Adopt(Options valid) {
-    std::vector<Stage> active = internal::ActiveStages(valid);
-    editor = internal::Editor(valid, history, &editor);
-    options = std::move(valid);
-    stages = std::move(active);
-    highest_option_id = internal::HighestId(options);
-    options_digest.reset();
-    peeked.reset();
-  }
-
+  // It first does all that can run out of memory, so that a failure changes nothing.
   void StartOutput(internal::History prompt) {
     editor = internal::Editor(options, prompt);
     history = std::move(prompt);
@@ -170,6 +161,10 @@ absl::Status Sampler::SetPrompt(std::span<const Token> prompt) {
 absl::Status Sampler::Reset(std::span<const Token> prompt) {
   KBT_RETURN_IF_ERROR(SetPrompt(prompt));
   if (!options().seed) state_->seed = SystemSeed();
+  if (const auto sequence = state_->lineage.sequence_after_reset) {
+    state_->options.sequence = *sequence;
+    state_->lineage = {};
+  }
   return absl::OkStatus();
 }
 
@@ -181,26 +176,54 @@ absl::Status Sampler::AppendPrompt(std::span<const Token> tokens) {
   return absl::OkStatus();
 }
 
-absl::Status Sampler::SetOptions(Options options) {
-  State& s = *state_;
+absl::Status internal::ChangeOptions(Sampler& sampler, Options options) {
+  SamplerState& s = StateOf(sampler);
   KBT_RETURN_IF_ERROR(Validate(options));
+  if (const auto asked = KeyFingerprint(options); asked && asked != KeyFingerprint(s.options))
+    return Refuse("new options cannot change watermark_key; it has a call of its own");
+  if (!options.watermark_key) options.watermark_key = s.options.watermark_key;
+  options.watermark_fingerprint = s.options.watermark_fingerprint;
   const uint64_t seed = options.seed == s.options.seed ? s.seed
                         : options.seed                 ? *options.seed
                                                        : SystemSeed();
+  const bool is_another_sequence = options.sequence != s.options.sequence;
   s.Adopt(std::move(options));
   s.seed = seed;
+  if (is_another_sequence) s.lineage = {};
+  return absl::OkStatus();
+}
+
+absl::Status Sampler::SetOptions(Options options) {
+  internal::Lineage& lineage = state_->lineage;
+  const uint64_t named = options.sequence;
+  const bool stays_a_branch = !lineage.ancestors.empty() &&
+                              (named == 0 || std::ranges::count(lineage.ancestors, named) > 0);
+  if (stays_a_branch) options.sequence = state_->options.sequence;
+  KBT_RETURN_IF_ERROR(internal::ChangeOptions(*this, std::move(options)));
+  if (stays_a_branch) lineage.sequence_after_reset = named;
+  return absl::OkStatus();
+}
+
+absl::Status Sampler::SetWatermarkKey(std::optional<std::string> key) {
+  if (!key) KBT_RETURN_IF_ERROR(state_->CheckHasKey());
+  Options options = state_->options;
+  options.watermark_key = std::move(key);
+  KBT_RETURN_IF_ERROR(Validate(options));
+  // A loaded sampler that gets its key back goes on exactly where it was saved.
+  const auto peeked = options.watermark_fingerprint ? state_->peeked : std::nullopt;
+  state_->Adopt(std::move(options));
+  state_->peeked = peeked;
   return absl::OkStatus();
 }
 
 Sampler Sampler::Branch(uint64_t index) const {
-  return Fork(internal::BranchSequence(options().sequence, index));
-}
-
-Sampler Sampler::Fork(uint64_t sequence) const {
-  Sampler fork = *this;
-  fork.state_->options.sequence = sequence;
-  fork.state_->peeked.reset();
-  return fork;
+  Sampler branch = *this;
+  State& s = *branch.state_;
+  s.lineage.ancestors.push_back(s.options.sequence);
+  s.lineage.sequence_after_reset.reset();
+  s.options.sequence = internal::BranchSequence(s.options.sequence, index);
+  s.peeked.reset();
+  return branch;
 }
 
 const Options& Sampler::options() const { return state_->options; }

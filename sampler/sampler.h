@@ -10,7 +10,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -28,6 +30,8 @@ namespace internal {
 struct SamplerState;
 SamplerState& StateOf(Sampler& sampler);
 const SamplerState& StateOf(const Sampler& sampler);
+// As SetOptions, for options that were derived from the sampler's own, so any `sequence` is meant.
+absl::Status ChangeOptions(Sampler& sampler, Options options);
 // One step of Sampler::Score. A Push of the token then learns as if it had been drawn.
 absl::Status ScoreStep(Sampler& sampler, Logits row, Mask mask, Token token, Scale scale,
                        Scores& scores);
@@ -121,17 +125,21 @@ class Sampler {
   // output starts. The seed and adaptive state stay.
   absl::Status AppendPrompt(std::span<const Token> tokens);
 
-  // Replaces all the options: `sequence`, `vocab_size` and `watermark_key` too. History and
-  // adaptive state stay. UpdateOptions, in dialects.h, changes only those that a request names.
+  // Replaces all the options but the watermark's key, and refuses another key. History and adaptive
+  // state stay. UpdateOptions, in dialects.h, changes only those that a request names.
+  //
+  // A branch stays independent: if `sequence` is 0 or an ancestor's, it applies from the next
+  // Reset.
   absl::Status SetOptions(Options options);
+
+  // The only call that changes the key, or with none clears it. A sampler that was loaded, or made
+  // from stored options, has only its key's fingerprint, and must be given that key before it
+  // draws.
+  absl::Status SetWatermarkKey(std::optional<std::string> key);
 
   // A copy whose draws are independent of this sampler's and of its other branches', at any depth.
   // Its sequence number is a hash of this one's and `index`, so the same calls give the same copy.
   Sampler Branch(uint64_t index) const;
-
-  // A copy with this sequence number, whatever its parent's was. So Fork(0) usually replays its
-  // parent, and Fork(i).Fork(j) is Fork(j).
-  Sampler Fork(uint64_t sequence) const;
 
   const Options& options() const;
   uint64_t seed() const;  // The one in use, given or not.

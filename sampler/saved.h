@@ -13,7 +13,8 @@
 namespace kbt {
 
 // Versioned JSON. Load gives a sampler that does all that a copy would, in this release and every
-// later one. It holds any watermark_key, so keep it as secret as that.
+// later one. It holds only the fingerprint of a watermark's key, so give the loaded sampler the key
+// by SetWatermarkKey. What release 0.2 saved holds the key itself, and needs no such call.
 std::string Save(const Sampler& sampler);
 absl::StatusOr<Sampler> Load(std::string_view json);
 

@@ -28,10 +28,16 @@ absl::StatusOr<kbt::Dialect> DialectOf(const char* name) {
   return kbt::DialectNamed(name ? name : "kbt");
 }
 
-absl::StatusOr<kbt::Options> Read(const char* json, const char* dialect_name,
-                                  const kbt_vocab* vocab) {
+absl::StatusOr<kbt::Reading> Read(const char* request, const char* dialect_name,
+                                  const kbt_vocab* vocab, const char* defaults) {
   KBT_ASSIGN_OR_RETURN(const kbt::Dialect dialect, DialectOf(dialect_name));
-  return kbt::ReadOptions(json, dialect, vocab);
+  return kbt::ReadRequest(request, dialect, vocab, defaults ? defaults : "");
+}
+
+absl::Status HandOut(absl::StatusOr<kbt::Sampler> made, kbt_sampler** sampler) {
+  if (!made.ok()) return made.status();
+  *sampler = new kbt_sampler{*std::move(made)};
+  return absl::OkStatus();
 }
 
 absl::StatusOr<kbt::Token> Peek(kbt::Sampler& sampler, const kbt_row& row, kbt_logprobs* out) {
@@ -110,10 +116,19 @@ kbt_status kbt_sampler_create(const char* options, const char* dialect, const kb
                               kbt_sampler** sampler) {
   return Guard({{"options", options}, {"sampler", static_cast<void*>(sampler)}},
                [&]() -> absl::Status {
-                 KBT_ASSIGN_OR_RETURN(kbt::Options read, Read(options, dialect, vocab));
-                 KBT_ASSIGN_OR_RETURN(kbt::Sampler made, kbt::Sampler::Create(std::move(read)));
-                 *sampler = new kbt_sampler{std::move(made)};
-                 return absl::OkStatus();
+                 KBT_ASSIGN_OR_RETURN(const kbt::Dialect named, DialectOf(dialect));
+                 KBT_ASSIGN_OR_RETURN(kbt::Options read, kbt::ReadOptions(options, named, vocab));
+                 return HandOut(kbt::Sampler::Create(std::move(read)), sampler);
+               });
+}
+
+kbt_status kbt_sampler_from_request(const char* request, const char* dialect,
+                                    const kbt_vocab* vocab, const char* defaults,
+                                    kbt_sampler** sampler) {
+  return Guard({{"request", request}, {"sampler", static_cast<void*>(sampler)}},
+               [&]() -> absl::Status {
+                 KBT_ASSIGN_OR_RETURN(kbt::Reading read, Read(request, dialect, vocab, defaults));
+                 return HandOut(kbt::Sampler::Create(std::move(read.options)), sampler);
                });
 }
 
@@ -129,9 +144,7 @@ kbt_status kbt_read_request(const char* request, const char* dialect, const kbt_
   };
   return Guard(
       {{"request", request}, {"options", static_cast<void*>(options)}}, [&]() -> absl::Status {
-        KBT_ASSIGN_OR_RETURN(const kbt::Dialect named, DialectOf(dialect));
-        KBT_ASSIGN_OR_RETURN(kbt::Reading reading,
-                             kbt::ReadRequest(request, named, vocab, defaults ? defaults : ""));
+        KBT_ASSIGN_OR_RETURN(kbt::Reading reading, Read(request, dialect, vocab, defaults));
         const kbt::internal::Scratch<Answer> scratch;
         Answer& answer = *scratch;
         answer = {kbt::ToJson(reading.options), std::move(reading.passed_over), {}};
@@ -153,22 +166,14 @@ kbt_status kbt_sampler_clone(const kbt_sampler* sampler, kbt_sampler** clone) {
             [&] { *clone = new kbt_sampler(*sampler); });
 }
 
-kbt_status kbt_sampler_fork(const kbt_sampler* sampler, uint64_t sequence, kbt_sampler** fork) {
-  return Do({{"sampler", sampler}, {"fork", static_cast<void*>(fork)}},
-            [&] { *fork = new kbt_sampler{sampler->Fork(sequence)}; });
-}
-
 kbt_status kbt_save(const kbt_sampler* sampler, const char** json) {
   return Do({{"sampler", sampler}, {"json", static_cast<void*>(json)}},
             [&] { *json = Keep<kbt::Sampler>(kbt::Save(*sampler)); });
 }
 
 kbt_status kbt_load(const char* json, kbt_sampler** sampler) {
-  return Guard({{"json", json}, {"sampler", static_cast<void*>(sampler)}}, [&]() -> absl::Status {
-    KBT_ASSIGN_OR_RETURN(kbt::Sampler loaded, kbt::Load(json));
-    *sampler = new kbt_sampler{std::move(loaded)};
-    return absl::OkStatus();
-  });
+  return Guard({{"json", json}, {"sampler", static_cast<void*>(sampler)}},
+               [&] { return HandOut(kbt::Load(json), sampler); });
 }
 
 kbt_status kbt_update_options(kbt_sampler* sampler, const char* options, const char* dialect,
@@ -182,10 +187,9 @@ kbt_status kbt_update_options(kbt_sampler* sampler, const char* options, const c
 kbt_status kbt_set_options(kbt_sampler* sampler, const char* options, const char* dialect,
                            const kbt_vocab* vocab) {
   return Guard({{"sampler", sampler}, {"options", options}}, [&]() -> absl::Status {
-    KBT_ASSIGN_OR_RETURN(kbt::Options read, Read(options, dialect, vocab));
-    if (*DialectOf(dialect) != kbt::Dialect::kKbt)
-      read.watermark_key = sampler->options().watermark_key;
-    return sampler->SetOptions(std::move(read));
+    KBT_ASSIGN_OR_RETURN(kbt::Reading read,
+                         Read(options, dialect, vocab, sampler->options().host_options.c_str()));
+    return sampler->SetOptions(std::move(read.options));
   });
 }
 

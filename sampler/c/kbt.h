@@ -65,37 +65,42 @@ KBT_API void kbt_vocab_free(kbt_vocab* vocab); /* Null is fine. */
 /* One sequence being generated. */
 typedef struct kbt_sampler kbt_sampler;
 
-/* `options` is a JSON object in `dialect`: "kbt" (or null), "openai", "transformers", "llama.cpp"
- * or "vllm". `vocab` may be null, and need not outlive the call. */
+/* `options` is a JSON object in `dialect`: "kbt" (or null), "openai", "transformers", "llama.cpp",
+ * "vllm" or "llama-cpp-python". `vocab` may be null, and need not outlive the call.
+ *
+ * The first takes the host's own options, which in kbt's dialect may hold a watermark_key. The
+ * second takes a client's request. Its `defaults` are null, or a JSON object in the same dialect
+ * with the keys that the request lacks, and with the host's key and limits: see sampler/dialects.h.
+ */
 KBT_API kbt_status kbt_sampler_create(const char* options, const char* dialect,
                                       const kbt_vocab* vocab, kbt_sampler** sampler);
+KBT_API kbt_status kbt_sampler_from_request(const char* request, const char* dialect,
+                                            const kbt_vocab* vocab, const char* defaults,
+                                            kbt_sampler** sampler);
 KBT_API void kbt_sampler_free(kbt_sampler* sampler); /* Null is fine. */
 
-/* What a request comes to. `defaults` is null, or is a JSON object in the same dialect that gives
- * the keys that the request lacks, such as a model's own. `options` is set to JSON in kbt's
- * dialect, for kbt_sampler_create. `passed_over`, unless it is null, is set to a list of the keys
- * that had no effect, which ends in a null pointer. Both are valid until this thread next calls
- * this function. */
+/* What that request comes to. `options` is set to JSON in kbt's dialect, with a fingerprint in
+ * place of any key. `passed_over`, unless it is null, is set to a list of the keys that had no
+ * effect, which ends in a null pointer. Both are valid until this thread next calls this function.
+ */
 KBT_API kbt_status kbt_read_request(const char* request, const char* dialect,
                                     const kbt_vocab* vocab, const char* defaults,
                                     const char** options, const char* const** passed_over);
 
 /* A branch draws independently of its parent and of its other branches, at any depth: take one for
- * each sample of a prompt, or to retry a draw. A clone replays the same draws. A fork is a clone
- * with this sequence number, whatever its parent's was. */
+ * each sample of a prompt, or to retry a draw. A clone replays the same draws. */
 KBT_API kbt_status kbt_sampler_branch(const kbt_sampler* sampler, uint64_t index,
                                       kbt_sampler** branch);
 KBT_API kbt_status kbt_sampler_clone(const kbt_sampler* sampler, kbt_sampler** clone);
-KBT_API kbt_status kbt_sampler_fork(const kbt_sampler* sampler, uint64_t sequence,
-                                    kbt_sampler** fork);
 
-/* The whole state as JSON, which every later release loads. Valid until this thread's next save. */
+/* The whole state as JSON, which every later release loads. Valid until this thread's next save. It
+ * lacks any watermark_key, so the loaded sampler then needs kbt_set_watermark_key. */
 KBT_API kbt_status kbt_save(const kbt_sampler* sampler, const char** json);
 KBT_API kbt_status kbt_load(const char* json, kbt_sampler** sampler);
 
-/* The first changes only the options that the request names. The second replaces them all, so a
- * fork loses its `sequence`. In both, history and adaptive state stay. So does a watermark_key,
- * except in the second with kbt's own dialect. */
+/* The first changes only the options that the request names, and the second replaces them all. In
+ * both, history, adaptive state, the key and the host's limits stay, and so does a branch's
+ * independence. */
 KBT_API kbt_status kbt_update_options(kbt_sampler* sampler, const char* options,
                                       const char* dialect, const kbt_vocab* vocab);
 KBT_API kbt_status kbt_set_options(kbt_sampler* sampler, const char* options, const char* dialect,
@@ -229,7 +234,7 @@ KBT_API kbt_status kbt_sample_shards(const kbt_matrix* matrix, kbt_slot* slots,
 
 /* A finished text. sampler/provenance and docs/provenance.md have the details. */
 
-/* Sets the operator's key, in UTF-8, or with null clears it. */
+/* Sets the host's key, in UTF-8, or with null clears it. No other call changes it. */
 KBT_API kbt_status kbt_set_watermark_key(kbt_sampler* sampler, const char* key);
 
 typedef struct kbt_detection {

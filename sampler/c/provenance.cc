@@ -34,9 +34,7 @@ kbt_status WithText(const kbt_sampler* sampler, const kbt_text* text, Check chec
 
 kbt_status kbt_set_watermark_key(kbt_sampler* sampler, const char* key) {
   return kbt::internal::Guard({{"sampler", sampler}}, [&] {
-    kbt::Options options = sampler->options();
-    options.watermark_key = key ? std::optional<std::string>(key) : std::nullopt;
-    return sampler->SetOptions(std::move(options));
+    return sampler->SetWatermarkKey(key ? std::optional<std::string>(key) : std::nullopt);
   });
 }
 

@@ -43,7 +43,8 @@ absl::Status CheckOffered(const internal::SamplerState& state) {
   const Options& options = state.options;
   KBT_RETURN_IF_ERROR(internal::CheckPrefixCuts(options, state.stages, "on a GPU"));
   if (options.mask_floor) return Refuse("mask_floor is not offered on a GPU");
-  if (options.watermark_key) return Refuse("watermark_key is not offered on a GPU");
+  if (options.watermark_key || options.watermark_fingerprint)
+    return Refuse("watermark_key is not offered on a GPU");
   if (const std::string_view edit = internal::FirstEdit(options); !edit.empty())
     return Refuse(edit, " is not offered on a GPU; apply edits to the logits first");
   return absl::OkStatus();
@@ -59,7 +60,6 @@ absl::StatusOr<Slot> Pack(const Sampler& sampler, size_t columns, std::optional<
   KBT_RETURN_IF_ERROR(CheckOffered(state));
   KBT_RETURN_IF_ERROR(internal::CheckLength(columns, 0));
   KBT_RETURN_IF_ERROR(internal::CheckLength(columns, vocab_size));
-  KBT_RETURN_IF_ERROR(state.CheckIdsFit(vocab_size));
   Request request = {.seed = state.seed,
                      .sequence = options.sequence,
                      .cuts = internal::PrefixCuts(options, state.stages),

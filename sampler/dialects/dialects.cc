@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "sampler/dialects/fields.h"
 #include "sampler/dialects/keys.h"
+#include "sampler/dialects/merge.h"
 #include "sampler/dialects/readers.h"
 #include "sampler/dialects/request.h"
 #include "sampler/internal/base/json.h"
@@ -24,16 +25,17 @@ constexpr size_t kMostForeignValues = size_t{1} << 21;
 struct Reader {
   std::string_view name;
   Options (*defaults)();
-  void (*read)(internal::Request&, Options&);
+  internal::ReadEngine read;
 };
 
 // In the order of Dialect.
 constexpr Reader kReaders[] = {
-    {"kbt", [] { return Options(); }, internal::ReadKbt},
+    {"kbt", [] { return Options(); }, nullptr},
     {"openai", [] { return Options(); }, internal::ReadOpenAi},
     {"transformers", internal::TransformersDefaults, internal::ReadTransformers},
     {"llama.cpp", internal::LlamaCppDefaults, internal::ReadLlamaCpp},
     {"vllm", internal::VllmDefaults, internal::ReadVllm},
+    {"llama-cpp-python", internal::LlamaCppPythonDefaults, internal::ReadLlamaCppPython},
 };
 
 // Keeps the sampling keys, and lists the others.
@@ -76,11 +78,7 @@ absl::StatusOr<Reading> Read(std::string_view json, Dialect dialect, const Vocab
   internal::Request request(object.root, defaults.root, vocabulary ? *vocabulary : none,
                             current != nullptr);
   Options options = current ? *current : reader.defaults();
-  internal::ReadWatermarkKey(request, dialect == Dialect::kKbt, options);
-  reader.read(request, options);
-  internal::ReadAdditions(request, options);
-  KBT_RETURN_IF_ERROR(request.status());
-  KBT_RETURN_IF_ERROR(Validate(options));
+  KBT_RETURN_IF_ERROR(internal::Merge(request, reader.read, options));
 
   const auto pass_over = [&](std::string_view prefix, const internal::Json& kept,
                              std::span<const std::string> dropped) {
@@ -117,19 +115,23 @@ absl::StatusOr<Reading> ReadRequest(std::string_view json, Dialect dialect,
 
 absl::StatusOr<Options> ReadOptions(std::string_view json, Dialect dialect,
                                     const Vocabulary* vocabulary) {
+  if (std::vector<std::string> others; dialect == Dialect::kKbt) {
+    KBT_ASSIGN_OR_RETURN(const internal::Document document, Parse(json, dialect, others));
+    return internal::ReadOwnOptions(document.root);
+  }
   KBT_ASSIGN_OR_RETURN(Reading reading, ReadRequest(json, dialect, vocabulary));
   return std::move(reading.options);
 }
 
 absl::StatusOr<Reading> MergeRequest(const Options& options, std::string_view json, Dialect dialect,
                                      const Vocabulary* vocabulary) {
-  return Read(json, dialect, vocabulary, "", &options);
+  return Read(json, dialect, vocabulary, options.host_options, &options);
 }
 
 absl::Status UpdateOptions(Sampler& sampler, std::string_view json, Dialect dialect,
                            const Vocabulary* vocabulary) {
   KBT_ASSIGN_OR_RETURN(Reading reading, MergeRequest(sampler.options(), json, dialect, vocabulary));
-  return sampler.SetOptions(std::move(reading.options));
+  return internal::ChangeOptions(sampler, std::move(reading.options));
 }
 
 }  // namespace kbt

@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "sampler/dialects.h"
 #include "sampler/dialects/values.h"
+#include "sampler/internal/rules/watermark.h"
 
 namespace kbt {
 namespace internal {
@@ -23,9 +24,14 @@ Json AsJson(const T& value) {
     return Json::array({key, bias == -INFINITY ? Json("-inf") : Json(bias)});
   } else if constexpr (std::is_same_v<T, BreakerSet>) {
     return Json::array({AsJson(value.firsts), AsJson(value.tails)});
+  } else if constexpr (std::is_same_v<T, std::string>) {  // host_options, which is JSON already.
+    absl::StatusOr<Document> parsed = ParseObject(value);
+    return parsed.ok() ? std::move(parsed->root) : Json();
+  } else if constexpr (std::is_same_v<T, std::optional<std::string>>) {
+    return value ? Json(*value) : Json();
   } else if constexpr (requires { *value; }) {
     return value ? AsJson(*value) : Json();
-  } else if constexpr (std::ranges::range<T> && !std::is_same_v<T, std::string>) {
+  } else if constexpr (std::ranges::range<T>) {
     Json list = Json::array();
     for (const auto& item : value) list.push_back(AsJson(item));
     return list;
@@ -68,6 +74,10 @@ Json ValueOf(const Options& options, const Field& field) {
   return std::visit([&](auto member) { return AsJson(options.*member); }, field.member);
 }
 
+void CopyField(const Field& field, const Options& from, Options& to) {
+  std::visit([&](auto member) { to.*member = from.*member; }, field.member);
+}
+
 absl::Status SetField(Options& options, const Field& field, const Json& value) {
   return std::visit(
       [&](auto member) -> absl::Status {
@@ -76,7 +86,11 @@ absl::Status SetField(Options& options, const Field& field, const Json& value) {
             !value.is_string()) {
           return Refuse("expected text");  // It is a secret, so not what it got.
         }
-        if (!value.is_null()) KBT_RETURN_IF_ERROR(FromJson(value, read));
+        if constexpr (std::is_same_v<decltype(read), std::string>) {
+          if (!value.is_null()) read = value.dump();
+        } else if (!value.is_null()) {
+          KBT_RETURN_IF_ERROR(FromJson(value, read));
+        }
         options.*member = std::move(read);
         return absl::OkStatus();
       },
@@ -89,8 +103,11 @@ std::string ToJson(const Options& options) {
   internal::Document document;
   document.root["version"] = internal::kLatestFormat;
   for (const internal::Field& field : internal::Fields()) {
-    if (IsSet(options, field)) document.root[field.name] = ValueOf(options, field);
+    if (IsSet(options, field) && field.name != "watermark_key")
+      document.root[field.name] = ValueOf(options, field);
   }
+  if (const auto fingerprint = internal::KeyFingerprint(options))
+    document.root["watermark_fingerprint"] = *fingerprint;
   return document.root.dump();
 }
 

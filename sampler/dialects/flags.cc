@@ -64,12 +64,12 @@ absl::StatusOr<Json> TextToJson(std::string_view text, std::string_view form) {
 std::vector<OptionInfo> DescribeOptions() {
   std::vector<OptionInfo> all;
   for (const Field& field : Fields()) {
+    if (field.role == Role::kRecord) continue;
     const Json value = ValueOf({}, field);
     const std::string shown = value.empty()       ? ""
                               : value.is_number() ? absl::StrCat(value.get<double>())
                                                   : value.dump();
-    all.push_back({field.name, FormOf(field), field.bounds.ToString(), shown, field.help,
-                   field.role == Role::kEdit || field.role == Role::kEditDetail});
+    all.push_back({field.name, FormOf(field), field.bounds.ToString(), shown, field.help});
   }
   return all;
 }

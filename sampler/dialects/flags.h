@@ -18,7 +18,6 @@ struct OptionInfo {
   std::string range;      // Empty if there is none to state.
   std::string default_value;
   std::string_view help;
-  bool is_edit;
 };
 std::vector<OptionInfo> DescribeOptions();
 

@@ -5,7 +5,6 @@
 #include <array>
 #include <bit>
 #include <map>
-#include <set>
 #include <string>
 
 #include "sampler/dialects/readers.h"
@@ -16,8 +15,6 @@ namespace {
 constexpr size_t kMostBreakers = 64;  // These three are llama.cpp's.
 constexpr size_t kMostBreakerBytes = 40;
 constexpr size_t kLongestTail = 20;
-// Up to this many sequences go to dry_sequence_breakers, where they are easier to read.
-constexpr size_t kMostSpeltOut = 4096;
 
 using Bits = uint64_t;  // One for each breaker.
 
@@ -79,25 +76,6 @@ std::vector<BreakerSet> FindSets(Request& request, std::span<const std::string> 
   return sets;
 }
 
-void Store(std::vector<BreakerSet> sets, Options& o) {
-  size_t count = 0;
-  for (const auto& [firsts, tails] : sets) count += firsts.size() * tails.size();
-  if (count > kMostSpeltOut) {
-    o.dry_breaker_sets = std::move(sets);
-    return;
-  }
-  std::set<std::vector<Token>> sequences;
-  for (const auto& [firsts, tails] : sets) {
-    for (const Token first : firsts) {
-      for (std::vector<Token> ids : tails) {
-        ids.insert(ids.begin(), first);
-        sequences.insert(std::move(ids));
-      }
-    }
-  }
-  o.dry_sequence_breakers.assign(sequences.begin(), sequences.end());
-}
-
 }  // namespace
 
 void ReadBreakers(Request& request, Options& o) {
@@ -113,7 +91,7 @@ void ReadBreakers(Request& request, Options& o) {
   }
   o.dry_sequence_breakers.clear();
   o.dry_breaker_sets.clear();
-  if (!breakers.empty()) Store(FindSets(request, breakers), o);
+  if (!breakers.empty()) o.dry_breaker_sets = FindSets(request, breakers);
 }
 
 }  // namespace kbt::internal

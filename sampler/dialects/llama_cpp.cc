@@ -1,4 +1,4 @@
-// A request to llama.cpp's server, with the defaults of release b9222.
+// A request to llama.cpp's server, with the defaults of the release in llama-cpp-python 0.3.38.
 
 #include <algorithm>
 #include <cmath>
@@ -81,13 +81,10 @@ constexpr Link kLinks[] = {
     {'a', "adaptive_p", Stage::kAdaptiveP, "adaptive_target adaptive_decay", ReadAdaptiveP},
 };
 
-void CopyFields(const Link& link, const Options& from, Options& to) {
-  for (const std::string_view name : absl::StrSplit(link.fields, ' ')) {
-    std::visit([&](auto member) { to.*member = from.*member; }, FindField(name)->member);
-  }
+void TurnOff(const Link& link, Options& o) {
+  for (const std::string_view name : absl::StrSplit(link.fields, ' '))
+    CopyField(*FindField(name), {}, o);
 }
-
-void TurnOff(const Link& link, Options& o) { CopyFields(link, {}, o); }
 
 bool HasDry(const Options& o) { return o.dry_multiplier != 0 && o.dry_window != 0; }
 
@@ -269,7 +266,8 @@ Options LlamaCppDefaults() {
           .frequency_window = 64,
           .frequency_sees_prompt = true,
           .presence_window = 64,
-          .presence_sees_prompt = true};
+          .presence_sees_prompt = true,
+          .dry_window = 64};
 }
 
 void ReadLlamaCpp(Request& request, Options& o) {

@@ -1,5 +1,5 @@
 // For each dialect, its defaults, and a function that changes what a request names. Errors are left
-// in the request. The defaults are those of release 0.1, since seeds depend on them.
+// in the request.
 
 #ifndef KBT_SAMPLER_DIALECTS_READERS_H_
 #define KBT_SAMPLER_DIALECTS_READERS_H_
@@ -12,22 +12,17 @@ namespace kbt::internal {
 Options TransformersDefaults();
 Options LlamaCppDefaults();
 Options VllmDefaults();
+Options LlamaCppPythonDefaults();
 
-void ReadKbt(Request& request, Options& o);
 void ReadOpenAi(Request& request, Options& o);
 void ReadTransformers(Request& request, Options& o);
 void ReadLlamaCpp(Request& request, Options& o);
 void ReadVllm(Request& request, Options& o);
-
-// What any request may add: the options that describe a row or a run, and a "kbt" object.
-void ReadAdditions(Request& request, Options& o);
-
-// Call it first. It refuses a request that names the key.
-void ReadWatermarkKey(Request& request, bool is_own_dialect, Options& o);
+void ReadLlamaCppPython(Request& request, Options& o);
 
 void ReadReasoning(Request& request, Options& o);  // llama.cpp's keys.
 
-// Turns llama.cpp's breakers, which are text, into sequences.
+// Turns llama.cpp's breakers, which are text, into sets.
 void ReadBreakers(Request& request, Options& o);
 
 // Reads transformers' eos_token_id, which is one id or a list.

@@ -40,6 +40,10 @@ class Request {
   const Json* Find(std::string_view key) const;
   const Json* Take(std::string_view key);  // Also marks the key as read.
   bool WasTaken(std::string_view key) const { return taken_.contains(key); }
+  // Whether the request itself has a value for a key that was read.
+  bool Names(std::string_view key) const {
+    return WasTaken(key) && object_.contains(key) && !object_[key].is_null();
+  }
 
   // Leaves `out` alone, and is false, unless the key has a good value.
   template <class T>

@@ -77,6 +77,9 @@ std::string Save(const Sampler& sampler) {
   saved["seed"] = sampler.seed();
   saved["prompt"] = sampler.prompt();
   saved["output"] = sampler.output();
+  if (!state.lineage.ancestors.empty()) saved["ancestors"] = state.lineage.ancestors;
+  if (const auto sequence = state.lineage.sequence_after_reset)
+    saved["sequence_after_reset"] = *sequence;
   saved["feedback"] = Note(0, state.feedback);
   saved["undo"] = Json::array();
   for (const auto& [size, feedback] : state.undo)
@@ -103,6 +106,10 @@ absl::StatusOr<Sampler> Load(std::string_view json) {
   for (const Token token : output) KBT_RETURN_IF_ERROR(sampler.Push(token));
   internal::SamplerState& state = internal::StateOf(sampler);
   KBT_RETURN_IF_ERROR(Read(saved, "seed", state.seed));
+  if (saved.contains("ancestors"))
+    KBT_RETURN_IF_ERROR(Read(saved, "ancestors", state.lineage.ancestors));
+  if (saved.contains("sequence_after_reset"))
+    KBT_RETURN_IF_ERROR(Read(saved, "sequence_after_reset", state.lineage.sequence_after_reset));
   KBT_RETURN_IF_ERROR(ReadFeedback(saved, state));
   return sampler;
 }

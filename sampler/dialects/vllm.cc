@@ -77,7 +77,7 @@ void ReadVllm(Request& request, Options& o) {
   request.RefuseIfOn({"trace_decode_token_ids"}, "leave it out, and push those tokens");
   request.RefuseIfOn({"logits_processors"}, "leave it out, and run them on the logits first");
   request.Read("thinking_token_budget", o.reasoning_budget, {-1});
-  if (!o.watermark_key) {
+  if (!o.watermark_key && !o.watermark_fingerprint) {
     request.RefuseIfOn({"watermarking"}, "leave it out, since this server has no watermark_key");
   } else if (!request.Get("watermarking", true)) {
     request.Fail("watermarking", "a request cannot turn this server's watermark off");

@@ -14,6 +14,7 @@
 #define KBT_LLAMA_H_
 
 #include <cstring>
+#include <string>
 
 #include "kbt.h"
 #include "kbt_llama/state.h"
@@ -22,23 +23,25 @@
 
 namespace kbt_llama {
 
-// Null if the options are bad, and kbt_last_error() says why. Free it as any llama_sampler. In
-// llama.cpp's dialect, a model's own defaults give the keys that the options lack.
-inline llama_sampler* init(const Vocab& vocab, const char* options,
-                           const char* dialect = "llama.cpp") {
-  const bool has_defaults = dialect && std::strcmp(dialect, "llama.cpp") == 0;
-  const char* own = nullptr;
+// Null if the request is bad, and kbt_last_error() says why. Free it as any llama_sampler. In
+// llama.cpp's dialect, a model's own defaults give the keys that the request lacks.
+//
+// `overrides` is null, or the host's own options as JSON in kbt's dialect. They beat the request's,
+// their biases add to it, and their key and limits hold whatever it says.
+inline llama_sampler* init(const Vocab& vocab, const char* request,
+                           const char* dialect = "llama.cpp", const char* overrides = nullptr) {
+  std::string defaults =
+      dialect && std::strcmp(dialect, "llama.cpp") == 0 ? vocab.defaults() : "{}";
+  if (overrides)
+    defaults.insert(1,
+                    "\"kbt_overrides\":" + std::string(overrides) + (defaults == "{}" ? "" : ","));
   kbt_sampler* made = nullptr;
-  if (kbt_read_request(options, dialect, vocab.handle(),
-                       has_defaults ? vocab.defaults().c_str() : nullptr, &own,
-                       nullptr) != KBT_OK ||
-      kbt_sampler_create(own, nullptr, nullptr, &made) != KBT_OK) {
+  if (kbt_sampler_from_request(request, dialect, vocab.handle(), defaults.c_str(), &made) != KBT_OK)
     return nullptr;
-  }
   return detail::Wrap(new detail::State(vocab, made));
 }
 
-// From what save() gave, or null. A grammar is not saved, so set it again.
+// From what save() gave, or null. A grammar and a watermark's key are not saved, so set them again.
 inline llama_sampler* load(const Vocab& vocab, const char* json) {
   kbt_sampler* loaded = nullptr;
   if (kbt_load(json, &loaded) != KBT_OK) return nullptr;
@@ -83,7 +86,10 @@ inline llama_token sample_with_logprobs(llama_sampler* sampler, llama_context* c
 //
 // The token is that of the grammar's whole mask, but sample() tests only those that could matter.
 inline kbt_status set_grammar(llama_sampler* sampler, llama_sampler* grammar) {
-  if (!detail::IsKbt(sampler)) return llama_sampler_free(grammar), status(sampler);
+  if (!detail::IsKbt(sampler)) {
+    llama_sampler_free(grammar);
+    return KBT_BAD_ARGUMENT;
+  }
   detail::StateOf(sampler).grammar().Adopt(grammar);
   return KBT_OK;
 }
@@ -122,23 +128,12 @@ inline kbt_status save(llama_sampler* sampler, const char** json) {
   return kbt_save(handle(sampler), json);
 }
 
-namespace detail {
-inline llama_sampler* Derive(llama_sampler* sampler, uint64_t number,
-                             decltype(kbt_sampler_fork) derive) {
-  kbt_sampler* made = nullptr;
-  if (derive(handle(sampler), number, &made) != KBT_OK) return nullptr;
-  llama_sampler* const copy = Wrap(StateOf(sampler).Copy());
-  StateOf(copy).Adopt(made);
-  return copy;
-}
-}  // namespace detail
-
 inline llama_sampler* branch(llama_sampler* sampler, uint64_t index) {
-  return detail::Derive(sampler, index, kbt_sampler_branch);
-}
-
-inline llama_sampler* fork(llama_sampler* sampler, uint64_t sequence) {
-  return detail::Derive(sampler, sequence, kbt_sampler_fork);
+  kbt_sampler* made = nullptr;
+  if (kbt_sampler_branch(handle(sampler), index, &made) != KBT_OK) return nullptr;
+  llama_sampler* const copy = detail::Wrap(detail::StateOf(sampler).Copy());
+  detail::StateOf(copy).Adopt(made);
+  return copy;
 }
 
 }  // namespace kbt_llama

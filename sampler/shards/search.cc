@@ -76,7 +76,7 @@ absl::Status ShardSearch::Merge(Answers answers) {
 absl::Status ShardSearch::Begin(Answers answers) {
   KBT_ASSIGN_OR_RETURN(const size_t size, Tile(answers));
   KBT_RETURN_IF_ERROR(CheckLength(size, state_->options.vocab_size));
-  KBT_RETURN_IF_ERROR(state_->CheckIdsFit(size));
+  KBT_RETURN_IF_ERROR(state_->CheckReady(size));
   for (const Message* answer : answers) top_ = Earlier(top_, answer->top);
   if (top_.logit == kDead) return NoCandidate();
   if (cuts_.min_keep == 1) last_ = cuts_.MinPFloor(top_);

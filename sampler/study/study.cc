@@ -6,9 +6,8 @@
 #include <map>
 #include <utility>
 
-#include "sampler/boltzmann/ensemble.h"
 #include "sampler/internal/base/status.h"
-#include "sampler/study/ladder.h"
+#include "sampler/study/portrait.h"
 #include "sampler/study/verdict.h"
 
 namespace kbt::study {
@@ -18,6 +17,8 @@ namespace {
 // best. It is left in if it holds this share of what a step draws from.
 constexpr double kTailGap = 6.907755278982137;
 constexpr double kTailLeftIn = 0.05;
+
+constexpr size_t kRungs = 10;
 
 // The length of the bytes, less those of a last character that is not finished.
 size_t WholeCharacters(std::string_view bytes) {
@@ -36,36 +37,41 @@ Study::Study(std::vector<std::string> settings, std::vector<std::string> prompts
     settings_.push_back({std::move(name), std::vector<Text>(prompts_.size())});
 }
 
+absl::Status Study::CheckSteps(size_t steps) const {
+  constexpr size_t kMostOnAPage = 50'000;
+  if (!wants_page_ || steps <= kMostOnAPage) return absl::OkStatus();
+  return internal::Refuse("that is ", steps, " steps, and a page holds at most ", kMostOnAPage);
+}
+
 absl::Status Study::AddStep(size_t setting, size_t prompt, const Sampler& sampler, Logits row,
                             Mask mask, Token token, std::string_view piece) {
   Setting& sums = settings_.at(setting);
   Text& text = sums.texts.at(prompt);
-  KBT_ASSIGN_OR_RETURN(const Explanation step, sampler.Explain(row, mask));
+  KBT_ASSIGN_OR_RETURN(const Portrait portrait, Portrait::Of(sampler, row, mask, kRungs));
+  const Explanation& step = portrait.step;
   KBT_RETURN_IF_ERROR(internal::CheckId(token, step.logits.size(), "the text"));
   KBT_ASSIGN_OR_RETURN(const Distribution kept, sampler.Probabilities(row, mask, Listing::kById));
   const double tail_floor = std::ranges::max(step.logits) - kTailGap;
   double tail = 0;
   for (size_t i = 0; i < kept.ids.size(); ++i)
     tail += step.logits[kept.ids[i]] < tail_floor ? kept.probabilities[i] : 0;
-  const absl::StatusOr<Thermodynamics> melting = MeltingPoint(step.logits);
   const bool from_tail = step.logits[token] < tail_floor;
 
   ++sums.steps;
   sums.entropy_before_cut += step.entropy_before_cut;
   sums.entropy_after_cut += step.entropy_after_cut;
-  sums.molten += melting.ok() && step.temperature >= melting->temperature && tail >= kTailLeftIn;
+  sums.molten +=
+      step.temperature >= portrait.melting_point.value_or(INFINITY) && tail >= kTailLeftIn;
   sums.from_tail += from_tail;
   text.ending = {text.ending[1], text.ending[2], text.ending[3], token};
   sums.repeated += !text.endings.insert(text.ending).second;
   text.bytes += piece;
   if (!wants_page_) return absl::OkStatus();
 
-  KBT_ASSIGN_OR_RETURN(Json shown, Ladder(sampler, row, mask, step, token));
+  KBT_ASSIGN_OR_RETURN(Json shown, portrait.ToShortJson(token));
   const size_t from = std::exchange(text.shown, std::max(text.shown, WholeCharacters(text.bytes)));
-  shown.update({{"id", token},
-                {"text", text.bytes.substr(from, text.shown - from)},
-                {"tail", from_tail},
-                {"melts", melting.ok() ? Json(FourDigits(melting->temperature)) : Json()}});
+  shown.update(
+      {{"id", token}, {"text", text.bytes.substr(from, text.shown - from)}, {"tail", from_tail}});
   text.steps.push_back(std::move(shown));
   return absl::OkStatus();
 }

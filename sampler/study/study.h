@@ -23,6 +23,8 @@ class Study {
   // A page takes ten times as long a step.
   Study(std::vector<std::string> settings, std::vector<std::string> prompts, bool wants_page);
 
+  absl::Status CheckSteps(size_t steps) const;  // Ask before the work of so many.
+
   // `sampler` is as it was before it drew `token` from `row`. `piece` is the token's bytes.
   absl::Status AddStep(size_t setting, size_t prompt, const Sampler& sampler, Logits row, Mask mask,
                        Token token, std::string_view piece);

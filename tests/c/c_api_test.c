@@ -64,11 +64,12 @@ static void TestHistory(void) {
   OK(kbt_get_seed(sampler, &seed));
   OK(kbt_get_options(sampler, &json));
   EXPECT(count == 2 && seed == 4075944232u &&
-         strcmp(json, "{\"seed\":4075944232,\"version\":1}") == 0);
+         strcmp(json, "{\"seed\":4075944232,\"version\":3}") == 0);
 
   OK(kbt_set_options(sampler, "{\"seed\": 1022351568}", NULL, NULL));
   OK(kbt_reset(sampler));
-  OK(kbt_sampler_fork(sampler, 5, &copy));
+  OK(kbt_sampler_clone(sampler, &copy));
+  OK(kbt_update_options(copy, "{\"sequence\": 5}", NULL, NULL));
   EXPECT(Draws(copy, &even, "020311223032"));
   kbt_sampler_free(copy);
   kbt_sampler_free(sampler);
@@ -278,7 +279,7 @@ static void TestReading(void) {
   const char* options = NULL;
   const char* const* keys = NULL;
   OK(kbt_read_request("{\"n\": 2}", "openai", NULL, "{\"top_p\": 0.5}", &options, &keys));
-  EXPECT(strcmp(options, "{\"top_p\":0.5,\"version\":1}") == 0);
+  EXPECT(strcmp(options, "{\"top_p\":0.5,\"version\":3}") == 0);
   EXPECT(strcmp(keys[0], "n") == 0 && keys[1] == NULL);
   REFUSED(kbt_read_request("{\"n\": 2}", NULL, NULL, NULL, &options, NULL), "unknown option");
 }
@@ -402,7 +403,34 @@ static void TestFinishedText(void) {
   kbt_sampler_free(sampler);
 }
 
+static void TestHostsLimits(void) {
+  const char* defaults =
+      "{\"watermark_key\": \"hunter2\", \"kbt\": {\"logit_bias\": {\"0\": false}}}";
+  const char* lifts = "{\"temperature\": 0, \"kbt\": {\"logit_bias\": null}}";
+  const char* json = NULL;
+  kbt_sampler* sampler = NULL;
+  kbt_sampler* loaded = NULL;
+  int32_t token = -1;
+  OK(kbt_sampler_from_request(lifts, "openai", NULL, defaults, &sampler));
+  OK(kbt_update_options(sampler, lifts, "openai", NULL));
+  OK(kbt_set_options(sampler, lifts, NULL, NULL));
+  OK(kbt_read_request(lifts, "openai", NULL, defaults, &json, NULL));
+  EXPECT(strstr(json, "hunter2") == NULL);
+  OK(kbt_set_options(sampler, json, NULL, NULL));
+  REFUSED(kbt_set_options(sampler, "{\"watermark_key\": null}", NULL, NULL), "cannot set or clear");
+  OK(kbt_save(sampler, &json));
+  EXPECT(strstr(json, "hunter2") == NULL);
+  OK(kbt_load(json, &loaded));
+  REFUSED(kbt_sample(loaded, &kRow, NULL, &token), "give it again");
+  OK(kbt_set_watermark_key(loaded, "hunter2"));
+  OK(kbt_sample(loaded, &kRow, NULL, &token));
+  EXPECT(token == 1);
+  kbt_sampler_free(loaded);
+  kbt_sampler_free(sampler);
+}
+
 int main(void) {
+  TestHostsLimits();
   TestHeadInBFloat16();
   TestFinishedText();
   TestHead();

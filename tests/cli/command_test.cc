@@ -26,6 +26,23 @@ TEST(Command, ProbsGivesTheTableOfThreeTemperatures) {
               AllOf(HasSubstr("66.62"), HasSubstr("20.54"), HasSubstr("12.83")));
 }
 
+TEST(Command, NeverPrintsAKey) {
+  for (const char* command :
+       {"options --watermark-key hunter2", "sample --logits 1 --watermark_key=hunter2",
+        "detect - --watermark_key hunter2", "--watermark-key hunter2 options",
+        "fit --watermark-key=hunter2", "options --options watermark_key=hunter2",
+        R"(options --options '{"kbt": "{\"watermark_key\": \"hunter2\"}"}')",
+        "explain --logits 1,2 --tokens 1 --json --watermark-key hunter2"}) {
+    const std::string said = Shell(std::string("kbt ") + command + " 2>&1 </dev/null").out;
+    EXPECT_THAT(said, AllOf(Not(HasSubstr("hunter2")), Not(""))) << command;
+  }
+  const std::string draw = "kbt sample --logits 0,0,0,0 --draws 20 --seed 1 ";
+  Output("kbt options --watermark-key hunter2 > $TMP/stored.json");
+  ExpectRefusal(draw + "--options $TMP/stored.json", "give it again");
+  EXPECT_EQ(Output(draw + "--options $TMP/stored.json --watermark-key hunter2"),
+            Output(draw + "--watermark-key hunter2"));
+}
+
 TEST(Command, AHistoryMayBeInFiles) {
   TempFile("prompt.txt", "5\r\n17\r\n");
   TempFile("9", "[3, 4]");
@@ -71,7 +88,7 @@ TEST(Command, TakesNegativeValuesMasksShortListsAndSwitches) {
 TEST(Command, FlagsOverrideAnOptionsFile) {
   EXPECT_EQ(Output("kbt options --top-k 3 --top-p 0.5 > $TMP/o.json; kbt options --options "
                    "$TMP/o.json --top-k 4"),
-            "{\"top_k\":4,\"top_p\":0.5,\"version\":1}\n");
+            "{\"top_k\":4,\"top_p\":0.5,\"version\":3}\n");
 }
 
 TEST(Command, FlagsBuildOnWhatADialectRead) {

@@ -28,7 +28,9 @@ TEST(Kbt, OptionsSurviveJson) {
     Options options = RandomStages(dice, 0.3);
     AddRandomEdits(options, {0, 7, 262143}, dice);
     if (seed % 10 == 0) options.allowed_token_ids = Ids{};
-    ASSERT_EQ(Read(ToJson(options), kKbt), options) << ToJson(options);
+    Sampler read = Make(Read(ToJson(options), kKbt));
+    ASSERT_THAT(read.SetWatermarkKey(options.watermark_key), IsOk());
+    ASSERT_EQ(read.options(), options) << ToJson(options);
   }
 }
 
@@ -36,9 +38,9 @@ TEST(Kbt, Version1StaysReadable) {
   const Options options = {
       .top_k = 5, .seed = UINT64_MAX, .order = {Stage::kTopK}, .logit_bias = {{3, -kInf}}};
   const std::string json =
-      R"({"logit_bias":[[3,"-inf"]],"order":["top_k"],"seed":18446744073709551615,"top_k":5,"version":1})";
-  EXPECT_EQ(ToJson(options), json);
-  EXPECT_EQ(Read(json, kKbt), options);
+      R"({"logit_bias":[[3,"-inf"]],"order":["top_k"],"seed":18446744073709551615,"top_k":5,"version":)";
+  EXPECT_EQ(ToJson(options), json + "3}");
+  EXPECT_EQ(Read(json + "1}", kKbt), options);
 }
 
 TEST(Kbt, ReadsWhatClientsSend) {
@@ -64,7 +66,7 @@ TEST(Kbt, RefusesByName) {
       {R"({"logit_bias": {"cat": 1}})", "logit_bias: expected a token id"},
       {R"({"allowed_token_ids": [4294967296]})", "allowed_token_ids"},
       {R"({"order": ["top_k", "penalties"]})", "edits, bans and masks always come first"},
-      {R"({"version": 3})", "version"},
+      {R"({"version": 4})", "version"},
       {"[1]", "expected a JSON object"},
       {"", "not valid JSON"},
       {deep, "at most 256 deep"},
@@ -171,17 +173,36 @@ TEST(LlamaCpp, SamplersChooseAndOrderTheStages) {
             (Options{.temperature = 0.8, .mirostat = 2}));
 }
 
+std::vector<Ids> BreakersOf(const Options& options) {
+  std::vector<Ids> all;
+  for (const auto& [firsts, tails] : options.dry_breaker_sets) {
+    for (const Token first : firsts) {
+      for (const Ids& tail : tails) {
+        Ids& ids = all.emplace_back(tail);
+        ids.insert(ids.begin(), first);
+      }
+    }
+  }
+  return all;
+}
+
+TEST(LlamaCpp, DryHasTheLaterReleasesWindowAndOneSetOfBreakers) {
+  const Options o =
+      Read(R"({"dry_multiplier": 1, "kbt": {"dry_sequence_breakers": [[1]]}})", kLlamaCpp, &kWords);
+  EXPECT_EQ(o.dry_window, 64);
+  EXPECT_TRUE(o.dry_breaker_sets.empty());
+}
+
 TEST(LlamaCpp, TextGoesThroughTheVocabulary) {
   const Options o =
       Read(R"({"dry_multiplier": 1, "logit_bias": {"b": 2, "6": false}, "ignore_eos": true})",
            kLlamaCpp, &kWords);
-  EXPECT_THAT(o.dry_sequence_breakers, UnorderedElementsAre(Ids{3}, Ids{4}));
+  EXPECT_THAT(BreakersOf(o), UnorderedElementsAre(Ids{3}, Ids{4}));
   EXPECT_THAT(o.logit_bias,
               UnorderedElementsAre(TokenBias{2, 2}, TokenBias{6, -kInf}, TokenBias{5, -kInf}));
-  EXPECT_THAT(
-      Read(R"({"dry_multiplier": 1, "dry_sequence_breakers": ["ab", "ab"]})", kLlamaCpp, &kWords)
-          .dry_sequence_breakers,
-      UnorderedElementsAre(Ids{7}, Ids{0, 2}, Ids{1, 2}, Ids{6, 2}));
+  EXPECT_THAT(BreakersOf(Read(R"({"dry_multiplier": 1, "dry_sequence_breakers": ["ab", "ab"]})",
+                              kLlamaCpp, &kWords)),
+              UnorderedElementsAre(Ids{7}, Ids{0, 2}, Ids{1, 2}, Ids{6, 2}));
 
   const char* phrase = R"({"logit_bias": [["ba", -1]]})";
   EXPECT_THAT(ReadOptions(phrase, kLlamaCpp, &kWords).status(),

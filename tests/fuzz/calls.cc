@@ -88,7 +88,7 @@ class Session {
         return kbt_reset(sampler_);
       case 5: {
         kbt_sampler* parent = sampler_;
-        const kbt_status status = kbt_sampler_fork(parent, Byte(), &sampler_);
+        const kbt_status status = kbt_sampler_branch(parent, Byte(), &sampler_);
         kbt_sampler_free(parent);
         return status;
       }

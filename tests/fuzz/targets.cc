@@ -114,7 +114,9 @@ bool Request(std::string_view bytes) {
     if (!options.ok()) continue;
     accepted = true;
     const absl::StatusOr<Options> again = ReadOptions(ToJson(*options));
-    Require(again.ok() && *again == *options, "options read back");
+    Require(again.ok() && ToJson(*again) == ToJson(*options) &&
+                (options->watermark_key || *again == *options),
+            "options read back");
     FollowsTheReference(*options);
   }
   return accepted;

@@ -284,3 +284,13 @@ def test_the_operators_key_marks_every_text_and_a_budget_closes_a_block(tmp_path
         assert "hunter2" not in server.log()
     command = ["tools/kbt", "detect", "--options", options, "--json", "--tokens", json.dumps(text)]
     assert json.loads(subprocess.check_output(command))["p_value"] < 1e-6
+
+
+def test_the_operators_bias_leaves_a_requests_bans_in_force(tmp_path):
+    end, word = 2, 7001
+    own = {"logit_bias": {end: 90, word: 60}, "banned_first_token_ids": [7002]}
+    with serving(tmp_path, own=["--kbt-options", json.dumps(own)]) as server:
+        request = {"return_tokens": True, "ignore_eos": True, "temperature": 0, "n_predict": 3}
+        assert server.complete(**request)["tokens"] == [word] * 3
+        tokens = server.complete(**request, logit_bias=[[word, False], [7002, 50]])["tokens"]
+        assert tokens[0] not in (end, word, 7002) and tokens[1:] == [7002] * 2

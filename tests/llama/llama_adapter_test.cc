@@ -252,7 +252,7 @@ TEST_F(OneRow, AGrammarFollowsRewindsCopiesAndTurns) {
   ASSERT_EQ(kbt_llama::save(sampler.get(), &json), KBT_OK);
   const SamplerPtr loaded(kbt_llama::load(Gpt2().get(), json));
   kbt_llama::set_grammar(loaded.get(), Grammar(kList));
-  const SamplerPtr same(kbt_llama::fork(sampler.get(), 0));
+  const SamplerPtr same(llama_sampler_clone(sampler.get()));
   const SamplerPtr other(kbt_llama::branch(sampler.get(), 0));
 
   const Tokens rest = Draw(sampler, 12);

@@ -57,7 +57,7 @@ llama_sampler* SamplerFor(char letter, const json& r, int32_t vocab_size,
         const ggml_log_callback quiet = [](ggml_log_level, const char*, void*) {};
         llama_log_set(quiet, nullptr);  // It warns of an empty list of breakers.
         return Dry(breakers, multiplier, r.value("dry_base", 1.75f),
-                   r.value("dry_allowed_length", 2), r.value("dry_penalty_last_n", -1));
+                   r.value("dry_allowed_length", 2), r.value("dry_penalty_last_n", 64));
       });
     case 's':
       return unless("top_n_sigma", -1, -1, llama_sampler_init_top_n_sigma);

@@ -103,7 +103,8 @@ def test_real_clients(ask, client):
 
 
 PENALTIES = {"repeat_penalty": 1.4, "frequency_penalty": 0.1, "presence_penalty": 0.5}
-DRY = {"dry_multiplier": 1.5, "dry_sequence_breakers": ["\n"]}
+# The server under test, b9222, has another default window than the later release that kbt follows.
+DRY = {"dry_multiplier": 1.5, "dry_penalty_last_n": -1, "dry_sequence_breakers": ["\n"]}
 
 
 @pytest.mark.parametrize(
@@ -132,7 +133,7 @@ def test_what_the_server_skips_clamps_and_reorders(ask, settings):
 def test_breakers_that_span_tokens(ask):
     prompt = TOKENIZER.encode(" Now ask the cats to sit on the mat. Now ask the cats to sit on")
     results = [
-        check(ask, {"dry_multiplier": 0.3, "dry_sequence_breakers": breakers}, prompt)
+        check(ask, DRY | {"dry_multiplier": 0.3, "dry_sequence_breakers": breakers}, prompt)
         for breakers in (["\n"], ["s to"], ["s to sit", "e cats", "ts t"])
     ]
     assert distance(results[0], results[1]) > 1e-3 and distance(results[1], results[2]) > 1e-4

@@ -114,7 +114,7 @@ bool DrawAlike(Sampler& sampler, const Row& row, Token token) {
   const bool learns = sampler.options().mirostat > 0 || sampler.options().adaptive_target;
   for (uint64_t sequence = 1; learns && sampler.Peek(row).value() != token; ++sequence) {
     if (sequence == 300) return false;
-    sampler = sampler.Fork(sequence);
+    sampler = sampler.Branch(sequence);
   }
   return sampler.Push(token).ok();
 }

@@ -9,6 +9,7 @@
 #include "nlohmann/json.hpp"
 #include "sampler/dialects.h"
 #include "sampler/internal/rules/watermark.h"
+#include "sampler/lazy_mask.h"
 #include "sampler/saved.h"
 #include "tests/reference/reference.h"
 #include "tests/support/testing.h"
@@ -101,6 +102,7 @@ TEST(Watermark, RewindsSavesAndResumesExactly) {
   for (const ptrdiff_t kept : {60, 17, 5, 2}) {
     ASSERT_THAT(sampler.Rewind(text.size() - kept), IsOk());
     Sampler loaded = Load(Save(sampler)).value();
+    ASSERT_THAT(loaded.SetWatermarkKey("k"), IsOk());
     Sampler resumed = Make(options, Ids(text.begin(), text.begin() + kept));
     for (Sampler* each : {&sampler, &loaded, &resumed})
       EXPECT_EQ(Draw(*each, row, text.size() - kept), Ids(text.begin() + kept, text.end()));
@@ -134,8 +136,38 @@ TEST(WatermarkKey, NoRequestSetsOrClearsIt) {
   EXPECT_THAT(MergeRequest(marked, R"({"watermarking": true})", Dialect::kVllm), IsOk());
   EXPECT_THAT(MergeRequest(marked, R"({"watermarking": false})", Dialect::kVllm),
               IsRefused("cannot turn"));
-  EXPECT_EQ(ToJson(marked), R"({"version":2,"watermark_key":"hunter2"})");
-  EXPECT_EQ(ReadOptions(ToJson(marked)).value(), marked);
+  EXPECT_THAT(ReadRequest(R"({"watermark_key": "x"})", Dialect::kKbt), IsRefused("cannot set"));
+}
+
+TEST(WatermarkKey, NewOptionsNeitherRemoveNorChangeIt) {
+  Sampler sampler = Make({.watermark_key = "hunter2"});
+  EXPECT_THAT(sampler.SetOptions({.top_k = 3}), IsOk());
+  EXPECT_THAT(sampler.SetOptions({.watermark_key = "other"}), IsRefused("cannot change"));
+  EXPECT_THAT(sampler.SetOptions({.watermark_key = "hunter2"}), IsOk());
+  EXPECT_THAT(sampler.SetOptions(ReadOptions(ToJson(sampler.options())).value()), IsOk());
+  EXPECT_EQ(sampler.options(), Options{.watermark_key = "hunter2"});
+  EXPECT_THAT(Make({}).SetOptions({.watermark_key = "x"}), IsRefused("cannot change"));
+}
+
+TEST(WatermarkKey, IsNeverStoredAndIsNeededAgain) {
+  const Row flat(50);
+  Sampler sampler = Make({.seed = 1, .watermark_key = "hunter2"}, {1, 2, 3, 4});
+  const std::string options = ToJson(sampler.options());
+  EXPECT_THAT(options + Save(sampler), Not(HasSubstr("hunter2")));
+  for (Sampler stored : {Load(Save(Load(Save(sampler)).value())).value(),
+                         Make(ReadOptions(options).value(), {1, 2, 3, 4}),
+                         Make(ReadRequest(options, Dialect::kKbt)->options, {1, 2, 3, 4})}) {
+    EXPECT_THAT(stored.SetOptions({.seed = 1}), IsOk());
+    EXPECT_THAT(UpdateOptions(stored, R"({"watermark_fingerprint": null})"), IsOk());
+    EXPECT_THAT(stored.SetWatermarkKey(std::nullopt), IsRefused("give it again"));
+    EXPECT_THAT(stored.SetWatermarkKey("hunter3"), IsRefused("not the key"));
+    EXPECT_THAT(stored.Branch(1).Sample(flat), IsRefused("give it again"));
+    const LazyMask all = [](auto, auto allowed) { std::ranges::fill(allowed, 1); };
+    EXPECT_THAT(SampleLazily(stored, flat, all), IsRefused("give it again"));
+    EXPECT_THAT(stored.SetWatermarkKey("hunter2"), IsOk());
+    Sampler original = sampler;
+    EXPECT_EQ(Draw(stored, flat, 20), Draw(original, flat, 20));
+  }
 }
 
 TEST(WatermarkKey, ANewOneMidTextDrawsAsAFreshSamplerWould) {
@@ -143,7 +175,7 @@ TEST(WatermarkKey, ANewOneMidTextDrawsAsAFreshSamplerWould) {
   const Options rekeyed = {.seed = 1, .watermark_key = "second"};
   Sampler changed = Sampler::Create({.seed = 1, .watermark_key = "first"}).value();
   for (int step = 0; step < 30; ++step) ASSERT_TRUE(changed.Sample(flat).ok());
-  ASSERT_TRUE(changed.SetOptions(rekeyed).ok());
+  ASSERT_TRUE(changed.SetWatermarkKey("second").ok());
   Sampler fresh = Sampler::Create(rekeyed).value();
   ASSERT_TRUE(fresh.SetPrompt(changed.output()).ok());
   for (int step = 0; step < 100; ++step)
@@ -151,11 +183,13 @@ TEST(WatermarkKey, ANewOneMidTextDrawsAsAFreshSamplerWould) {
 }
 
 TEST(WatermarkKey, NoErrorShowsIt) {
-  for (const char* json : {R"({"watermark_key": 123456})", R"({"watermark_key": "123456)",
-                           R"({"watermark_key": "123456\q"})", R"({"watermark_key": 123456e999})",
-                           R"({"watermark_key": "123456" x})",
-                           // A file that holds the key alone.
-                           "123456", R"("123456")", R"("123456)", "123456e999\n", "123456.f"}) {
+  for (const char* json :
+       {R"({"watermark_key": 123456})", R"({"watermark_key": "123456)",
+        R"({"watermark_key": "123456\q"})", R"({"watermark_key": 123456e999})",
+        R"({"watermark_key": "123456" x})", R"({"Watermark-Key": "123456)", R"({"kbt": "123456"})",
+        R"({"top_k": "{\"watermark_key\": \"123456\"}"})", R"({"watermark_key=123456": 1})",
+        // A file that holds the key alone.
+        "123456", R"("123456")", R"("123456)", "123456e999\n", "123456.f"}) {
     const absl::Status status = ReadOptions(json).status();
     EXPECT_THAT(status, IsRefused("")) << json;
     EXPECT_THAT(std::string(status.message()), Not(HasSubstr("123456")));

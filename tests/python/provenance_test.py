@@ -1,5 +1,7 @@
 """Watermarks, scoring and replay from Python."""
 
+import copy
+import json
 import pickle
 
 import numpy as np
@@ -30,18 +32,33 @@ def test_a_mark_is_found_in_ids_and_in_text():
         kbt.watermark.detect(text, KEY)
 
 
-def test_the_key_is_kept_but_not_shown():
+def test_nothing_that_is_stored_or_shown_holds_the_key():
     sampler = kbt.Sampler.from_request({"seed": 1}, "openai", defaults={"watermark_key": KEY})
-    reading = kbt.read_request({"watermark_key": KEY})
-    assert KEY not in f"{sampler!r} {sampler.options} {reading}"
-    copies = [pickle.loads(pickle.dumps(sampler)), kbt.Sampler(**sampler.options)]
-    assert rollout(copies[0]) == rollout(copies[1]) == rollout(sampler)
-    with pytest.raises(kbt.BadArgument, match="cannot set or clear"):
-        sampler.update_options({"watermark_key": None})
-    sampler.update_options(watermark_key=b"other", top_k=3)
-    assert sampler.options == {"seed": 1, "top_k": 3, "watermark_key": "other"}
-    sampler.update_options(watermark_key=None)
-    assert "watermark_key" not in sampler.options
+    reading = kbt.read_request({"seed": 1}, defaults={"watermark_key": KEY})
+    shown = f"{sampler!r} {json.dumps(sampler.options)} {reading} {sampler.save()}"
+    assert KEY.encode() not in shown.encode() + pickle.dumps([sampler, reading])
+    stored = [pickle.loads(pickle.dumps(sampler)), kbt.Sampler(**reading.options)]
+    text = rollout(copy.deepcopy(sampler))
+    for each in stored:
+        with pytest.raises(kbt.BadArgument, match="give it again"):
+            rollout(each)
+        each.set_watermark_key(KEY)
+        assert rollout(each) == text
+
+
+def test_only_the_constructor_the_defaults_and_one_call_touch_the_key():
+    sampler = kbt.Sampler(seed=1, watermark_key=KEY)
+    for call in (
+        lambda: sampler.update_options({"watermark_key": None}),
+        lambda: sampler.update_options(watermark_key=None),
+        lambda: kbt.Sampler.from_request({"watermark_key": KEY}),
+    ):
+        with pytest.raises(kbt.BadArgument, match="cannot set or clear"):
+            call()
+    sampler.set_watermark_key(b"other")
+    assert sampler.options == kbt.Sampler(seed=1, watermark_key="other").options
+    sampler.set_watermark_key(None)
+    assert sampler.options == {"seed": 1}
 
 
 @pytest.mark.parametrize("key", ["", 123456, b"\xff123456", "\ud800123456", object()])
@@ -58,7 +75,7 @@ def test_a_padded_batch_scores_as_its_rollouts_did(wrap):
     logits = np.where(mask[..., None], ROWS[:16].reshape(4, 4, -1), np.float32("nan"))
     samplers = [kbt.Sampler(top_p=0.9, repetition_penalty=1.5, seed=i) for i in range(4)]
     tokens, logprobs = np.full((4, 4), -100), np.zeros((4, 4))
-    live = [sampler.fork(0) for sampler in samplers]
+    live = [copy.copy(sampler) for sampler in samplers]
     for i, t in np.argwhere(mask):
         step = live[i].sample_with_logprobs(logits[i, t], scale="final")
         tokens[i, t], logprobs[i, t] = step.token, step.logprob

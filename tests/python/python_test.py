@@ -154,7 +154,7 @@ def test_requests_and_options():
 @pytest.mark.parametrize(
     "duplicate", [copy.copy, copy.deepcopy, lambda s: pickle.loads(pickle.dumps(s))]
 )
-def test_a_copy_replays_and_a_fork_diverges(duplicate):
+def test_a_copy_replays_and_a_branch_diverges(duplicate):
     sampler = kbt.Sampler(mirostat=2, frequency_penalty=0.5)
     sampler.set_prompt([5, 17])
     draw(sampler, ROWS[7])
@@ -162,7 +162,7 @@ def test_a_copy_replays_and_a_fork_diverges(duplicate):
     for each in (sampler, twin):
         each.rewind(5)
     assert (twin.prompt, twin.seed) == ([5, 17], sampler.seed)
-    assert draw(twin.fork(1), ROWS[7]) != draw(twin, ROWS[7]) == draw(sampler, ROWS[7])
+    assert draw(twin.branch(1), ROWS[7]) != draw(twin, ROWS[7]) == draw(sampler, ROWS[7])
 
 
 def test_threads_that_share_a_sampler_take_turns():

@@ -45,7 +45,7 @@ def test_a_chat_turn_starts_a_new_output():
 
 
 def test_merging_a_request():
-    sampler = kbt.Sampler(vocab_size=2, seed=1, top_k=9).fork(3)
+    sampler = kbt.Sampler(vocab_size=2, seed=1, top_k=9, sequence=3)
     sampler.update_options({"temperature": 0.5, "model": "m"}, "openai", top_k=None)
     assert sampler.options == {"vocab_size": 2, "seed": 1, "sequence": 3, "temperature": 0.5}
 
@@ -71,13 +71,14 @@ def test_a_vocabulary_is_compiled_once_and_follows_changes():
 
     def breakers():
         reading = kbt.read_request({"dry_multiplier": 1}, "llama.cpp", vocabulary)
-        return reading.options["dry_sequence_breakers"]
+        [(firsts, _)] = reading.options["dry_breaker_sets"]
+        return firsts
 
     kbt.Sampler.from_request({"temperature": 0.7}, "openai", vocabulary)
     assert Counted.encodings == 0
-    assert breakers() == breakers() == [[2]] and Counted.encodings == 1
+    assert breakers() == breakers() == [2] and Counted.encodings == 1
     texts[:2] = ["*", "b"]
-    assert breakers() == [[0], [2]]
+    assert breakers() == [0, 2]
     assert pickle.loads(pickle.dumps(vocabulary)) == vocabulary
 
 
@@ -132,3 +133,24 @@ def test_a_dataframes_columns_go_by_name():
     assert np.array_equal(model.predict(table.iloc[:, ::-1]).log_odds, plain)
     with pytest.raises(kbt.BadArgument, match=f'no columns named "{features.columns[0]}"'):
         model.predict(table.iloc[:, 1:])
+
+
+def test_a_prompt_may_start_a_sampler_and_push_takes_a_list():
+    sampler = kbt.Sampler(prompt=[5, 6], seed=1)
+    sampler.push([7, 8])
+    sampler.push(np.int64(9))
+    with pytest.raises(kbt.BadArgument, match="-1"):
+        sampler.push([3, -1])
+    assert (sampler.prompt, sampler.output) == ([5, 6], [7, 8, 9])
+
+
+def test_the_hosts_limits_outlast_a_reading_and_its_updates():
+    host = {"kbt": {"allowed_token_ids": [0, 1], "logit_bias": {0: -5}}}
+    sampler = kbt.Sampler(**kbt.read_request({}, "openai", defaults=host).options)
+    sampler.update_options(**sampler.options)
+    sampler.update_options(allowed_token_ids=None)
+    assert sampler.explain([0, 0, 0]).logits.tolist() == [-5, 0, -np.inf]
+
+
+def test_a_matrix_of_one_row_gives_a_result_for_each_row():
+    assert kbt.boltzmann.measure([[3, 1, 0.2]]).entropy.shape == (1,)

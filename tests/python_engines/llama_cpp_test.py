@@ -202,6 +202,11 @@ def test_kbt_options_override_a_request_and_a_bias_adds_to_it(llm):
     assert complete(llm) == "b" * LENGTH
 
 
+def test_a_request_cannot_lift_a_ban_of_the_hosts(llm):
+    attach(llm, {"logit_bias": {ord("a"): -np.inf, ord("b"): 60}})
+    assert complete(llm, logit_bias={ord("a"): 1e30}) == "b" * LENGTH
+
+
 def test_a_bias_and_a_processor_both_act_and_leave_no_trace(llm):
     def keep_two(ids, row):
         row[:] = -np.inf

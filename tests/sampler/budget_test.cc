@@ -61,9 +61,9 @@ TEST(Budget, SurvivesRewindForkSaveAndSpeculation) {
   Sampler sampler = Make(Thinking(1), {1, 2});
   ASSERT_THAT(Draw(sampler, kRow, 4), ElementsAre(0, 3, 4, 0));
   ASSERT_THAT(sampler.Rewind(2), IsOk());
-  for (Sampler copy : {sampler.Fork(1), Load(Save(sampler)).value()})
+  for (Sampler copy : {sampler.Branch(1), Load(Save(sampler)).value()})
     EXPECT_THAT(Draw(copy, kRow, 2), ElementsAre(4, 0));
-  EXPECT_THAT(Save(sampler), HasSubstr(R"("version":2})"));
+  EXPECT_THAT(Save(sampler), HasSubstr(R"("version":3})"));
   ASSERT_THAT(sampler.Rewind(2), IsOk());
   const LogitMatrix rows(kRow.data(), 4, kRow.size(), DType::kFloat32, 0);
   EXPECT_THAT(sampler.Verify(rows, Ids{0, 0, 0}).value(), ElementsAre(0, 3));

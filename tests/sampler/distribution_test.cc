@@ -49,8 +49,8 @@ TEST(Distribution, FirstTokensOfPromptsAndOfSequencesAreIndependent) {
   const Row row = LogOf({1, 2, 3, 4});
   Sampler sampler = Make({.seed = 8});
   Token next = 0;
-  EXPECT_LT(Misfit({1, 2, 3, 4}, 50'000, [&] { return sampler.Fork(next++).Sample(row).value(); }),
-            1);
+  EXPECT_LT(
+      Misfit({1, 2, 3, 4}, 50'000, [&] { return sampler.Branch(next++).Sample(row).value(); }), 1);
   Row long_row = row;
   long_row.resize(300, -kInf);
   next = 0;

@@ -110,7 +110,7 @@ TEST(Repeats, LongOnesGiveTheReferencesLogitsThroughRewindsAndNewOptions) {
       ASSERT_THAT(sampler.SetOptions(dice.Chance(0.5) ? options() : sampler.options()), IsOk());
       const Row wanted = internal::Reference(sampler.options(), text).Edit(row, {});
       if (std::ranges::max(wanted) == -kInf) continue;
-      ASSERT_EQ(sampler.Fork(1).Explain(row).value().logits, wanted);
+      ASSERT_EQ(sampler.Branch(1).Explain(row).value().logits, wanted);
     }
   }
 }

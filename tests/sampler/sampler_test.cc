@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "absl/strings/str_replace.h"
 #include "sampler/dialects.h"
 #include "sampler/saved.h"
 #include "tests/support/cases.h"
@@ -82,6 +83,8 @@ TEST(Sampler, SavingAndLoadingIsCopying) {
     Draw(sampler, row, 6);
     const Token token = sampler.Peek(row).value();
     Sampler loaded = Load(Save(sampler)).value();
+    if (const auto key = sampler.options().watermark_key)
+      ASSERT_THAT(loaded.SetWatermarkKey(key), IsOk());
     for (Sampler* each : {&sampler, &loaded}) ASSERT_THAT(each->Push(token), IsOk());
     ExpectSameFuture(loaded, sampler, row);
     for (Sampler* each : {&sampler, &loaded}) ASSERT_THAT(each->Rewind(4), IsOk());
@@ -98,13 +101,14 @@ TEST(Sampler, SavedVersion1StaysReadable) {
            std::to_string(at) + R"(}],"version":1})";
   };
   Sampler sampler = Load(saved(1)).value();
-  EXPECT_EQ(Save(sampler), saved(1));
+  EXPECT_EQ(Save(sampler), absl::StrReplaceAll(saved(1), {{"\":1}\",", "\":3}\","},
+                                                          {"version\":1}", "version\":3}"}}));
   EXPECT_THAT(sampler.Probabilities(LogOf({5, 3, 2})).value().ids, ElementsAre(0));
   ASSERT_THAT(sampler.Rewind(1), IsOk());
   ExpectSameFuture(sampler, Make({.seed = 7, .mirostat = 2}, {2}), kEven);
   EXPECT_THAT(Load(saved(0)).status(), IsRefused("not in the output"));
-  EXPECT_THAT(Load(R"({"format": "kbt.sampler", "version": 3})").status(),
-              IsRefused("version 2; got 3"));
+  EXPECT_THAT(Load(R"({"format": "kbt.sampler", "version": 4})").status(),
+              IsRefused("version 3; got 4"));
 }
 
 TEST(Sampler, AnErrorChangesNothing) {
@@ -140,15 +144,34 @@ TEST(Sampler, ResumingAsAPromptKeepsTheNoise) {
   ExpectSameFuture(whole, Make({.seed = 1}, {5, 17, start[0], start[1]}), kEven);
 }
 
-TEST(Sampler, ForksDivergeAndRepeat) {
-  Sampler sampler = Make({.seed = 1}, {5});
+TEST(Sampler, AnUpdateCanNameAnySequence) {
+  const Sampler branch = Make({.seed = 1}, {5}).Branch(3);
   std::set<Ids> texts;
   for (uint64_t sequence = 0; sequence < 8; ++sequence) {
-    Sampler fork = sampler.Fork(sequence);
-    ExpectSameFuture(fork, Make({.seed = 1, .sequence = sequence}, {5}), kEven);
-    texts.insert(Draw(fork, kEven, 10));
+    Sampler copy = branch;
+    ASSERT_THAT(UpdateOptions(copy, "{\"sequence\": " + std::to_string(sequence) + "}"), IsOk());
+    ExpectSameFuture(copy, Make({.seed = 1, .sequence = sequence}, {5}), kEven);
+    texts.insert(Draw(copy, kEven, 10));
   }
   EXPECT_EQ(texts.size(), 8);
+}
+
+TEST(Sampler, ABranchKeepsItsTokensUntilOptionsNameAnotherSequence) {
+  const Sampler root = Make({.seed = 1, .sequence = 7}, {5});
+  const Sampler parent = root.Branch(0);
+  const Sampler branch = parent.Branch(1);
+  for (const Options& options : {Options{.seed = 1}, root.options(), parent.options()}) {
+    for (Sampler changed : {branch, Load(Save(branch)).value()}) {
+      ASSERT_THAT(changed.SetOptions(options), IsOk());
+      ExpectSameFuture(changed, branch, kEven);
+      changed = Load(Save(changed)).value();
+      ASSERT_THAT(changed.Reset(Ids{5}), IsOk());  // A pooled sampler's next request.
+      ExpectSameFuture(changed, Make(options, {5}), kEven);
+    }
+  }
+  Sampler changed = branch;
+  ASSERT_THAT(changed.SetOptions({.seed = 1, .sequence = 8}), IsOk());
+  ExpectSameFuture(changed, Make({.seed = 1, .sequence = 8}, {5}), kEven);
 }
 
 TEST(Sampler, ASystemSeedCanBeReadAndIsRenewedByResetAlone) {
@@ -157,7 +180,7 @@ TEST(Sampler, ASystemSeedCanBeReadAndIsRenewedByResetAlone) {
   ExpectSameFuture(sampler, Make({.seed = seed}), kEven);
   ASSERT_THAT(sampler.SetOptions({.top_k = 3}), IsOk());
   ASSERT_THAT(sampler.SetPrompt(Ids{1}), IsOk());
-  EXPECT_EQ(sampler.Fork(1).seed(), seed);
+  EXPECT_EQ(sampler.Branch(1).seed(), seed);
   sampler.Reset();
   EXPECT_NE(sampler.seed(), seed);
 }

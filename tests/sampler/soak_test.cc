@@ -55,7 +55,7 @@ TEST(Soak, ABillionDrawsFollowTheTail) {
     Sampler sampler = Make(options);
     uint64_t sequence = 0;
     return Misfit(Weights(row, 1), static_cast<int>(Cases(draws)), [&] {
-      if (sampler.output().size() == 1'000'000) sampler = Make(options).Fork(++sequence);
+      if (sampler.output().size() == 1'000'000) sampler = Make(options).Branch(++sequence);
       return sampler.Sample(row).value();
     });
   };

@@ -1,4 +1,4 @@
-"""The other tests here pass with the oldest transformers that kbt allows, and with more configs."""
+"""The other tests here pass with other releases of transformers, and with more configs."""
 
 import hashlib
 import os
@@ -10,6 +10,7 @@ from save_rows import cache_folder
 
 RELEASES = {
     "oldest": ["transformers==4.57.1", "pillow"],  # The floor in pyproject.toml.
+    "newest": ["transformers==5.27.1"],
     "pinned": ["pillow"],  # The rest is in tools/env/python.yml.
 }
 
@@ -28,7 +29,11 @@ def python_with(requirements):
 
 @pytest.mark.parametrize(
     ("release", "tests"),
-    [("oldest", ["configs", "generate", "images", "models"]), ("pinned", ["configs", "images"])],
+    [
+        ("oldest", ["configs", "generate", "images", "models", "owners"]),
+        ("pinned", ["configs", "images"]),
+        ("newest", ["owners"]),
+    ],
 )
 def test_release(release, tests):
     files = [f"tests/transformers/{name}_test.py" for name in tests]

@@ -96,3 +96,13 @@ def test_measure_takes_a_matrix():
     assert states[1].entropy == states.entropy[1]
     with pytest.raises(kbt.NoSolution, match="row 1"):
         kbt.boltzmann.melting_point([[1, 0], [0, 0]])
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["--watermark_key=hunter2"], ["--try", '{"kbt": {"watermark_key": "hunter2"}}']],
+)
+def test_an_error_never_shows_a_key(arguments):
+    command = [sys.executable, "-m", "kbt.study", "distilbert/distilgpt2", "--prompt", "a"]
+    result = subprocess.run([*command, *arguments], capture_output=True, text=True)
+    assert "error" in result.stderr and "hunter2" not in result.stderr + result.stdout

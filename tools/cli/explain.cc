@@ -10,8 +10,8 @@
 #include "sampler/study/study.h"
 #include "tools/cli/command.h"
 #include "tools/cli/explain_text.h"
+#include "tools/cli/inputs.h"
 #include "tools/cli/io/files.h"
-#include "tools/cli/portrait.h"
 
 namespace kbt::cli {
 namespace {
@@ -80,10 +80,9 @@ absl::Status WriteExplainPage(const std::string& path, Json rows) {
   return io::WriteFile(path, study::RenderPage("kbt explain", kBody, data));
 }
 
-std::string NameOf(Options options) {
-  options.watermark_key.reset();
+std::string NameOf(const Options& options) {
   Json fields = Json::parse(kbt::ToJson(options));
-  fields.erase("version");
+  for (const char* key : {"version", "watermark_fingerprint", "host_options"}) fields.erase(key);
   std::string name;
   for (const auto& [key, value] : fields.items())
     absl::StrAppend(&name, name.empty() ? "" : ", ", key,
@@ -93,7 +92,6 @@ std::string NameOf(Options options) {
 
 // The rows are the steps of one text, so the history grows.
 absl::Status ExplainText(const Arguments& arguments) {
-  constexpr size_t kMostSteps = 50'000;
   for (const char* flag : {"--row", "--top", "--temperatures"}) {
     if (arguments.Has(flag))
       return Refuse(flag, " is for single rows, and does not go with --tokens");
@@ -103,8 +101,6 @@ absl::Status ExplainText(const Arguments& arguments) {
   if (tokens.size() != job.rows.size())
     return Refuse("there are ", job.rows.size(), " rows but ", tokens.size(), " tokens");
   const std::optional<std::string> page = arguments.Text("--html");
-  if (page && tokens.size() > kMostSteps)
-    return Refuse("a page holds at most ", kMostSteps, " steps");
 
   const std::vector<std::string>& texts = job.settings.vocabulary.texts;
   const auto text_of = [&](Token id) {
@@ -118,6 +114,7 @@ absl::Status ExplainText(const Arguments& arguments) {
     for (const Token id : part) prompt += piece(id);
   }
   study::Study text({NameOf(job.settings.options)}, {prompt}, page.has_value());
+  KBT_RETURN_IF_ERROR(text.CheckSteps(tokens.size()));
   KBT_RETURN_IF_ERROR(job.ForEachRow([&](size_t i, Logits row) -> absl::Status {
     KBT_RETURN_IF_ERROR(
         text.AddStep(0, 0, job.sampler, row, job.mask, tokens[i], piece(tokens[i])));
@@ -154,7 +151,9 @@ absl::Status RunExplain(const Arguments& arguments) {
   Json page_rows = Json::array();
   KBT_RETURN_IF_ERROR(job.ForEachRow([&](size_t row, Logits logits) -> absl::Status {
     if (count == 1 && row != chosen) return absl::OkStatus();
-    KBT_ASSIGN_OR_RETURN(const Portrait portrait, Portrait::Of(job, row, logits, rungs));
+    KBT_ASSIGN_OR_RETURN(Portrait portrait, Portrait::Of(job.sampler, logits, job.mask, rungs));
+    portrait.row = row;
+    for (Portrait::Rung& rung : portrait.ladder) rung.label = job.settings.Label(rung.id);
     if (!portrait.step.note.empty() && !std::exchange(has_advised, true))
       Tell("note", portrait.step.note);
     if (page) {

@@ -6,9 +6,15 @@
 #include <string>
 #include <vector>
 
-#include "tools/cli/portrait.h"
+#include "sampler/study/portrait.h"
+#include "tools/cli/terminal.h"
 
 namespace kbt::cli {
+
+using study::kQuantities;
+using study::Portrait;
+using study::Quantity;
+using study::RowState;
 
 // One row, with its states side by side.
 std::string DescribeRow(const Portrait& portrait, const std::vector<RowState>& states);

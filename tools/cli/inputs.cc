@@ -36,6 +36,11 @@ absl::StatusOr<std::string> LoadJson(const Arguments& arguments, std::string_vie
   const std::string value = arguments.Text(flag).value_or("{}");
   const bool is_json = absl::StripLeadingAsciiWhitespace(value).starts_with('{');
   source = is_json ? flag : value;
+  // It may be a key, or JSON that has lost its braces, so it is not shown.
+  if (std::error_code unused; !is_json && value != "-" && !std::filesystem::exists(value, unused) &&
+                              !value.ends_with(".json")) {
+    return Refuse(flag, " is neither a JSON object nor the name of a file");
+  }
   return is_json ? value : io::ReadFile(value, kMaxJsonBytes);
 }
 
@@ -46,9 +51,14 @@ absl::StatusOr<Options> LoadOptions(const Arguments& arguments, const Vocabulary
   KBT_ASSIGN_OR_RETURN(const std::string defaults, LoadJson(arguments, "--defaults", source));
   if (defaults.empty()) return Refuse(source, " is empty");
   KBT_ASSIGN_OR_RETURN(const std::string json, LoadJson(arguments, "--options", source));
-  KBT_ASSIGN_OR_RETURN(Reading reading,
-                       Within(ReadRequest(json, dialect, vocabulary, defaults), source,
-                              arguments.Has("--defaults") ? " with --defaults" : ""));
+  Reading reading;
+  if (dialect == Dialect::kKbt &&
+      !arguments.Has("--defaults")) {  // The user's own, and no request.
+    KBT_ASSIGN_OR_RETURN(reading.options, Within(ReadOptions(json), source));
+  } else {
+    KBT_ASSIGN_OR_RETURN(reading, Within(ReadRequest(json, dialect, vocabulary, defaults), source,
+                                         arguments.Has("--defaults") ? " with --defaults" : ""));
+  }
   if (!reading.passed_over.empty())
     Tell("note", "passed over: " + absl::StrJoin(reading.passed_over, ", "));
   Options options = std::move(reading.options);

@@ -1,5 +1,6 @@
 // The kbt command.
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <exception>
@@ -7,6 +8,7 @@
 #include <new>
 
 #include "CLI/CLI.hpp"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "sampler/internal/base/status.h"
@@ -70,6 +72,17 @@ absl::Status Main(int argc, char** argv) {
     return Print(app.help());
   } catch (const CLI::CallForVersion& version) {
     return Print(version.what());
+  } catch (const CLI::ExtrasError&) {  // Its message has their values, and one could be a key.
+    for (const std::string& extra : app.remaining(/*recurse=*/true)) {
+      const auto is_in_name = [](char c) { return absl::ascii_isalnum(c) || c == '-' || c == '_'; };
+      if (extra.starts_with("--")) {
+        const std::string name(extra.begin(), std::ranges::find_if_not(extra, is_in_name));
+        return internal::Refuse("there is no flag ", name, " here; see --help");
+      }
+    }
+    return internal::Refuse(
+        app.get_subcommands().empty() ? "there is no such command" : "there are too many arguments",
+        "; see --help");
   }
   for (const Command& command : commands) {
     if (app.got_subcommand(command.name)) return command.run(arguments);

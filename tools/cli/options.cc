@@ -11,7 +11,7 @@ namespace {
 absl::Status RunOptions(const Arguments& arguments) {
   KBT_ASSIGN_OR_RETURN(const Settings settings, LoadSettings(arguments));
   if (settings.options.watermark_key)
-    Tell("note", "this holds the watermark's key; keep it secret");
+    Tell("note", "this has only the key's fingerprint; give the key again when you use it");
   return Print(ToJson(settings.options));
 }
 

@@ -3,6 +3,8 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "sampler/internal/base/status.h"
 
@@ -38,11 +40,17 @@ std::vector<size_t> FindLoneSurrogates(std::string_view text) {
   return places;
 }
 
+// By any spelling of the option that a typo or a shell's quoting leaves.
+bool MayHoldAKey(std::string_view text) {
+  const std::string lower = absl::AsciiStrToLower(text);
+  return absl::StrContains(lower, "water") || absl::StrContains(lower, "key");
+}
+
 // A parser's message quotes what it last read, which may be a watermark's key: one in its place, or
 // one saved alone in a file, which then opens no object or list.
 absl::Status WithoutSecrets(const absl::Status& status, std::string_view text) {
   const bool is_bare = text.find_first_of("{[") != text.find_first_not_of(" \t\r\n");
-  if (!is_bare && text.find("watermark_key") == text.npos) return status;
+  if (!is_bare && !MayHoldAKey(text)) return status;
   const std::string_view message = status.message();
   return Refuse(
       message.substr(0, std::min(message.find("; last read"), message.find(" parsing '"))));
@@ -158,6 +166,11 @@ absl::StatusOr<Document> ParseVersioned(std::string_view text, const char* forma
 
 std::string Describe(const Json& value) {
   if (value.is_structured()) return value.is_array() ? "a list" : "an object";
+  // Such as options that were encoded twice, or a whole "name=value" in place of the name.
+  if (const auto* text = value.get_ptr<const std::string*>();
+      text && MayHoldAKey(*text) && text->find_first_of(":= ") != text->npos) {
+    return "a text";
+  }
   return Shorten(value.dump(-1, ' ', false, Json::error_handler_t::replace), 60);
 }
 

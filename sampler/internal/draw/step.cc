@@ -52,7 +52,7 @@ absl::Status Step::Edit(Mask mask) {
     return Refuse("mirostat 1 on a short list needs vocab_size");
   }
   KBT_RETURN_IF_ERROR(space_->row.Load(logits_, options.vocab_size, state_.FiltersWith(mask)));
-  KBT_RETURN_IF_ERROR(state_.CheckIdsFit(space_->row.vocab_size()));
+  KBT_RETURN_IF_ERROR(state_.CheckReady(space_->row.vocab_size()));
   state_.editor.Apply(options, state_.history, space_->repeats, space_->row);
   const absl::Status status = space_->row.Finish();
   if (const auto forced = state_.editor.forced(); forced && status.code() == kNoCandidate) {

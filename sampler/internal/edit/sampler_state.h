@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -22,7 +23,16 @@ struct Draw {
   Feedback feedback;  // What the sampler learns if it takes the token.
 };
 
+// What keeps a branch independent when its options are replaced.
+struct Lineage {
+  std::vector<uint64_t> ancestors;  // Their sequence numbers; empty unless this is a branch.
+  std::optional<uint64_t> sequence_after_reset;
+};
+
 struct SamplerState {
+  // It first does all that can run out of memory, so that a failure changes nothing.
+  void Adopt(Options valid);
+
   Noise noise() const {
     const Noise ordinary(seed, options.sequence, history.digest());
     return editor.marker() ? editor.marker()->NoiseOf(history, ordinary) : ordinary;
@@ -30,8 +40,14 @@ struct SamplerState {
 
   Row::Filters FiltersWith(Mask mask) const { return {mask, editor.allowed(), MaskFloor(options)}; }
 
-  // Of the options. Without a vocab_size, only a row tells how large the vocabulary is.
-  absl::Status CheckIdsFit(size_t vocab_size) const;
+  // Every step asks this: whether it has its watermark's key, and the options' ids fit. Without a
+  // vocab_size, only a row tells how large the vocabulary is.
+  absl::Status CheckReady(size_t vocab_size) const;
+  absl::Status CheckHasKey() const;
+
+  // The edits alone, for a host that runs code of its own between them and the draw. NaN and a row
+  // with no live token are left for that draw to refuse.
+  absl::Status EditInPlace(std::span<float> row) const;
 
   // Equal for samplers whose seed, history and options are.
   uint64_t Fingerprint();
@@ -41,6 +57,7 @@ struct SamplerState {
   Token highest_option_id = -1;
   std::optional<uint64_t> options_digest;  // Made when first needed.
   uint64_t seed = 0;
+  Lineage lineage;
   History history;
   Editor editor;
   Feedback feedback;

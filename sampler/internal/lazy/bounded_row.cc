@@ -21,7 +21,7 @@ bool BoundedRow::Load(const SamplerState& state, Logits bounds, Mask mask, Logit
     filters.second_mask = allowed_;
   }
   if (!row_.Load(bounds, state.options.vocab_size, filters).ok() ||
-      !state.CheckIdsFit(row_.vocab_size()).ok()) {
+      !state.CheckReady(row_.vocab_size()).ok()) {
     return false;
   }
   const size_t size = row_.end();

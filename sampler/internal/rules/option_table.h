@@ -40,6 +40,7 @@ enum class Role : uint8_t {
   kTemperatureFromRow,
   // It picks the noise. The shards' fingerprint has the noise itself, so it leaves this out.
   kNoise,
+  kRecord,  // kbt sets it, so it is no flag or keyword.
 };
 
 struct Field {
@@ -50,7 +51,7 @@ struct Field {
   MemberOf<double, int64_t, uint64_t, bool, std::optional<double>, std::optional<uint64_t>,
            std::vector<Stage>, std::vector<Token>, std::optional<std::vector<Token>>,
            std::vector<std::vector<Token>>, std::vector<TokenBias>, std::vector<SequenceBias>,
-           std::vector<BreakerSet>, std::optional<std::string>>
+           std::vector<BreakerSet>, std::optional<std::string>, std::string>
       member;
   Role role;
   Bounds bounds;
@@ -100,7 +101,7 @@ inline size_t IdLimit(const Options& options) {
 // Refuses an id that needs a logit, and is negative or not below `vocab_size`.
 absl::Status CheckIds(const Options& options, size_t vocab_size);
 
-// A hash of all but the options of Role::kNoise, the same in every process.
+// A hash of all but the options of kNoise and kRecord, the same in every process.
 uint64_t Digest(const Options& options);
 
 // The highest id that a row must have a logit for, or -1.

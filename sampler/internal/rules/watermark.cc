@@ -71,6 +71,13 @@ absl::Status CheckWatermarkKey(std::string_view key) {
                      : Refuse("watermark_key must be UTF-8; write random bytes as hex digits");
 }
 
+std::optional<std::string> KeyFingerprint(const Options& options) {
+  if (!options.watermark_key) return options.watermark_fingerprint;
+  constexpr SipKey kUnlikeAnyOfTheStream = {UINT64_MAX, UINT64_MAX};
+  return absl::StrCat(
+      absl::Hex(SipHash(kUnlikeAnyOfTheStream, *options.watermark_key), absl::kZeroPad16));
+}
+
 WatermarkKeys::WatermarkKeys(std::string_view key) {
   for (uint64_t i = 0; i < kCount; ++i) keys_[i] = {SipHash({i, 0}, key), SipHash({i, 1}, key)};
 }

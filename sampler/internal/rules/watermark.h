@@ -6,12 +6,15 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
 #include "sampler/internal/rules/noise.h"
 #include "sampler/logits.h"
+#include "sampler/options.h"
 
 namespace kbt::internal {
 
@@ -28,6 +31,10 @@ uint64_t SipHash(SipKey key, std::string_view bytes);
 
 // No message has the key in it.
 absl::Status CheckWatermarkKey(std::string_view key);
+
+// What stored options hold in place of their key: a hash of it, in hex. Nothing if they have
+// neither.
+std::optional<std::string> KeyFingerprint(const Options& options);
 
 // With one key, all seeds would give one text. So there are two, and the seed picks at each step.
 class WatermarkKeys {

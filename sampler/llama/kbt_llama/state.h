@@ -19,6 +19,16 @@
 namespace kbt_llama {
 namespace detail {
 
+// A status, and the cause of a failure.
+struct Result {
+  Result(kbt_status of_a_call) : code(of_a_call), why(kbt_last_error()) {}
+  explicit Result(const char* refusal) : code(KBT_BAD_ARGUMENT), why(refusal) {}
+  bool ok() const { return code == KBT_OK; }
+
+  kbt_status code;
+  const char* why;
+};
+
 class State {
  public:
   State(const Vocab& vocab, kbt_sampler* owned)
@@ -37,26 +47,25 @@ class State {
   kbt_status status() const { return status_; }
   const std::string& message() const { return message_; }
 
-  // Only the first error is kept. Both are false if there is one.
-  bool Fail(kbt_status code, const char* why) {
-    if (status_ != KBT_OK) return false;
-    status_ = code;
-    message_ = why;
-    return false;
-  }
-  bool Check(kbt_status code) { return code == KBT_OK || Fail(code, kbt_last_error()); }
-
   // Ends the prompt, if that has not been done.
-  bool Start() {
-    if (!started_ && status_ == KBT_OK)
-      started_ = Check(kbt_set_prompt(sampler(), prompt_.data(), prompt_.size()));
-    return status_ == KBT_OK;
+  void Start() {
+    if (started_ || status_ != KBT_OK) return;
+    started_ = Record(kbt_set_prompt(sampler(), prompt_.data(), prompt_.size()));
+  }
+
+  // Keeps the first error since a reset. Returns whether this result is a success.
+  bool Record(const Result& result) {
+    if (!result.ok() && status_ == KBT_OK) {
+      status_ = result.code;
+      message_ = result.why;
+    }
+    return result.ok();
   }
   void KeepTheHistory() { started_ = true; }
 
   void Accept(llama_token token) {
     if (!started_) return prompt_.push_back(token);
-    if (token != LLAMA_TOKEN_NULL) Check(kbt_push(sampler(), token));
+    if (token != LLAMA_TOKEN_NULL) Record(kbt_push(sampler(), token));
   }
 
   void Reset() {
@@ -64,56 +73,39 @@ class State {
     prompt_.clear();
     status_ = KBT_OK;
     message_.clear();
-    Check(kbt_reset(sampler()));
+    Record(kbt_reset(sampler()));
   }
 
   // Only peeks, since a host may apply twice for one token, and then accepts the one it takes.
   virtual void Apply(llama_token_data_array& array) {
-    kbt_row row = {};
-    if (!Prepare() || !Scatter(array, row) || !HasLogits(row) || !Keep(row, grammar_.get(), array))
-      GiveUp(array);
+    if (!Record(DrawFrom(array))) GiveUp(array);
   }
 
   llama_token Sample(llama_context* context, int32_t index, const uint32_t* mask, size_t mask_words,
                      kbt_logprobs* logprobs) {
-    if (!Prepare()) return end_;
-    llama_token token = llama_get_sampled_token_ith(context, index);
-    if (token != LLAMA_TOKEN_NULL) {
-      if (mask || logprobs || grammar_.get()) {
-        Fail(KBT_BAD_ARGUMENT,
-             "the context's backend sampler has chosen the token, so no mask, grammar or logprobs "
-             "can apply");
-      }
-    } else {
-      kbt_row row = RowOf(context, index);
-      row.mask = mask;
-      row.mask_words = mask_words;
-      Restrict(row, unsuppressed_.get());
-      if (!logprobs) {
-        Check(Peek(row, grammar_.get(), llama_n_threads(context), token));
-      } else if (Fill(row, llama_n_threads(context))) {
-        Restrict(row, grammar_.get());
-        Check(kbt_peek(sampler(), &row, logprobs, &token));
-      }
-    }
-    return status_ == KBT_OK && Check(kbt_push(sampler(), token)) ? token : end_;
+    llama_token token = end_;
+    Result result = Prepare();
+    if (result.ok()) result = DrawFrom(context, index, mask, mask_words, logprobs, token);
+    if (result.ok()) result = kbt_push(sampler(), token);
+    return Record(result) ? token : end_;
   }
 
  protected:
   State(const State&) = default;
 
-  bool Prepare() {
+  // Brings the grammar up to date. An earlier error stands until a reset.
+  Result Prepare() {
+    Start();
+    if (status_ != KBT_OK || !grammar_.get()) return status_;
     const llama_token* output = nullptr;
     size_t count = 0;
-    return Start() &&
-           (!grammar_.get() ||
-            (Check(kbt_get_output(sampler(), &output, &count)) &&
-             grammar_.Follow(output, count, vocab_size_)) ||
-            Fail(KBT_BAD_ARGUMENT, "the output has a token that the grammar does not allow"));
+    const Result result = kbt_get_output(sampler(), &output, &count);
+    if (!result.ok() || grammar_.Follow(output, count, vocab_size_)) return result;
+    return Result("the output has a token that the grammar does not allow");
   }
 
   // Makes a full row of the candidates, which in a chain's first place are one already.
-  bool Scatter(const llama_token_data_array& array, kbt_row& row) {
+  Result Scatter(const llama_token_data_array& array, kbt_row& row) {
     scratch_.logits.resize(vocab_size_);
     float* const full = scratch_.logits.data();
     const llama_token_data* const data = array.data;
@@ -131,40 +123,27 @@ class State {
     std::fill(full + i, full + vocab_size_, -INFINITY);
     for (; i < array.size; ++i) {
       if (static_cast<size_t>(data[i].id) >= vocab_size_ || full[data[i].id] != -INFINITY)
-        return Fail(KBT_BAD_ARGUMENT, "a candidate is outside the vocabulary, or is listed twice");
+        return Result("a candidate is outside the vocabulary, or is listed twice");
       full[data[i].id] = data[i].logit;
     }
     row.logits = full;
     row.size = vocab_size_;
     Restrict(row, unsuppressed_.get());
-    return true;
+    return KBT_OK;
   }
 
-  // Whether the row was left to kbt's head: see head.h.
-  static bool IsDeferred(const kbt_row& row) {
-    return kbt_ggml_is_deferred(static_cast<const float*>(row.logits), row.size) != 0;
+  // Computes a row that was left to kbt's head: see head.h.
+  static Result Fill(const kbt_row& row, int32_t threads) {
+    return kbt_ggml_fill(static_cast<float*>(const_cast<void*>(row.logits)), row.size, threads);
   }
 
-  bool Fill(const kbt_row& row, int32_t threads) {
-    auto* const own = static_cast<float*>(const_cast<void*>(row.logits));
-    return !IsDeferred(row) || Check(kbt_ggml_fill(own, row.size, threads));
-  }
-
-  // Whatever an earlier sampler did to a deferred row is lost, so a chain cannot draw from one.
-  bool HasLogits(const kbt_row& row) {
-    return !IsDeferred(row) ||
-           Fail(KBT_BAD_ARGUMENT,
-                "the context leaves its head to kbt, so call kbt_llama::sample, or "
-                "kbt_llama::logits before a chain");
-  }
-
-  kbt_status Peek(const kbt_row& row, llama_sampler* grammar, int32_t threads, llama_token& token) {
+  Result Peek(const kbt_row& row, llama_sampler* grammar, int32_t threads, llama_token& token) {
     const kbt_lazy_mask lazy = {AskGrammar, grammar};
     return kbt_llama_peek(sampler(), &row, grammar ? &lazy : nullptr, threads, &token);
   }
 
   // Leaves in the array the tokens that the stages keep, with their probabilities, and selects one.
-  bool Keep(kbt_row row, llama_sampler* grammar, llama_token_data_array& array) {
+  Result Keep(kbt_row row, llama_sampler* grammar, llama_token_data_array& array) {
     Restrict(row, grammar);
     scratch_.ids.resize(vocab_size_);
     scratch_.probabilities.resize(vocab_size_);
@@ -172,14 +151,15 @@ class State {
     double* const p = scratch_.probabilities.data();
     llama_token token = 0;
     size_t kept = 0;
-    if (!Check(kbt_llama_peek_kept(sampler(), &row, id, p, &kept, &token))) return false;
+    const Result result = kbt_llama_peek_kept(sampler(), &row, id, p, &kept, &token);
+    if (!result.ok()) return result;
     const auto* const logits = static_cast<const float*>(row.logits);
     for (size_t i = 0; i < kept; ++i)
       array.data[i] = {id[i], logits[id[i]], static_cast<float>(p[i])};
     array.size = kept;
     array.selected = std::lower_bound(id, id + kept, token) - id;
     array.sorted = false;
-    return true;
+    return KBT_OK;
   }
 
   void Select(llama_token token, llama_token_data_array& array) {
@@ -216,6 +196,40 @@ class State {
   const std::vector<uint32_t>* unsuppressed() const { return unsuppressed_.get(); }
 
  private:
+  Result DrawFrom(llama_token_data_array& array) {
+    kbt_row row = {};
+    Result result = Prepare();
+    if (result.ok()) result = Scatter(array, row);
+    if (!result.ok()) return result;
+    // Whatever an earlier sampler did to a deferred row is lost, so a chain cannot draw from one.
+    if (kbt_ggml_is_deferred(static_cast<const float*>(row.logits), row.size)) {
+      return Result(
+          "the context leaves its head to kbt, so call kbt_llama::sample, or kbt_llama::logits "
+          "before a chain");
+    }
+    return Keep(row, grammar_.get(), array);
+  }
+
+  Result DrawFrom(llama_context* context, int32_t index, const uint32_t* mask, size_t mask_words,
+                  kbt_logprobs* logprobs, llama_token& token) {
+    token = llama_get_sampled_token_ith(context, index);
+    if (token != LLAMA_TOKEN_NULL) {
+      if (!mask && !logprobs && !grammar_.get()) return KBT_OK;
+      return Result(
+          "the context's backend sampler has chosen the token, so no mask, grammar or logprobs can "
+          "apply");
+    }
+    kbt_row row = RowOf(context, index);
+    row.mask = mask;
+    row.mask_words = mask_words;
+    Restrict(row, unsuppressed_.get());
+    if (!logprobs) return Peek(row, grammar_.get(), llama_n_threads(context), token);
+    const Result filled = Fill(row, llama_n_threads(context));
+    if (!filled.ok()) return filled;
+    Restrict(row, grammar_.get());
+    return kbt_peek(sampler(), &row, logprobs, &token);
+  }
+
   // A backend sampler, such as top-k, may have left only a short list.
   kbt_row RowOf(llama_context* context, int32_t index) const {
     kbt_row row = {};
@@ -283,7 +297,7 @@ inline llama_sampler* Wrap(State* owned) {
     made.known.clone = [](const llama_sampler* self) {
       State* const state = StateOf(self).Copy();
       kbt_sampler* copy = nullptr;
-      state->Check(kbt_sampler_clone(state->sampler(), &copy));
+      state->Record(kbt_sampler_clone(state->sampler(), &copy));
       state->Adopt(copy);
       return Wrap(state);
     };

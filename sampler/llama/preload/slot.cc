@@ -27,6 +27,8 @@ constexpr char kGet[] = "_Z18common_sampler_getPK14common_sampler";
 constexpr char kSample[] = "_Z21common_sampler_sampleP14common_samplerP13llama_contextib";
 constexpr char kGetCandidates[] = "_Z29common_sampler_get_candidatesP14common_samplerb";
 
+using kbt_llama::detail::Result;
+
 class RequestState final : public kbt_llama::detail::State {
  public:
   explicit RequestState(const State& made) : State(made) {}
@@ -38,30 +40,32 @@ class RequestState final : public kbt_llama::detail::State {
 
   void Apply(llama_token_data_array& array) override {
     const bool had_failed = status() != KBT_OK;
-    if (Draw(array)) return;
+    if (Record(Draw(array))) return;
     if (!had_failed) Log("error: this text ends here: " + message());
     Select(end(), array);
   }
 
  private:
-  bool Draw(llama_token_data_array& array) {
+  Result Draw(llama_token_data_array& array) {
     const WholeDraw* const whole = WholeDraw::current;
     llama_sampler* const grammar = whole ? whole->grammar : nullptr;
-    if (!Prepare()) return false;
+    if (const Result prepared = Prepare(); !prepared.ok()) return prepared;
     const bool keeps = ++draws_ == 1 || wants_probabilities_ || !whole;
     const int32_t threads = whole ? whole->threads : 1;
     kbt_row row = {};
+    Result result = KBT_OK;
     if (float* const deferred = whole ? whole->deferred : nullptr) {
       row = WithMaskOf(deferred, array);
-      if (keeps && !Fill(row, threads)) return false;
-    } else if (!Scatter(array, row)) {
-      return false;
+      if (keeps) result = Fill(row, threads);
+    } else {
+      result = Scatter(array, row);
     }
+    if (!result.ok()) return result;
     if (keeps) return Keep(row, grammar, array);
     llama_token token = 0;
-    if (!Check(Peek(row, grammar, threads, token))) return false;
-    Select(token, array);
-    return true;
+    result = Peek(row, grammar, threads, token);
+    if (result.ok()) Select(token, array);
+    return result;
   }
 
   // The array is a copy of the deferred row, with -inf for any token that the reasoning budget or
@@ -131,8 +135,8 @@ llama_sampler* Guard(llama_sampler* grammar, const llama_vocab* vocab) {
 
 }  // namespace
 
-llama_sampler* MakeSlot(const kbt_llama::Vocab& vocab, const char* request) {
-  llama_sampler* const plain = kbt_llama::init(vocab, request);
+llama_sampler* MakeSlot(const kbt_llama::Vocab& vocab, const char* request, const char* overrides) {
+  llama_sampler* const plain = kbt_llama::init(vocab, request, "llama.cpp", overrides);
   if (!plain) return nullptr;
   llama_sampler* const slot =
       kbt_llama::detail::Wrap(new RequestState(kbt_llama::detail::StateOf(plain)));

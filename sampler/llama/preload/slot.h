@@ -21,7 +21,7 @@ struct WholeDraw {
 };
 
 // Null if kbt cannot honour the request, and kbt_last_error() says why.
-llama_sampler* MakeSlot(const kbt_llama::Vocab& vocab, const char* request);
+llama_sampler* MakeSlot(const kbt_llama::Vocab& vocab, const char* request, const char* overrides);
 
 // Whether the program has the calls, in libllama-common, that let kbt apply a grammar first.
 bool SeesWholeDraws();

@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <fstream>
+#include <iterator>
 #include <map>
 #include <mutex>
 #include <stdexcept>
@@ -27,9 +29,15 @@ kbt_llama::Vocab VocabOf(const llama_vocab* vocab) {
   return vocabs.try_emplace(vocab, vocab).first->second;
 }
 
+// A file comes by its path, which keeps its key out of the environment.
 const char* OwnOptions() {
-  const char* const json = std::getenv("KBT_LLAMA_OPTIONS");
-  return json ? json : "{}";
+  static const auto& json = *new std::string([]() -> std::string {
+    const char* const given = std::getenv("KBT_LLAMA_OPTIONS");
+    if (!given || given[0] != '/') return given ? given : "{}";
+    std::ifstream file(given);
+    return {std::istreambuf_iterator<char>(file), {}};
+  }());
+  return json.c_str();
 }
 
 std::string NamesOf(std::span<llama_sampler* const> links) {
@@ -56,19 +64,12 @@ void TakeOver(llama_sampler* chain) {
       why = "kbt has no such sampler, or cannot run it in that place";
       continue;
     }
-    nlohmann::json& own = (*request)["kbt"] = nlohmann::json::parse(OwnOptions());
-    const nlohmann::json key = own.value("watermark_key", nlohmann::json());
-    own.erase("watermark_key");
     const std::string text =
         request->dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-    llama_sampler* const slot = MakeSlot(vocab, text.c_str());
+    llama_sampler* const slot = MakeSlot(vocab, text.c_str(), OwnOptions());
     if (!slot) {
       why = kbt_last_error();
       continue;
-    }
-    if (key.is_string() &&
-        kbt_llama::set_watermark_key(slot, key.get<std::string>().c_str()) != KBT_OK) {
-      throw std::bad_alloc();  // Greet has checked the key.
     }
     if (left > 0) LogOnce("llama.cpp keeps " + NamesOf(std::span(links).first(left)) + ": " + why);
     for (const llama_sampler* link : links) Forget(link);

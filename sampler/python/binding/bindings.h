@@ -32,6 +32,7 @@ void BindSampler(nb::module_& module);
 void BindBoltzmann(nb::module_& module);
 void BindTwoToken(nb::module_& module);
 void BindStudy(nb::module_& module);
+void BindHalves(nb::module_& module);
 void BindCuda(nb::module_& module);
 
 // Becomes the subclass of kbt.Error for its code. Safe to throw without the GIL.

@@ -17,13 +17,12 @@ auto OnOneRow(absl::StatusOr<Result> (*function)(Logits, More...)) {
   };
 }
 
-// Binds a function of one row so that it also takes a matrix. In release 0.1 a matrix of one row
-// gave one result, and so it still does.
+// Binds a function of one row so that it also takes a matrix.
 template <class... More>
 auto OnEachRow(absl::StatusOr<Thermodynamics> (*function)(Logits, More...)) {
   return [=](const ArrayLike& logits, More... more) -> nb::any {
     const Rows rows(logits);
-    if (rows.size() == 1)
+    if (rows.rank() == 1)
       return nb::borrow<nb::any>(nb::cast(Unlocked([&] { return function(rows[0], more...); })));
     std::vector<Thermodynamics> each;
     each.reserve(rows.size());

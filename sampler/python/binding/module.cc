@@ -1,7 +1,6 @@
 // kbt._core: the errors, and the parts.
 
 #include "sampler/dialects.h"
-#include "sampler/dialects/flags.h"
 #include "sampler/errors.h"
 #include "sampler/python/binding/bindings.h"
 #include "sampler/simd.h"
@@ -40,20 +39,11 @@ void Bind(nb::module_& module) {
       "set_simd_target", [](std::string_view name) { Take(SetSimdTarget(name)); }, "name"_a,
       "Switches the whole process to one of simd_targets().");
   module.def("dialects", DialectNames, "The names of the request formats that kbt reads.");
-  module.def(
-      "edit_options",
-      [] {
-        std::vector<std::string_view> names;
-        for (const internal::OptionInfo& option : internal::DescribeOptions()) {
-          if (option.is_edit) names.push_back(option.name);
-        }
-        return names;
-      },
-      "The options that change logits before any stage.");
   BindSampler(module);
   BindBoltzmann(module);
   BindTwoToken(module);
   BindStudy(module);
+  BindHalves(module);
 #ifdef KBT_CUDA
   BindCuda(module);
 #endif

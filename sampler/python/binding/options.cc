@@ -67,15 +67,7 @@ void UpdateOptions(Shared& self, nb::handle request, std::string_view dialect_na
                    nb::handle words, const nb::kwargs& changes) {
   const Dialect dialect = Take(DialectNamed(dialect_name));
   const std::string json = request.is_none() ? "" : JsonOf(request);
-  // Keywords are the operator's code, so unlike a request they may change the key.
-  nb::dict others = nb::cast<nb::dict>(changes.attr("copy")());
-  std::optional<Options> keyed;
-  if (constexpr char kKey[] = "watermark_key"; others.contains(kKey)) {
-    nb::dict alone;
-    alone[kKey] = others.attr("pop")(kKey);
-    keyed = Read(alone, "kbt", nb::none(), nb::none()).options;
-  }
-  const std::string keywords = JsonOf(others);
+  const std::string keywords = JsonOf(changes);
   for (bool done = false; !done;) {
     const Options before = self.With([](Sampler& s) { return s.options(); });
     Reading after =
@@ -84,10 +76,9 @@ void UpdateOptions(Shared& self, nb::handle request, std::string_view dialect_na
           const absl::StatusOr<Reading> merged = MergeRequest(before, json, dialect, vocabulary);
           return merged.ok() ? MergeRequest(merged->options, keywords) : merged;
         });
-    if (keyed) after.options.watermark_key = keyed->watermark_key;
     Take(self.WithHistory([&](Sampler& s) {
       done = s.options() == before;
-      return done ? s.SetOptions(std::move(after.options)) : absl::OkStatus();
+      return done ? internal::ChangeOptions(s, std::move(after.options)) : absl::OkStatus();
     }));
   }
 }
@@ -120,6 +111,7 @@ std::string Annotation(std::string_view form) {
 std::string Keywords(bool with_defaults) {
   std::string all;
   for (const internal::OptionInfo& option : internal::DescribeOptions()) {
+    if (!with_defaults && option.name == "watermark_key") continue;
     const std::string value =
         absl::StrReplaceAll(option.default_value, {{"true", "True"}, {"false", "False"}});
     absl::StrAppend(&all, ", ", option.name, ": ", Annotation(option.form), " | None = ",
@@ -131,7 +123,9 @@ std::string Keywords(bool with_defaults) {
 }
 
 std::string KeywordHelp() {
-  std::string help = "Each keyword is an option, and None is its default.\n\nArgs:";
+  std::string help =
+      "Each keyword but `prompt` is an option, and None is its default.\n\nArgs:\n    prompt: The "
+      "ids that the text starts from, as in reset.";
   for (const internal::OptionInfo& option : internal::DescribeOptions())
     absl::StrAppend(&help, "\n    ", option.name, ": ", option.help);
   return help;
@@ -162,7 +156,8 @@ void BindOptions(nb::module_& module, nb::class_<Shared>& sampler) {
           "def read_request(request: object, dialect: str, vocabulary: object, defaults: object)"
           " -> tuple[dict[str, typing.Any], list[str]]"));
 
-  const std::string make = absl::StrCat("def __init__(self, *", Keywords(true), ") -> None");
+  const std::string make = absl::StrCat("def __init__(self, *, prompt: numpy.typing.ArrayLike = ()",
+                                        Keywords(true), ") -> None");
   const std::string update = absl::StrCat(
       "def update_options(self, request: object = None, dialect: str = 'kbt', vocabulary: object = "
       "None, *",
@@ -171,9 +166,13 @@ void BindOptions(nb::module_& module, nb::class_<Shared>& sampler) {
   sampler
       .def(
           "__init__",
-          [](Shared* self, const nb::kwargs& options) {
-            new (self)
-                Shared(Take(Sampler::Create(Read(options, "kbt", nb::none(), nb::none()).options)));
+          [](Shared* self, const nb::kwargs& keywords) {
+            const auto options = nb::cast<nb::dict>(keywords.attr("copy")());
+            const nb::object prompt = options.attr("pop")("prompt", nb::none());
+            const std::string json = JsonOf(options);
+            Sampler made = Take(Sampler::Create(Take(ReadOptions(json))));
+            if (!prompt.is_none()) Take(made.SetPrompt(ToIds(prompt, "the prompt")));
+            new (self) Shared(std::move(made));
           },
           nb::sig(make.c_str()), help.c_str())
       .def_static(
@@ -186,13 +185,27 @@ void BindOptions(nb::module_& module, nb::class_<Shared>& sampler) {
           "defaults"_a = nb::none(),
           "From a dict or JSON in one of the dialects of kbt.dialects().\n\n"
           "A kbt.Vocabulary resolves any text in the request. `defaults`, in the same dialect,\n"
-          "gives the keys that it lacks. kbt.read_request also lists the keys that had no effect.")
-      .def_prop_ro("options", OptionsOf, nb::sig("def options(self, /) -> dict[str, typing.Any]"),
-                   "Those that differ from their defaults, as keywords for Sampler.")
+          "gives the keys that it lacks, and the host's key and limits.\n"
+          "kbt.read_request also lists the keys that had no effect.")
+      .def_prop_ro(
+          "options", OptionsOf, nb::sig("def options(self, /) -> dict[str, typing.Any]"),
+          "Those that differ from their defaults, as keywords for Sampler. A watermark_key\n"
+          "appears only as its fingerprint.")
       .def("update_options", UpdateOptions, "request"_a = nb::none(), "dialect"_a = "kbt",
            "vocabulary"_a = nb::none(), "changes"_a, nb::sig(update.c_str()),
            "Changes the options that a request or the keywords name, and keeps the others and the\n"
-           "history. A keyword of None sets the default.")
+           "history. A keyword of None sets the default. The key and the host's limits stay.")
+      .def(
+          "set_watermark_key",
+          [](Shared& self, nb::handle key) {
+            std::optional<std::string> text;
+            if (!key.is_none()) text = nb::cast<std::string>(Convert("secret", key));
+            Take(self.WithHistory([&](Sampler& s) { return s.SetWatermarkKey(std::move(text)); }));
+          },
+          "key"_a.none(), nb::sig("def set_watermark_key(self, key: str | bytes | None) -> None"),
+          "The only call that changes the key, or with None clears it. A sampler that was loaded "
+          "or\n"
+          "unpickled needs its key again before it draws.")
       .def("__repr__", [](Shared& self) {
         const auto [prompt, output] =
             self.With([](Sampler& s) { return std::pair(s.prompt().size(), s.output().size()); });

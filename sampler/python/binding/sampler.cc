@@ -164,6 +164,22 @@ void BindDraws(nb::class_<Shared>& sampler) {
       "What the next draw does to the row, stage by stage.");
 }
 
+void Push(Shared& self, const ArrayLike& tokens) {
+  if (int64_t token = 0; nb::try_cast(tokens, token)) {
+    if (!std::in_range<Token>(token)) throw Failure(internal::Refuse(token, " is no token id"));
+    return Take(self.With([&](Sampler& s) { return s.Push(static_cast<Token>(token)); }));
+  }
+  const std::vector<Token> ids = ToIds(tokens, "the tokens");
+  const auto push_all = [&](Sampler& s) {
+    absl::Status status;
+    const size_t before = s.output().size();
+    for (size_t i = 0; i < ids.size() && status.ok(); ++i) status = s.Push(ids[i]);
+    if (!status.ok()) s.Rewind(s.output().size() - before).IgnoreError();
+    return status;
+  };
+  Take(self.WithHistory(push_all, ids.size()));
+}
+
 void BindHistory(nb::class_<Shared>& sampler) {
   const auto tokens = [](auto part) {
     return [=](Shared& self) {
@@ -177,15 +193,7 @@ void BindHistory(nb::class_<Shared>& sampler) {
       Take(self.WithHistory([&](Sampler& s) { return (s.*call)(ids); }, ids.size()));
     };
   };
-  sampler
-      .def(
-          "push",
-          [](Shared& self, int64_t token) {
-            if (!std::in_range<Token>(token))
-              throw Failure(internal::Refuse(token, " is no token id"));
-            Take(self.With([&](Sampler& s) { return s.Push(static_cast<Token>(token)); }));
-          },
-          "token"_a, "Records a token as output.")
+  sampler.def("push", Push, "token"_a, "Records a token as output, or each of a sequence of them.")
       .def(
           "rewind",
           [](Shared& self, int64_t count) {
@@ -210,15 +218,6 @@ void BindHistory(nb::class_<Shared>& sampler) {
           "A copy whose draws are independent of this sampler's and of its other branches', at "
           "any\n"
           "depth: for several samples of one prompt, a retry or a tree search.")
-      .def(
-          "fork",
-          [](Shared& self, uint64_t sequence) {
-            return Derive(self, [&](Sampler& s) { return s.Fork(sequence); });
-          },
-          "sequence"_a,
-          "A copy with this sequence number, whatever its parent's was. So fork(0) usually "
-          "replays\n"
-          "its parent. See branch.")
       .def_prop_ro(
           "seed", [](Shared& self) { return self.With([](Sampler& s) { return s.seed(); }); },
           "The one in use, given or not.")
@@ -237,7 +236,10 @@ void BindSampler(nb::module_& module) {
       "draw: for several samples of one prompt, use branch(). A call that raises\n"
       "changes nothing. A Sampler can be copied, pickled and shared between threads.");
   BindOptions(module, sampler);
-  sampler.def("save", SaveShared, "The whole state as JSON, which every later release loads.")
+  sampler
+      .def("save", SaveShared,
+           "The whole state as JSON, which every later release loads. It lacks any watermark_key,\n"
+           "so the loaded sampler then needs set_watermark_key.")
       .def_static(
           "load", [](std::string_view json) { return new Shared(LoadUnlocked(json)); }, "json"_a,
           "From what save gave, here or in C or C++.")

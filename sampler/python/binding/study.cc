@@ -21,6 +21,9 @@ void BindStudy(nb::module_& module) {
             }));
           },
           "setting"_a, "prompt"_a, "sampler"_a, "logits"_a, "token"_a, "piece"_a)
+      .def(
+          "check_steps", [](const Study& self, size_t steps) { Take(self.CheckSteps(steps)); },
+          "steps"_a)
       .def("report", [](const Study& self) { return self.Report().dump(); })
       .def(
           "page",

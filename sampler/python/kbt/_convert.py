@@ -13,7 +13,7 @@ import numpy as np
 
 from kbt import _core
 from kbt._errors import BadArgument
-from kbt._requests import Vocabulary as Vocabulary  # Pickles of release 0.1 look for it here.
+from kbt._requests import Vocabulary as Vocabulary  # Stored pickles look for it here.
 
 
 def compiled(vocabulary: Vocabulary) -> tuple[_core.CompiledVocabulary, object]:
@@ -82,7 +82,7 @@ def secret(key: object) -> Secret:
     raise BadArgument("watermark_key must be text, or bytes of UTF-8; write others as hex digits")
 
 
-def _with_secret(options: dict[str, Any]) -> dict[str, Any]:
+def with_secret(options: dict[str, Any]) -> dict[str, Any]:
     key = options.get("watermark_key")
     return options if key is None else options | {"watermark_key": secret(key)}
 
@@ -94,7 +94,7 @@ def _plain(value: Any) -> Any:
         value = value.to_dict()
     if isinstance(value, Mapping):
         plain = {str(_plain(key)): _plain(item) for key, item in value.items()}
-        return _with_secret(plain)
+        return with_secret(plain)
     if isinstance(value, list | tuple | set | frozenset | range):
         return [_plain(item) for item in value]
     # JSON has no infinity: kbt reads "-inf" as a ban, and refuses the others by their key.
@@ -111,7 +111,7 @@ def to_json(request: Any) -> bytes:
 
 def from_json(options: str) -> dict[str, Any]:
     """Options, as keywords."""
-    return _with_secret({k: value for k, value in json.loads(options).items() if k != "version"})
+    return {key: value for key, value in json.loads(options).items() if key != "version"}
 
 
 def describe(record: object) -> str:

@@ -48,6 +48,8 @@ def read_request(
     """Reads a dict or JSON in one of the dialects of kbt.dialects().
 
     `defaults`, in the same dialect, gives the keys that the request lacks, as a model's
-    generation_config.json does for vLLM.
+    generation_config.json does for vLLM. It also holds the host's key and limits, of which the
+    options keep a record. They have only the key's fingerprint, so make a marking sampler with
+    `Sampler.from_request`.
     """
     return Reading(*_core.read_request(request, dialect, vocabulary, defaults))

@@ -15,27 +15,13 @@ from numpy.typing import NDArray
 
 import kbt
 from kbt import _llama_head
+from kbt._convert import to_json
 
 __all__ = ["attach"]
 
 _Llama = TypeVar("_Llama")
 _Processor = Callable[[NDArray[np.intc], NDArray[np.float32]], NDArray[np.float32]]
 
-# llama-cpp-python's order, with the stages that it lacks where llama-server has them.
-_ORDER = [
-    "top_n_sigma",
-    "top_h",
-    "top_k",
-    "typical_p",
-    "top_p",
-    "min_p",
-    "epsilon_cutoff",
-    "eta_cutoff",
-    "xtc",
-    "temperature",
-    "mirostat",
-    "adaptive_p",
-]
 _CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
 
 
@@ -45,8 +31,8 @@ def attach(
     """Makes every completion, chat, `generate` and `sample` of this `Llama` draw with kbt.
 
     Each argument of those calls keeps its meaning. `kbt_options` are keywords of `kbt.Sampler` for
-    every request, and override the request's own; a `logit_bias` adds to it. Attaching again
-    replaces them. Returns `llm`.
+    every request, and override the request's own. Biases add, and both sides' bans apply. Attaching
+    again replaces them. Returns `llm`.
 
     `head` skips most of the model's output layer, or warns why it cannot: see docs/head.md.
     Turning it on or off empties the context, as `llm.reset()` does.
@@ -54,10 +40,9 @@ def attach(
     if not isinstance(llm, llama_cpp.Llama) or not hasattr(llm, "_init_sampler"):
         raise kbt.BadArgument(f"llm must be a Llama of llama-cpp-python 0.3; got {type(llm)}")
     own = dict(kbt_options or {})
-    # Read once, so that a bad option is refused now and a bias has one form.
-    checked = kbt.Sampler.from_request({"vocab_size": llm.n_vocab(), **own}).options
-    own.pop("logit_bias", None)
-    bias = [*dict(checked.get("logit_bias", ())).items(), *_suppressed(llm)]
+    model = {"vocab_size": llm.n_vocab(), "logit_bias": _suppressed(llm)}
+    defaults = to_json({"kbt": model, "kbt_overrides": own})
+    kbt.read_request({}, "llama-cpp-python", defaults=defaults)  # Refuses a bad option now.
     _llama_head.turn(llm, on=head)
     # A cycle would keep the model's memory after the caller has dropped it.
     owner: Callable[[], Any] = weakref.ref(llm)
@@ -69,11 +54,17 @@ def attach(
     ) -> _Request:
         llm = owner()
         steps = list(logits_processor or ())
-        asked = [pair for step in steps if isinstance(step, _Bias) for pair in step.pairs]
-        options = {**_options(llm, **settings), "logit_bias": _summed(asked + bias), **own}
+        request = settings | {
+            "temperature": settings["temp"],
+            "seed": llm._seed,
+            "last_n_tokens_size": llm.last_n_tokens_size,
+            "logit_bias": [
+                pair for step in steps if isinstance(step, _Bias) for pair in step.pairs
+            ],
+        }
         return _Request(
             llm,
-            kbt.Sampler(**options),
+            kbt.Sampler.from_request(request, "llama-cpp-python", defaults=defaults),
             [step for step in steps if not isinstance(step, _Bias)],
             None if grammar is None else _Grammar(llm._model.vocab, grammar),
         )
@@ -101,13 +92,6 @@ class _Bias:
         self.pairs = [(int(token), float(value)) for token, value in logit_bias.items()]
 
 
-def _summed(pairs: Sequence[tuple[Any, Any]]) -> dict[int, float]:
-    total: dict[int, float] = {}
-    for token, value in pairs:
-        total[int(token)] = total.get(int(token), 0) + float(value)
-    return total
-
-
 def _suppressed(llm: Any) -> list[tuple[int, float]]:
     """A ban for each token that the model's file says never to draw."""
     if not hasattr(llama_cpp, "llama_vocab_get_suppress_tokens"):
@@ -115,53 +99,6 @@ def _suppressed(llm: Any) -> list[tuple[int, float]]:
     count = ctypes.c_int32()
     tokens = llama_cpp.llama_vocab_get_suppress_tokens(llm._model.vocab, ctypes.byref(count))
     return [(tokens[i], -math.inf) for i in range(count.value)]
-
-
-def _options(
-    llm: Any,
-    *,
-    temp: float,
-    top_k: int,
-    top_p: float,
-    min_p: float,
-    typical_p: float,
-    repeat_penalty: float,
-    frequency_penalty: float,
-    presence_penalty: float,
-    mirostat_mode: int,
-    mirostat_tau: float,
-    mirostat_eta: float,
-    tfs_z: float,  # llama-cpp-python takes these two, and uses neither.
-    penalize_nl: bool,
-) -> dict[str, Any]:
-    """The keywords of a Sampler that does what llama-cpp-python's own chain would."""
-    request: dict[str, Any] = {
-        "seed": llm._seed,
-        "repeat_last_n": max(llm.last_n_tokens_size, 0),
-        "repeat_penalty": repeat_penalty,
-        "frequency_penalty": frequency_penalty,
-        "presence_penalty": presence_penalty,
-    }
-    is_mirostat = temp > 0 and mirostat_mode in (1, 2)
-    if temp <= 0:
-        request["temperature"] = 0 if temp == 0 else 1
-    elif not is_mirostat:
-        request.update(temperature=temp, top_k=top_k, top_p=top_p, min_p=min_p, typical_p=typical_p)
-    off = {"temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0}
-    options = kbt.read_request({**off, **request}, "llama.cpp").options
-    if is_mirostat:
-        # It takes the place of temperature too, which llama-server would keep.
-        options.update(mirostat=mirostat_mode, mirostat_tau=mirostat_tau, mirostat_eta=mirostat_eta)
-    return {
-        **options,
-        "order": _ORDER,
-        "vocab_size": llm.n_vocab(),
-        "skips_absent_ids": False,
-        # Its chain is told only of the tokens that it draws.
-        "repetition_sees_prompt": False,
-        "frequency_sees_prompt": False,
-        "presence_sees_prompt": False,
-    }
 
 
 class _Grammar:
@@ -219,7 +156,7 @@ class _Request:
             logits = self._logits(ctx, idx)
             context = self._llm.input_ids[: self._llm.n_tokens + idx + 1]
             if context.tobytes() != self._history:  # The first draw, or the caller's own `eval`.
-                self._sampler.set_prompt(context)
+                self._sampler.reset(context)
             if self._processors:
                 kbt._core.ggml_fill(logits, self._llm.n_threads)
                 logits = logits.copy()  # A prompt that is asked again may reuse the context's row.

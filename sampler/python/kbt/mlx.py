@@ -33,7 +33,7 @@ _NEED_MORE_THAN_LOGPROBS = frozenset(
         "reasoning_budget",
         "repetition_penalty",
         "sequence_bias",
-        "watermark_key",
+        "watermark_fingerprint",
     }
 )
 
@@ -48,7 +48,7 @@ def make_sampler(**options: Any) -> Callable[[mx.array], mx.array]:
     sampler = kbt.Sampler(**options)
     if refused := sorted(sampler.options.keys() & _NEED_MORE_THAN_LOGPROBS):
         raise kbt.BadArgument(
-            f"{refused[0]}: mlx-lm shows a sampler neither the tokens nor the raw logits; "
+            f"{refused[0].replace('fingerprint', 'key')}: mlx-lm shows a sampler neither the tokens nor the raw logits; "
             "pass **kbt.mlx.sampling(...) in place of sampler="
         )
 
@@ -91,7 +91,7 @@ class _Text:
         self._sampler = sampler
         self._has_prompt = prompt is not None
         if prompt is not None:
-            sampler.set_prompt(prompt)
+            sampler.reset(prompt)
         self._shown = 0  # How many of the prompt's tokens mlx-lm shows.
         self._tokens = np.empty(0, np.int64)  # Those, and then every token drawn.
         self._has_restarted = False
@@ -134,7 +134,7 @@ class _Text:
                 "pass all its ids, as kbt.mlx.sampling(prompt=ids)"
             )
         else:
-            self._sampler.set_prompt(context)
+            self._sampler.reset(context)
         self._shown = len(context)
 
     def _follow(self, context: NDArray[np.int64]) -> None:

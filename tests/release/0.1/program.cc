@@ -106,7 +106,7 @@ void Sampling() {
   EXPECT(sampler.Sample(kRow).ok() && sampler.Sample(kRow).ok());
   EXPECT(std::ranges::equal(sampler.output(), Ids{1, 0, 2, 0, 0, 0, 0, 1}));
   EXPECT(logprobs.token == sampler.output()[2] && Near(logprobs.top[0].logprob, -0.179104));
-  EXPECT(Near(sampler.Fork(1).Probabilities(kRow)->probabilities[0], 0.666231));
+  EXPECT(Near(sampler.Branch(1).Probabilities(kRow)->probabilities[0], 0.666231));
   EXPECT(sampler.Explain(kRow)->cuts[0].stage == kbt::Stage::kTemperature);
   EXPECT(sampler.Rewind(9).code() == kbt::kBadArgument);
 }

@@ -20,7 +20,7 @@ sampler.sample(row)
 sampler.sample(row)
 assert sampler.output == [1, 0, 2, 0, 0, 0, 0, 1]
 assert logprobs.token == sampler.output[2] and isclose(logprobs.named[2], -2.979104, rel_tol=1e-6)
-assert sampler.fork(sequence=1).probabilities(row, by_id=True).ids.tolist() == [0, 1, 2]
+assert sampler.branch(index=1).probabilities(row, by_id=True).ids.tolist() == [0, 1, 2]
 assert isclose(kbt.softmax(row, temperature=1.7)[0], 0.666231, rel_tol=1e-5)
 assert isclose(kbt.boltzmann.measure(row, temperature=1).entropy, 0.547737, rel_tol=1e-5)
 assert kbt.two_token.score_yes_no(row, yes=[0], no=[1]).log_odds == 2

@@ -16,8 +16,6 @@ from kbt.study._settings import read_setting, usual_spread
 
 __all__ = ["Study", "study"]
 
-_MOST_STEPS = 50_000
-
 
 def study(
     model: Any,
@@ -57,16 +55,14 @@ def study(
     writer = Model(os.fspath(model) if isinstance(model, os.PathLike) else model, tokenizer)
     tried = [read_setting(each, dialect, writer.vocabulary) for each in given]
     tried = tried or usual_spread(writer.defaults, writer.vocabulary)
-    if (steps := len(tried) * len(asked) * max_new_tokens) > _MOST_STEPS:
-        raise kbt.BadArgument(
-            f"that is {steps} steps, and the limit is {_MOST_STEPS}; give fewer prompts or tokens"
-        )
-    samplers = [kbt.Sampler(**each.options | {"seed": seed}) for each in tried]
+    samplers = [
+        kbt.Sampler(**each.options | {"seed": seed}, watermark_key=each.key) for each in tried
+    ]
     record = _core.StudyRecord([each.name for each in tried], asked, page)
+    record.check_steps(len(tried) * len(asked) * max_new_tokens)
     writer.write(asked, samplers, max_new_tokens, record, progress)
 
     report = {"model": writer.name, "seed": seed} | json.loads(record.report())
     for entry, each in zip(report["settings"], tried, strict=True):
-        shown = {key: value for key, value in each.options.items() if key != "watermark_key"}
-        entry.update(dialect=each.dialect, options=shown)
+        entry.update(dialect=each.dialect, options=each.options)
     return Study(report, record.page(writer.name, writer.texts) if page else None)

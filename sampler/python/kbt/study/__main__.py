@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -35,7 +36,11 @@ def _parse() -> argparse.Namespace:
     add("--max-new-tokens", metavar="N", type=int, default=100, help="of each text; default 100")
     add("--html", metavar="FILE", type=Path, help="also writes a page with every step")
     add("--json", action="store_true", help="prints one JSON object")
-    return parser.parse_args()
+    arguments, unknown = parser.parse_known_args()
+    if unknown:  # Without any value, which could be a secret.
+        flag = re.match(r"-[\w-]*", unknown[0])
+        parser.error(f"there is no option {flag[0]}" if flag else "there are too many arguments")
+    return arguments
 
 
 def _read_prompts(path: Path) -> list[str]:

@@ -106,7 +106,7 @@ class Model:
     ) -> None:
         """A text that has ended stays in the batch, and repeats its last token unread."""
         for sampler in samplers.values():
-            sampler.set_prompt(start)
+            sampler.reset(start)
         ids, cache = [start] * len(samplers), None
         live = set(samplers)
         for step in range(length):

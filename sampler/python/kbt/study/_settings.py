@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import kbt
@@ -24,12 +24,11 @@ class Setting:
     name: str
     dialect: str
     options: dict[str, Any]
+    key: str | None = field(default=None, repr=False)
 
 
 def _name(request: Mapping[str, Any]) -> str:
-    shown = [
-        f"{key} {json.dumps(value)}" for key, value in request.items() if key != "watermark_key"
-    ]
+    shown = [f"{key} {json.dumps(value)}" for key, value in request.items()]
     return ", ".join(shown) or "no settings"
 
 
@@ -46,6 +45,8 @@ def _in_any_dialect(request: dict[str, Any], vocabulary: kbt.Vocabulary) -> Sett
     fits = {name: reading for name, reading in fits.items() if not reading.passed_over}
     if not fits:
         raise refusal
+    if len(fits) > 1:  # It shares llama.cpp's keys, and is the rarer meaning of them.
+        fits.pop("llama-cpp-python", None)
     dialect, first = next(iter(fits.items()))
     if any(reading.options != first.options for reading in fits.values()):
         raise kbt.BadArgument(f'{" and ".join(fits)} read this differently; add a key "dialect"')
@@ -61,15 +62,17 @@ def read_setting(given: Any, dialect: str | None, vocabulary: kbt.Vocabulary) ->
     if not isinstance(request, dict):
         raise kbt.BadArgument("""a setting must be a JSON object, such as '{"temperature": 0.8}'""")
     dialect = request.pop("dialect", dialect)
+    key = request.pop("watermark_key", None)
+    # An error names the setting by its keys alone, since any value could be a misplaced secret.
     try:
         if dialect is None:
-            return _in_any_dialect(request, vocabulary)
+            return replace(_in_any_dialect(request, vocabulary), key=key)
         reading = kbt.read_request(request, str(dialect), vocabulary)
     except kbt.BadArgument as error:
-        raise kbt.BadArgument(f"{_name(request)[:80]}: {error}") from None
-    used = {key: value for key, value in request.items() if key not in reading.passed_over}
+        raise kbt.BadArgument(f"the setting with {', '.join(request)[:80]}: {error}") from None
+    used = {name: value for name, value in request.items() if name not in reading.passed_over}
     idle = f"; passed over: {', '.join(reading.passed_over)}" if reading.passed_over else ""
-    return Setting(f"{_name(used)} ({dialect}{idle})", dialect, reading.options)
+    return Setting(f"{_name(used)} ({dialect}{idle})", dialect, reading.options, key)
 
 
 def usual_spread(defaults: Mapping[str, Any], vocabulary: kbt.Vocabulary) -> list[Setting]:

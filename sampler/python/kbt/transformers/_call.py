@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -11,10 +11,12 @@ import transformers
 import kbt
 from kbt.transformers._choosers import Alone, AroundProcessors, Chooser
 from kbt.transformers._head import ThroughHead, obstacle, stand_aside
+from kbt.transformers._host import Host, Owners
 from kbt.transformers._loop import run_loop
 from kbt.transformers._rows import Noise, hidden_input, without_padding
 from kbt.transformers._takeover import take_over
 
+_OURS = ["seed", "sequences", "kbt_options", "head"]
 _OTHER_SEARCHES = [
     "assistant_model",
     "prompt_lookup_num_tokens",
@@ -32,18 +34,19 @@ class Call:
         model: Any,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
-        seed: int | None,
-        sequences: Iterable[int] | None,
-        kbt_options: Mapping[str, object] | None,
-        head: bool,
+        host: Host,
     ) -> None:
         self._model = model
         self._args = args
-        self._kwargs = kwargs
-        self._seed = seed
-        self._options = dict(kbt_options or {})
-        self._wants_head = head
-        self._noise = Noise(sequences)
+        self._kwargs = {key: value for key, value in kwargs.items() if key not in _OURS}
+        given = [arg for arg in args if isinstance(arg, transformers.GenerationConfig)]
+        self._config = given[0] if given else kwargs.get("generation_config")
+        self._models_config = getattr(model, "generation_config", None)
+        self._owners = Owners(self._models_config, self._config, kwargs, host)
+        self._wants_head = host.head if kwargs.get("head") is None else kwargs["head"]
+        self._noise = Noise(
+            kwargs.get("sequences"), host.starts if self._owners.seed_is_attached else None
+        )
         self._own_processors: list[Any] = []
         self._decoded = False
 
@@ -77,35 +80,30 @@ class Call:
             raise kbt.BadArgument(f"{type(model).__name__} draws several tokens a step, kbt one")
         mask = None if model.config.is_encoder_decoder else model_kwargs.get("attention_mask")
         prompts = without_padding(input_ids, mask)
-        options, processors = take_over(
+        sampler, processors = take_over(
             model,
             generation_config,
             logits_processor,
             input_ids,
             is_padded=any(len(prompt) < input_ids.shape[1] for prompt in prompts),
             own_processors=self._own_processors,
-            kbt_options=self._options,
+            owners=self._owners,
         )
-        if self._seed is not None:
-            options["seed"] = self._seed
-
-        def samplers(options: dict[str, Any]) -> list[kbt.Sampler]:
-            source = hidden_input(self._model, self._args, self._kwargs, model, inputs_tensor)
-            # Whisper makes the copies itself, and then asks for one of each.
-            copies = max(
-                self._setting("num_return_sequences") or 1,
-                generation_config.num_return_sequences or 1,
-            )
-            return self._noise.samplers(options, prompts, source, copies)
+        source = hidden_input(self._model, self._args, self._kwargs, model, inputs_tensor)
+        # Whisper makes the copies itself, and then asks for one of each.
+        copies = max(
+            self._setting("num_return_sequences") or 1, generation_config.num_return_sequences or 1
+        )
+        samplers = self._noise.samplers(sampler, prompts, source, copies)
 
         chooser: Chooser
         hooks: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
         if self._can_use_head(model, generation_config, processors, len(input_ids)):
-            chooser = hooks = ThroughHead(model, samplers(options))
+            chooser = hooks = ThroughHead(model, samplers)
         elif processors:
-            chooser = AroundProcessors(options, processors, samplers)
+            chooser = AroundProcessors(samplers, processors)
         else:
-            chooser = Alone(samplers(options))
+            chooser = Alone(samplers)
         # This also works out whether the ranks of a sharded model must step together.
         withheld = model._extract_generation_mode_kwargs(
             None, {}, self._kwargs.get("synced_gpus"), None, self._kwargs.get("streamer")
@@ -124,12 +122,7 @@ class Call:
         """A keyword comes before the caller's config, and that before the model's."""
         if key in self._kwargs:
             return self._kwargs[key]
-        configs = [
-            *(arg for arg in self._args if isinstance(arg, transformers.GenerationConfig)),
-            self._kwargs.get("generation_config"),
-            getattr(self._model, "generation_config", None),
-        ]
-        values = (getattr(config, key, None) for config in configs)
+        values = (getattr(config, key, None) for config in (self._config, self._models_config))
         return next((value for value in values if value is not None), None)
 
     def _stop_strings_as_criteria(self) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """From a batch of logits to its tokens: by kbt alone, or around transformers' processors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -8,9 +8,6 @@ import torch
 import transformers
 
 import kbt
-
-# These only qualify other edits, and change no logit themselves.
-_QUALIFIERS = {"eos_token_ids", "skips_absent_ids"}
 
 
 class Chooser(Protocol):
@@ -41,8 +38,9 @@ class Alone:
 
     def _logprobs(self, sampler: kbt.Sampler, row: Any) -> Any:
         if self._is_greedy:
-            edited = sampler.explain(row).logits.astype(np.float64)
-            return edited - kbt.logsumexp(edited)
+            edited = row.copy()
+            kbt._core.edit(sampler, edited)
+            return edited.astype(np.float64) - kbt.logsumexp(edited)
         kept = sampler.probabilities(row, by_id=True)
         probabilities = np.zeros(len(row))
         probabilities[kept.ids] = kept.probabilities
@@ -53,31 +51,19 @@ class Alone:
 class AroundProcessors:
     """kbt's edits, then the processors, then kbt's stages and draw. Each half has its samplers."""
 
-    def __init__(
-        self,
-        options: dict[str, Any],
-        processors: list[Any],
-        make_samplers: Callable[[dict[str, Any]], list[kbt.Sampler]],
-    ) -> None:
-        edits = options.keys() & kbt._core.edit_options()
-        samplers = make_samplers({key: options[key] for key in options.keys() - edits})
-        self._draw = Alone(samplers)
+    def __init__(self, samplers: list[kbt.Sampler], processors: list[Any]) -> None:
+        halves = [half for sampler in samplers if (half := kbt._core.after_edits(sampler))]
+        self._editors = samplers if halves else []
+        self._draw = Alone(halves or samplers)
         self._processors = transformers.LogitsProcessorList(processors)
-        self._editors = []
-        if edits - _QUALIFIERS:
-            # Greedy, so that `explain` weighs nothing.
-            editor = kbt.Sampler(temperature=0, **{key: options[key] for key in edits})
-            for sampler in samplers:
-                self._editors.append(editor.fork(0))
-                self._editors[-1].set_prompt(sampler.prompt)
 
     def choose(
         self, input_ids: torch.Tensor, logits: torch.Tensor, live: Sequence[int], wants_scores: bool
     ) -> tuple[list[int], torch.Tensor | None]:
         if self._editors:
-            rows = logits.cpu().numpy().copy()
+            rows = logits.cpu().float().numpy().copy()
             for i in live:
-                rows[i] = _edited(self._editors[i], rows[i])
+                kbt._core.edit(self._editors[i], rows[i])
             logits = torch.from_numpy(rows).to(logits.device)
         logits = self._processors(input_ids, logits)
         tokens, scores = self._draw.choose(input_ids, logits, live, wants_scores)
@@ -85,17 +71,3 @@ class AroundProcessors:
             for i, token in zip(live, tokens, strict=True):
                 self._editors[i].push(token)
         return tokens, scores
-
-
-def _edited(editor: kbt.Sampler, row: Any) -> Any:
-    """Only the draw refuses a row, since a processor may yet mend NaN or force a token."""
-    try:
-        return editor.explain(row).logits
-    except kbt.NoCandidate:
-        return np.full_like(row, -np.inf)
-    except kbt.BadLogit:
-        is_bad = ~(row < np.inf)
-        if not is_bad.any():
-            raise
-        edited = _edited(editor, np.where(is_bad, np.float32(0), row))
-        return np.where(is_bad & (edited > -np.inf), row, edited)

@@ -1,7 +1,9 @@
 """Gives each row of a batch its history and its noise."""
 
+import copy
 import hashlib
 import operator
+import threading
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,6 +12,8 @@ from typing import Any
 import torch
 
 import kbt
+
+_COUNTING = threading.Lock()
 
 
 def without_padding(input_ids: torch.Tensor, mask: torch.Tensor | None) -> list[torch.Tensor]:
@@ -52,13 +56,15 @@ def hidden_input(
 class Noise:
     """Makes the samplers of one call of `generate`, which may decode more than once."""
 
-    def __init__(self, sequences: Iterable[int] | None) -> None:
+    def __init__(self, sequences: Iterable[int] | None, stream: Counter[bytes] | None) -> None:
+        """`stream` is given if the seed is an attached one. It lasts from call to call."""
         self._sequences = None if sequences is None else [operator.index(s) for s in sequences]
-        self._attempts: Counter[tuple[int, bytes]] = Counter()
+        self._is_stream = stream is not None
+        self._attempts = Counter[bytes]() if stream is None else stream
 
     def samplers(
         self,
-        options: dict[str, Any],
+        parent: kbt.Sampler,
         prompts: list[torch.Tensor],
         source: Iterable[torch.Tensor] | None,
         copies: int,
@@ -67,8 +73,9 @@ class Noise:
         count = len(prompts)
         if self._sequences is not None and len(self._sequences) != count:
             raise kbt.BadArgument(f"sequences: got {len(self._sequences)}, for {count} rows")
+        options = parent.options
         if options.get("seed") is None:
-            options = options | {"seed": int(torch.randint(2**62, ()))}
+            parent.update_options(seed=int(torch.randint(2**62, ())))
             sequences = self._sequences or list(range(count))
         else:
             # A row's place in the batch must not matter, so only its input and its copy do.
@@ -78,24 +85,44 @@ class Noise:
                 for i, sequence in enumerate(self._sequences or [i % copies for i in range(count)])
             ]
 
-        starts = [(s, p.numpy().tobytes()) for s, p in zip(sequences, prompts, strict=True)]
-        if self._sequences is None and options.get("temperature") != 0 and len(set(starts)) < count:
+        starts = [_name(s, prompt) for s, prompt in zip(sequences, prompts, strict=True)]
+        is_random = options.get("temperature") != 0
+        if (
+            self._sequences is None
+            and not self._is_stream
+            and is_random
+            and len(set(starts)) < count
+        ):
             warnings.warn(
                 "rows with the same prompt and seed draw with the same noise, so equal inputs give "
                 f"equal texts; for independent ones, pass sequences=range({count})",
                 stacklevel=1,
             )
 
-        parent = kbt.Sampler(**options)
         samplers = []
-        for start, prompt in zip(starts, prompts, strict=True):
-            sampler = parent.fork(((options.get("sequence") or 0) + start[0]) % 2**64)
-            sampler.set_prompt(prompt)
+        for sequence, attempt, prompt in zip(sequences, self._count(starts), prompts, strict=True):
+            sampler = copy.copy(parent)
+            sampler.update_options(sequence=(options.get("sequence", 0) + sequence) % 2**64)
+            sampler.reset(prompt)
             # Whisper retries a text that it rejects, and the same noise would bias the retry.
-            attempt = self._attempts[start]
             samplers.append(sampler.branch(attempt) if attempt else sampler)
-        self._attempts.update(set(starts))
         return samplers
+
+    def _count(self, starts: list[bytes]) -> list[int]:
+        """How often each has been met before: in a stream by any row, or else by any decoding."""
+        with _COUNTING:
+            attempts = []
+            for start in starts:
+                attempts.append(self._attempts[start])
+                self._attempts[start] += self._is_stream
+            if not self._is_stream:
+                self._attempts.update(set(starts))
+            return attempts
+
+
+def _name(sequence: int, prompt: torch.Tensor) -> bytes:
+    data = f"{sequence} ".encode() + prompt.numpy().tobytes()
+    return hashlib.blake2b(data, digest_size=16).digest()
 
 
 def _digest(row: torch.Tensor) -> int:

@@ -12,6 +12,7 @@ import torch
 import transformers
 
 import kbt
+from kbt.transformers._host import Owners
 
 # Each table gives the key of the generation config that a type of processor is built from.
 _BANS = {
@@ -38,6 +39,10 @@ _STAGES = {
     transformers.LogitNormalization: "renormalize_logits",  # kbt's scores are always normalised.
 }
 _KEYS = _EDITS | _STAGES
+# Each of these is one number, and an option of kbt's by the same name.
+_NUMBERS = {*_STAGES.values(), "repetition_penalty", "no_repeat_ngram_size"} - {
+    "renormalize_logits"
+}
 
 # These treat each token on its own and leave -inf as it is, so a ban can move ahead of them.
 _COMMUTE_WITH_BANS = {
@@ -66,9 +71,9 @@ def take_over(
     *,
     is_padded: bool,
     own_processors: Sequence[Any],
-    kbt_options: Mapping[str, object],
-) -> tuple[dict[str, Any], list[Any]]:
-    """Returns kbt's options, and those of `processors` that must still run, in their order."""
+    owners: Owners,
+) -> tuple[kbt.Sampler, list[Any]]:
+    """Returns a sampler with kbt's options, and those of `processors` that must still run, in their order."""
     width = input_ids.shape[1]
     # `processors` mixes the config's with the caller's and the model's. This is the config's alone.
     stock = transformers.GenerationMixin._get_logits_processor(
@@ -79,7 +84,7 @@ def take_over(
         device=input_ids.device,
     )
     # Greedy decoding promises transformers' very tokens, even where kbt's edits differ by design.
-    must_match = not config.do_sample and not kbt_options
+    must_match = not config.do_sample and not owners.has_kbt_options
 
     def is_replaceable(processor: Any) -> bool:
         if any(processor is own for own in own_processors):
@@ -90,7 +95,12 @@ def take_over(
             return bool(processor.begin_index == width)  # A forced first token delays it.
         return not (must_match and _may_differ(processor, processors, width, is_padded))
 
-    rest = list(processors)
+    # Where kbt_options give another number than the config, the config's processor must not run.
+    overruled = _overruled(config, owners) & {type(processor) for processor in stock}
+    stock = [processor for processor in stock if type(processor) not in overruled]
+    rest = [
+        p for p in processors if type(p) not in overruled or any(p is o for o in own_processors)
+    ]
     taken = set()
     for expected in reversed(stock):
         if not (rest and type(expected) in _STAGES and _are_alike(rest[-1], expected)):
@@ -106,11 +116,27 @@ def take_over(
         else:
             left.append(processor)
 
-    options = _read(config, leave_out={type(processor) for processor in stock} - taken)
-    if config.remove_invalid_values and kbt_options:
+    running = {_KEYS[type(p)] for p in stock if type(p) in _KEYS and type(p) not in taken}
+    settings = {key: value for key, value in _settings(config).items() if key not in running}
+    if config.remove_invalid_values and owners.has_kbt_options:
         # It turns bans into the lowest float, which XTC and top-n-sigma would take for live tokens.
-        options["mask_floor"] = torch.finfo(torch.float32).min
-    return options | dict(kbt_options), left
+        settings["mask_floor"] = torch.finfo(torch.float32).min
+    settings.setdefault("top_k", 0)
+    if owners.has_kbt_options and not config.do_sample:
+        owners.warn_of_idle_options(settings)
+    return owners.sampler(settings, off=running & _NUMBERS), left
+
+
+def _overruled(config: Any, owners: Owners) -> set[Any]:
+    """The types of processor whose number the merged options have changed."""
+    if not owners.has_kbt_options:
+        return set()
+    wanted = {*_NUMBERS, "do_sample", "eos_token_id"}
+    settings = {key: value for key, value in _settings(config).items() if key in wanted}
+    plain = kbt.read_request(settings, "transformers").options
+    merged = owners.sampler(settings).options
+    changed = {key for key in _NUMBERS if merged.get(key) != plain.get(key)}
+    return {kind for kind, key in _KEYS.items() if key in changed}
 
 
 def _are_alike(a: Any, b: Any) -> bool:
@@ -137,14 +163,13 @@ def _may_differ(processor: Any, processors: Sequence[Any], width: int, is_padded
     )
 
 
-def _read(config: Any, leave_out: set[Any]) -> dict[str, Any]:
-    """The options that the config comes to, without the keys of these types of processor."""
-    keys = [key for kind, key in _KEYS.items() if kind is not None and kind not in leave_out]
-    request = {key: getattr(config, key, None) for key in keys + _OTHER_KEYS}
+def _settings(config: Any) -> dict[str, Any]:
+    """The keys of the config that concern kbt, in the transformers dialect."""
+    request = {key: getattr(config, key, None) for key in [*_KEYS.values(), *_OTHER_KEYS]}
     # The config's defaults are filled in by now, so None means off, and not the dialect's 50.
     request["top_k"] = request.get("top_k") or 0
     if isinstance(biases := request.get("sequence_bias"), Mapping):
         request["sequence_bias"] = list(biases.items())
     if config._eos_token_tensor is not None:
         request["eos_token_id"] = config._eos_token_tensor.tolist()
-    return kbt.Sampler.from_request(request, "transformers").options
+    return request

@@ -1,7 +1,8 @@
-// All that `kbt explain` says about one row, before it is laid out for a terminal, JSON or a page.
+// One row's best tokens, and what its settings keep of them at any temperature, before that is laid
+// out for a terminal, JSON or a page.
 
-#ifndef KBT_TOOLS_CLI_PORTRAIT_H_
-#define KBT_TOOLS_CLI_PORTRAIT_H_
+#ifndef KBT_SAMPLER_STUDY_PORTRAIT_H_
+#define KBT_SAMPLER_STUDY_PORTRAIT_H_
 
 #include <cstddef>
 #include <optional>
@@ -12,10 +13,10 @@
 
 #include "absl/status/statusor.h"
 #include "sampler/boltzmann/ensemble.h"
-#include "tools/cli/inputs.h"
-#include "tools/cli/terminal.h"
+#include "sampler/sampler.h"
+#include "sampler/study/page.h"
 
-namespace kbt::cli {
+namespace kbt::study {
 
 // A row at one temperature. The ensemble is that before any cut.
 struct RowState : Thermodynamics {
@@ -49,22 +50,31 @@ inline constexpr Quantity kQuantities[] = {
      "the tokens that it effectively chooses among"},
 };
 
-// The row after masks and edits. It borrows the job and the logits.
+// The row after masks and edits. It borrows the sampler, the logits and the mask.
 class Portrait {
  public:
   struct Rung {
     Token id;
     double energy;
-    std::string label;
+    std::string label = {};
   };
 
-  static absl::StatusOr<Portrait> Of(const Job& job, size_t row, Logits logits, size_t rungs);
+  static absl::StatusOr<Portrait> Of(const Sampler& sampler, Logits logits, Mask mask,
+                                     size_t rungs);
 
   absl::StatusOr<std::vector<RowState>> StatesAt(std::span<const double> temperatures) const;
   Json ToJson() const;  // What does not depend on the temperature shown.
 
-  const Job& job;
+  // For the study's page, in lists and to four digits, since there is one for each token of a text:
+  //
+  //   rungs: [id, rank, energy above the best], for the best tokens and the drawn one
+  //   stops: [T, -ln p of the best, entropy before, after, first rank kept, [[stage, left,
+  //   mass]...]]
+  absl::StatusOr<Json> ToShortJson(Token drawn) const;
+
+  const Sampler& sampler;
   Logits logits;
+  Mask mask;
   size_t row = 0;
   size_t live_tokens = 0;
   Explanation step = {};
@@ -72,6 +82,6 @@ class Portrait {
   std::optional<double> melting_point = {};
 };
 
-}  // namespace kbt::cli
+}  // namespace kbt::study
 
-#endif  // KBT_TOOLS_CLI_PORTRAIT_H_
+#endif  // KBT_SAMPLER_STUDY_PORTRAIT_H_
