@@ -1,50 +1,69 @@
 #include "sampler/batch.h"
 
+#include <algorithm>
 #include <atomic>
 #include <exception>
+#include <vector>
 
+#include "sampler/internal/base/scratch.h"
 #include "sampler/internal/base/status.h"
-#include "sampler/internal/draw/slots.h"
 
 namespace kbt {
-namespace {
 
-void Fill(Slot& slot, Logits row) {
-  slot.token = slot.request ? slot.sampler->Sample(row, slot.mask, *slot.request, slot.logprobs)
-                            : slot.sampler->Sample(row, slot.mask);
-}
-
-void FillOn(const Executor& executor, LogitMatrix rows, std::span<Slot> slots) {
-  for (Slot& slot : slots) slot.token = absl::StatusOr<Token>();
-  // Running out of memory must surface on the caller's thread. In a pool it would end the process.
+void internal::RunOn(const Executor& executor, size_t count,
+                     const std::function<void(size_t)>& task) {
   std::exception_ptr thrown;
   std::atomic_flag has_thrown;
-  const auto task = [&](size_t i) {
+  const auto guarded = [&](size_t i) {
     try {
-      Fill(slots[i], rows[i]);
+      task(i);
     } catch (...) {
       if (!has_thrown.test_and_set()) thrown = std::current_exception();
     }
   };
-  executor(slots.size(), std::cref(task));
+  executor(count, std::cref(guarded));
   if (thrown) std::rethrow_exception(thrown);
-  for (Slot& slot : slots) {
-    if (absl::IsUnknown(slot.token.status())) {
-      slot.token = internal::Refuse("the executor did not run this row");
-    }
-  }
 }
 
-}  // namespace
+absl::Status internal::CheckSlots(LogitMatrix rows, std::span<Slot> slots) {
+  if (rows.rows() != slots.size()) {
+    return Refuse("there are ", slots.size(), " samplers for ", rows.rows(), " rows");
+  }
+  const Scratch<std::vector<std::pair<uintptr_t, size_t>>> places;
+  places->clear();
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (slots[i].sampler == nullptr) return Refuse("the sampler of row ", i, " is null");
+    places->emplace_back(reinterpret_cast<uintptr_t>(slots[i].sampler), i);
+  }
+  std::ranges::sort(*places);
+  const auto twice =
+      std::ranges::adjacent_find(*places, {}, [](auto place) { return place.first; });
+  if (twice == places->end()) return absl::OkStatus();
+  return Refuse("rows ", twice[0].second, " and ", twice[1].second, " have the same sampler");
+}
+
+absl::Status internal::FailAll(std::span<Slot> slots, const absl::Status& error) {
+  for (Slot& slot : slots) slot.token = error;
+  return error;
+}
 
 absl::Status SampleBatch(LogitMatrix rows, std::span<Slot> slots, const Executor& executor) {
-  if (const absl::Status status = internal::CheckSlots(rows, slots); !status.ok()) {
+  if (const absl::Status status = internal::CheckSlots(rows, slots); !status.ok())
     return internal::FailAll(slots, status);
+  const auto fill = [&](size_t i) {
+    Slot& s = slots[i];
+    s.token = s.request ? s.sampler->Sample(rows[i], s.mask, *s.request, s.logprobs)
+                        : s.sampler->Sample(rows[i], s.mask);
+  };
+  if (!executor || slots.size() < 2) {
+    for (size_t i = 0; i < slots.size(); ++i) fill(i);
+    return absl::OkStatus();
   }
-  if (executor && slots.size() > 1) {
-    FillOn(executor, rows, slots);
-  } else {
-    for (size_t i = 0; i < slots.size(); ++i) Fill(slots[i], rows[i]);
+  for (Slot& slot : slots) slot.token = absl::StatusOr<Token>();
+  internal::RunOn(executor, slots.size(), std::cref(fill));
+  for (Slot& slot : slots) {
+    if (absl::IsUnknown(slot.token.status()))
+      slot.token = internal::Refuse("the executor did not run this row");
   }
   return absl::OkStatus();
 }

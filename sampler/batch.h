@@ -38,6 +38,15 @@ using Executor = std::function<void(size_t count, const std::function<void(size_
 // null or there twice, nothing is drawn and every slot holds that error too.
 absl::Status SampleBatch(LogitMatrix rows, std::span<Slot> slots, const Executor& executor = {});
 
+namespace internal {
+
+// What a task throws is thrown here, and never through the host, where it would end the process.
+void RunOn(const Executor& executor, size_t count, const std::function<void(size_t)>& task);
+
+absl::Status CheckSlots(LogitMatrix rows, std::span<Slot> slots);
+absl::Status FailAll(std::span<Slot> slots, const absl::Status& error);
+
+}  // namespace internal
 }  // namespace kbt
 
 #endif  // KBT_SAMPLER_BATCH_H_

@@ -37,7 +37,7 @@ absl::StatusOr<Token> PeekLazily(Sampler& sampler, Logits logits, const LazyMask
   if (!allows) return sampler.Peek(logits, mask);
   KBT_RETURN_IF_ERROR(internal::CheckRow(logits));
   internal::SamplerState& state = internal::StateOf(sampler);
-  if (internal::CanDrawLazily(state)) {
+  if (state.has_only_prefix_cuts) {
     if (const auto token = internal::DrawLazily(state, logits, mask, {.allows = &allows})) {
       state.peeked.reset();  // No stage that learns from a draw is on.
       return *token;

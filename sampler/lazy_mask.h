@@ -1,7 +1,6 @@
 // Draws under a mask that is costly to compute, such as a grammar that tests tokens one by one.
 //
-//   absl::StatusOr<kbt::Token> token = kbt::SampleLazily(sampler, logits, [&](auto ids, auto
-//   allowed) {
+//   auto token = kbt::SampleLazily(sampler, logits, [&](auto ids, auto allowed) {
 //     for (size_t i = 0; i < ids.size(); ++i) allowed[i] = grammar.Allows(ids[i]);
 //   });
 

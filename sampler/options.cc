@@ -8,6 +8,7 @@
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/rules/option_table.h"
 #include "sampler/internal/rules/watermark.h"
+#include "sampler/results.h"
 
 namespace kbt {
 namespace {
@@ -89,6 +90,13 @@ absl::Status CheckReasoning(const Options& o) {
 std::string_view StageName(Stage stage) {
   const internal::StageInfo* info = internal::FindStage(stage);
   return info ? info->name : "unknown";
+}
+
+absl::StatusOr<Scale> ScaleNamed(std::string_view name) {
+  if (name == "raw") return Scale::kRaw;
+  if (name == "tempered") return Scale::kTempered;
+  if (name == "final") return Scale::kFinal;
+  return Refuse("the scale must be raw, tempered or final; got ", name);
 }
 
 absl::Status Validate(const Options& options) {

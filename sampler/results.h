@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-
 #include "sampler/logits.h"
 #include "sampler/options.h"
 

@@ -9,7 +9,6 @@
 #include <optional>
 #include <random>
 #include <utility>
-#include <vector>
 
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/draw/step.h"
@@ -49,8 +48,7 @@ struct Sampler::State : internal::SamplerState {
   absl::StatusOr<Token> Peek(Logits logits, Mask mask, const LogprobRequest* request,
                              Logprobs* logprobs) {
     internal::Step step(*this, logits);
-    KBT_RETURN_IF_ERROR(step.Edit(mask));
-    KBT_RETURN_IF_ERROR(step.Narrow());
+    KBT_RETURN_IF_ERROR(step.Narrow(mask));
     const internal::Draw draw = step.Choose();
     if (request) KBT_RETURN_IF_ERROR(step.Report(draw.token, *request, *logprobs));
     peeked = draw;
@@ -100,8 +98,7 @@ absl::StatusOr<Token> Sampler::Peek(Logits logits, Mask mask, const LogprobReque
 
 absl::StatusOr<Token> Sampler::Peek(Logits logits, Mask mask, Distribution& kept) {
   internal::Step step(*state_, logits);
-  KBT_RETURN_IF_ERROR(step.Edit(mask));
-  KBT_RETURN_IF_ERROR(step.Narrow());
+  KBT_RETURN_IF_ERROR(step.Narrow(mask));
   kept = step.Kept(Listing::kById);
   return state_->peeked.emplace(step.Choose()).token;
 }
@@ -124,15 +121,12 @@ absl::Status Sampler::Push(Token token) {
 absl::StatusOr<Distribution> Sampler::Probabilities(Logits logits, Mask mask,
                                                     Listing listing) const {
   internal::Step step(*state_, logits);
-  KBT_RETURN_IF_ERROR(step.Edit(mask));
-  KBT_RETURN_IF_ERROR(step.Narrow());
+  KBT_RETURN_IF_ERROR(step.Narrow(mask));
   return step.Kept(listing);
 }
 
 absl::StatusOr<Explanation> Sampler::Explain(Logits logits, Mask mask) const {
-  internal::Step step(*state_, logits);
-  KBT_RETURN_IF_ERROR(step.Edit(mask));
-  return step.Explain();
+  return internal::Step(*state_, logits).Explain(mask);
 }
 
 absl::Status Sampler::Rewind(size_t count) {

@@ -10,9 +10,8 @@ absl::Status internal::ScoreStep(Sampler& sampler, Logits row, Mask mask, Token 
                                  Scores& scores) {
   SamplerState& state = StateOf(sampler);
   Step step(state, row);
-  KBT_RETURN_IF_ERROR(step.Edit(mask));
+  KBT_RETURN_IF_ERROR(step.Narrow(mask));
   KBT_RETURN_IF_ERROR(CheckId(token, step.vocab_size(), "the text"));
-  KBT_RETURN_IF_ERROR(step.Narrow());
   const Draw draw = step.Choose();
   const Draw given = draw.token == token ? draw : Draw{token, step.LearnFrom(token)};
   KBT_RETURN_IF_ERROR(step.Score(token, scale, scores));

@@ -13,11 +13,10 @@ namespace {
 
 using internal::Refuse;
 
-// sample(i) draws from row i, and records the token.
-template <class SampleRow>
 absl::StatusOr<std::span<const Token>> Follow(Sampler& sampler, LogitMatrix rows,
                                               std::span<const Token> draft,
-                                              std::span<const Mask> masks, SampleRow sample) {
+                                              std::span<const Mask> masks, LogprobRequest request,
+                                              Logprobs* logprobs) {
   if (rows.rows() != draft.size() + 1) {
     return Refuse("a draft of ", draft.size(), " tokens needs ", draft.size() + 1, " rows; got ",
                   rows.rows());
@@ -26,15 +25,20 @@ absl::StatusOr<std::span<const Token>> Follow(Sampler& sampler, LogitMatrix rows
     return Refuse("there are ", masks.size(), " masks for ", rows.rows(), " rows");
   }
 
-  // A draft looked up in the sampler's own history would dangle when that grows.
+  // Tokens that were looked up in the sampler's own history would dangle when that grows.
   const internal::Scratch<std::vector<Token>> copy;
   copy->assign(draft.begin(), draft.end());
-  draft = *copy;
+  copy->insert(copy->end(), request.named.begin(), request.named.end());
+  request.named = std::span(*copy).subspan(draft.size());
+  draft = std::span(*copy).first(draft.size());
 
   internal::SamplerState& state = internal::StateOf(sampler);
   const std::optional<internal::Draw> peeked = state.peeked;
   for (size_t i = 0;; ++i) {
-    const absl::StatusOr<Token> token = sample(i, masks.empty() ? std::nullopt : masks[i]);
+    const Mask mask = masks.empty() ? std::nullopt : masks[i];
+    const absl::StatusOr<Token> token = logprobs
+                                            ? sampler.Sample(rows[i], mask, request, logprobs[i])
+                                            : sampler.Sample(rows[i], mask);
     if (!token.ok()) {
       KBT_RETURN_IF_ERROR(sampler.Rewind(i));
       state.peeked = peeked;
@@ -49,8 +53,7 @@ absl::StatusOr<std::span<const Token>> Follow(Sampler& sampler, LogitMatrix rows
 absl::StatusOr<std::span<const Token>> Sampler::Verify(LogitMatrix rows,
                                                        std::span<const Token> draft,
                                                        std::span<const Mask> masks) {
-  return Follow(*this, rows, draft, masks,
-                [&](size_t i, Mask mask) { return Sample(rows[i], mask); });
+  return Follow(*this, rows, draft, masks, {}, nullptr);
 }
 
 absl::StatusOr<std::span<const Token>> Sampler::Verify(LogitMatrix rows,
@@ -62,12 +65,7 @@ absl::StatusOr<std::span<const Token>> Sampler::Verify(LogitMatrix rows,
     return Refuse("there is room for the logprobs of ", logprobs.size(), " of ", rows.rows(),
                   " rows");
   }
-  // As the draft may, the named tokens may lie in the history.
-  const internal::Scratch<std::vector<Token>, LogprobRequest> named;
-  named->assign(request.named.begin(), request.named.end());
-  const LogprobRequest safe = {request.scale, request.top, *named};
-  return Follow(*this, rows, draft, masks,
-                [&](size_t i, Mask mask) { return Sample(rows[i], mask, safe, logprobs[i]); });
+  return Follow(*this, rows, draft, masks, request, logprobs.data());
 }
 
 }  // namespace kbt

@@ -4,7 +4,8 @@
 #include <cmath>
 
 #include "sampler/boltzmann/internal/spectrum.h"
-#include "sampler/boltzmann/internal/system.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/internal/draw/plain_row.h"
 #include "sampler/internal/rules/option_table.h"
 #include "sampler/internal/rules/solve.h"
 
@@ -14,8 +15,28 @@ namespace {
 using internal::kColdest;
 using internal::kHottest;
 using internal::Moments;
+using internal::PlainRow;
 using internal::Residual;
-using internal::System;
+
+// Of the levels, which count energy from the ground state. Even the least gap between floats
+// freezes out at kColdest, so that stands for 0.
+Moments MomentsAt(const PlainRow& row, double temperature, double error = 0) {
+  return row.WeighAt(std::max(temperature, kColdest), error);
+}
+
+Thermodynamics StateAt(const PlainRow& row, double temperature) {
+  const Moments moments = MomentsAt(row, temperature, internal::kEntropyError);
+  const double ground = -row.top().logit;
+  return {
+      .temperature = temperature,
+      .log_z = (ground == 0 ? 0 : -ground / temperature) + moments.log_z,
+      .free_energy = ground - temperature * moments.log_z,
+      .mean_energy = ground - temperature * moments.mean,
+      .entropy = moments.entropy(),
+      .perplexity = std::exp(moments.entropy()),
+      .heat_capacity = moments.variance,
+  };
+}
 
 // Each is a quantity of one row, with its derivative by ln T.
 using Quantity = Residual (*)(const Moments&, double temperature);
@@ -26,7 +47,7 @@ Residual EnergyAboveGround(const Moments& m, double t) { return {-t * m.mean, t 
 Residual MeanOver(std::span<const Logits> rows, Quantity quantity, double temperature) {
   Residual sum = {0, 0};
   for (const Logits row : rows) {
-    const Residual term = quantity(System::Open(row)->MomentsAt(temperature), temperature);
+    const Residual term = quantity(MomentsAt(*PlainRow::Open(row), temperature), temperature);
     sum = {sum.value + term.value, sum.slope + term.slope};
   }
   const auto count = static_cast<double>(rows.size());
@@ -38,8 +59,8 @@ absl::StatusOr<double> MeanGroundEnergy(std::span<const Logits> rows) {
   if (rows.empty()) return internal::Refuse("there are no rows");
   double sum = 0;
   for (size_t i = 0; i < rows.size(); ++i) {
-    KBT_ASSIGN_OR_RETURN(const System system, internal::Within(System::Open(rows[i]), "row ", i));
-    sum += system.ground_energy();
+    KBT_ASSIGN_OR_RETURN(const PlainRow row, internal::Within(PlainRow::Open(rows[i]), "row ", i));
+    sum -= row.top().logit;
   }
   return sum / static_cast<double>(rows.size());
 }
@@ -69,27 +90,29 @@ absl::StatusOr<double> SolveInRange(std::span<const Logits> rows, Quantity quant
 
 absl::StatusOr<Thermodynamics> Measure(Logits logits, double temperature) {
   KBT_RETURN_IF_ERROR(internal::CheckTemperature(temperature));
-  KBT_ASSIGN_OR_RETURN(const System system, System::Open(logits));
-  return system.At(temperature);
+  KBT_ASSIGN_OR_RETURN(const PlainRow row, PlainRow::Open(logits));
+  return StateAt(row, temperature);
 }
 
 absl::StatusOr<std::vector<Thermodynamics>> Sweep(Logits logits,
                                                   std::span<const double> temperatures) {
-  KBT_ASSIGN_OR_RETURN(const System system, System::Open(logits));
+  KBT_ASSIGN_OR_RETURN(const PlainRow row, PlainRow::Open(logits));
   std::vector<Thermodynamics> sweep;
   for (const double temperature : temperatures) {
     KBT_RETURN_IF_ERROR(internal::CheckTemperature(temperature));
-    sweep.push_back(system.At(temperature));
+    sweep.push_back(StateAt(row, temperature));
   }
   return sweep;
 }
 
 absl::StatusOr<Thermodynamics> MeltingPoint(Logits logits) {
-  KBT_ASSIGN_OR_RETURN(const System system, System::Open(logits));
-  const double least_gap = system.LeastGap();
+  KBT_ASSIGN_OR_RETURN(const PlainRow row, PlainRow::Open(logits));
+  const float top = row.top().logit;
+  const double least_gap =
+      double{top} - row.Nth(row.CountThrough(internal::AfterAll(top)) + 1).logit;
   if (least_gap == 0)
     return absl::Status(kNoSolution, "all the live logits are equal, so nothing melts");
-  return system.At(internal::Spectrum(logits, -system.ground_energy(), least_gap).MeltingPoint());
+  return StateAt(row, internal::MeltingTemperature(logits, top, least_gap));
 }
 
 absl::StatusOr<double> TemperatureForEntropy(std::span<const Logits> rows, double entropy) {

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "sampler/boltzmann/internal/system.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/internal/draw/plain_row.h"
 
 namespace kbt {
 namespace {
@@ -35,7 +36,7 @@ absl::StatusOr<StateCounts> CountStates(Logits logits, const HeatBath& bath) {
     return Refuse("temperature must be at least 0, and give at most 2^53 quanta; got ",
                   bath.temperature);
   }
-  KBT_ASSIGN_OR_RETURN(const internal::System system, internal::System::Open(logits));
+  KBT_ASSIGN_OR_RETURN(const auto row, internal::PlainRow::Open(logits));
 
   // log_share[n] is the log of the bath's count with n quanta taken out, over its count with none.
   // Taking one of q quanta multiplies the count by q / (q + oscillators - 1).
@@ -45,7 +46,7 @@ absl::StatusOr<StateCounts> CountStates(Logits logits, const HeatBath& bath) {
   const double log_ground = LogWays(counts.quanta, bath.oscillators);
   double sum = 0;
   for (size_t i = 0; i < logits.size(); ++i) {
-    const double taken = std::round((-logits[i] - system.ground_energy()) / bath.quantum);
+    const double taken = std::round((double{row.top().logit} - logits[i]) / bath.quantum);
     if (taken <= quanta && taken > kMostSteps) {
       return Refuse("entry ", i, " takes more than ", kMostSteps, " quanta; use a larger quantum");
     }

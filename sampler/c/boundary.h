@@ -10,7 +10,9 @@
 #include <new>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "sampler/c/kbt.h"
 #include "sampler/dialects.h"
@@ -50,16 +52,18 @@ struct Needed {
   size_t count = 1;
 };
 
-// Every entry point goes through here.
+// Every entry point goes through here. Its body fails by throwing, as Take does.
 template <class Body>
 kbt_status Guard(std::initializer_list<Needed> pointers, Body body) noexcept {
   try {
     for (const auto& [name, pointer, count] : pointers) {
-      if (pointer == nullptr && count > 0)
-        return Fail(KBT_BAD_ARGUMENT, absl::StrCat(name, " is null"));
+      if (pointer == nullptr && count > 0) Reject(name, " is null");
     }
-    const absl::Status status = body();
-    return status.ok() ? KBT_OK : Fail(CodeOf(status), status.message());
+    static_assert(std::is_void_v<decltype(body())>, "a status would be lost");
+    body();
+    return KBT_OK;
+  } catch (const Failure& failure) {
+    return Fail(CodeOf(failure.status), failure.status.message());
   } catch (const std::bad_alloc&) {
     return Fail(KBT_OUT_OF_MEMORY, "out of memory");
   } catch (const std::exception& error) {
@@ -69,44 +73,35 @@ kbt_status Guard(std::initializer_list<Needed> pointers, Body body) noexcept {
   }
 }
 
-// For a call that can only run out of memory.
-template <class Body>
-kbt_status Do(std::initializer_list<Needed> pointers, Body body) {
-  return Guard(pointers, [&] {
-    body();
-    return absl::OkStatus();
-  });
-}
-
-inline absl::StatusOr<DType> TypeOf(int32_t dtype) {
-  if (dtype < KBT_F32 || dtype > KBT_BF16) return Refuse("dtype ", dtype, " is unknown");
+inline DType TypeOf(int32_t dtype) {
+  if (dtype < KBT_F32 || dtype > KBT_BF16) Reject("dtype ", dtype, " is unknown");
   return static_cast<DType>(dtype);
 }
 
-inline absl::StatusOr<Mask> MaskOf(const uint32_t* words, size_t count) {
-  if (words == nullptr && count > 0) return Refuse("mask is null, but mask_words is not 0");
+inline Mask MaskOf(const uint32_t* words, size_t count) {
+  if (words == nullptr && count > 0) Reject("mask is null, but mask_words is not 0");
   return words ? Mask({words, count}) : Mask();
 }
+inline Mask MaskOf(const kbt_row& row) { return MaskOf(row.mask, row.mask_words); }
 
-struct MaskedRow {
-  Logits logits;
-  Mask mask;
-};
-
-inline absl::StatusOr<MaskedRow> RowOf(const kbt_row& row) {
-  KBT_ASSIGN_OR_RETURN(const DType type, TypeOf(row.dtype));
-  KBT_ASSIGN_OR_RETURN(const Mask mask, MaskOf(row.mask, row.mask_words));
-  const Logits values(row.logits, row.size, type);
-  return MaskedRow{row.ids ? Logits::ShortList({row.ids, row.size}, values) : values, mask};
+// One for each row, or none. They are valid until this thread next calls this.
+inline std::span<const Mask> MasksOf(const uint32_t* words, size_t words_each, size_t rows) {
+  std::vector<Mask>& masks = *Scratch<std::vector<Mask>>();
+  masks.resize(MaskOf(words, words_each) ? rows : 0);
+  for (size_t i = 0; i < masks.size(); ++i) masks[i] = MaskOf(words + i * words_each, words_each);
+  return masks;
 }
 
-inline absl::StatusOr<LogitMatrix> MatrixOf(const kbt_matrix& m) {
-  KBT_ASSIGN_OR_RETURN(const DType type, TypeOf(m.dtype));
-  if (m.stride > 0 && m.stride < m.columns) {
-    return Refuse("the stride of ", m.stride, " is less than the ", m.columns, " columns");
-  }
-  return LogitMatrix(m.logits, m.rows, m.columns, type,
-                     static_cast<ptrdiff_t>(m.stride > 0 ? m.stride : m.columns));
+inline Logits LogitsOf(const kbt_row& row) {
+  const Logits values(row.logits, row.size, TypeOf(row.dtype));
+  return row.ids ? Logits::ShortList({row.ids, row.size}, values) : values;
+}
+
+inline LogitMatrix MatrixOf(const kbt_matrix& m) {
+  if (m.stride > 0 && m.stride < m.columns)
+    Reject("the stride of ", m.stride, " is less than the ", m.columns, " columns");
+  return {m.logits, m.rows, m.columns, TypeOf(m.dtype),
+          static_cast<ptrdiff_t>(m.stride > 0 ? m.stride : m.columns)};
 }
 
 struct HostExecutor {
@@ -122,27 +117,25 @@ struct HostExecutor {
 };
 
 // Empty for null. It borrows `mask`.
-inline absl::StatusOr<LazyMask> LazyMaskOf(const kbt_lazy_mask* mask) {
-  if (mask == nullptr) return LazyMask();
-  if (mask->allows == nullptr) return Refuse("the lazy mask's function is null");
-  return LazyMask([mask](std::span<const Token> ids, std::span<uint8_t> allowed) {
+inline LazyMask LazyMaskOf(const kbt_lazy_mask* mask) {
+  if (mask == nullptr) return {};
+  if (mask->allows == nullptr) Reject("the lazy mask's function is null");
+  return [mask](std::span<const Token> ids, std::span<uint8_t> allowed) {
     mask->allows(mask->context, ids.data(), ids.size(), allowed.data());
-  });
+  };
 }
 
-inline absl::StatusOr<Scale> ScaleOf(int32_t scale) {
-  if (scale < KBT_SCALE_RAW || scale > KBT_SCALE_FINAL)
-    return Refuse("scale ", scale, " is unknown");
+inline Scale ScaleOf(int32_t scale) {
+  if (scale < KBT_SCALE_RAW || scale > KBT_SCALE_FINAL) Reject("scale ", scale, " is unknown");
   return static_cast<Scale>(scale);
 }
 
-inline absl::StatusOr<LogprobRequest> RequestOf(const kbt_logprobs& asked) {
-  KBT_ASSIGN_OR_RETURN(const Scale scale, ScaleOf(asked.scale));
+inline LogprobRequest RequestOf(const kbt_logprobs& asked) {
   if ((asked.top > 0 && !(asked.top_ids && asked.top_logprobs)) ||
       (asked.named_count > 0 && !(asked.named_ids && asked.named_logprobs))) {
-    return Refuse("an array of the logprobs is null");
+    Reject("an array of the logprobs is null");
   }
-  return LogprobRequest{scale, asked.top, {asked.named_ids, asked.named_count}};
+  return {ScaleOf(asked.scale), asked.top, {asked.named_ids, asked.named_count}};
 }
 
 inline void CopyOut(const Logprobs& found, kbt_logprobs& out) {

@@ -2,7 +2,6 @@
 
 #include "sampler/head/head.h"
 
-#include <algorithm>
 #include <span>
 #include <utility>
 
@@ -13,69 +12,57 @@ struct kbt_head {
   kbt::Executor executor;
 };
 
-namespace kbt::internal {
+using namespace kbt::internal;
+
 namespace {
 
 template <class Weights>
-absl::Status MakeHead(Weights weights, size_t rows, const kbt_head_options* given,
-                      kbt_head** head) {
+kbt_head* MakeHead(Weights weights, size_t rows, const kbt_head_options* given) {
   const kbt_head_options asked = given ? *given : kbt_head_options{};
-  HeadOptions options = {.soft_cap = asked.soft_cap,
-                         .rounds_to_bfloat16 = asked.rounds_to_bfloat16 != 0};
+  kbt::HeadOptions options = {.soft_cap = asked.soft_cap,
+                              .rounds_to_bfloat16 = asked.rounds_to_bfloat16 != 0};
   if (asked.bias) options.bias = {asked.bias, rows};
   if (asked.scale != 0) options.scale = asked.scale;
   if (asked.margin != 0) options.margin = asked.margin;
-  Executor executor;
+  kbt::Executor executor;
   if (asked.executor) executor = HostExecutor{asked.executor, asked.executor_context};
-  KBT_ASSIGN_OR_RETURN(Head made, Head::Create(std::move(weights), options, executor));
-  *head = new kbt_head{std::move(made), std::move(executor)};
-  return absl::OkStatus();
+  return new kbt_head{Take(kbt::Head::Create(std::move(weights), options, executor)), executor};
 }
 
-absl::StatusOr<HiddenState> HiddenOf(const kbt_hidden& hidden) {
-  if (hidden.state == nullptr) return Refuse("state is null");
-  return HiddenState(std::span(hidden.state, hidden.width), hidden.host);
+kbt::HiddenState HiddenOf(const kbt_hidden& hidden) {
+  if (hidden.state == nullptr) Reject("state is null");
+  return {std::span(hidden.state, hidden.width), hidden.host};
 }
 
 kbt_status DrawFrom(kbt_sampler* sampler, const kbt_head* head, const kbt_hidden* hidden,
-                    int32_t* token, decltype(&Head::Peek) draw) {
-  return Guard({{"sampler", sampler}, {"head", head}, {"hidden", hidden}, {"token", token}},
-               [&]() -> absl::Status {
-                 KBT_ASSIGN_OR_RETURN(const HiddenState state, HiddenOf(*hidden));
-                 KBT_ASSIGN_OR_RETURN(const Mask mask, MaskOf(hidden->mask, hidden->mask_words));
-                 KBT_ASSIGN_OR_RETURN(const LazyMask allows, LazyMaskOf(hidden->lazy_mask));
-                 KBT_ASSIGN_OR_RETURN(*token, (head->head.*draw)(*sampler, state,
-                                                                 {mask, &allows, &head->executor,
-                                                                  hidden->checks != 0}));
-                 return absl::OkStatus();
-               });
+                    int32_t* token, decltype(&kbt::Head::Peek) draw) {
+  return Guard({{"sampler", sampler}, {"head", head}, {"hidden", hidden}, {"token", token}}, [&] {
+    const kbt::LazyMask allows = LazyMaskOf(hidden->lazy_mask);
+    const kbt::HeadDraw how = {MaskOf(hidden->mask, hidden->mask_words), &allows, &head->executor,
+                               hidden->checks != 0};
+    *token = Take((head->head.*draw)(*sampler, HiddenOf(*hidden), how));
+  });
 }
 
 }  // namespace
-}  // namespace kbt::internal
-
-namespace in = kbt::internal;
 
 kbt_status kbt_head_create(const kbt_matrix* weights, const kbt_head_options* options,
                            kbt_head** head) {
-  return in::Guard({{"weights", weights}, {"head", static_cast<const void*>(head)}},
-                   [&]() -> absl::Status {
-                     KBT_ASSIGN_OR_RETURN(const kbt::LogitMatrix matrix, in::MatrixOf(*weights));
-                     return in::MakeHead(matrix, matrix.rows(), options, head);
-                   });
+  return Guard({{"weights", weights}, {"head", static_cast<const void*>(head)}},
+               [&] { *head = MakeHead(MatrixOf(*weights), weights->rows, options); });
 }
 
 kbt_status kbt_head_create_for_host(const kbt_host_weights* weights,
                                     const kbt_head_options* options, kbt_head** head) {
-  return in::Guard({{"weights", weights}, {"head", static_cast<const void*>(head)}}, [&] {
+  return Guard({{"weights", weights}, {"head", static_cast<const void*>(head)}}, [&] {
     const kbt_host_weights w = *weights;
-    if (!w.read || !w.multiply) return in::Refuse("a callback of the weights is null");
+    if (!w.read || !w.multiply) Reject("a callback of the weights is null");
     const auto read = [w](kbt::Token id, float* values) { w.read(w.context, id, values); };
     const auto multiply = [w](const kbt::HiddenState& state, std::span<const kbt::Token> ids,
                               float* products) {
       w.multiply(w.context, state.values.data(), state.host, ids.data(), ids.size(), products);
     };
-    return in::MakeHead(kbt::HostWeights{w.rows, w.width, read, multiply}, w.rows, options, head);
+    *head = MakeHead(kbt::HostWeights{w.rows, w.width, read, multiply}, w.rows, options);
   });
 }
 
@@ -83,25 +70,23 @@ void kbt_head_free(kbt_head* head) { delete head; }
 
 kbt_status kbt_sample_from(kbt_sampler* sampler, const kbt_head* head, const kbt_hidden* hidden,
                            int32_t* token) {
-  return in::DrawFrom(sampler, head, hidden, token, &kbt::Head::Sample);
+  return DrawFrom(sampler, head, hidden, token, &kbt::Head::Sample);
 }
 
 kbt_status kbt_peek_from(kbt_sampler* sampler, const kbt_head* head, const kbt_hidden* hidden,
                          int32_t* token) {
-  return in::DrawFrom(sampler, head, hidden, token, &kbt::Head::Peek);
+  return DrawFrom(sampler, head, hidden, token, &kbt::Head::Peek);
 }
 
 kbt_status kbt_head_logits(const kbt_head* head, const kbt_hidden* hidden, const int32_t* ids,
                            size_t count, float* logits) {
-  return in::Guard({{"head", head}, {"hidden", hidden}, {"logits", logits, count}},
-                   [&]() -> absl::Status {
-                     KBT_ASSIGN_OR_RETURN(const kbt::HiddenState state, in::HiddenOf(*hidden));
-                     return ids ? head->head.LogitsOf(state, {ids, count}, {logits, count})
-                                : head->head.Logits(state, {logits, count}, head->executor);
-                   });
+  return Guard({{"head", head}, {"hidden", hidden}, {"logits", logits, count}}, [&] {
+    Take(ids ? head->head.LogitsOf(HiddenOf(*hidden), {ids, count}, {logits, count})
+             : head->head.Logits(HiddenOf(*hidden), {logits, count}, head->executor));
+  });
 }
 
 kbt_status kbt_head_get_counts(const kbt_head* head, kbt_head_counts* counts) {
-  return in::Do({{"head", head}, {"counts", counts}},
-                [&] { *counts = in::CountsOf(head->head.counts()); });
+  return Guard({{"head", head}, {"counts", counts}},
+               [&] { *counts = CountsOf(head->head.counts()); });
 }

@@ -3,52 +3,49 @@
 #include <algorithm>
 #include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "sampler/batch.h"
 #include "sampler/c/boundary.h"
-#include "sampler/internal/base/scratch.h"
 #include "sampler/shards.h"
 
-namespace kbt::internal {
+using namespace kbt::internal;
+
 namespace {
 
-absl::Status ReadSlot(const kbt_slot& given, Slot& slot) {
-  slot.sampler = given.sampler;
-  slot.request.reset();
-  KBT_ASSIGN_OR_RETURN(slot.mask, MaskOf(given.mask, given.mask_words));
-  if (given.logprobs == nullptr) return absl::OkStatus();
-  KBT_ASSIGN_OR_RETURN(slot.request, RequestOf(*given.logprobs));
-  return absl::OkStatus();
+using Slots = std::span<kbt::Slot>;
+
+kbt::LogitMatrix ReadBatch(const kbt_matrix& matrix, const kbt_slot* given, Slots slots) {
+  for (size_t i = 0; i < slots.size(); ++i) {
+    InRow(i, [&] {
+      slots[i].sampler = given[i].sampler;
+      slots[i].mask = MaskOf(given[i].mask, given[i].mask_words);
+      slots[i].request.reset();
+      if (given[i].logprobs) slots[i].request = RequestOf(*given[i].logprobs);
+    });
+  }
+  return MatrixOf(matrix);
 }
 
-// run(rows, slots) gets an error in place of the rows if a struct is malformed.
+// Calls run(slots), and gives the caller's slots its results.
 template <class Run>
 kbt_status WithSlots(const kbt_matrix* matrix, kbt_slot* given, Run run) {
   const size_t count = matrix ? matrix->rows : 0;
   const kbt_status status = Guard({{"matrix", matrix}, {"slots", given, count}}, [&] {
-    const Scratch<std::vector<Slot>> scratch;
-    std::vector<Slot>& slots = *scratch;
-    slots.resize(count);
-    absl::StatusOr<LogitMatrix> rows = MatrixOf(*matrix);
-    for (size_t i = 0; i < count && rows.ok(); ++i) {
-      if (absl::Status read = ReadSlot(given[i], slots[i]); !read.ok())
-        rows = Within(read, "row ", i);
-    }
-    KBT_RETURN_IF_ERROR(run(rows, std::span(slots)));
+    const Scratch<std::vector<kbt::Slot>> slots;
+    slots->resize(count);
+    Take(run(Slots(*slots)));
 
     const Scratch<std::vector<std::string>> errors;
     errors->resize(count);
     for (size_t i = 0; i < count; ++i) {
-      const absl::StatusOr<Token>& token = slots[i].token;
+      const absl::StatusOr<kbt::Token>& token = (*slots)[i].token;
       (*errors)[i] = token.status().message();
       given[i].token = token.value_or(-1);
       given[i].status = CodeOf(token.status());
       given[i].error = (*errors)[i].c_str();
-      if (token.ok() && given[i].logprobs) CopyOut(slots[i].logprobs, *given[i].logprobs);
+      if (token.ok() && given[i].logprobs) CopyOut((*slots)[i].logprobs, *given[i].logprobs);
     }
-    return absl::OkStatus();
   });
   for (size_t i = 0; status != KBT_OK && given != nullptr && i < count; ++i) {
     given[i].token = -1;
@@ -58,68 +55,53 @@ kbt_status WithSlots(const kbt_matrix* matrix, kbt_slot* given, Run run) {
   return status;
 }
 
-absl::StatusOr<std::span<const Token>> VerifyWithLogprobs(Sampler& sampler, LogitMatrix rows,
-                                                          std::span<const Token> draft,
-                                                          std::span<const Mask> masks,
-                                                          kbt_logprobs* out) {
-  KBT_ASSIGN_OR_RETURN(const LogprobRequest request, RequestOf(out[0]));
+std::span<const kbt::Token> Verify(kbt::Sampler& sampler, kbt::LogitMatrix rows,
+                                   std::span<const kbt::Token> draft,
+                                   std::span<const kbt::Mask> masks, kbt_logprobs* out) {
+  if (out == nullptr) return Take(sampler.Verify(rows, draft, masks));
+  const kbt::LogprobRequest request = RequestOf(out[0]);
   for (size_t i = 1; i < rows.rows(); ++i) {
-    KBT_ASSIGN_OR_RETURN(const LogprobRequest other, Within(RequestOf(out[i]), "row ", i));
+    const kbt::LogprobRequest other = InRow(i, [&] { return RequestOf(out[i]); });
     if (other.scale != request.scale || other.top != request.top ||
         !std::ranges::equal(other.named, request.named)) {
-      return Refuse("rows 0 and ", i, " ask for different logprobs");
+      Reject("rows 0 and ", i, " ask for different logprobs");
     }
   }
-  const kbt::internal::Scratch<std::vector<Logprobs>> found;
+  const Scratch<std::vector<kbt::Logprobs>> found;
   found->resize(std::max(found->size(), rows.rows()));
-  KBT_ASSIGN_OR_RETURN(const auto emitted, sampler.Verify(rows, draft, masks, request, *found));
+  const auto emitted = Take(sampler.Verify(rows, draft, masks, request, *found));
   for (size_t i = 0; i < emitted.size(); ++i) CopyOut((*found)[i], out[i]);
   return emitted;
 }
 
 }  // namespace
-}  // namespace kbt::internal
-
-using MaybeRows = absl::StatusOr<kbt::LogitMatrix>;
 
 kbt_status kbt_sample_batch(const kbt_matrix* matrix, kbt_slot* slots, kbt_executor_fn executor,
                             void* context) {
-  const kbt::internal::HostExecutor execute = {executor, context};
-  return kbt::internal::WithSlots(
-      matrix, slots, [&](const MaybeRows& rows, std::span<kbt::Slot> read) {
-        if (!rows.ok()) return rows.status();
-        return kbt::SampleBatch(*rows, read, executor ? std::cref(execute) : kbt::Executor());
-      });
+  const HostExecutor execute = {executor, context};
+  return WithSlots(matrix, slots, [&](Slots read) {
+    return kbt::SampleBatch(ReadBatch(*matrix, slots, read), read,
+                            executor ? std::cref(execute) : kbt::Executor());
+  });
 }
 
 kbt_status kbt_verify(kbt_sampler* sampler, const kbt_matrix* matrix, const int32_t* draft,
                       const uint32_t* masks, size_t mask_words, kbt_logprobs* logprobs,
                       int32_t* tokens, size_t* count) {
-  namespace in = kbt::internal;
   const size_t drafted = matrix && matrix->rows > 0 ? matrix->rows - 1 : 0;
-  return in::Guard(
-      {{"sampler", sampler},
-       {"matrix", matrix},
-       {"draft", draft, drafted},
-       {"masks", masks, mask_words},
-       {"tokens", tokens},
-       {"count", count}},
-      [&]() -> absl::Status {
-        KBT_ASSIGN_OR_RETURN(const kbt::LogitMatrix rows, in::MatrixOf(*matrix));
-        if (rows.rows() == 0) return in::Refuse("the matrix has no rows");
-        const kbt::internal::Scratch<std::vector<kbt::Mask>> each;
-        each->clear();
-        for (size_t i = 0; masks != nullptr && i < rows.rows(); ++i) {
-          each->emplace_back(std::span(masks + i * mask_words, mask_words));
-        }
-        KBT_ASSIGN_OR_RETURN(
-            const auto emitted,
-            logprobs ? in::VerifyWithLogprobs(*sampler, rows, {draft, drafted}, *each, logprobs)
-                     : sampler->Verify(rows, {draft, drafted}, *each));
-        std::ranges::copy(emitted, tokens);
-        *count = emitted.size();
-        return absl::OkStatus();
-      });
+  return Guard({{"sampler", sampler},
+                {"matrix", matrix},
+                {"draft", draft, drafted},
+                {"masks", masks, mask_words},
+                {"tokens", tokens},
+                {"count", count}},
+               [&] {
+                 if (matrix->rows == 0) Reject("the matrix has no rows");
+                 const auto emitted = Verify(*sampler, MatrixOf(*matrix), {draft, drafted},
+                                             MasksOf(masks, mask_words, matrix->rows), logprobs);
+                 std::ranges::copy(emitted, tokens);
+                 *count = emitted.size();
+               });
 }
 
 #ifndef KBT_NO_SHARDS
@@ -129,14 +111,16 @@ kbt_status kbt_sample_shards(const kbt_matrix* matrix, kbt_slot* slots, const kb
     return code == 0 ? absl::OkStatus()
                      : absl::UnavailableError(absl::StrCat("all_gather returned ", code));
   };
-  return kbt::internal::WithSlots(
-      matrix, slots, [&](const MaybeRows& rows, std::span<kbt::Slot> read) {
-        if (!shard || !shard->all_gather)
-          return kbt::internal::Refuse("shard or all_gather is null");
-        return kbt::SampleShards(
-            rows.value_or(kbt::LogitMatrix(nullptr, 0, 0, kbt::DType::kFloat32)), read,
-            {shard->offset, shard->ranks, gather,
-             shard->failure ? kbt::internal::Refuse(shard->failure) : rows.status()});
-      });
+  return WithSlots(matrix, slots, [&](Slots read) {
+    if (!shard || !shard->all_gather) return Refuse("shard or all_gather is null");
+    kbt::LogitMatrix rows(nullptr, 0, 0, kbt::DType::kFloat32);
+    absl::Status failure = shard->failure ? Refuse(shard->failure) : absl::OkStatus();
+    try {
+      rows = ReadBatch(*matrix, slots, read);
+    } catch (const Failure& malformed) {  // The other ranks are waiting to hear of it.
+      failure.Update(malformed.status);
+    }
+    return kbt::SampleShards(rows, read, {shard->offset, shard->ranks, gather, failure});
+  });
 }
 #endif

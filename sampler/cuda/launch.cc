@@ -73,7 +73,8 @@ absl::Status Sample(const Step& step) {
       .logits = logits,
       .row_bytes = rows > 1 ? static_cast<const char*>(step.logits[1].data()) - logits : 0,
       .type = first.dtype(),
-      .shape = {static_cast<int32_t>(rows), static_cast<int32_t>(first.size())}};
+      .rows = static_cast<int32_t>(rows),
+      .columns = static_cast<int32_t>(first.size())};
   return StatusOf(internal::gpu::Enqueue(job));
 }
 

@@ -4,9 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "sampler/dialects.h"
 #include "sampler/dialects/fields.h"
 #include "sampler/internal/base/status.h"
 
@@ -72,11 +70,6 @@ std::vector<OptionInfo> DescribeOptions() {
     all.push_back({field.name, FormOf(field), field.bounds.ToString(), shown, field.help});
   }
   return all;
-}
-
-std::string ListDialects() {
-  const std::vector<std::string_view> names = DialectNames();
-  return absl::StrCat(absl::StrJoin(names.begin(), names.end() - 1, ", "), " or ", names.back());
 }
 
 absl::Status SetOption(Options& options, std::string_view name, std::string_view text) {

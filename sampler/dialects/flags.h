@@ -21,9 +21,6 @@ struct OptionInfo {
 };
 std::vector<OptionInfo> DescribeOptions();
 
-// "kbt, openai, ... or vllm".
-std::string ListDialects();
-
 // Sets one field from text as typed in a flag: "0.8", "1,2,3", "5=-1,7=-inf", or its JSON.
 // Fields depend on each other, so ranges are left to Validate.
 absl::Status SetOption(Options& options, std::string_view name, std::string_view text);

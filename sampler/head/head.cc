@@ -9,7 +9,6 @@
 #include <utility>
 #include <vector>
 
-#include "sampler/head/internal/counts.h"
 #include "sampler/head/internal/screen.h"
 #include "sampler/head/internal/tasks.h"
 #include "sampler/internal/base/scratch.h"
@@ -127,7 +126,7 @@ class Head::Parts::ScreenedDraw final : internal::Refiner {
       if (mask && IsSparse(*mask)) return FromAllowed(*mask);
     }
     std::optional<Token> token;
-    if (internal::CanDrawLazily(own)) {
+    if (own.has_only_prefix_cuts) {
       token = internal::DrawLazily(own, Scan(), draw_.mask,
                                    {draw_.allows && *draw_.allows ? draw_.allows : nullptr, this});
     }

@@ -17,6 +17,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -46,6 +47,18 @@ struct HeadCounts {
   uint64_t failed_bounds = 0;
   uint64_t different_tokens = 0;
 };
+
+namespace internal::head {
+inline constexpr std::pair<const char*, uint64_t HeadCounts::*> kCounts[] = {
+    {"draws", &HeadCounts::draws},
+    {"whole_rows", &HeadCounts::whole_rows},
+    {"tightened", &HeadCounts::tightened},
+    {"opened", &HeadCounts::opened},
+    {"checked", &HeadCounts::checked},
+    {"failed_bounds", &HeadCounts::failed_bounds},
+    {"different_tokens", &HeadCounts::different_tokens},
+};
+}  // namespace internal::head
 
 // Read-only, so any samplers and threads may share one. A copy shares the screen.
 class Head {

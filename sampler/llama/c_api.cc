@@ -6,61 +6,54 @@
 #include "sampler/c/boundary.h"
 #include "sampler/llama/ggml/hook.h"
 
-namespace in = kbt::internal;
+using namespace kbt::internal;
 
-struct kbt_ggml_hook : in::ggml::Hook {
+struct kbt_ggml_hook : ggml::Hook {
   using Hook::Hook;
 };
 
 kbt_status kbt_ggml_hook_create(void* (*find)(void*, const char*), void (*say)(void*, const char*),
                                 void* context, int32_t checks, kbt_ggml_hook** hook) {
-  return in::Guard({{"hook", static_cast<const void*>(hook)}}, [&] {
-    if (!find || !say) return in::Refuse("find or say is null");
+  return Guard({{"hook", static_cast<const void*>(hook)}}, [&] {
+    if (!find || !say) Reject("find or say is null");
     *hook = new kbt_ggml_hook([=](const char* name) { return find(context, name); },
                               [=](const std::string& line) { say(context, line.c_str()); },
                               checks != 0);
-    return absl::OkStatus();
   });
 }
 
 void kbt_ggml_hook_free(kbt_ggml_hook* hook) { delete hook; }
 
 int32_t kbt_ggml_eval(kbt_ggml_hook* hook, void* tensor, int32_t ask) {
-  return hook && tensor ? in::ggml::Hook::Callback(tensor, ask != 0, hook) : !ask;
+  return hook && tensor ? ggml::Hook::Callback(tensor, ask != 0, hook) : !ask;
 }
 
 kbt_status kbt_ggml_get_counts(const kbt_ggml_hook* hook, kbt_head_counts* counts) {
-  return in::Do({{"hook", hook}, {"counts", counts}},
-                [&] { *counts = in::CountsOf(hook->counts()); });
+  return Guard({{"hook", hook}, {"counts", counts}}, [&] { *counts = CountsOf(hook->counts()); });
 }
 
 int32_t kbt_ggml_is_deferred(const float* logits, size_t size) {
-  return logits && in::ggml::IsDeferred({logits, size});
+  return logits && ggml::IsDeferred({logits, size});
 }
 
 kbt_status kbt_ggml_fill(float* logits, size_t size, int32_t threads) {
-  return in::Guard({{"logits", logits, size}},
-                   [&] { return in::ggml::Fill({logits, size}, std::max(1, threads)); });
+  return Guard({{"logits", logits, size}},
+               [&] { Take(ggml::Fill({logits, size}, std::max(1, threads))); });
 }
 
 kbt_status kbt_llama_peek(kbt_sampler* sampler, const kbt_row* row, const kbt_lazy_mask* mask,
                           int32_t threads, int32_t* token) {
-  return in::Guard({{"sampler", sampler}, {"row", row}, {"token", token}}, [&]() -> absl::Status {
-    KBT_ASSIGN_OR_RETURN(const in::MaskedRow read, in::RowOf(*row));
-    KBT_ASSIGN_OR_RETURN(const kbt::LazyMask allows, in::LazyMaskOf(mask));
-    KBT_ASSIGN_OR_RETURN(
-        *token, in::ggml::Peek(*sampler, read.logits, read.mask, allows, std::max(1, threads)));
-    return absl::OkStatus();
+  return Guard({{"sampler", sampler}, {"row", row}, {"token", token}}, [&] {
+    *token = Take(
+        ggml::Peek(*sampler, LogitsOf(*row), MaskOf(*row), LazyMaskOf(mask), std::max(1, threads)));
   });
 }
 
 kbt_status kbt_llama_peek_kept(kbt_sampler* sampler, const kbt_row* row, int32_t* ids,
                                double* probabilities, size_t* count, int32_t* token) {
-  return in::Guard({{"sampler", sampler}, {"row", row}}, [&]() -> absl::Status {
-    KBT_ASSIGN_OR_RETURN(const in::MaskedRow read, in::RowOf(*row));
+  return Guard({{"sampler", sampler}, {"row", row}}, [&] {
     kbt::Distribution kept;
-    KBT_ASSIGN_OR_RETURN(*token, sampler->Peek(read.logits, read.mask, kept));
-    *count = in::CopyOut(kept, ids, probabilities);
-    return absl::OkStatus();
+    *token = Take(sampler->Peek(LogitsOf(*row), MaskOf(*row), kept));
+    *count = CopyOut(kept, ids, probabilities);
   });
 }

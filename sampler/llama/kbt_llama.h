@@ -64,21 +64,20 @@ inline const char* message(const llama_sampler* sampler) {
 
 // Draws and accepts the token that llama_sampler_sample would, straight from the context's logits
 // and with no array of candidates. `mask` is null, or a grammar's bitmask.
-inline llama_token sample_masked(llama_sampler* sampler, llama_context* context, int32_t index,
-                                 const uint32_t* mask, size_t mask_words) {
-  if (!detail::IsKbt(sampler)) return LLAMA_TOKEN_NULL;
-  return detail::StateOf(sampler).Sample(context, index, mask, mask_words, nullptr);
-}
-
-inline llama_token sample(llama_sampler* sampler, llama_context* context, int32_t index) {
-  return sample_masked(sampler, context, index, nullptr, 0);
-}
-
 inline llama_token sample_with_logprobs(llama_sampler* sampler, llama_context* context,
                                         int32_t index, kbt_logprobs* logprobs,
                                         const uint32_t* mask = nullptr, size_t mask_words = 0) {
   if (!detail::IsKbt(sampler)) return LLAMA_TOKEN_NULL;
   return detail::StateOf(sampler).Sample(context, index, mask, mask_words, logprobs);
+}
+
+inline llama_token sample_masked(llama_sampler* sampler, llama_context* context, int32_t index,
+                                 const uint32_t* mask, size_t mask_words) {
+  return sample_with_logprobs(sampler, context, index, nullptr, mask, mask_words);
+}
+
+inline llama_token sample(llama_sampler* sampler, llama_context* context, int32_t index) {
+  return sample_with_logprobs(sampler, context, index, nullptr);
 }
 
 // Takes a new grammar from llama_sampler_init_grammar, or null for none, and frees it when done. It

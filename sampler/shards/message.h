@@ -8,7 +8,6 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
-#include <string_view>
 
 #include "absl/status/status.h"
 #include "sampler/internal/rules/rank.h"

@@ -1,8 +1,9 @@
 #include "sampler/shards/nth_search.h"
-#include "sampler/internal/base/scratch.h"
 
 #include <algorithm>
 #include <vector>
+
+#include "sampler/internal/base/scratch.h"
 
 namespace kbt::internal {
 

@@ -1,11 +1,11 @@
 #include "sampler/shards/search.h"
-#include "sampler/internal/base/scratch.h"
 
 #include <algorithm>
 #include <utility>
 #include <vector>
 
 #include "sampler/internal/base/assert.h"
+#include "sampler/internal/base/scratch.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/rules/row_checks.h"
 

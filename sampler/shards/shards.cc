@@ -1,11 +1,9 @@
 #include "sampler/shards.h"
 
-#include <utility>
 #include <vector>
 
 #include "sampler/internal/base/scratch.h"
 #include "sampler/internal/base/status.h"
-#include "sampler/internal/draw/slots.h"
 #include "sampler/internal/edit/sampler_state.h"
 #include "sampler/shards/search.h"
 #include "sampler/shards/slice.h"

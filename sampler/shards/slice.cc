@@ -1,7 +1,6 @@
 #include "sampler/shards/slice.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "sampler/errors.h"
 #include "sampler/internal/base/status.h"

@@ -8,7 +8,6 @@
 
 #include "sampler/internal/base/status.h"
 #include "sampler/study/portrait.h"
-#include "sampler/study/verdict.h"
 
 namespace kbt::study {
 namespace {
@@ -89,11 +88,11 @@ Json Study::Report() const {
                   {"molten", mean(s.molten)},
                   {"from_tail", mean(s.from_tail)},
                   {"repetition", mean(s.repeated)}};
-    entry["verdict"] = VerdictOn(entry);
     for (const Text& text : s.texts) entry["texts"].push_back(text.bytes);
     settings.push_back(std::move(entry));
   }
-  return {{"prompts", prompts_}, {"settings", settings}, {"verdict", Sentence(settings)}};
+  const std::string verdict = Judge(settings);
+  return {{"prompts", prompts_}, {"settings", settings}, {"verdict", verdict}};
 }
 
 std::string Study::Page(std::string_view subject,

@@ -59,6 +59,9 @@ class Study {
   bool wants_page_;
 };
 
+// Gives each setting of a report its verdict, and returns a sentence that numbers them from 1.
+std::string Judge(Json& settings);
+
 }  // namespace kbt::study
 
 #endif  // KBT_SAMPLER_STUDY_STUDY_H_

@@ -1,4 +1,4 @@
-#include "sampler/study/verdict.h"
+// What a study's columns come to, in words.
 
 #include <algorithm>
 #include <cmath>
@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "sampler/study/study.h"
 
 namespace kbt::study {
 namespace {
@@ -33,18 +34,15 @@ constexpr Grade kVerdicts[] = {
 
 }  // namespace
 
-std::string_view VerdictOn(const Json& setting) {
-  std::string_view name;
-  for (const Grade& verdict : kVerdicts) {
-    if (setting["repetition"] >= verdict.repetition || setting["from_tail"] >= verdict.from_tail ||
-        setting["choices"] >= verdict.choices) {
-      name = verdict.name;
+std::string Judge(Json& settings) {
+  for (Json& setting : settings) {
+    for (const Grade& verdict : kVerdicts) {
+      if (setting["repetition"] >= verdict.repetition ||
+          setting["from_tail"] >= verdict.from_tail || setting["choices"] >= verdict.choices) {
+        setting["verdict"] = verdict.name;
+      }
     }
   }
-  return name;
-}
-
-std::string Sentence(const Json& settings) {
   std::vector<std::string> clauses;
   for (const Grade& verdict : kVerdicts) {
     std::vector<size_t> numbers;

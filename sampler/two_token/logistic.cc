@@ -6,7 +6,6 @@
 
 #include "sampler/internal/base/status.h"
 #include "sampler/two_token/internal/likelihood.h"
-#include "sampler/two_token/internal/separation.h"
 
 namespace kbt {
 namespace {

@@ -4,7 +4,6 @@
 #define KBT_SAMPLER_TWO_TOKEN_LOGISTIC_H_
 
 #include <array>
-#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <string>

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "tests/support/shell.h"
 #include "tests/support/testing.h"
+#include "tools/cli/io/labels.h"
 #include "tools/cli/io/rows.h"
 #include "tools/cli/io/vocabulary.h"
 
@@ -123,12 +124,36 @@ TEST(Text, NamesTheLineAndTheCause) {
   for (const auto& [text, words] : cases) EXPECT_THAT(Read(text), IsRefused(words)) << text;
 }
 
+TEST(Labels, ABlankCellAboveThemIsNoLabelAndOneAmongThemIsMissing) {
+  const auto classes = [](const char* text, size_t rows) {
+    const absl::StatusOr<io::Labels> labels = io::Labels::FromText(text, rows);
+    return labels.ok() ? io::Classify(labels->all) : labels.status();
+  };
+  EXPECT_THAT(classes("A report\n\"\"\nlabel\nno\nyes\nno\n", 3).value().labels,
+              ElementsAre(0, 1, 0));
+  EXPECT_THAT(classes("no\n\"\"\nyes\nno\n", 4).status(), IsRefused("line 2: the label is empty"));
+  EXPECT_THAT(classes("no\n\"\"\nyes\nno\n", 3).status(), IsRefused("3 rows but 4 labels"));
+  EXPECT_THAT(classes(",label\n0,no\n1,\n2,yes\n", 3).status(),
+              IsRefused("line 3: the label is empty"));
+}
+
 TEST(Files, KeepTheirPermissionsWhenWrittenAgain) {
   namespace fs = std::filesystem;
   const std::string path = TempFile("private", "old");
   fs::permissions(path, fs::perms::owner_read | fs::perms::owner_write);
   TempFile("private", "new");
   EXPECT_EQ(fs::status(path).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+}
+
+TEST(Vocabulary, FollowsTheDecoderThatAFileDeclares) {
+  const auto texts = [](std::string_view decoder) {
+    const char* model = R"({"model": {"vocab": {"Ċ": 0, "▁a": 1}}, "decoder": )";
+    return io::ParseVocabulary(absl::StrCat(model, decoder, "}")).value().texts;
+  };
+  EXPECT_THAT(texts(R"({"type": "Sequence", "decoders": [{"type": "ByteLevel"}]})"),
+              ElementsAre("\n", "▁a"));
+  EXPECT_THAT(texts(R"({"type": "Metaspace"})"), ElementsAre("Ċ", " a"));
+  EXPECT_THAT(texts(R"({"type": "WordPiece"})"), ElementsAre("Ċ", "▁a"));
 }
 
 TEST(Vocabulary, DecodesEachFamilyOfTokenizer) {

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "nlohmann/json.hpp"
 #include "sampler/dialects.h"
 #include "sampler/internal/rules/option_table.h"
 #include "sampler/saved.h"
@@ -62,11 +64,12 @@ bool Npy(std::string_view bytes) {
 bool TextRows(std::string_view bytes) {
   io::ParseIds(std::string(bytes)).IgnoreError();
   absl::StatusOr<io::Rows> rows = io::Rows::FromText(std::string(bytes), "text");
+  bool all_drawn = true;
   const auto draw = [&](size_t, Logits row) {
     Require(row.size() == rows->columns(), "rows have one length");
-    return Draws(row);
+    all_drawn &= Draws(row).ok();
   };
-  return rows.ok() && rows->ForEach(draw).ok();
+  return rows.ok() && rows->ForEach(draw).ok() && all_drawn;
 }
 
 bool Table(std::string_view bytes) {
@@ -154,8 +157,19 @@ bool SavedCalibration(std::string_view bytes) {
 
 bool Texts(std::string_view bytes) {
   const absl::StatusOr<Vocabulary> vocabulary = io::ParseVocabulary(bytes);
-  Require(!vocabulary.ok() || vocabulary->texts.size() <= kMaxVocabSize, "ids are in range");
-  return vocabulary.ok();
+  if (!vocabulary.ok()) return false;
+  const nlohmann::json file = nlohmann::json::parse(bytes, nullptr, /*allow_exceptions=*/false);
+  if (!file.is_object() || file.contains("model")) return true;
+  // In a vocab.json, the last piece with an id gives its text, and every spelling keeps letters.
+  std::map<size_t, std::string> pieces;
+  for (const auto& [piece, id] : file.items()) pieces[id] = piece;
+  Require(vocabulary->texts.size() == pieces.rbegin()->first + 1, "the highest id gives the size");
+  for (const auto& [id, piece] : pieces) {
+    const std::string& text = vocabulary->texts[id];
+    Require(text.size() <= piece.size() && text.empty() == piece.empty(), "decoding only shortens");
+    Require(text == piece || !std::ranges::all_of(piece, absl::ascii_isalnum), "letters stay");
+  }
+  return true;
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 """kbt.mlx inside mlx-lm's own loops, with tiny random models and with SmolLM2."""
 
+import re
+
 import engines
 import numpy as np
 import pytest

@@ -83,8 +83,9 @@ TEST(Sampler, SavingAndLoadingIsCopying) {
     Draw(sampler, row, 6);
     const Token token = sampler.Peek(row).value();
     Sampler loaded = Load(Save(sampler)).value();
-    if (const auto key = sampler.options().watermark_key)
+    if (const auto key = sampler.options().watermark_key) {
       ASSERT_THAT(loaded.SetWatermarkKey(key), IsOk());
+    }
     for (Sampler* each : {&sampler, &loaded}) ASSERT_THAT(each->Push(token), IsOk());
     ExpectSameFuture(loaded, sampler, row);
     for (Sampler* each : {&sampler, &loaded}) ASSERT_THAT(each->Rewind(4), IsOk());

@@ -5,7 +5,6 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "sampler/internal/base/status.h"
 #include "sampler/softmax.h"
 #include "sampler/two_token/calibration.h"
 #include "sampler/two_token/yes_no.h"
@@ -17,9 +16,6 @@
 
 namespace kbt::cli {
 namespace {
-
-using internal::Refuse;
-using internal::Within;
 
 // A fit beats the base rate on its own data by half a nat in all, by luck alone. Three nats would
 // come once in seventy times.
@@ -38,11 +34,11 @@ std::string AgainstTheBaseRate(double loss, double base_rate_loss, std::span<con
 }
 
 template <class Fit>
-absl::Status Report(const Arguments& arguments, const Fit& fit, std::span<const Token> labels,
-                    Json result, std::string_view headline) {
+void Report(const Arguments& arguments, const Fit& fit, std::span<const Token> labels, Json result,
+            std::string_view headline) {
   if (const auto path = arguments.Text("--save")) {
-    KBT_ASSIGN_OR_RETURN(const std::string saved, SaveCalibration(fit));
-    KBT_RETURN_IF_ERROR(io::WriteFile(*path, saved + "\n"));
+    const std::string saved = Take(SaveCalibration(fit));
+    Take(io::WriteFile(*path, saved + "\n"));
   }
   const std::string verdict = AgainstTheBaseRate(fit.after.loss, fit.base_rate_loss, labels);
   if (arguments.Has("--json")) {
@@ -54,7 +50,7 @@ absl::Status Report(const Arguments& arguments, const Fit& fit, std::span<const 
                    {"verdict", verdict}});
     return PrintJson(result);
   }
-  return Print(
+  Print(
       absl::StrFormat("%s\n\n%-18s %9s %9s %10s\n%-18s %9.4f %9.4f %10.4f\n%-18s %9.4f %9.4f\n\n%s",
                       headline, "", "before", "after", "base rate", "loss, in nats",
                       fit.before.loss, fit.after.loss, fit.base_rate_loss, "calibration error",
@@ -70,16 +66,14 @@ struct Observed {
 };
 
 // Held-out labels must mean what the fit's did, even if only one class occurs among them.
-absl::StatusOr<Observed> ToKnownClasses(const std::vector<std::string>& classes,
-                                        const io::Labels& labels) {
+Observed ToKnownClasses(const std::vector<std::string>& classes, const io::Labels& labels) {
   Observed observed = {classes, {}};
   for (const io::Label& label : labels.all) {
     const auto known = std::ranges::find_if(
         classes, [&](const std::string& name) { return io::IsSameLabel(name, label.text); });
     if (known == classes.end() && !IsIgnored(label)) {
-      return Refuse("--labels: line ", label.line, " has ", io::Quote(label.text),
-                    ", but the fit's classes are ", io::Quote(classes[0]), " and ",
-                    io::Quote(classes[1]));
+      Reject("--labels: line ", label.line, " has ", io::Quote(label.text),
+             ", but the fit's classes are ", io::Quote(classes[0]), " and ", io::Quote(classes[1]));
     }
     observed.labels.push_back(known == classes.end() ? kIgnoredLabel
                                                      : static_cast<Token>(known - classes.begin()));
@@ -87,13 +81,13 @@ absl::StatusOr<Observed> ToKnownClasses(const std::vector<std::string>& classes,
   return observed;
 }
 
-absl::StatusOr<Observed> ToClasses(const Arguments& arguments, const io::Labels& labels) {
+Observed ToClasses(const Arguments& arguments, const io::Labels& labels) {
   std::vector<io::Label> kept = labels.all;
   absl::StatusOr<io::Classes> classes = io::Classify(kept);  // -100 may be one of only two.
   const bool skips = !classes.ok() && std::erase_if(kept, IsIgnored) > 0;
   if (skips) classes = io::Classify(kept);
-  KBT_RETURN_IF_ERROR(Within(classes.status(), "--labels"));
-  KBT_RETURN_IF_ERROR(ChoosePositive(arguments, *classes));
+  Take(Within(classes.status(), "--labels"));
+  ChoosePositive(arguments, *classes);
   Observed observed = {{classes->names.begin(), classes->names.end()}, {}};
   auto next = classes->labels.begin();
   for (const io::Label& label : labels.all)
@@ -102,14 +96,12 @@ absl::StatusOr<Observed> ToClasses(const Arguments& arguments, const io::Labels&
 }
 
 // Token ids, or for rows of two logits any two classes.
-absl::StatusOr<Observed> ToTokens(const Arguments& arguments, const io::Rows& rows,
-                                  const io::Labels& labels) {
+Observed ToTokens(const Arguments& arguments, const io::Rows& rows, const io::Labels& labels) {
   absl::StatusOr<std::vector<Token>> ids = Within(labels.AsIds(), "--labels");
   const auto is_negative = [](Token id) { return id < 0 && id != kIgnoredLabel; };
   if (rows.columns() != 2 ||
       (ids.ok() && std::ranges::none_of(*ids, is_negative) && !arguments.Has("--positive"))) {
-    KBT_RETURN_IF_ERROR(ids.status());
-    return Observed{{}, *std::move(ids)};
+    return {{}, Take(std::move(ids))};
   }
   return ToClasses(arguments, labels);
 }
@@ -121,21 +113,20 @@ void TellSkipped(size_t count) {
 }
 
 // Fits, unless a fit is `given`.
-absl::Status JudgeTemperature(const Arguments& arguments, io::Rows& rows, const io::Labels& labels,
-                              const TemperatureCalibration* given) {
-  KBT_ASSIGN_OR_RETURN(const Observed observed, given && !given->classes.empty()
-                                                    ? ToKnownClasses(given->classes, labels)
-                                                    : ToTokens(arguments, rows, labels));
-  KBT_ASSIGN_OR_RETURN(const std::vector<std::vector<float>> values, rows.ReadAll());
-  if (LooksLikeProbabilities(values[0])) TellOfProbabilities();
+void JudgeTemperature(const Arguments& arguments, io::Rows& rows, const io::Labels& labels,
+                      const TemperatureCalibration* given) {
+  const Observed observed = given && !given->classes.empty()
+                                ? ToKnownClasses(given->classes, labels)
+                                : ToTokens(arguments, rows, labels);
+  const std::vector<std::vector<float>> values = Take(rows.ReadAll());
+  WarnOfProbabilities(values[0]);
   const std::vector<Logits> all(values.begin(), values.end());
-  KBT_ASSIGN_OR_RETURN(
-      TemperatureCalibration fit,
-      given ? given->Evaluate(all, observed.labels) : CalibrateTemperature(all, observed.labels));
+  TemperatureCalibration fit = Take(given ? given->Evaluate(all, observed.labels)
+                                          : CalibrateTemperature(all, observed.labels));
   fit.classes = observed.classes;
   TellSkipped(fit.skipped);
   const size_t used = all.size() - fit.skipped;
-  return Report(
+  Report(
       arguments, fit, observed.labels,
       {{"temperature", fit.temperature}, {"rows", used}, {"skipped", fit.skipped}},
       given ? absl::StrFormat("The saved T = %.5g, on %d observed tokens:", fit.temperature, used)
@@ -143,24 +134,23 @@ absl::Status JudgeTemperature(const Arguments& arguments, io::Rows& rows, const 
 }
 
 // `sides` has the tokens of yes and of no, if any. With no labels, no row is skipped.
-absl::StatusOr<std::vector<double>> LoadLogOdds(const PlattScaling& sides, io::Rows& rows,
-                                                std::span<const Token> labels) {
+std::vector<double> LoadLogOdds(const PlattScaling& sides, io::Rows& rows,
+                                std::span<const Token> labels) {
   const bool has_sides = !sides.yes.empty() || !sides.no.empty();
   std::vector<double> log_odds;
-  KBT_RETURN_IF_ERROR(rows.ForEach([&](size_t i, Logits row) -> absl::Status {
-    if (i == 0 && row.size() > 1 && LooksLikeProbabilities(row)) TellOfProbabilities();
-    if (!labels.empty() && labels[i] == kIgnoredLabel) return absl::OkStatus();
+  Take(rows.ForEach([&](size_t i, Logits row) {
+    if (i == 0 && row.size() > 1) WarnOfProbabilities(row);
+    if (!labels.empty() && labels[i] == kIgnoredLabel) return;
     if (!has_sides && row.size() > 2)
-      return Refuse("it has ", row.size(),
-                    " numbers; put one log-odds on each line, or name tokens with --yes and --no");
+      Reject("it has ", row.size(),
+             " numbers; put one log-odds on each line, or name tokens with --yes and --no");
     YesNo score = {.log_odds = row[0]};
     if (has_sides || row.size() == 2) {
-      KBT_ASSIGN_OR_RETURN(score, has_sides ? ScoreYesNo(row, sides.yes, sides.no)
-                                            : ScoreYesNo(row, std::array{1}, std::array{0}));
+      score = Take(has_sides ? ScoreYesNo(row, sides.yes, sides.no)
+                             : ScoreYesNo(row, std::array{1}, std::array{0}));
     }
     log_odds.push_back(score.log_odds);
-    return std::isfinite(score.log_odds) ? absl::OkStatus()
-                                         : Refuse("its log-odds are ", score.log_odds);
+    if (!std::isfinite(score.log_odds)) Reject("its log-odds are ", score.log_odds);
   }));
   if (rows.columns() == 1 &&
       std::ranges::all_of(log_odds, [](double x) { return x >= 0 && x <= 1; }))
@@ -170,106 +160,98 @@ absl::StatusOr<std::vector<double>> LoadLogOdds(const PlattScaling& sides, io::R
   return log_odds;
 }
 
-absl::Status JudgePlatt(const Arguments& arguments, io::Rows& rows, const io::Labels& labels,
-                        PlattScaling fit) {
+void JudgePlatt(const Arguments& arguments, io::Rows& rows, const io::Labels& labels,
+                PlattScaling fit) {
   const bool is_given = arguments.Has("--load");
-  KBT_ASSIGN_OR_RETURN(Observed observed, fit.classes.empty()
-                                              ? ToClasses(arguments, labels)
-                                              : ToKnownClasses(fit.classes, labels));
-  KBT_ASSIGN_OR_RETURN(const std::vector<double> log_odds, LoadLogOdds(fit, rows, observed.labels));
+  Observed observed =
+      fit.classes.empty() ? ToClasses(arguments, labels) : ToKnownClasses(fit.classes, labels);
+  const std::vector<double> log_odds = LoadLogOdds(fit, rows, observed.labels);
   const size_t skipped = std::erase(observed.labels, kIgnoredLabel);
   TellSkipped(skipped);
   const std::vector<uint8_t> bits(observed.labels.begin(), observed.labels.end());
   fit.classes = observed.classes;
   if (!is_given) {
-    KBT_ASSIGN_OR_RETURN(const PlattScaling best,
-                         Within(CalibrateLogOdds(log_odds, bits), "with ",
-                                io::Quote(fit.classes[1]), " as --positive"));
+    const PlattScaling best = Take(Within(CalibrateLogOdds(log_odds, bits), "with ",
+                                          io::Quote(fit.classes[1]), " as --positive"));
     fit.slope = best.slope;
     fit.bias = best.bias;
   }
-  KBT_ASSIGN_OR_RETURN(fit, fit.Evaluate(log_odds, bits));
-  return Report(
-      arguments, fit, observed.labels,
-      {{"temperature", 1 / fit.slope},
-       {"slope", fit.slope},
-       {"bias", fit.bias},
-       {"classes", fit.classes},
-       {"rows", log_odds.size()},
-       {"skipped", skipped}},
-      absl::StrFormat("The log-odds of %s are %s as %.5g * log-odds %c %.5g, so T = %.5g.",
-                      Printable(fit.classes[1]), is_given ? "taken" : "best taken", fit.slope,
-                      fit.bias < 0 ? '-' : '+', std::abs(fit.bias), 1 / fit.slope));
+  fit = Take(fit.Evaluate(log_odds, bits));
+  Report(arguments, fit, observed.labels,
+         {{"temperature", 1 / fit.slope},
+          {"slope", fit.slope},
+          {"bias", fit.bias},
+          {"classes", fit.classes},
+          {"rows", log_odds.size()},
+          {"skipped", skipped}},
+         absl::StrFormat("The log-odds of %s are %s as %.5g * log-odds %c %.5g, so T = %.5g.",
+                         Printable(fit.classes[1]), is_given ? "taken" : "best taken", fit.slope,
+                         fit.bias < 0 ? '-' : '+', std::abs(fit.bias), 1 / fit.slope));
 }
 
-absl::Status Apply(const PlattScaling& fit, io::Rows& rows, bool as_json) {
-  KBT_ASSIGN_OR_RETURN(const std::vector<double> log_odds, LoadLogOdds(fit, rows, {}));
+void Apply(const PlattScaling& fit, io::Rows& rows, bool as_json) {
+  const std::vector<double> log_odds = LoadLogOdds(fit, rows, {});
   for (size_t i = 0; i < log_odds.size(); ++i) {
     const double scaled = fit.Apply(log_odds[i]);
-    KBT_RETURN_IF_ERROR(
-        as_json ? PrintJson({{"row", i}, {"log_odds", scaled}, {"probability", Sigmoid(scaled)}})
-                : Print(absl::StrFormat("%.6g", Sigmoid(scaled))));
+    as_json ? PrintJson({{"row", i}, {"log_odds", scaled}, {"probability", Sigmoid(scaled)}})
+            : Print(absl::StrFormat("%.6g", Sigmoid(scaled)));
   }
-  return absl::OkStatus();
 }
 
-absl::Status Apply(const TemperatureCalibration& fit, io::Rows& rows, bool as_json) {
-  return rows.ForEach([&](size_t i, Logits row) -> absl::Status {
-    if (i == 0 && LooksLikeProbabilities(row)) TellOfProbabilities();
-    KBT_ASSIGN_OR_RETURN(const std::vector<double> p, Softmax(row, fit.temperature));
-    return as_json ? PrintJson({{"row", i}, {"probabilities", p}}) : Print(absl::StrJoin(p, "\t"));
-  });
+void Apply(const TemperatureCalibration& fit, io::Rows& rows, bool as_json) {
+  Take(rows.ForEach([&](size_t i, Logits row) {
+    if (i == 0) WarnOfProbabilities(row);
+    const std::vector<double> p = Take(Softmax(row, fit.temperature));
+    as_json ? PrintJson({{"row", i}, {"probabilities", p}}) : Print(absl::StrJoin(p, "\t"));
+  }));
 }
 
 // What --load names, or else a calibration of the kind that the flags ask to fit.
-absl::StatusOr<Calibration> ChooseCalibration(const Arguments& arguments) {
-  KBT_ASSIGN_OR_RETURN(const auto yes, LoadIds(arguments, "--yes"));
-  KBT_ASSIGN_OR_RETURN(const auto no, LoadIds(arguments, "--no"));
-  if (yes.has_value() != no.has_value()) return Refuse("--yes and --no go together");
+Calibration ChooseCalibration(const Arguments& arguments) {
+  const auto yes = LoadIds(arguments, "--yes");
+  const auto no = LoadIds(arguments, "--no");
+  if (yes.has_value() != no.has_value()) Reject("--yes and --no go together");
   const bool is_platt = arguments.Has("--platt") || yes;
   Calibration calibration = is_platt ? Calibration(PlattScaling()) : TemperatureCalibration();
   if (const auto path = arguments.Text("--load")) {
     for (const char* flag : {"--save", "--positive"}) {
-      if (arguments.Has(flag))
-        return Refuse(flag, " is for a new fit, and does not go with --load");
+      if (arguments.Has(flag)) Reject(flag, " is for a new fit, and does not go with --load");
     }
-    KBT_ASSIGN_OR_RETURN(const std::string json, io::ReadFile(*path));
-    KBT_ASSIGN_OR_RETURN(calibration, Within(LoadCalibration(json), *path));
+    const std::string json = Take(io::ReadFile(*path));
+    calibration = Take(Within(LoadCalibration(json), *path));
   }
   PlattScaling* const platt = std::get_if<PlattScaling>(&calibration);
-  if (is_platt && !platt) return Refuse("--load has a temperature, and not a Platt scaling");
+  if (is_platt && !platt) Reject("--load has a temperature, and not a Platt scaling");
   if (yes && no) {
-    if (yes->empty() || no->empty()) return Refuse("--yes and --no each need a token");
+    if (yes->empty() || no->empty()) Reject("--yes and --no each need a token");
     platt->yes = *yes;
     platt->no = *no;
   }
   return calibration;
 }
 
-absl::Status RunCalibrate(const Arguments& arguments) {
+void RunCalibrate(const Arguments& arguments) {
   const bool is_given = arguments.Has("--load");
-  if (!is_given) KBT_RETURN_IF_ERROR(arguments.Required("--labels").status());
-  KBT_ASSIGN_OR_RETURN(const Calibration calibration, ChooseCalibration(arguments));
+  if (!is_given) arguments.Required("--labels");
+  const Calibration calibration = ChooseCalibration(arguments);
   const PlattScaling* const platt = std::get_if<PlattScaling>(&calibration);
-  KBT_ASSIGN_OR_RETURN(io::Rows rows, LoadRows(arguments));
+  io::Rows rows = LoadRows(arguments);
   const std::optional<std::string> path = arguments.Text("--labels");
   if (platt && platt->yes.empty()) {
     if (!path && rows.size() == 1 && rows.columns() == 2)
       Tell("note", "this one row is read as two scores, and not as the logits of no and yes");
     rows.StandUp();
   }
-  if (!platt && rows.columns() == 1)
-    return Refuse("each row has one number; for log-odds, add --platt");
+  if (!platt && rows.columns() == 1) Reject("each row has one number; for log-odds, add --platt");
   if (!path) {
     return std::visit([&](const auto& fit) { return Apply(fit, rows, arguments.Has("--json")); },
                       calibration);
   }
-  KBT_ASSIGN_OR_RETURN(const io::Labels labels,
-                       Within(io::Labels::FromFile(*path, rows.size()), "--labels"));
+  const io::Labels labels = Take(Within(io::Labels::FromFile(*path, rows.size()), "--labels"));
   for (const std::string& note : labels.notes) Tell("note", note);
   if (platt) return JudgePlatt(arguments, rows, labels, *platt);
-  return JudgeTemperature(arguments, rows, labels,
-                          is_given ? std::get_if<TemperatureCalibration>(&calibration) : nullptr);
+  JudgeTemperature(arguments, rows, labels,
+                   is_given ? std::get_if<TemperatureCalibration>(&calibration) : nullptr);
 }
 
 }  // namespace

@@ -1,18 +1,23 @@
-// A subcommand, described as data. Only main.cc knows the flag parser.
+// A subcommand, described as data.
 
 #ifndef KBT_TOOLS_CLI_COMMAND_H_
 #define KBT_TOOLS_CLI_COMMAND_H_
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include "CLI/CLI.hpp"
+#include "sampler/internal/base/status.h"
 
 namespace kbt::cli {
+
+// A command fails by throwing, and main prints the message.
+using internal::Reject;
+using internal::Take;
+using internal::Within;
 
 struct Flag {
   std::string name;  // "--draws", or "ROWS" for a positional argument.
@@ -21,19 +26,21 @@ struct Flag {
   std::string group = "Options";
 };
 
-// The flags that were given, as typed.
+// A subcommand's flags, as CLI11 has parsed them. One that it does not have was not given.
 class Arguments {
  public:
-  void Set(const std::string& name, const std::string& value) { values_[name] = value; }
+  explicit Arguments(const CLI::App& parsed) : parsed_(parsed) {}
 
-  bool Has(std::string_view name) const { return values_.contains(name); }
+  bool Has(std::string_view name) const { return Text(name).has_value(); }
   std::optional<std::string> Text(std::string_view name) const;
-  absl::StatusOr<std::string> Required(std::string_view name) const;
-  absl::StatusOr<uint64_t> Count(std::string_view name, uint64_t fallback) const;
-  absl::StatusOr<double> Number(std::string_view name, double fallback) const;
+  std::string Required(std::string_view name) const;
+
+  // CLI11's own conversion would read 010 as octal.
+  uint64_t Count(std::string_view name, uint64_t fallback) const;
+  double Number(std::string_view name, double fallback) const;
 
  private:
-  std::map<std::string, std::string, std::less<>> values_;
+  const CLI::App& parsed_;
 };
 
 struct Command {
@@ -41,7 +48,7 @@ struct Command {
   std::string summary;
   std::string examples;
   std::vector<Flag> flags;
-  absl::Status (*run)(const Arguments&);
+  void (*run)(const Arguments&);
 };
 
 Command SampleCommand();

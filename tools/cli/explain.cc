@@ -5,7 +5,6 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "sampler/internal/base/status.h"
 #include "sampler/study/page.h"
 #include "sampler/study/study.h"
 #include "tools/cli/command.h"
@@ -16,20 +15,17 @@
 namespace kbt::cli {
 namespace {
 
-using internal::Refuse;
-
 constexpr size_t kMostPageRows = 256;
 constexpr size_t kMostPageRungs = 100;
 
-absl::StatusOr<std::vector<double>> LoadTemperatures(const Arguments& arguments) {
+std::vector<double> LoadTemperatures(const Arguments& arguments) {
   std::vector<double> temperatures;
   const std::optional<std::string> text = arguments.Text("--temperatures");
   if (!text) return temperatures;
   for (const std::string_view item : absl::StrSplit(*text, ',')) {
     if (!absl::SimpleAtod(item, &temperatures.emplace_back()))
-      return Refuse("--temperatures: ", io::Quote(item), " is not a number");
-    KBT_RETURN_IF_ERROR(
-        internal::Within(Validate({.temperature = temperatures.back()}), "--temperatures"));
+      Reject("--temperatures: ", io::Quote(item), " is not a number");
+    Take(Within(Validate({.temperature = temperatures.back()}), "--temperatures"));
   }
   return temperatures;
 }
@@ -40,17 +36,17 @@ Json ToJson(const std::vector<RowState>& states) {
   return list;
 }
 
-absl::Status PrintAsJson(const Portrait& portrait, const std::vector<double>& temperatures) {
+void PrintAsJson(const Portrait& portrait, const std::vector<double>& temperatures) {
   Json object = portrait.ToJson();
-  KBT_ASSIGN_OR_RETURN(const auto own, portrait.StatesAt({&portrait.step.temperature, 1}));
+  const auto own = Take(portrait.StatesAt({&portrait.step.temperature, 1}));
   object.update(own[0].ToJson());
-  KBT_ASSIGN_OR_RETURN(const auto others, portrait.StatesAt(temperatures));
+  const auto others = Take(portrait.StatesAt(temperatures));
   object["states"] = ToJson(others);
-  return PrintJson(object);
+  PrintJson(object);
 }
 
 // The page computes nothing, so it gets a state for each stop of its slider.
-absl::StatusOr<Json> ForPage(const Portrait& portrait, std::vector<double> stops) {
+Json ForPage(const Portrait& portrait, std::vector<double> stops) {
   constexpr int kStops = 120;
   const double middle = portrait.melting_point.value_or(1);
   const double low = std::min(0.1, middle / 10);
@@ -64,20 +60,20 @@ absl::StatusOr<Json> ForPage(const Portrait& portrait, std::vector<double> stops
   stops.erase(std::unique(stops.begin(), stops.end()), stops.end());
 
   Json object = portrait.ToJson();
-  KBT_ASSIGN_OR_RETURN(const auto states, portrait.StatesAt(stops));
+  const auto states = Take(portrait.StatesAt(stops));
   object["states"] = ToJson(states);
   object["start"] = std::ranges::find(stops, start) - stops.begin();
   return object;
 }
 
-absl::Status WriteExplainPage(const std::string& path, Json rows) {
+void WriteExplainPage(const std::string& path, Json rows) {
   constexpr std::string_view kBody =
 #include "tools/cli/pages/explain.html.inc"
       ;
   Json data = {{"rows", std::move(rows)}};
   for (const Quantity& q : kQuantities)
     data["quantities"].push_back({{"key", q.key}, {"name", q.name}, {"meaning", q.meaning}});
-  return io::WriteFile(path, study::RenderPage("kbt explain", kBody, data));
+  Take(io::WriteFile(path, study::RenderPage("kbt explain", kBody, data)));
 }
 
 std::string NameOf(const Options& options) {
@@ -91,15 +87,14 @@ std::string NameOf(const Options& options) {
 }
 
 // The rows are the steps of one text, so the history grows.
-absl::Status ExplainText(const Arguments& arguments) {
+void ExplainText(const Arguments& arguments) {
   for (const char* flag : {"--row", "--top", "--temperatures"}) {
-    if (arguments.Has(flag))
-      return Refuse(flag, " is for single rows, and does not go with --tokens");
+    if (arguments.Has(flag)) Reject(flag, " is for single rows, and does not go with --tokens");
   }
-  KBT_ASSIGN_OR_RETURN(const std::vector<Token> tokens, LoadTokens(arguments, "--tokens"));
-  KBT_ASSIGN_OR_RETURN(Job job, LoadJob(arguments));
+  const std::vector<Token> tokens = LoadTokens(arguments, "--tokens");
+  Job job = LoadJob(arguments);
   if (tokens.size() != job.rows.size())
-    return Refuse("there are ", job.rows.size(), " rows but ", tokens.size(), " tokens");
+    Reject("there are ", job.rows.size(), " rows but ", tokens.size(), " tokens");
   const std::optional<std::string> page = arguments.Text("--html");
 
   const std::vector<std::string>& texts = job.settings.vocabulary.texts;
@@ -114,61 +109,57 @@ absl::Status ExplainText(const Arguments& arguments) {
     for (const Token id : part) prompt += piece(id);
   }
   study::Study text({NameOf(job.settings.options)}, {prompt}, page.has_value());
-  KBT_RETURN_IF_ERROR(text.CheckSteps(tokens.size()));
-  KBT_RETURN_IF_ERROR(job.ForEachRow([&](size_t i, Logits row) -> absl::Status {
-    KBT_RETURN_IF_ERROR(
-        text.AddStep(0, 0, job.sampler, row, job.mask, tokens[i], piece(tokens[i])));
+  Take(text.CheckSteps(tokens.size()));
+  job.ForEachRow([&](size_t i, Logits row) {
+    Take(text.AddStep(0, 0, job.sampler, row, job.mask, tokens[i], piece(tokens[i])));
     Scores unread;
-    KBT_RETURN_IF_ERROR(
-        internal::ScoreStep(job.sampler, row, job.mask, tokens[i], Scale::kFinal, unread));
-    return job.sampler.Push(tokens[i]);
-  }));
+    Take(internal::ScoreStep(job.sampler, row, job.mask, tokens[i], Scale::kFinal, unread));
+    Take(job.sampler.Push(tokens[i]));
+  });
   job.TellSeed(/*draws=*/false);
-  if (page) KBT_RETURN_IF_ERROR(io::WriteFile(*page, text.Page("", text_of)));
+  if (page) Take(io::WriteFile(*page, text.Page("", text_of)));
   const Json report = text.Report();
-  return arguments.Has("--json") ? PrintJson(report) : Print(DescribeText(report));
+  arguments.Has("--json") ? PrintJson(report) : Print(DescribeText(report));
 }
 
-absl::Status RunExplain(const Arguments& arguments) {
+void RunExplain(const Arguments& arguments) {
   if (arguments.Has("--tokens")) return ExplainText(arguments);
   const std::optional<std::string> page = arguments.Text("--html");
-  KBT_ASSIGN_OR_RETURN(const uint64_t rungs, arguments.Count("--top", page ? 16 : 10));
-  if (rungs == 0) return Refuse("--top must be at least 1");
-  KBT_ASSIGN_OR_RETURN(const uint64_t chosen, arguments.Count("--row", 0));
-  KBT_ASSIGN_OR_RETURN(const std::vector<double> temperatures, LoadTemperatures(arguments));
-  KBT_ASSIGN_OR_RETURN(Job job, LoadJob(arguments));
+  const uint64_t rungs = arguments.Count("--top", page ? 16 : 10);
+  if (rungs == 0) Reject("--top must be at least 1");
+  const uint64_t chosen = arguments.Count("--row", 0);
+  const std::vector<double> temperatures = LoadTemperatures(arguments);
+  Job job = LoadJob(arguments);
   if (chosen >= job.rows.size())
-    return Refuse("--row is ", chosen, ", but the rows are 0 to ", job.rows.size() - 1);
+    Reject("--row is ", chosen, ", but the rows are 0 to ", job.rows.size() - 1);
   const size_t count = arguments.Has("--row") ? 1 : job.rows.size();
   if (page && (count > kMostPageRows || rungs > kMostPageRungs)) {
-    return Refuse("a page holds at most ", kMostPageRows, " rows and ", kMostPageRungs,
-                  " top tokens; pick a row with --row");
+    Reject("a page holds at most ", kMostPageRows, " rows and ", kMostPageRungs,
+           " top tokens; pick a row with --row");
   }
 
   const bool as_json = arguments.Has("--json");
   Summary summary;
   bool has_advised = false;
   Json page_rows = Json::array();
-  KBT_RETURN_IF_ERROR(job.ForEachRow([&](size_t row, Logits logits) -> absl::Status {
-    if (count == 1 && row != chosen) return absl::OkStatus();
-    KBT_ASSIGN_OR_RETURN(Portrait portrait, Portrait::Of(job.sampler, logits, job.mask, rungs));
+  job.ForEachRow([&](size_t row, Logits logits) {
+    if (count == 1 && row != chosen) return;
+    Portrait portrait = Take(Portrait::Of(job.sampler, logits, job.mask, rungs));
     portrait.row = row;
     for (Portrait::Rung& rung : portrait.ladder) rung.label = job.settings.Label(rung.id);
     if (!portrait.step.note.empty() && !std::exchange(has_advised, true))
       Tell("note", portrait.step.note);
     if (page) {
-      KBT_ASSIGN_OR_RETURN(page_rows.emplace_back(), ForPage(portrait, temperatures));
+      page_rows.emplace_back() = ForPage(portrait, temperatures);
     }
     if (as_json) return PrintAsJson(portrait, temperatures);
-    KBT_ASSIGN_OR_RETURN(
-        const auto states,
-        portrait.StatesAt(temperatures.empty() ? std::vector{portrait.step.temperature}
-                                               : temperatures));
-    return Print(count == 1 ? DescribeRow(portrait, states) : summary.Add(portrait, states));
-  }));
-  if (count > 1 && !as_json) KBT_RETURN_IF_ERROR(Print(summary.Finish()));
+    const auto states = Take(portrait.StatesAt(
+        temperatures.empty() ? std::vector{portrait.step.temperature} : temperatures));
+    Print(count == 1 ? DescribeRow(portrait, states) : summary.Add(portrait, states));
+  });
+  if (count > 1 && !as_json) Print(summary.Finish());
   job.TellSeed(/*draws=*/false);
-  return page ? WriteExplainPage(*page, std::move(page_rows)) : absl::OkStatus();
+  if (page) WriteExplainPage(*page, std::move(page_rows));
 }
 
 }  // namespace

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "absl/strings/str_format.h"
-#include "sampler/internal/base/status.h"
 #include "sampler/study/page.h"
 #include "sampler/two_token/logistic.h"
 #include "sampler/two_token/yes_no.h"
@@ -17,19 +16,17 @@
 namespace kbt::cli {
 namespace {
 
-using internal::Refuse;
-
-absl::StatusOr<size_t> LabelColumn(const Arguments& arguments, const io::Table& table) {
+size_t LabelColumn(const Arguments& arguments, const io::Table& table) {
   const std::optional<std::string> name = arguments.Text("--label");
   return name ? FindColumn(table, "--label", *name) : table.columns() - 1;
 }
 
-absl::StatusOr<std::vector<size_t>> ChooseFeatures(const Arguments& arguments,
-                                                   const io::Table& table, size_t label) {
-  KBT_ASSIGN_OR_RETURN(std::vector<size_t> columns, LoadColumns(arguments, table));
+std::vector<size_t> ChooseFeatures(const Arguments& arguments, const io::Table& table,
+                                   size_t label) {
+  std::vector<size_t> columns = LoadColumns(arguments, table);
   if (std::erase(columns, label) > 0 && arguments.Has("--columns"))
-    return Refuse("--columns has column ", label + 1, ", which is the label");
-  if (columns.empty()) return Refuse("no column is left to be a feature");
+    Reject("--columns has column ", label + 1, ", which is the label");
+  if (columns.empty()) Reject("no column is left to be a feature");
   return columns;
 }
 
@@ -60,9 +57,9 @@ std::string Describe(const LogisticFit& fit, size_t rows) {
   return text;
 }
 
-absl::Status WriteFitPage(const std::string& path, const LogisticFit& fit, Json report,
-                          const io::Table& table, std::span<const double> features,
-                          std::span<const uint8_t> labels) {
+void WriteFitPage(const std::string& path, const LogisticFit& fit, Json report,
+                  const io::Table& table, std::span<const double> features,
+                  std::span<const uint8_t> labels) {
   constexpr std::string_view kBody =
 #include "tools/cli/pages/fit.html.inc"
       ;
@@ -76,7 +73,7 @@ absl::Status WriteFitPage(const std::string& path, const LogisticFit& fit, Json 
   for (size_t i = 0; i < shown; ++i) {
     const size_t row = i * labels.size() / shown;
     const std::span<const double> x = features.subspan(row * width, width);
-    KBT_ASSIGN_OR_RETURN(const Prediction prediction, model.Predict(x));
+    const Prediction prediction = Take(model.Predict(x));
     across.push_back(width == 1 ? x[0] : prediction.log_odds);
     data["points"].push_back({{"line", table.LineOf(row)},
                               {"x", x.first(std::min<size_t>(width, 2))},
@@ -89,31 +86,29 @@ absl::Status WriteFitPage(const std::string& path, const LogisticFit& fit, Json 
     const double at = std::lerp(low, high, 1.0 * i / kCurveSteps);
     data["curve"].push_back({at, Sigmoid(width == 1 ? model.weights[0] * at + model.bias : at)});
   }
-  return io::WriteFile(path, study::RenderPage("kbt fit", kBody, data));
+  Take(io::WriteFile(path, study::RenderPage("kbt fit", kBody, data)));
 }
 
-absl::Status RunFit(const Arguments& arguments) {
-  KBT_ASSIGN_OR_RETURN(const double l2, arguments.Number("--l2", 0));
-  KBT_ASSIGN_OR_RETURN(const io::Table table, LoadTable(arguments));
+void RunFit(const Arguments& arguments) {
+  const double l2 = arguments.Number("--l2", 0);
+  const io::Table table = LoadTable(arguments);
   if (table.columns() < 2)
-    return Refuse("line ", table.LineOf(0), " has one cell; a fit needs features and a label");
-  KBT_ASSIGN_OR_RETURN(const size_t label_column, LabelColumn(arguments, table));
-  KBT_ASSIGN_OR_RETURN(const std::vector<size_t> columns,
-                       ChooseFeatures(arguments, table, label_column));
+    Reject("line ", table.LineOf(0), " has one cell; a fit needs features and a label");
+  const size_t label_column = LabelColumn(arguments, table);
+  const std::vector<size_t> columns = ChooseFeatures(arguments, table, label_column);
   std::vector<std::string> names;
   for (const size_t column : columns) {
     if (!table.header().empty()) names.push_back(table.header()[column]);
   }
-  KBT_ASSIGN_OR_RETURN(
-      const std::vector<double> features,
-      internal::Within(table.Matrix(columns), "with column ", label_column + 1, " as --label"));
-  KBT_ASSIGN_OR_RETURN(io::Classes classes, io::ReadClasses(table, label_column));
-  KBT_RETURN_IF_ERROR(ChoosePositive(arguments, classes));
+  const std::vector<double> features =
+      Take(Within(table.Matrix(columns), "with column ", label_column + 1, " as --label"));
+  io::Classes classes = Take(io::ReadClasses(table, label_column));
+  ChoosePositive(arguments, classes);
 
-  KBT_ASSIGN_OR_RETURN(LogisticFit fit, FitLogistic(features, classes.labels, {.l2 = l2}));
+  LogisticFit fit = Take(FitLogistic(features, classes.labels, {.l2 = l2}));
   fit.model.features = std::move(names);
   fit.model.classes = classes.names;
-  KBT_ASSIGN_OR_RETURN(const std::string saved, fit.model.ToJson());
+  const std::string saved = Take(fit.model.ToJson());
   Json report = Json::parse(saved);
   report.update({{"l2", l2},
                  {"converged", fit.converged},
@@ -123,12 +118,11 @@ absl::Status RunFit(const Arguments& arguments) {
                  {"loss", fit.loss},
                  {"accuracy", fit.accuracy}});
 
-  if (const auto path = arguments.Text("--save"))
-    KBT_RETURN_IF_ERROR(io::WriteFile(*path, saved + "\n"));
+  if (const auto path = arguments.Text("--save")) Take(io::WriteFile(*path, saved + "\n"));
   if (const auto path = arguments.Text("--html")) {
-    KBT_RETURN_IF_ERROR(WriteFitPage(*path, fit, report, table, features, classes.labels));
+    WriteFitPage(*path, fit, report, table, features, classes.labels);
   }
-  return arguments.Has("--json") ? PrintJson(report) : Print(Describe(fit, table.rows()));
+  arguments.Has("--json") ? PrintJson(report) : Print(Describe(fit, table.rows()));
 }
 
 }  // namespace

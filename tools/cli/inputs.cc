@@ -12,7 +12,6 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "sampler/dialects/flags.h"
-#include "sampler/internal/base/status.h"
 #include "sampler/simd.h"
 #include "tools/cli/io/files.h"
 #include "tools/cli/io/vocabulary.h"
@@ -23,41 +22,37 @@ namespace {
 
 using internal::DescribeOptions;
 using internal::OptionInfo;
-using internal::Refuse;
-using internal::Within;
 
 std::string FlagFor(const OptionInfo& option) {
   return "--" + absl::StrReplaceAll(option.name, {{"_", "-"}});
 }
 
 // A flag's value is JSON, or names a file of it. `source` is set to what an error should name.
-absl::StatusOr<std::string> LoadJson(const Arguments& arguments, std::string_view flag,
-                                     std::string& source) {
+std::string LoadJson(const Arguments& arguments, std::string_view flag, std::string& source) {
   const std::string value = arguments.Text(flag).value_or("{}");
   const bool is_json = absl::StripLeadingAsciiWhitespace(value).starts_with('{');
   source = is_json ? flag : value;
   // It may be a key, or JSON that has lost its braces, so it is not shown.
   if (std::error_code unused; !is_json && value != "-" && !std::filesystem::exists(value, unused) &&
                               !value.ends_with(".json")) {
-    return Refuse(flag, " is neither a JSON object nor the name of a file");
+    Reject(flag, " is neither a JSON object nor the name of a file");
   }
-  return is_json ? value : io::ReadFile(value, kMaxJsonBytes);
+  return is_json ? value : Take(io::ReadFile(value, kMaxJsonBytes));
 }
 
-absl::StatusOr<Options> LoadOptions(const Arguments& arguments, const Vocabulary* vocabulary) {
-  KBT_ASSIGN_OR_RETURN(const Dialect dialect,
-                       DialectNamed(arguments.Text("--dialect").value_or("kbt")));
+Options LoadOptions(const Arguments& arguments, const Vocabulary* vocabulary) {
+  const Dialect dialect = Take(DialectNamed(arguments.Text("--dialect").value_or("kbt")));
   std::string source;
-  KBT_ASSIGN_OR_RETURN(const std::string defaults, LoadJson(arguments, "--defaults", source));
-  if (defaults.empty()) return Refuse(source, " is empty");
-  KBT_ASSIGN_OR_RETURN(const std::string json, LoadJson(arguments, "--options", source));
+  const std::string defaults = LoadJson(arguments, "--defaults", source);
+  if (defaults.empty()) Reject(source, " is empty");
+  const std::string json = LoadJson(arguments, "--options", source);
   Reading reading;
   if (dialect == Dialect::kKbt &&
       !arguments.Has("--defaults")) {  // The user's own, and no request.
-    KBT_ASSIGN_OR_RETURN(reading.options, Within(ReadOptions(json), source));
+    reading.options = Take(Within(ReadOptions(json), source));
   } else {
-    KBT_ASSIGN_OR_RETURN(reading, Within(ReadRequest(json, dialect, vocabulary, defaults), source,
-                                         arguments.Has("--defaults") ? " with --defaults" : ""));
+    reading = Take(Within(ReadRequest(json, dialect, vocabulary, defaults), source,
+                          arguments.Has("--defaults") ? " with --defaults" : ""));
   }
   if (!reading.passed_over.empty())
     Tell("note", "passed over: " + absl::StrJoin(reading.passed_over, ", "));
@@ -67,15 +62,15 @@ absl::StatusOr<Options> LoadOptions(const Arguments& arguments, const Vocabulary
     if (option.name == "eos_token_ids" && dialect == Dialect::kVllm && options.min_new_tokens > 0)
       continue;
     if (const auto text = arguments.Text(FlagFor(option))) {
-      KBT_RETURN_IF_ERROR(internal::SetOption(options, option.name, *text));
+      Take(internal::SetOption(options, option.name, *text));
     }
   }
-  KBT_RETURN_IF_ERROR(Validate(options));
+  Take(Validate(options));
   return options;
 }
 
 // xgrammar holds the words as signed, so take either.
-absl::StatusOr<std::optional<std::vector<uint32_t>>> LoadMask(const Arguments& arguments) {
+std::optional<std::vector<uint32_t>> LoadMask(const Arguments& arguments) {
   const std::optional<std::string> text = arguments.Text("--mask");
   if (!text) return std::nullopt;
   std::vector<uint32_t> words;
@@ -85,7 +80,7 @@ absl::StatusOr<std::optional<std::vector<uint32_t>>> LoadMask(const Arguments& a
     const bool parsed =
         item.starts_with("0x") ? absl::SimpleHexAtoi(item, &word) : absl::SimpleAtoi(item, &word);
     if (!parsed || word < INT32_MIN || word > UINT32_MAX) {
-      return Refuse("--mask: ", io::Quote(item), " is not a 32-bit word");
+      Reject("--mask: ", io::Quote(item), " is not a 32-bit word");
     }
     words.push_back(static_cast<uint32_t>(word));
   }
@@ -93,58 +88,54 @@ absl::StatusOr<std::optional<std::vector<uint32_t>>> LoadMask(const Arguments& a
 }
 
 // Ids come first, so that a file named 12 does not change what --prompt 12 means.
-absl::StatusOr<std::vector<Token>> LoadHistory(const Arguments& arguments, std::string_view flag) {
-  auto ids = LoadIds(arguments, flag);
-  if (ids.ok()) return std::move(*ids).value_or(std::vector<Token>());
-  std::error_code unused;
-  if (std::filesystem::exists(arguments.Text(flag).value_or(""), unused))
-    return LoadTokens(arguments, flag);
-  return absl::Status(ids.status().code(),
-                      absl::StrCat(ids.status().message(), ", and no file has that name"));
+std::vector<Token> LoadHistory(const Arguments& arguments, std::string_view flag) try {
+  return LoadIds(arguments, flag).value_or(std::vector<Token>());
+} catch (const internal::Failure& failure) {
+  if (std::error_code unused; !std::filesystem::exists(arguments.Text(flag).value_or(""), unused))
+    Reject(failure.status.message(), ", and no file has that name");
+  return LoadTokens(arguments, flag);
 }
 
 }  // namespace
 
-absl::StatusOr<std::optional<std::vector<Token>>> LoadIds(const Arguments& arguments,
-                                                          std::string_view flag) {
+std::optional<std::vector<Token>> LoadIds(const Arguments& arguments, std::string_view flag) {
   const std::optional<std::string> text = arguments.Text(flag);
   if (!text) return std::nullopt;
   if (text->find_first_not_of("[] ") == text->npos) return std::vector<Token>();
   const bool has_digits = std::ranges::any_of(*text, absl::ascii_isdigit);
   const auto letters = static_cast<size_t>(std::ranges::count_if(*text, absl::ascii_isalpha));
   if (!has_digits || (!absl::StrContains(*text, '[') && 2 * letters > text->size())) {
-    return Refuse(flag, " takes token ids, such as 464,3290, and not text; got ", io::Quote(*text));
+    Reject(flag, " takes token ids, such as 464,3290, and not text; got ", io::Quote(*text));
   }
   // In brackets, no line of it can pass for a header.
-  return Within(io::ParseIds(absl::StrContains(*text, '[') ? *text : absl::StrCat("[", *text, "]")),
-                flag);
+  return Take(Within(
+      io::ParseIds(absl::StrContains(*text, '[') ? *text : absl::StrCat("[", *text, "]")), flag));
 }
 
-absl::StatusOr<std::vector<Token>> LoadTokens(const Arguments& arguments, std::string_view flag) {
-  KBT_ASSIGN_OR_RETURN(const std::string value, arguments.Required(flag));
+std::vector<Token> LoadTokens(const Arguments& arguments, std::string_view flag) {
+  const std::string value = arguments.Required(flag);
   if (flag != "TOKENS" && value != "-" &&
       value.find_first_not_of("0123456789-, []\n") == value.npos) {
-    KBT_ASSIGN_OR_RETURN(auto ids, LoadIds(arguments, flag));
+    auto ids = LoadIds(arguments, flag);
     return std::move(ids).value_or(std::vector<Token>());
   }
-  KBT_ASSIGN_OR_RETURN(io::IdFile file, Within(io::ReadIds(value), "token ids in ", value));
+  io::IdFile file = Take(Within(io::ReadIds(value), "token ids in ", value));
   for (const std::string& note : file.notes) Tell("note", note);
   return std::move(file.ids);
 }
 
-absl::StatusOr<io::Table> LoadTable(const Arguments& arguments) {
-  KBT_ASSIGN_OR_RETURN(const std::string path, arguments.Required("TABLE"));
-  KBT_ASSIGN_OR_RETURN(io::Table table, io::Table::FromFile(path));
+io::Table LoadTable(const Arguments& arguments) {
+  const std::string path = arguments.Required("TABLE");
+  io::Table table = Take(io::Table::FromFile(path));
   for (const std::string& note : table.notes()) Tell("note", note);
   return table;
 }
 
-absl::StatusOr<size_t> FindColumn(const io::Table& table, std::string_view flag,
-                                  std::string_view name) {
+size_t FindColumn(const io::Table& table, std::string_view flag, std::string_view name) {
   size_t number = 0;
-  if (!absl::SimpleAtoi(name, &number)) return table.ColumnNamed(name);
+  if (!absl::SimpleAtoi(name, &number)) return Take(table.ColumnNamed(name));
   if (number >= 1 && number <= table.columns()) return number - 1;
-  return Refuse(flag, " is ", number, ", but the columns are 1 to ", table.columns());
+  Reject(flag, " is ", number, ", but the columns are 1 to ", table.columns());
 }
 
 Flag ColumnsFlag() {
@@ -154,22 +145,20 @@ Flag IgnoreFlag() {
   return {"--ignore", "COLUMN,...", "Columns that are no features, such as an id"};
 }
 
-absl::StatusOr<std::vector<size_t>> LoadColumns(const Arguments& arguments,
-                                                const io::Table& table) {
-  const auto listed = [&](const char* flag) -> absl::StatusOr<std::vector<size_t>> {
+std::vector<size_t> LoadColumns(const Arguments& arguments, const io::Table& table) {
+  const auto listed = [&](const char* flag) {
     std::vector<size_t> columns;
     const std::string names = arguments.Text(flag).value_or("");
     for (const std::string_view name : absl::StrSplit(names, ',', absl::SkipWhitespace())) {
-      KBT_ASSIGN_OR_RETURN(const size_t column,
-                           FindColumn(table, flag, absl::StripAsciiWhitespace(name)));
+      const size_t column = FindColumn(table, flag, absl::StripAsciiWhitespace(name));
       if (std::ranges::count(columns, column) > 0)
-        return Refuse(flag, " has column ", column + 1, " twice");
+        Reject(flag, " has column ", column + 1, " twice");
       columns.push_back(column);
     }
     return columns;
   };
-  KBT_ASSIGN_OR_RETURN(std::vector<size_t> columns, listed("--columns"));
-  KBT_ASSIGN_OR_RETURN(const std::vector<size_t> ignored, listed("--ignore"));
+  std::vector<size_t> columns = listed("--columns");
+  const std::vector<size_t> ignored = listed("--ignore");
   for (size_t i = 0; !arguments.Has("--columns") && i < table.columns(); ++i) columns.push_back(i);
   for (const size_t column : ignored) std::erase(columns, column);
   return columns;
@@ -177,9 +166,9 @@ absl::StatusOr<std::vector<size_t>> LoadColumns(const Arguments& arguments,
 
 Flag PositiveFlag() { return {"--positive", "LABEL", "The class whose probability is modelled"}; }
 
-absl::Status ChoosePositive(const Arguments& arguments, io::Classes& classes) {
+void ChoosePositive(const Arguments& arguments, io::Classes& classes) {
   const std::optional<std::string> name = arguments.Text("--positive");
-  return name ? Within(classes.MakePositive(*name), "--positive") : absl::OkStatus();
+  if (name) Take(Within(classes.MakePositive(*name), "--positive"));
 }
 
 std::vector<Flag> RowFlags() {
@@ -190,32 +179,28 @@ std::vector<Flag> RowFlags() {
   };
 }
 
-absl::StatusOr<io::Rows> LoadRows(const Arguments& arguments) {
-  if (const auto target = arguments.Text("--simd")) KBT_RETURN_IF_ERROR(SetSimdTarget(*target));
+io::Rows LoadRows(const Arguments& arguments) {
+  if (const auto target = arguments.Text("--simd")) Take(SetSimdTarget(*target));
   const std::optional<std::string> path = arguments.Text("ROWS");
   const std::optional<std::string> text = arguments.Text("--logits");
-  if (path && text) return Refuse("give ROWS or --logits, not both; ROWS is ", io::Quote(*path));
-  if (!path && !text) return Refuse("give ROWS, or a row with --logits; see --help");
-  KBT_ASSIGN_OR_RETURN(io::Rows rows,
-                       text ? io::Rows::FromText(*text, "--logits") : io::Rows::FromFile(*path));
+  if (path && text) Reject("give ROWS or --logits, not both; ROWS is ", io::Quote(*path));
+  if (!path && !text) Reject("give ROWS, or a row with --logits; see --help");
+  io::Rows rows = Take(text ? io::Rows::FromText(*text, "--logits") : io::Rows::FromFile(*path));
   for (const std::string& note : rows.notes()) Tell("note", note);
   constexpr size_t kLogitsWorthAWait = size_t{1} << 26;
   if (rows.size() >= kLogitsWorthAWait / rows.columns()) rows.Watch(ShowProgress);
   return rows;
 }
 
-bool LooksLikeProbabilities(Logits row) {
+void WarnOfProbabilities(Logits row) {
   double sum = 0;
   bool has_fraction = false;
   for (size_t i = 0; i < row.size(); ++i) {
-    if (!(row[i] >= 0 && row[i] <= 1)) return false;
+    if (!(row[i] >= 0 && row[i] <= 1)) return;
     sum += row[i];
     has_fraction |= row[i] > 0 && row[i] < 1;
   }
-  return has_fraction && std::abs(sum - 1) < 0.011;  // They may have been rounded to two places.
-}
-
-void TellOfProbabilities() {
+  if (!has_fraction || std::abs(sum - 1) >= 0.011) return;  // They may be rounded to two places.
   Tell("note",
        "these look like probabilities, but are read as logits; if they are, give their logs");
 }
@@ -230,7 +215,7 @@ std::vector<Flag> SettingFlags() {
   std::vector<Flag> flags = {
       {"--options", "JSON|FILE", "Settings as JSON; flags override them"},
       {"--defaults", "JSON|FILE", "The keys that --options lacks, such as a model's own settings"},
-      {"--dialect", "NAME", "Of --options and --defaults: " + internal::ListDialects()},
+      {"--dialect", "NAME", "Of --options and --defaults: " + absl::StrJoin(DialectNames(), ", ")},
       {"--vocab", "FILE", "A tokenizer.json or vocab.json, for the text of tokens"},
   };
   for (const OptionInfo& option : DescribeOptions()) {
@@ -241,16 +226,16 @@ std::vector<Flag> SettingFlags() {
   return flags;
 }
 
-absl::StatusOr<Settings> LoadSettings(const Arguments& arguments) {
+Settings LoadSettings(const Arguments& arguments) {
   Settings settings;
   Vocabulary& vocabulary = settings.vocabulary;
   if (const auto path = arguments.Text("--vocab")) {
-    KBT_ASSIGN_OR_RETURN(const std::string json, io::ReadFile(*path));
-    KBT_ASSIGN_OR_RETURN(vocabulary, Within(io::ParseVocabulary(json), *path));
+    const std::string json = Take(io::ReadFile(*path));
+    vocabulary = Take(Within(io::ParseVocabulary(json), *path));
   }
-  KBT_ASSIGN_OR_RETURN(const auto ends, LoadIds(arguments, "--eos-token-ids"));
+  const auto ends = LoadIds(arguments, "--eos-token-ids");
   if (ends) vocabulary.end_of_generation = *ends;
-  KBT_ASSIGN_OR_RETURN(settings.options, LoadOptions(arguments, &vocabulary));
+  settings.options = LoadOptions(arguments, &vocabulary);
   const auto gaps = std::ranges::count(vocabulary.texts, "");
   if (gaps > 0 && settings.options.dry_multiplier > 0) {
     Tell("note", absl::StrCat("--vocab has no text for ", gaps,
@@ -259,11 +244,11 @@ absl::StatusOr<Settings> LoadSettings(const Arguments& arguments) {
   return settings;
 }
 
-absl::Status Job::ForEachRow(const std::function<absl::Status(size_t, Logits)>& visit) {
-  return rows.ForEach([&](size_t i, Logits row) {
-    if (i == 0 && LooksLikeProbabilities(row)) TellOfProbabilities();
+void Job::ForEachRow(const std::function<void(size_t, Logits)>& visit) {
+  Take(rows.ForEach([&](size_t i, Logits row) {
+    if (i == 0) WarnOfProbabilities(row);
     return visit(i, ids ? Logits::ShortList(*ids, row) : row);
-  });
+  }));
 }
 
 void Job::TellSeed(bool draws) const {
@@ -286,19 +271,19 @@ std::vector<Flag> JobFlags(std::vector<Flag> own) {
   return own;
 }
 
-absl::StatusOr<Job> LoadJob(const Arguments& arguments) {
-  KBT_ASSIGN_OR_RETURN(Settings settings, LoadSettings(arguments));
-  KBT_ASSIGN_OR_RETURN(Sampler sampler, Sampler::Create(settings.options));
-  KBT_ASSIGN_OR_RETURN(const auto prompt, LoadHistory(arguments, "--prompt"));
-  KBT_RETURN_IF_ERROR(sampler.SetPrompt(prompt));
-  KBT_ASSIGN_OR_RETURN(const auto output, LoadHistory(arguments, "--output"));
-  for (const Token id : output) KBT_RETURN_IF_ERROR(Within(sampler.Push(id), "--output"));
-  KBT_ASSIGN_OR_RETURN(auto ids, LoadIds(arguments, "--ids"));
-  KBT_ASSIGN_OR_RETURN(auto mask, LoadMask(arguments));
-  KBT_ASSIGN_OR_RETURN(io::Rows rows, LoadRows(arguments));
+Job LoadJob(const Arguments& arguments) {
+  Settings settings = LoadSettings(arguments);
+  Sampler sampler = Take(Sampler::Create(settings.options));
+  const auto prompt = LoadHistory(arguments, "--prompt");
+  Take(sampler.SetPrompt(prompt));
+  const auto output = LoadHistory(arguments, "--output");
+  for (const Token id : output) Take(Within(sampler.Push(id), "--output"));
+  auto ids = LoadIds(arguments, "--ids");
+  auto mask = LoadMask(arguments);
+  io::Rows rows = LoadRows(arguments);
   if (rows.columns() == 1 && rows.size() > 1 && !ids) {
-    return Refuse("ROWS is one column, which would be ", rows.size(),
-                  " steps with one token each; put a row of logits on one line");
+    Reject("ROWS is one column, which would be ", rows.size(),
+           " steps with one token each; put a row of logits on one line");
   }
   return Job{std::move(settings), std::move(sampler), std::move(rows), std::move(ids),
              std::move(mask)};

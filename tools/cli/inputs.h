@@ -8,7 +8,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "sampler/dialects.h"
 #include "sampler/sampler.h"
 #include "tools/cli/command.h"
@@ -18,33 +17,30 @@
 namespace kbt::cli {
 
 // Nothing if the flag was not given.
-absl::StatusOr<std::optional<std::vector<Token>>> LoadIds(const Arguments& arguments,
-                                                          std::string_view flag);
+std::optional<std::vector<Token>> LoadIds(const Arguments& arguments, std::string_view flag);
 
 // The ids of one text. --tokens has them or names a file of them, and TOKENS names a file.
-absl::StatusOr<std::vector<Token>> LoadTokens(const Arguments& arguments, std::string_view flag);
+std::vector<Token> LoadTokens(const Arguments& arguments, std::string_view flag);
 
 // The table that the argument TABLE names. Tells the user its notes.
-absl::StatusOr<io::Table> LoadTable(const Arguments& arguments);
+io::Table LoadTable(const Arguments& arguments);
 
 // By its name, or its number from 1.
-absl::StatusOr<size_t> FindColumn(const io::Table& table, std::string_view flag,
-                                  std::string_view name);
+size_t FindColumn(const io::Table& table, std::string_view flag, std::string_view name);
 
 // Those that --columns lists, or else all, less those that --ignore lists.
 Flag ColumnsFlag();
 Flag IgnoreFlag();
-absl::StatusOr<std::vector<size_t>> LoadColumns(const Arguments& arguments, const io::Table& table);
+std::vector<size_t> LoadColumns(const Arguments& arguments, const io::Table& table);
 
 Flag PositiveFlag();
-absl::Status ChoosePositive(const Arguments& arguments, io::Classes& classes);
+void ChoosePositive(const Arguments& arguments, io::Classes& classes);
 
 std::vector<Flag> RowFlags();
-absl::StatusOr<io::Rows> LoadRows(const Arguments& arguments);
+io::Rows LoadRows(const Arguments& arguments);
 
 // From 0 to 1, with a sum of 1: a common mistake, which gives a plausible answer.
-bool LooksLikeProbabilities(Logits row);
-void TellOfProbabilities();
+void WarnOfProbabilities(Logits row);
 
 struct Settings {
   Options options;
@@ -54,7 +50,7 @@ struct Settings {
   std::string Label(Token id) const;
 };
 std::vector<Flag> SettingFlags();
-absl::StatusOr<Settings> LoadSettings(const Arguments& arguments);
+Settings LoadSettings(const Arguments& arguments);
 
 // All that a command needs to put rows through a sampler.
 struct Job {
@@ -64,13 +60,13 @@ struct Job {
   std::optional<std::vector<Token>> ids;  // The rows are short lists of these.
   std::optional<std::vector<uint32_t>> mask;
 
-  absl::Status ForEachRow(const std::function<absl::Status(size_t, Logits)>& visit);
+  void ForEachRow(const std::function<void(size_t, Logits)>& visit);
 
   // Tells the user the seed, if the system chose it and the output depends on it.
   void TellSeed(bool draws) const;
 };
 std::vector<Flag> JobFlags(std::vector<Flag> own);
-absl::StatusOr<Job> LoadJob(const Arguments& arguments);
+Job LoadJob(const Arguments& arguments);
 
 }  // namespace kbt::cli
 

@@ -11,7 +11,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "sampler/internal/base/status.h"
 #include "sampler/simd.h"
 #include "sampler/version.h"
 #include "tools/cli/command.h"
@@ -24,23 +23,18 @@ std::string Examples(std::string_view lines) {
   return absl::StrCat("Examples:\n  ", absl::StrReplaceAll(lines, {{"\n", "\n  "}}));
 }
 
-void Declare(const Command& command, CLI::App& app, Arguments& arguments) {
+void Declare(const Command& command, CLI::App& app) {
   CLI::App& sub = *app.add_subcommand(command.name, command.summary);
   sub.footer(Examples(command.examples));
   for (const Flag& flag : command.flags) {
-    const auto store = [&arguments, name = flag.name](const std::string& text) {
-      arguments.Set(name, text);
-    };
-    CLI::Option* option = flag.form.empty() ? sub.add_flag_callback(
-                                                  flag.name, [store] { store(""); }, flag.help)
-                          : flag.form == "BOOL"
-                              ? sub.add_flag(flag.name, flag.help)->each(store)
-                              : sub.add_option_function<std::string>(flag.name, store, flag.help);
+    const bool is_switch = flag.form.empty() || flag.form == "BOOL";
+    CLI::Option* option = is_switch ? sub.add_flag(flag.name) : sub.add_option(flag.name);
+    option->description(flag.help)->disable_flag_override(flag.form.empty());
     option->type_name(flag.form)->group(flag.group);
   }
 }
 
-absl::Status Main(int argc, char** argv) {
+void Main(int argc, char** argv) {
   // `bazel run` starts in its own tree.
   if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY"))
     std::filesystem::current_path(folder);
@@ -57,10 +51,9 @@ absl::Status Main(int argc, char** argv) {
   const Command commands[] = {SampleCommand(),  ProbsCommand(),     ExplainCommand(),
                               DetectCommand(),  ReplayCommand(),    FitCommand(),
                               PredictCommand(), CalibrateCommand(), OptionsCommand()};
-  Arguments arguments;
   std::vector<std::string_view> first_examples;
   for (const Command& command : commands) {
-    Declare(command, app, arguments);
+    Declare(command, app);
     first_examples.push_back(
         std::string_view(command.examples).substr(0, command.examples.find('\n')));
   }
@@ -77,17 +70,17 @@ absl::Status Main(int argc, char** argv) {
       const auto is_in_name = [](char c) { return absl::ascii_isalnum(c) || c == '-' || c == '_'; };
       if (extra.starts_with("--")) {
         const std::string name(extra.begin(), std::ranges::find_if_not(extra, is_in_name));
-        return internal::Refuse("there is no flag ", name, " here; see --help");
+        Reject("there is no flag ", name, " here; see --help");
       }
     }
-    return internal::Refuse(
-        app.get_subcommands().empty() ? "there is no such command" : "there are too many arguments",
-        "; see --help");
+    if (!app.get_subcommands().empty()) Reject("there are too many arguments; see --help");
+    Reject("there is no command ", app.remaining().front(), "; see --help");
   }
   for (const Command& command : commands) {
-    if (app.got_subcommand(command.name)) return command.run(arguments);
+    if (app.got_subcommand(command.name))
+      return command.run(Arguments(*app.get_subcommand(command.name)));
   }
-  return internal::Refuse("name a command, such as sample or probs; see --help");
+  Reject("name a command, such as sample or probs; see --help");
 }
 
 }  // namespace
@@ -97,15 +90,15 @@ int main(int argc, char** argv) {
   // A write then fails in the usual way, and the draft of a file is removed.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  absl::Status status;
   try {
-    status = kbt::cli::Main(argc, argv);
+    kbt::cli::Main(argc, argv);
+    kbt::cli::Flush();
+    return EXIT_SUCCESS;
   } catch (const std::bad_alloc&) {
-    status = absl::ResourceExhaustedError("out of memory");
+    kbt::cli::Tell("error", "out of memory");
   } catch (const std::exception& error) {
-    status = absl::InvalidArgumentError(error.what());
+    std::fflush(stdout);  // What was printed stands before the error.
+    kbt::cli::Tell("error", error.what());
   }
-  status.Update(kbt::cli::Flush());
-  if (!status.ok()) kbt::cli::Tell("error", status.message());
-  return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
+  return EXIT_FAILURE;
 }

@@ -1,6 +1,5 @@
 // kbt options: what a request, or some flags, come to in kbt's own terms.
 
-#include "sampler/internal/base/status.h"
 #include "tools/cli/command.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/terminal.h"
@@ -8,11 +7,11 @@
 namespace kbt::cli {
 namespace {
 
-absl::Status RunOptions(const Arguments& arguments) {
-  KBT_ASSIGN_OR_RETURN(const Settings settings, LoadSettings(arguments));
+void RunOptions(const Arguments& arguments) {
+  const Settings settings = LoadSettings(arguments);
   if (settings.options.watermark_key)
     Tell("note", "this has only the key's fingerprint; give the key again when you use it");
-  return Print(ToJson(settings.options));
+  Print(ToJson(settings.options));
 }
 
 }  // namespace

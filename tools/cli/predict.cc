@@ -5,7 +5,6 @@
 #include <set>
 
 #include "absl/strings/str_format.h"
-#include "sampler/internal/base/status.h"
 #include "sampler/two_token/logistic.h"
 #include "tools/cli/command.h"
 #include "tools/cli/inputs.h"
@@ -14,8 +13,6 @@
 
 namespace kbt::cli {
 namespace {
-
-using internal::Refuse;
 
 std::string AsCell(std::string_view text) {
   const std::string cell = Printable(io::AsSpreadsheetText(text));
@@ -36,74 +33,69 @@ bool HoldsLabels(const io::Table& table, size_t column, const LogisticModel& mod
 
 // As the flags say, or by name if both sides have names. Else in order, perhaps before a column of
 // labels.
-absl::StatusOr<std::vector<size_t>> FeatureColumns(const Arguments& arguments,
-                                                   const io::Table& table,
-                                                   const LogisticModel& model) {
+std::vector<size_t> FeatureColumns(const Arguments& arguments, const io::Table& table,
+                                   const LogisticModel& model) {
   std::vector<size_t> columns(model.weights.size());
   if (arguments.Has("--columns") || arguments.Has("--ignore")) {
-    KBT_ASSIGN_OR_RETURN(columns, LoadColumns(arguments, table));
+    columns = LoadColumns(arguments, table);
     if (columns.size() == model.weights.size()) return columns;
-    return Refuse("that gives ", columns.size(), " columns, but the model takes ",
-                  model.weights.size(), " features");
+    Reject("that gives ", columns.size(), " columns, but the model takes ", model.weights.size(),
+           " features");
   }
   const bool named =
       std::set(model.features.begin(), model.features.end()).size() == columns.size();
   if (named && !table.header().empty()) {
     for (size_t j = 0; j < columns.size(); ++j) {
-      KBT_ASSIGN_OR_RETURN(columns[j], table.ColumnNamed(model.features[j]));
+      columns[j] = Take(table.ColumnNamed(model.features[j]));
     }
     return columns;
   }
   if (table.indented() && table.header().empty())
-    return Refuse("line ", table.LineOf(0), ", column 1 is empty");
+    Reject("line ", table.LineOf(0), ", column 1 is empty");
   if (table.columns() == columns.size() + 1 && HoldsLabels(table, columns.size(), model)) {
     Tell("note", "the last column is taken as labels");
   } else if (table.columns() != columns.size()) {
-    return Refuse("line ", table.LineOf(0), " has ", table.columns(),
-                  " cells, but the model takes ", columns.size(), " features");
+    Reject("line ", table.LineOf(0), " has ", table.columns(), " cells, but the model takes ",
+           columns.size(), " features");
   }
   std::iota(columns.begin(), columns.end(), 0);
   return columns;
 }
 
-absl::Status RunPredict(const Arguments& arguments) {
-  KBT_ASSIGN_OR_RETURN(const double temperature, arguments.Number("--temperature", 1));
-  KBT_ASSIGN_OR_RETURN(const std::string path, arguments.Required("MODEL"));
-  KBT_ASSIGN_OR_RETURN(const std::string json, io::ReadFile(path));
-  KBT_ASSIGN_OR_RETURN(const LogisticModel model,
-                       internal::Within(LogisticModel::FromJson(json), path));
-  KBT_RETURN_IF_ERROR(
-      model.Predict(std::vector<double>(model.weights.size()), temperature).status());
-  KBT_ASSIGN_OR_RETURN(const io::Table table, LoadTable(arguments));
-  KBT_ASSIGN_OR_RETURN(const std::vector<size_t> columns, FeatureColumns(arguments, table, model));
-  KBT_ASSIGN_OR_RETURN(const std::vector<double> features, table.Matrix(columns));
+void RunPredict(const Arguments& arguments) {
+  const double temperature = arguments.Number("--temperature", 1);
+  const std::string path = arguments.Required("MODEL");
+  const std::string json = Take(io::ReadFile(path));
+  const LogisticModel model = Take(Within(LogisticModel::FromJson(json), path));
+  Take(model.Predict(std::vector<double>(model.weights.size()), temperature));
+  const io::Table table = LoadTable(arguments);
+  const std::vector<size_t> columns = FeatureColumns(arguments, table, model);
+  const std::vector<double> features = Take(table.Matrix(columns));
 
   const bool as_json = arguments.Has("--json");
   if (!as_json && !table.header().empty()) {
     std::string heading;
     for (const std::string& name : table.header()) absl::StrAppend(&heading, AsCell(name), "\t");
-    KBT_RETURN_IF_ERROR(Print(heading + "p\tclass"));
+    Print(heading + "p\tclass");
   }
   for (size_t row = 0; row < table.rows(); ++row) {
     const auto x = std::span(features).subspan(row * columns.size(), columns.size());
-    KBT_ASSIGN_OR_RETURN(const Prediction p, internal::Within(model.Predict(x, temperature),
-                                                              "line ", table.LineOf(row)));
+    const Prediction p = Take(Within(model.Predict(x, temperature), "line ", table.LineOf(row)));
     const std::string& name = model.classes[p.label];
     if (as_json) {
-      KBT_RETURN_IF_ERROR(PrintJson({{"row", row},
-                                     {"features", x},
-                                     {"log_odds", p.log_odds},
-                                     {"probability", p.probability},
-                                     {"label", p.label},
-                                     {"class", name}}));
+      PrintJson({{"row", row},
+                 {"features", x},
+                 {"log_odds", p.log_odds},
+                 {"probability", p.probability},
+                 {"label", p.label},
+                 {"class", name}});
       continue;
     }
     std::string line;
     for (size_t column = 0; column < table.columns(); ++column)
       absl::StrAppend(&line, AsCell(table.Cell(row, column)), "\t");
-    KBT_RETURN_IF_ERROR(Print(absl::StrFormat("%s%.4f\t%s", line, p.probability, AsCell(name))));
+    Print(absl::StrFormat("%s%.4f\t%s", line, p.probability, AsCell(name)));
   }
-  return absl::OkStatus();
 }
 
 }  // namespace

@@ -5,7 +5,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
-#include "sampler/internal/base/status.h"
 #include "tools/cli/command.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/terminal.h"
@@ -13,25 +12,25 @@
 namespace kbt::cli {
 namespace {
 
-absl::Status PrintBars(const Distribution& kept, size_t shown, const Settings& settings) {
+void PrintBars(const Distribution& kept, size_t shown, const Settings& settings) {
   for (size_t i = 0; i < shown; ++i) {
     const double p = kept.probabilities[i];
-    KBT_RETURN_IF_ERROR(Print(absl::StripTrailingAsciiWhitespace(absl::StrFormat(
-        "%7d %9s  %s  %s", kept.ids[i], Percent(p), Bar(p, 30), settings.Label(kept.ids[i])))));
+    Print(absl::StripTrailingAsciiWhitespace(absl::StrFormat(
+        "%7d %9s  %s  %s", kept.ids[i], Percent(p), Bar(p, 30), settings.Label(kept.ids[i]))));
   }
-  if (shown == kept.ids.size()) return absl::OkStatus();
+  if (shown == kept.ids.size()) return;
   const double rest =
       std::accumulate(&kept.probabilities[shown], &kept.probabilities.back() + 1, 0.0);
-  return Print(absl::StrFormat("%7s %9s  in %d more tokens; --top 0 lists all", "", Percent(rest),
-                               kept.ids.size() - shown));
+  Print(absl::StrFormat("%7s %9s  in %d more tokens; --top 0 lists all", "", Percent(rest),
+                        kept.ids.size() - shown));
 }
 
-absl::Status RunProbs(const Arguments& arguments) {
+void RunProbs(const Arguments& arguments) {
   const bool as_json = arguments.Has("--json");
-  KBT_ASSIGN_OR_RETURN(const uint64_t top, arguments.Count("--top", as_json ? 0 : 20));
-  KBT_ASSIGN_OR_RETURN(Job job, LoadJob(arguments));
-  KBT_RETURN_IF_ERROR(job.ForEachRow([&](size_t row, Logits logits) -> absl::Status {
-    KBT_ASSIGN_OR_RETURN(Distribution kept, job.sampler.Probabilities(logits, job.mask));
+  const uint64_t top = arguments.Count("--top", as_json ? 0 : 20);
+  Job job = LoadJob(arguments);
+  job.ForEachRow([&](size_t row, Logits logits) {
+    Distribution kept = Take(job.sampler.Probabilities(logits, job.mask));
     const size_t count = kept.ids.size();
     const size_t shown = top == 0 ? count : std::min<size_t>(top, count);
     if (as_json) {
@@ -39,12 +38,10 @@ absl::Status RunProbs(const Arguments& arguments) {
       kept.probabilities.resize(shown);
       return PrintJson({{"ids", kept.ids}, {"probabilities", kept.probabilities}, {"kept", count}});
     }
-    if (job.rows.size() > 1)
-      KBT_RETURN_IF_ERROR(Print(absl::StrCat(row > 0 ? "\n" : "", "row ", row)));
-    return PrintBars(kept, shown, job.settings);
-  }));
+    if (job.rows.size() > 1) Print(absl::StrCat(row > 0 ? "\n" : "", "row ", row));
+    PrintBars(kept, shown, job.settings);
+  });
   job.TellSeed(/*draws=*/false);
-  return absl::OkStatus();
 }
 
 }  // namespace

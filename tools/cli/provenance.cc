@@ -1,9 +1,6 @@
 // kbt detect and kbt replay: where a finished text came from.
 
-#include <cmath>
-
 #include "absl/strings/str_format.h"
-#include "sampler/internal/base/status.h"
 #include "sampler/provenance/replay.h"
 #include "sampler/provenance/watermark.h"
 #include "tools/cli/command.h"
@@ -13,33 +10,31 @@
 namespace kbt::cli {
 namespace {
 
-absl::Status RunDetect(const Arguments& arguments) {
-  KBT_ASSIGN_OR_RETURN(const Settings settings, LoadSettings(arguments));
+void RunDetect(const Arguments& arguments) {
+  const Settings settings = LoadSettings(arguments);
   if (!settings.options.watermark_key)
-    return internal::Refuse(
-        R"(give --watermark-key, or --options with a file that has {"watermark_key": "..."})");
+    Reject(R"(give --watermark-key, or --options with a file that has {"watermark_key": "..."})");
   if (arguments.Has("TOKENS") == arguments.Has("--tokens"))
-    return internal::Refuse("give either TOKENS or --tokens; see --help");
-  KBT_ASSIGN_OR_RETURN(const std::vector<Token> tokens,
-                       LoadTokens(arguments, arguments.Has("TOKENS") ? "TOKENS" : "--tokens"));
-  KBT_ASSIGN_OR_RETURN(const Detection found,
-                       DetectWatermark(tokens, *settings.options.watermark_key));
+    Reject("give either TOKENS or --tokens; see --help");
+  const std::vector<Token> tokens =
+      LoadTokens(arguments, arguments.Has("TOKENS") ? "TOKENS" : "--tokens");
+  const Detection found = Take(DetectWatermark(tokens, *settings.options.watermark_key));
   if (arguments.Has("--json"))
     return PrintJson({{"p_value", found.p_value}, {"contexts", found.contexts}});
-  return Print(absl::StrFormat("p_value %.2g, from %d contexts", found.p_value, found.contexts));
+  Print(absl::StrFormat("p_value %.2g, from %d contexts", found.p_value, found.contexts));
 }
 
-absl::Status RunReplay(const Arguments& arguments) {
-  KBT_ASSIGN_OR_RETURN(const double margin, arguments.Number("--margin", kUsualMargin));
-  KBT_ASSIGN_OR_RETURN(const std::vector<Token> tokens, LoadTokens(arguments, "--tokens"));
-  KBT_ASSIGN_OR_RETURN(Job job, LoadJob(arguments));
-  KBT_ASSIGN_OR_RETURN(const auto values, job.rows.ReadAll());
+void RunReplay(const Arguments& arguments) {
+  const double margin = arguments.Number("--margin", kUsualMargin);
+  const std::vector<Token> tokens = LoadTokens(arguments, "--tokens");
+  Job job = LoadJob(arguments);
+  const auto values = Take(job.rows.ReadAll());
   std::vector<Logits> rows;
   rows.reserve(values.size());
   for (const std::vector<float>& row : values)
     rows.push_back(job.ids ? Logits::ShortList(*job.ids, row) : row);
   const std::vector<Mask> masks(job.mask ? rows.size() : 0, job.mask);
-  KBT_ASSIGN_OR_RETURN(const ReplayReport r, Replay(job.sampler, rows, tokens, margin, masks));
+  const ReplayReport r = Take(Replay(job.sampler, rows, tokens, margin, masks));
   if (arguments.Has("--json")) {
     return PrintJson({{"verdict", VerdictName(r.verdict)},
                       {"reason", r.reason},
@@ -50,12 +45,12 @@ absl::Status RunReplay(const Arguments& arguments) {
                       {"largest_loss", r.largest_loss},
                       {"beyond_margin", r.beyond_margin}});
   }
-  KBT_RETURN_IF_ERROR(Print(absl::StrFormat(
+  Print(absl::StrFormat(
       "%s: %s\n%d of %d tokens match; a wrong seed would match %.1f (p_value %.2g).",
-      VerdictName(r.verdict), r.reason, r.matches, r.steps, r.expected_matches, r.p_value)));
-  if (r.matches == r.steps) return absl::OkStatus();
-  return Print(absl::StrFormat("%d lost by more than the margin of %g; the largest loss is %.2g.",
-                               r.beyond_margin, margin, r.largest_loss));
+      VerdictName(r.verdict), r.reason, r.matches, r.steps, r.expected_matches, r.p_value));
+  if (r.matches == r.steps) return;
+  Print(absl::StrFormat("%d lost by more than the margin of %g; the largest loss is %.2g.",
+                        r.beyond_margin, margin, r.largest_loss));
 }
 
 }  // namespace

@@ -1,9 +1,5 @@
 // kbt sample: draws a token from each row.
 
-#include <optional>
-
-#include "absl/strings/str_format.h"
-#include "sampler/internal/base/status.h"
 #include "tools/cli/command.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/terminal.h"
@@ -17,7 +13,7 @@ Json ToJson(const std::vector<TokenLogprob>& entries) {
   return list;
 }
 
-absl::Status PrintStep(const Job& job, size_t row, Token token, const Logprobs* logprobs) {
+void PrintStep(const Job& job, size_t row, Token token, const Logprobs* logprobs) {
   Json step = {{"token", token}, {"row", row}, {"seed", job.sampler.seed()}};
   if (!job.settings.Label(token).empty()) step["text"] = job.settings.vocabulary.texts[token];
   if (logprobs != nullptr) {
@@ -26,39 +22,35 @@ absl::Status PrintStep(const Job& job, size_t row, Token token, const Logprobs* 
     step["top_logprobs"] = ToJson(logprobs->top);
     step["named_logprobs"] = ToJson(logprobs->named);
   }
-  return PrintJson(step);
+  PrintJson(step);
 }
 
-absl::Status RunSample(const Arguments& arguments) {
-  KBT_ASSIGN_OR_RETURN(const uint64_t draws, arguments.Count("--draws", 1));
-  if (draws == 0) return internal::Refuse("--draws must be at least 1");
+void RunSample(const Arguments& arguments) {
+  const uint64_t draws = arguments.Count("--draws", 1);
+  if (draws == 0) Reject("--draws must be at least 1");
   const bool wants_logprobs =
       arguments.Has("--logprobs") || arguments.Has("--named-logprobs") || arguments.Has("--scale");
   const bool as_json = arguments.Has("--json") || wants_logprobs;
   LogprobRequest request;
-  KBT_ASSIGN_OR_RETURN(request.top, arguments.Count("--logprobs", 0));
-  KBT_ASSIGN_OR_RETURN(
-      request.scale,
-      internal::Within(ScaleNamed(arguments.Text("--scale").value_or("raw")), "--scale"));
-  KBT_ASSIGN_OR_RETURN(const auto named, LoadIds(arguments, "--named-logprobs"));
+  request.top = arguments.Count("--logprobs", 0);
+  request.scale = Take(Within(ScaleNamed(arguments.Text("--scale").value_or("raw")), "--scale"));
+  const auto named = LoadIds(arguments, "--named-logprobs");
   if (named) request.named = *named;
-  KBT_ASSIGN_OR_RETURN(Job job, LoadJob(arguments));
+  Job job = LoadJob(arguments);
 
   Logprobs logprobs;
-  KBT_RETURN_IF_ERROR(job.ForEachRow([&](size_t row, Logits logits) -> absl::Status {
+  job.ForEachRow([&](size_t row, Logits logits) {
     for (uint64_t i = 0; i < draws; ++i) {
-      KBT_ASSIGN_OR_RETURN(const Token token,
-                           wants_logprobs ? job.sampler.Sample(logits, job.mask, request, logprobs)
-                                          : job.sampler.Sample(logits, job.mask));
+      const Token token =
+          Take(wants_logprobs ? job.sampler.Sample(logits, job.mask, request, logprobs)
+                              : job.sampler.Sample(logits, job.mask));
       std::string label = job.settings.Label(token);
       if (!label.empty()) label = QuoteForCsv(label.substr(1, label.size() - 2));
-      KBT_RETURN_IF_ERROR(as_json ? PrintStep(job, row, token, wants_logprobs ? &logprobs : nullptr)
-                                  : Print(absl::StrCat(token, label.empty() ? "" : "\t", label)));
+      as_json ? PrintStep(job, row, token, wants_logprobs ? &logprobs : nullptr)
+              : Print(absl::StrCat(token, label.empty() ? "" : "\t", label));
     }
-    return absl::OkStatus();
-  }));
+  });
   if (!as_json) job.TellSeed(/*draws=*/true);
-  return absl::OkStatus();
 }
 
 }  // namespace

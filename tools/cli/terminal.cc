@@ -29,9 +29,8 @@ void ClearProgress() {
   if (std::exchange(percent_shown, -1) >= 0) std::fputs("\r\x1b[K", stderr);
 }
 
-absl::Status Written(bool ok) {
-  return ok ? absl::OkStatus()
-            : internal::Refuse("cannot write the output: ", std::strerror(errno));
+void Written(bool ok) {
+  if (!ok) internal::Reject("cannot write the output: ", std::strerror(errno));
 }
 
 }  // namespace
@@ -60,20 +59,18 @@ std::string QuoteForCsv(std::string_view text) {
   return absl::StrCat("\"", absl::StrReplaceAll(text, {{"\"", "\"\""}}), "\"");
 }
 
-absl::Status Print(std::string_view line) {
+void Print(std::string_view line) {
   static const bool shares_the_screen = isatty(STDOUT_FILENO) != 0;
   if (shares_the_screen) ClearProgress();
-  return Written(std::fwrite(line.data(), 1, line.size(), stdout) == line.size() &&
-                 std::fputc('\n', stdout) != EOF);
+  Written(std::fwrite(line.data(), 1, line.size(), stdout) == line.size() &&
+          std::fputc('\n', stdout) != EOF);
 }
 
-std::string Dump(const Json& value) {
-  return value.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+void PrintJson(const Json& object) {
+  Print(object.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace));
 }
 
-absl::Status PrintJson(const Json& object) { return Print(Dump(object)); }
-
-absl::Status Flush() { return Written(std::fflush(stdout) == 0); }
+void Flush() { Written(std::fflush(stdout) == 0); }
 
 void Tell(std::string_view kind, std::string_view message) {
   ClearProgress();

@@ -6,7 +6,6 @@
 #include <string>
 #include <string_view>
 
-#include "absl/status/status.h"
 #include "nlohmann/json.hpp"
 
 namespace kbt::cli {
@@ -19,13 +18,10 @@ std::string Printable(std::string_view text);
 // In quotes, with its own doubled, as a reader of CSV expects.
 std::string QuoteForCsv(std::string_view text);
 
-// On one line, in ASCII.
-std::string Dump(const Json& value);
-
 // Each adds a newline, and fails on a full disk or a closed pipe.
-absl::Status Print(std::string_view line);
-absl::Status PrintJson(const Json& object);
-absl::Status Flush();
+void Print(std::string_view line);
+void PrintJson(const Json& object);  // On one line, in ASCII.
+void Flush();
 
 void Tell(std::string_view kind, std::string_view message);  // "kbt: note: ..."
 

@@ -1,9 +1,13 @@
+// A row is reduced to a few hundred weighted energy levels, which have its heat capacity at every
+// temperature. Searching them costs little beside one pass over the row.
+
 #include "sampler/boltzmann/internal/spectrum.h"
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <vector>
 
 namespace kbt::internal {
 namespace {
@@ -21,13 +25,23 @@ struct Bin {
   double third;
 };
 
-}  // namespace
+struct Line {
+  double gap;    // Its energy above the ground state.
+  double count;  // The tokens that it stands for; not a whole number.
+};
+using Spectrum = std::vector<Line>;  // By rising gap, from 0.
+
+struct Heat {
+  double capacity;
+  double slope;      // By ln T.
+  double curvature;  // Likewise.
+};
 
 // A bin becomes the two lines that have its first three moments, which is Gauss's quadrature. That
 // is exact for two values. Otherwise the weight of a bin that is h wide in units of T is off by
 // less than h^4 / 1500, and h is at most 1 / 128 of its level: 2e-7 at the level of -17, where the
 // longest row melts.
-Spectrum::Spectrum(Logits logits, double top, double least_gap) {
+Spectrum SpectrumOf(Logits logits, double top, double least_gap) {
   const uint64_t first = BinOf(least_gap);
   std::vector<Bin> bins;
   double tied = 0;
@@ -44,7 +58,7 @@ Spectrum::Spectrum(Logits logits, double top, double least_gap) {
     sums = {sums.count + 1, sums.first + d, sums.second + d * d, sums.third + d * d * d};
   }
 
-  lines_.push_back({0, tied});
+  Spectrum lines = {{0, tied}};
   for (size_t i = 0; i < bins.size(); ++i) {
     const auto [count, first_sum, second_sum, third_sum] = bins[i];
     if (count == 0) continue;
@@ -52,23 +66,24 @@ Spectrum::Spectrum(Logits logits, double top, double least_gap) {
     const double mean = first_sum / count;
     const double variance = second_sum / count - mean * mean;
     if (variance < 1e-14 * start * start) {  // Too little to matter, and perhaps only rounding.
-      lines_.push_back({start + mean, count});
+      lines.push_back({start + mean, count});
       continue;
     }
     const double lean = (third_sum / count - mean * (3 * variance + mean * mean)) / (2 * variance);
     const double reach = std::sqrt(lean * lean + variance);
-    lines_.push_back({start + mean + lean - reach, count * (reach + lean) / (2 * reach)});
-    lines_.push_back({start + mean + lean + reach, count * (reach - lean) / (2 * reach)});
+    lines.push_back({start + mean + lean - reach, count * (reach + lean) / (2 * reach)});
+    lines.push_back({start + mean + lean + reach, count * (reach - lean) / (2 * reach)});
   }
+  return lines;
 }
 
 // The heat capacity is the second cumulant of x = gap / T. By ln T, the derivative of the nth
 // cumulant is the next one less n times itself.
-Spectrum::Heat Spectrum::HeatAt(double log_temperature) const {
+Heat HeatAt(const Spectrum& lines, double log_temperature) {
   constexpr double kFrozenOut = 60;  // 2^24 * 60^4 * e^-60 is 2e-12.
   const double beta = std::exp(-log_temperature);
   double m[5] = {};
-  for (const Line line : lines_) {
+  for (const Line line : lines) {
     const double x = beta * line.gap;
     if (x > kFrozenOut) break;
     double term = line.count * std::exp(-x);
@@ -85,11 +100,11 @@ Spectrum::Heat Spectrum::HeatAt(double log_temperature) const {
   return {second, third - 2 * second, fourth - 5 * third + 4 * second};
 }
 
-// Newton's method on the slope, and bisection where that would leave the bracket.
-double Spectrum::PeakBetween(double low, double high) const {
+// Newton's method on the slope, and bisection where that would leave the bracket. All is in ln T.
+double PeakBetween(const Spectrum& lines, double low, double high) {
   double at = (low + high) / 2;
   for (int round = 0; round < 40; ++round) {
-    const Heat heat = HeatAt(at);
+    const Heat heat = HeatAt(lines, at);
     (heat.slope > 0 ? low : high) = at;
     const double next = at - heat.slope / heat.curvature;
     if (std::abs(next - at) < 1e-7 && heat.curvature < 0) return next;
@@ -98,23 +113,26 @@ double Spectrum::PeakBetween(double low, double high) const {
   return at;
 }
 
-double Spectrum::MeltingPoint() const {
+}  // namespace
+
+double MeltingTemperature(Logits logits, double top, double least_gap) {
+  const Spectrum lines = SpectrumOf(logits, top, least_gap);
   // n tokens a gap above the ground state make a peak near T = gap / ln n, about 2 / ln n wide in
   // ln T. For the longest row ln n is 17, so this grid has a point high on every peak.
   constexpr double kStep = 0.1;
-  const double first = std::log(lines_[1].gap / 25);
+  const double first = std::log(lines[1].gap / 25);
   const auto log_t = [&](size_t i) { return first + kStep * static_cast<double>(i); };
   std::vector<double> heat;
-  while (log_t(heat.size()) < std::log(lines_.back().gap) + kStep)
-    heat.push_back(HeatAt(log_t(heat.size())).capacity);
+  while (log_t(heat.size()) < std::log(lines.back().gap) + kStep)
+    heat.push_back(HeatAt(lines, log_t(heat.size())).capacity);
 
   const double contender = 0.7 * std::ranges::max(heat);
   double best = 0;
   double most = 0;
   for (size_t i = 1; i + 1 < heat.size(); ++i) {
     if (heat[i] < contender || heat[i] <= heat[i - 1] || heat[i] < heat[i + 1]) continue;
-    const double peak = PeakBetween(log_t(i - 1), log_t(i + 1));
-    if (const double capacity = HeatAt(peak).capacity; capacity > most) {
+    const double peak = PeakBetween(lines, log_t(i - 1), log_t(i + 1));
+    if (const double capacity = HeatAt(lines, peak).capacity; capacity > most) {
       best = peak;
       most = capacity;
     }

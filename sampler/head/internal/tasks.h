@@ -4,10 +4,7 @@
 #define KBT_SAMPLER_HEAD_INTERNAL_TASKS_H_
 
 #include <algorithm>
-#include <atomic>
 #include <cstddef>
-#include <exception>
-#include <functional>
 #include <span>
 
 #include "sampler/batch.h"
@@ -16,7 +13,7 @@
 namespace kbt::internal::head {
 
 // Calls work(first, end) for each run of `grain` indices below `count`: on the host's threads, if
-// there are any and there are two runs. What a run throws is thrown here, never through the host.
+// there are any and there are two runs.
 template <class Work>
 void InRuns(const Executor* executor, size_t count, size_t grain, Work work) {
   const size_t runs = DivideUp(count, grain);
@@ -25,17 +22,7 @@ void InRuns(const Executor* executor, size_t count, size_t grain, Work work) {
     for (size_t i = 0; i < runs; ++i) run(i);
     return;
   }
-  std::atomic_flag has_failed;
-  std::exception_ptr failure;
-  const auto guarded = [&](size_t i) {
-    try {
-      run(i);
-    } catch (...) {
-      if (!has_failed.test_and_set()) failure = std::current_exception();
-    }
-  };
-  (*executor)(runs, std::cref(guarded));  // By reference, so that nothing is allocated.
-  if (failure) std::rethrow_exception(failure);
+  RunOn(*executor, runs, std::cref(run));  // By reference, so that nothing is allocated.
 }
 
 // Calls visit(i, row) for each id's row of `bytes` bytes. The CPU reads ahead by itself only where

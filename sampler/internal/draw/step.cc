@@ -46,7 +46,6 @@ void Step::Advance(Phase from, Phase to) {
 }
 
 absl::Status Step::Edit(Mask mask) {
-  Advance(Phase::kNew, Phase::kEdited);
   const Options& options = state_.options;
   if (options.mirostat == 1 && logits_.ids() && options.vocab_size == 0) {
     return Refuse("mirostat 1 on a short list needs vocab_size");
@@ -69,8 +68,9 @@ void Step::Run(Stage stage) {
                    candidates_);
 }
 
-absl::StatusOr<Explanation> Step::Explain() {
-  Advance(Phase::kEdited, Phase::kDone);
+absl::StatusOr<Explanation> Step::Explain(Mask mask) {
+  Advance(Phase::kNew, Phase::kDone);
+  KBT_RETURN_IF_ERROR(Edit(mask));
   Explanation explanation;
   const bool size_is_known = !logits_.ids() || state_.options.vocab_size > 0;
   explanation.logits.resize(size_is_known ? space_->row.vocab_size() : space_->row.view().size);
@@ -104,8 +104,9 @@ absl::StatusOr<Explanation> Step::Explain() {
   return explanation;
 }
 
-absl::Status Step::Narrow() {
-  Advance(Phase::kEdited, Phase::kNarrowed);
+absl::Status Step::Narrow(Mask mask) {
+  Advance(Phase::kNew, Phase::kNarrowed);
+  KBT_RETURN_IF_ERROR(Edit(mask));
   for (const Stage stage : state_.stages) Run(stage);
   temperature_ = candidates_.temperature();
   return state_.options.adaptive_target ? RewriteForAdaptiveP() : absl::OkStatus();

@@ -4,7 +4,6 @@
 #define KBT_SAMPLER_INTERNAL_DRAW_STEP_H_
 
 #include <cstdint>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "sampler/internal/draw/workspace.h"
@@ -17,15 +16,14 @@ namespace kbt::internal {
 
 // The calls must come in this order, which is asserted:
 //
-//   Edit -+-> Explain
-//         +-> Narrow -> Kept, if wanted -> Choose -> Report, or LearnFrom and then Score
+//   Explain alone, or
+//   Narrow -> Kept, if wanted -> Choose -> Report, or LearnFrom and then Score
 class Step {
  public:
   Step(const SamplerState& state, Logits logits);
 
-  absl::Status Edit(Mask mask);
-  absl::StatusOr<Explanation> Explain();
-  absl::Status Narrow();
+  absl::StatusOr<Explanation> Explain(Mask mask);
+  absl::Status Narrow(Mask mask);
   Distribution Kept(Listing listing);
   Draw Choose();
   absl::Status Report(Token drawn, const LogprobRequest& request, Logprobs& logprobs);
@@ -37,9 +35,10 @@ class Step {
   size_t vocab_size() const { return space_->row.vocab_size(); }
 
  private:
-  enum class Phase : uint8_t { kNew, kEdited, kNarrowed, kChosen, kDone };
+  enum class Phase : uint8_t { kNew, kNarrowed, kChosen, kDone };
   void Advance(Phase from, Phase to);
 
+  absl::Status Edit(Mask mask);
   void Run(Stage stage);
   absl::StatusOr<const Row*> OpenScale(Scale scale);
   absl::Status RewriteForAdaptiveP();

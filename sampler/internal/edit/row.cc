@@ -1,6 +1,8 @@
 #include "sampler/internal/edit/row.h"
 
 #include <algorithm>
+#include <cmath>
+#include <cstring>
 
 #include "absl/strings/str_cat.h"
 #include "sampler/errors.h"

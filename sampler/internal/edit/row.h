@@ -3,11 +3,8 @@
 #ifndef KBT_SAMPLER_INTERNAL_EDIT_ROW_H_
 #define KBT_SAMPLER_INTERNAL_EDIT_ROW_H_
 
-#include <algorithm>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 
 #include "absl/status/status.h"
 #include "sampler/internal/kernels/buffer.h"

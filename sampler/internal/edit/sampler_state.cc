@@ -14,6 +14,7 @@ void SamplerState::Adopt(Options valid) {
   editor = Editor(valid, history, &editor);
   options = std::move(valid);
   stages = std::move(active);
+  has_only_prefix_cuts = BeyondPrefixCuts(options, stages).empty();
   highest_option_id = HighestId(options);
   options_digest.reset();
   peeked.reset();

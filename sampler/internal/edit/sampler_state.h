@@ -53,7 +53,8 @@ struct SamplerState {
   uint64_t Fingerprint();
 
   Options options;
-  std::vector<Stage> stages;  // Those that are on, in order.
+  std::vector<Stage> stages;         // Those that are on, in order.
+  bool has_only_prefix_cuts = true;  // Temperature, top-k, top-p and min-p.
   Token highest_option_id = -1;
   std::optional<uint64_t> options_digest;  // Made when first needed.
   uint64_t seed = 0;

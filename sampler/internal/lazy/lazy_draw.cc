@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "sampler/internal/base/scratch.h"
-#include "sampler/internal/rules/option_table.h"
 #include "sampler/internal/rules/prefix_cuts.h"
 
 namespace kbt::internal {
@@ -95,10 +94,6 @@ class LazyDraw {
 };
 
 }  // namespace
-
-bool CanDrawLazily(const SamplerState& state) {
-  return HasOnlyPrefixCuts(state.options, state.stages);
-}
 
 std::optional<Token> DrawLazily(const SamplerState& state, Logits bounds, Mask mask,
                                 LogitSource source) {

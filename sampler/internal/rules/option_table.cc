@@ -7,7 +7,6 @@
 #include <type_traits>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/rules/noise.h"
 #include "sampler/internal/rules/rank.h"
@@ -273,8 +272,7 @@ std::vector<Stage> ActiveStages(const Options& options) {
   return stages;
 }
 
-// The name of the first option or stage that PrefixCuts lacks; empty if there is none.
-static std::string_view BeyondPrefixCuts(const Options& options, std::span<const Stage> stages) {
+std::string_view BeyondPrefixCuts(const Options& options, std::span<const Stage> stages) {
   for (const Field& field : kFields) {
     if (field.role == kTemperatureFromRow && IsSet(options, field)) return field.name;
   }
@@ -284,21 +282,11 @@ static std::string_view BeyondPrefixCuts(const Options& options, std::span<const
   return "";
 }
 
-bool HasOnlyPrefixCuts(const Options& options, std::span<const Stage> stages) {
-  return BeyondPrefixCuts(options, stages).empty();
-}
-
 absl::Status CheckPrefixCuts(const Options& options, std::span<const Stage> stages,
                              std::string_view where) {
   const std::string_view name = BeyondPrefixCuts(options, stages);
   if (name.empty()) return absl::OkStatus();
-  std::vector<std::string_view> offered;
-  for (const StageInfo& info : kStages) {
-    if (info.kind == StageInfo::kPrefixCut) offered.push_back(info.name);
-  }
-  return Refuse(name, " is not offered ", where, "; only ",
-                absl::StrJoin(offered.begin(), offered.end() - 1, ", "), " and ", offered.back(),
-                " are");
+  return Refuse(name, " is not offered ", where, "; only temperature, top_k, top_p and min_p are");
 }
 
 std::string_view FirstEdit(const Options& options) {

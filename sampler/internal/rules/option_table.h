@@ -83,10 +83,10 @@ std::vector<Stage> DefaultOrder();
 // The stages that are on, in the order in which they run. Requires valid options.
 std::vector<Stage> ActiveStages(const Options& options);
 
-// Whether PrefixCuts has all that these options and active stages do.
-bool HasOnlyPrefixCuts(const Options& options, std::span<const Stage> stages);
+// The name of an option or an active stage that PrefixCuts lacks; empty if there is none.
+std::string_view BeyondPrefixCuts(const Options& options, std::span<const Stage> stages);
 
-// Names an option or an active stage that PrefixCuts lacks, as not offered `where`.
+// Refuses that one, as not offered `where`.
 absl::Status CheckPrefixCuts(const Options& options, std::span<const Stage> stages,
                              std::string_view where);
 

@@ -8,7 +8,7 @@
 namespace kbt::internal {
 namespace {
 
-// A key is saved as JSON, which holds no other bytes.
+// Options and Python give a key as Unicode, so no other bytes could be given again to detect it.
 bool IsUtf8(std::string_view text) {
   constexpr uint32_t kLeastOfLength[] = {0, 0, 0x80, 0x800, 0x10000};
   for (size_t i = 0; i < text.size();) {

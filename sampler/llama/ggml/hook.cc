@@ -5,7 +5,6 @@
 #include <cstring>
 #include <vector>
 
-#include "sampler/head/internal/counts.h"
 #include "sampler/internal/base/status.h"
 
 namespace kbt::internal::ggml {
@@ -137,7 +136,7 @@ HeadCounts Hook::counts() const {
   for (const auto& [key, owner] : heads_) {
     if (!owner) continue;
     const HeadCounts own = owner->head.counts();
-    for (const auto count : head::kCounts) total.*count.member += own.*count.member;
+    for (const auto& [name, count] : head::kCounts) total.*count += own.*count;
   }
   return total;
 }

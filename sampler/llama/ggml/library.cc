@@ -1,6 +1,7 @@
 #include "sampler/llama/ggml/library.h"
 
 #include <cstring>
+#include <span>
 
 #include "sampler/head/internal/tasks.h"
 #include "sampler/internal/base/status.h"

@@ -7,7 +7,6 @@
 
 #include <cmath>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "sampler/llama/preload/host.h"

@@ -4,13 +4,11 @@
 #include <cmath>
 #include <cstring>
 
-#include "sampler/internal/base/status.h"
 #include "sampler/python/binding/bindings.h"
 
 namespace kbt::python {
 namespace {
 
-using internal::Refuse;
 using Code = nb::dlpack::dtype_code;
 
 // Only a plain ndarray goes straight to nanobind. Given anything else, it would run Python code and
@@ -23,7 +21,7 @@ nb::ndarray<nb::ro> Borrow(nb::handle source, const char* converter, const char*
     array = nb::cast<nb::ndarray<nb::ro>>(ConvertArray(converter, source, name), /*convert=*/false);
   }
   if (array.device_type() != nb::device::cpu::value) {
-    throw Failure(Refuse(name, " must be in the CPU's memory; copy them there with .cpu()"));
+    Reject(name, " must be in the CPU's memory; copy them there with .cpu()");
   }
   return array;
 }
@@ -41,16 +39,15 @@ Rows::Rows(nb::handle source, const char* name)
       data_(static_cast<const char*>(array_.data())) {
   const size_t rank = array_.ndim();
   if (rank == 0 || rank > 2) {
-    throw Failure(Refuse(name, " must have 1 or 2 dimensions; got ", rank, ". Take ", name,
-                         "[:, -1] for a batch's last step, or ", name,
-                         "[0] for one sequence's steps"));
+    Reject(name, " must have 1 or 2 dimensions; got ", rank, ". Take ", name,
+           "[:, -1] for a batch's last step, or ", name, "[0] for one sequence's steps");
   }
   const bool is_double = Is(array_, Code::Float, 64);
   type_ = Is(array_, Code::Float, 16)    ? DType::kFloat16
           : Is(array_, Code::Bfloat, 16) ? DType::kBFloat16
                                          : DType::kFloat32;
   if (type_ == DType::kFloat32 && !is_double && !Is(array_, Code::Float, 32)) {
-    throw Failure(Refuse(name, " must be float32, float16, bfloat16 or float64"));
+    Reject(name, " must be float32, float16, bfloat16 or float64");
   }
   length_ = array_.shape(rank - 1);
   if (rank == 2) {
@@ -76,7 +73,7 @@ void Rows::Copy(size_t width) {
       std::memcpy(&wide, from, sizeof(wide));
       const auto value = static_cast<float>(wide);
       if (std::isinf(value) && !std::isinf(wide))
-        throw Failure(Refuse("token ", i, ": ", wide, " is beyond the range of float32"));
+        Reject("token ", i, ": ", wide, " is beyond the range of float32");
       std::memcpy(to, &value, sizeof(value));
     }
   }
@@ -92,7 +89,7 @@ std::vector<Logits> Rows::All() const {
 }
 
 Logits Rows::One() const {
-  if (count_ != 1) throw Failure(Refuse("expected one row of ", name_, "; got ", count_));
+  if (count_ != 1) Reject("expected one row of ", name_, "; got ", count_);
   return (*this)[0];
 }
 
@@ -103,12 +100,11 @@ Words::Words(const MaybeArray& source, size_t columns) {
   if (!(Is(array_, Code::Int, 32) || Is(array_, Code::UInt, 32)) || rank == 0 ||
       array_.size() != array_.shape(rank - 1) ||
       (array_.size() > 1 && array_.stride(rank - 1) != 1)) {
-    throw Failure(Refuse(
-        "mask must be one contiguous row of int32 or uint32 words, with a bit for each token"));
+    Reject("mask must be one contiguous row of int32 or uint32 words, with a bit for each token");
   }
   mask_ = std::span(static_cast<const uint32_t*>(array_.data()), array_.size());
   if (columns > 1 && mask_->size() == columns && std::ranges::max(*mask_) == 1) {
-    throw Failure(Refuse("mask has a 0 or 1 for each token; pack them, 32 to a word"));
+    Reject("mask has a 0 or 1 for each token; pack them, 32 to a word");
   }
 }
 
@@ -116,11 +112,9 @@ std::vector<Words> EachMask(const MaybeArray& masks, size_t rows, size_t columns
   std::vector<Words> each;
   if (!masks) return each;
   for (const nb::handle mask : Convert("each", *masks, rows, "masks")) {
-    try {
-      each.emplace_back(mask.is_none() ? MaybeArray() : nb::borrow<ArrayLike>(mask), columns);
-    } catch (const Failure& failure) {
-      throw Failure(internal::Within(failure.status, "row ", each.size()));
-    }
+    each.push_back(InRow(each.size(), [&] {
+      return Words(mask.is_none() ? MaybeArray() : nb::borrow<ArrayLike>(mask), columns);
+    }));
   }
   return each;
 }

@@ -12,7 +12,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "nanobind/nanobind.h"
 #include "nanobind/ndarray.h"
 #include "nanobind/stl/array.h"
@@ -20,12 +19,17 @@
 #include "nanobind/stl/string.h"
 #include "nanobind/stl/string_view.h"
 #include "nanobind/stl/vector.h"
+#include "sampler/internal/base/status.h"
 #include "sampler/logits.h"
 #include "sampler/python/binding/gil.h"
 
 namespace kbt::python {
 
 namespace nb = nanobind;
+using internal::Failure;
+using internal::InRow;
+using internal::Reject;
+using internal::Take;
 using nb::literals::operator""_a;
 
 void BindSampler(nb::module_& module);
@@ -35,23 +39,8 @@ void BindStudy(nb::module_& module);
 void BindHalves(nb::module_& module);
 void BindCuda(nb::module_& module);
 
-// Becomes the subclass of kbt.Error for its code. Safe to throw without the GIL.
-struct Failure : std::exception {
-  explicit Failure(absl::Status cause) : status(std::move(cause)) {}
-  absl::Status status;
-};
-
-// An instance of that subclass.
+// The instance of kbt.Error that a Failure becomes. That is safe to throw without the GIL.
 nb::object ErrorOf(const absl::Status& status);
-
-inline void Take(const absl::Status& status) {
-  if (!status.ok()) throw Failure(status);
-}
-template <class T>
-T Take(absl::StatusOr<T> result) {
-  Take(result.status());
-  return *std::move(result);
-}
 
 // For work of more than microseconds. Around less, getting the GIL back costs more than it frees.
 template <class Work>

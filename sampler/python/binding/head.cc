@@ -3,12 +3,10 @@
 #include "sampler/head/head.h"
 
 #include <bit>
-#include <functional>
 #include <map>
 #include <string>
 
 #include "nanobind/stl/map.h"
-#include "sampler/head/internal/counts.h"
 #include "sampler/head/internal/openmp.h"
 #include "sampler/llama/ggml/hook.h"
 #include "sampler/python/binding/shared.h"
@@ -16,7 +14,6 @@
 namespace kbt::python {
 namespace {
 
-using internal::Refuse;
 namespace ggml = internal::ggml;
 
 std::vector<float> ToFloats(nb::handle source, const char* name) {
@@ -34,11 +31,11 @@ std::map<std::string, uint64_t> ByName(const HeadCounts& counts) {
 }
 
 Executor OnThreads(int threads) {
-  if (threads < 0) throw Failure(Refuse("threads must be at least 0; got ", threads));
+  if (threads < 0) Reject("threads must be at least 0; got ", threads);
   const auto parallel =
       std::bit_cast<internal::head::Parallel>(nb::cast<uintptr_t>(Convert("openmp")));
   if (threads > 1 && !parallel)
-    throw Failure(Refuse("threads: a Head shares an engine's OpenMP threads; import torch first"));
+    Reject("threads: a Head shares an engine's OpenMP threads; import torch first");
   return internal::head::OnOpenMp(parallel, threads);
 }
 
@@ -51,12 +48,11 @@ struct OwnedHead {
 void Init(OwnedHead* self, const ArrayLike& source, const MaybeArray& bias, float scale,
           float soft_cap, bool rounds_to_bfloat16, float margin, int threads) {
   if (nb::hasattr(source, "weight"))
-    throw Failure(Refuse("weights is a layer; pass its .weight, and its .bias if it has one"));
+    Reject("weights is a layer; pass its .weight, and its .bias if it has one");
   Rows weights(source, "weights");
-  if (weights.rank() != 2)
-    throw Failure(Refuse("weights must have 2 dimensions, with a row for each token"));
+  if (weights.rank() != 2) Reject("weights must have 2 dimensions, with a row for each token");
   const std::vector<float> biases = bias ? ToFloats(*bias, "bias") : std::vector<float>();
-  if (bias && biases.empty()) throw Failure(Refuse("the bias is empty; leave it out"));
+  if (bias && biases.empty()) Reject("the bias is empty; leave it out");
   Executor executor = OnThreads(threads);
   Head head = Unlocked([&] {
     return Head::Create(weights.matrix(), {biases, scale, soft_cap, rounds_to_bfloat16, margin},

@@ -8,7 +8,6 @@
 #include <type_traits>
 
 #include "nanobind/stl/pair.h"
-#include "sampler/internal/base/status.h"
 #include "sampler/python/binding/bindings.h"
 #include "sampler/results.h"
 
@@ -18,8 +17,7 @@ namespace kbt::python {
 inline constexpr int kRecordFormat = 1;
 
 inline void CheckRecordFormat(int version) {
-  if (version != kRecordFormat)
-    throw Failure(internal::Refuse("this kbt cannot read a result of version ", version));
+  if (version != kRecordFormat) Reject("this kbt cannot read a result of version ", version);
 }
 
 // What a field is in a pickle, where that is not what it is in C++.

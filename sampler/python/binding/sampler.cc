@@ -2,7 +2,6 @@
 
 #include "sampler/sampler.h"
 
-#include "sampler/internal/base/status.h"
 #include "sampler/lazy_mask.h"
 #include "sampler/python/binding/record.h"
 #include "sampler/python/binding/shared.h"
@@ -166,7 +165,7 @@ void BindDraws(nb::class_<Shared>& sampler) {
 
 void Push(Shared& self, const ArrayLike& tokens) {
   if (int64_t token = 0; nb::try_cast(tokens, token)) {
-    if (!std::in_range<Token>(token)) throw Failure(internal::Refuse(token, " is no token id"));
+    if (!std::in_range<Token>(token)) Reject(token, " is no token id");
     return Take(self.With([&](Sampler& s) { return s.Push(static_cast<Token>(token)); }));
   }
   const std::vector<Token> ids = ToIds(tokens, "the tokens");
@@ -197,7 +196,7 @@ void BindHistory(nb::class_<Shared>& sampler) {
       .def(
           "rewind",
           [](Shared& self, int64_t count) {
-            if (count < 0) throw Failure(internal::Refuse("cannot rewind ", count, " tokens"));
+            if (count < 0) Reject("cannot rewind ", count, " tokens");
             Take(self.With([&](Sampler& s) { return s.Rewind(count); },
                            [&](const Sampler&) { return count > 1 << 15; }));
           },

@@ -1,6 +1,5 @@
 // Sampler.verify, and what kbt/_serving.py builds batches and shards on.
 
-#include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <functional>
@@ -30,51 +29,36 @@ auto Verify(Shared& self, const ArrayLike& logits, const ArrayLike& draft, const
   });
 }
 
-// The slots of a batch, and what they point to.
-class Slots {
- public:
-  using List = nb::typed<nb::list, nb::any>;
-  using Results = std::tuple<NumPy<Token>, List, List>;
+using List = nb::typed<nb::list, nb::any>;
 
-  Slots(std::vector<Shared*> samplers, const MaybeArray& masks, size_t columns)
-      : samplers_(std::move(samplers)),
-        slots_(samplers_.size()),
-        words_(EachMask(masks, slots_.size(), columns)) {
-    for (size_t i = 0; i < slots_.size(); ++i) {
-      if (samplers_[i]) slots_[i].sampler = samplers_[i]->unguarded();
-      if (masks) slots_[i].mask = words_[i].mask();
-    }
+// Calls work(slots), and returns each row's token, error and logprobs.
+template <class Work>
+std::tuple<NumPy<Token>, List, List> WithSlots(
+    const std::vector<Shared*>& samplers, const MaybeArray& masks, size_t columns,
+    const std::vector<std::optional<OwnedRequest>>& requests, Work work) {
+  std::vector<Slot> slots(samplers.size());
+  const std::vector<Words> words = EachMask(masks, slots.size(), columns);
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (samplers[i]) slots[i].sampler = samplers[i]->unguarded();
+    if (masks) slots[i].mask = words[i].mask();
+    if (const auto* request = i < requests.size() ? &requests[i] : nullptr; request && *request)
+      slots[i].request = (*request)->view();
   }
-
-  void Request(const std::vector<std::optional<OwnedRequest>>& requests) {
-    for (size_t i = 0; i < std::min(requests.size(), slots_.size()); ++i) {
-      if (const auto& request = requests[i]) slots_[i].request = request->view();
-    }
+  Unlocked([&] {
+    const std::vector<Shared::Lock> locks = HoldAll(samplers);
+    return work(std::span(slots));
+  });
+  std::vector<Token> tokens;
+  List errors;
+  List logprobs;
+  for (Slot& slot : slots) {
+    tokens.push_back(slot.token.value_or(-1));
+    errors.append(slot.token.ok() ? nb::none() : ErrorOf(slot.token.status()));
+    logprobs.append(slot.token.ok() && slot.request ? nb::cast(std::move(slot.logprobs))
+                                                    : nb::none());
   }
-
-  template <class Work>
-  Results Run(Work work) {
-    Unlocked([&] {
-      const std::vector<Shared::Lock> locks = HoldAll(samplers_);
-      return work(std::span(slots_));
-    });
-    std::vector<Token> tokens;
-    List errors;
-    List logprobs;
-    for (Slot& slot : slots_) {
-      tokens.push_back(slot.token.value_or(-1));
-      errors.append(slot.token.ok() ? nb::none() : ErrorOf(slot.token.status()));
-      logprobs.append(slot.token.ok() && slot.request ? nb::cast(std::move(slot.logprobs))
-                                                      : nb::none());
-    }
-    return {ToNumPy(std::move(tokens)), errors, logprobs};
-  }
-
- private:
-  std::vector<Shared*> samplers_;
-  std::vector<Slot> slots_;
-  std::vector<Words> words_;
-};
+  return {ToNumPy(std::move(tokens)), errors, logprobs};
+}
 
 // This thread and the helpers that it submits to one of Python's pools each take rows until none is
 // left. It never waits for a helper to start, so a busy pool cannot hold it up.
@@ -177,22 +161,20 @@ void BindServing(nb::module_& module, nb::class_<Shared>& sampler) {
 
   module.def(
       "sample_batch",
-      [](std::vector<Shared*> samplers, const ArrayLike& logits, const MaybeArray& masks,
+      [](const std::vector<Shared*>& samplers, const ArrayLike& logits, const MaybeArray& masks,
          const std::vector<std::optional<OwnedRequest>>& requests, nb::handle pool) {
         const Rows rows(logits);
-        Slots slots(std::move(samplers), masks, rows.columns());
-        slots.Request(requests);
-        return slots.Run([&](std::span<Slot> each) {
+        return WithSlots(samplers, masks, rows.columns(), requests, [&](std::span<Slot> each) {
           return SampleBatch(rows.matrix(), each, pool.is_none() ? Executor() : ExecutorOf(pool));
         });
       },
       "samplers"_a, "rows"_a, "masks"_a.none(), "requests"_a, "executor"_a.none());
   module.def(
       "sample_shards",
-      [](std::vector<Shared*> samplers, const ArrayLike& logits, const MaybeArray& masks,
+      [](const std::vector<Shared*>& samplers, const ArrayLike& logits, const MaybeArray& masks,
          size_t offset, size_t ranks, const Gather& gather) {
         const Rows rows(logits);
-        return Slots(std::move(samplers), masks, 0).Run([&](std::span<Slot> each) {
+        return WithSlots(samplers, masks, 0, {}, [&](std::span<Slot> each) {
           return SampleShards(rows.matrix(), each, {offset, ranks, AllGatherOf(gather)});
         });
       },

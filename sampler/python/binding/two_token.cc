@@ -1,6 +1,5 @@
 // kbt.two_token.
 
-#include "sampler/internal/base/status.h"
 #include "sampler/python/binding/record.h"
 #include "sampler/softmax.h"
 #include "sampler/two_token/calibration.h"
@@ -9,8 +8,6 @@
 
 namespace kbt::python {
 namespace {
-
-using internal::Refuse;
 
 // The results for a matrix, as columns.
 struct Odds {
@@ -34,7 +31,7 @@ std::vector<uint8_t> ToLabels(nb::handle source) {
   const Doubles values = ToDoubles(source, "labels");
   std::vector<uint8_t> labels;
   for (const double label : std::span(values.data(), values.size())) {
-    if (label != 0 && label != 1) throw Failure(Refuse("a label must be 0 or 1; got ", label));
+    if (label != 0 && label != 1) Reject("a label must be 0 or 1; got ", label);
     labels.push_back(label == 1);
   }
   return labels;
@@ -42,8 +39,7 @@ std::vector<uint8_t> ToLabels(nb::handle source) {
 
 Doubles ToMatrix(nb::handle features) {
   Doubles matrix = ToDoubles(features, "features");
-  if (matrix.ndim() != 2)
-    throw Failure(Refuse("features must have 2 dimensions; got ", matrix.ndim()));
+  if (matrix.ndim() != 2) Reject("features must have 2 dimensions; got ", matrix.ndim());
   return matrix;
 }
 
@@ -91,7 +87,7 @@ void BindModel(nb::module_& module) {
         const Doubles x = ToMatrix(features);
         const std::vector<uint8_t> y = ToLabels(labels);
         if (x.shape(0) != y.size())
-          throw Failure(Refuse("there are ", x.shape(0), " rows but ", y.size(), " labels"));
+          Reject("there are ", x.shape(0), " rows but ", y.size(), " labels");
         LogisticFit fit =
             Unlocked([&] { return FitLogistic({x.data(), x.size()}, y, {l2, max_iterations}); });
         FromState(ConvertArray("column_names", features), fit.model.features);
@@ -109,10 +105,9 @@ Record<Fit>& BindShared(Record<Fit>& record) {
       [](std::string_view json) {
         const Calibration loaded = Take(LoadCalibration(json));
         if (const Fit* fit = std::get_if<Fit>(&loaded)) return *fit;
-        throw Failure(
-            Refuse("this is the saved form of a ", std::holds_alternative<PlattScaling>(loaded)
-                                                       ? "PlattScaling"
-                                                       : "TemperatureCalibration"));
+        Reject("this is the saved form of a ", std::holds_alternative<PlattScaling>(loaded)
+                                                   ? "PlattScaling"
+                                                   : "TemperatureCalibration");
       },
       "json"_a, "From what to_json or `kbt calibrate --save` gave.");
   return record.Field("before", &Fit::before)
@@ -170,7 +165,7 @@ void BindCalibration(nb::module_& module) {
             const Doubles x = ToDoubles(log_odds, "log_odds");
             return ScoreEach(x.size(), [&](size_t i) -> absl::StatusOr<YesNo> {
               const double scaled = self.Apply(x.data()[i]);
-              if (std::isnan(scaled)) return Refuse("its log-odds are NaN");
+              if (std::isnan(scaled)) Reject("its log-odds are NaN");
               return YesNo{scaled, Sigmoid(scaled)};
             });
           },

@@ -20,9 +20,6 @@ def set_simd_target(name: str) -> None:
 def dialects() -> list[str]:
     """The names of the request formats that kbt reads."""
 
-def edit_options() -> list[str]:
-    """The options that change logits before any stage."""
-
 class Logprobs:
     """
     A drawn token with its logprobs, in nats, on the scale that was asked for.
@@ -142,21 +139,20 @@ class Sampler:
     changes nothing. A Sampler can be copied, pickled and shared between threads.
     """
 
-    def __init__(self, *, temperature: float | None = 1, top_k: int | None = 0, top_p: float | None = 1, min_p: float | None = 0, seed: int | None = None, sequence: int | None = 0, vocab_size: int | None = 0, order: Sequence[str] | None = None, top_k_keeps_ties: bool | None = False, min_keep: int | None = 1, top_n_sigma: float | None = 0, top_h: float | None = 0, typical_p: float | None = 1, epsilon_cutoff: float | None = 0, eta_cutoff: float | None = 0, xtc_probability: float | None = 0, xtc_threshold: float | None = 0.1, dynatemp_range: float | None = 0, dynatemp_exponent: float | None = 1, mirostat: int | None = 0, mirostat_tau: float | None = 5, mirostat_eta: float | None = 0.1, adaptive_target: float | None = None, adaptive_decay: float | None = 0.9, logit_bias: Mapping[Any, float] | Sequence[Sequence[float]] | None = None, sequence_bias: Sequence[Sequence[Any]] | None = None, allowed_token_ids: numpy.typing.ArrayLike | Set[int] | None = None, banned_sequences: Sequence[Sequence[int]] | None = None, banned_sequences_see_prompt: bool | None = True, banned_first_token_ids: numpy.typing.ArrayLike | Set[int] | None = None, no_repeat_ngram_size: int | None = 0, eos_token_ids: numpy.typing.ArrayLike | Set[int] | None = None, min_new_tokens: int | None = 0, min_length: int | None = 0, repetition_penalty: float | None = 1, repetition_window: int | None = -1, repetition_sees_prompt: bool | None = True, frequency_penalty: float | None = 0, frequency_window: int | None = -1, frequency_sees_prompt: bool | None = False, presence_penalty: float | None = 0, presence_window: int | None = -1, presence_sees_prompt: bool | None = False, dry_multiplier: float | None = 0, dry_base: float | None = 1.75, dry_allowed_length: int | None = 2, dry_window: int | None = -1, dry_sees_prompt: bool | None = True, dry_sequence_breakers: Sequence[Sequence[int]] | None = None, target_entropy: float | None = None, mask_floor: float | None = None, skips_absent_ids: bool | None = False, dry_before_penalties: bool | None = False, dry_breaker_sets: Sequence[Sequence[Any]] | None = None, reasoning_budget: int | None = -1, reasoning_start: numpy.typing.ArrayLike | Set[int] | None = None, reasoning_end: numpy.typing.ArrayLike | Set[int] | None = None, reasoning_message: numpy.typing.ArrayLike | Set[int] | None = None, watermark_key: str | bytes | None = None) -> None:
+    def __init__(self, *, prompt: numpy.typing.ArrayLike = (), temperature: float | None = 1, dynatemp_range: float | None = 0, dynatemp_exponent: float | None = 1, target_entropy: float | None = None, top_k: int | None = 0, top_k_keeps_ties: bool | None = False, top_p: float | None = 1, min_p: float | None = 0, top_n_sigma: float | None = 0, top_h: float | None = 0, typical_p: float | None = 1, epsilon_cutoff: float | None = 0, eta_cutoff: float | None = 0, xtc_probability: float | None = 0, xtc_threshold: float | None = 0.1, min_keep: int | None = 1, order: Sequence[str] | None = None, mirostat: int | None = 0, mirostat_tau: float | None = 5, mirostat_eta: float | None = 0.1, adaptive_target: float | None = None, adaptive_decay: float | None = 0.9, seed: int | None = None, sequence: int | None = 0, watermark_key: str | bytes | None = None, vocab_size: int | None = 0, mask_floor: float | None = None, allowed_token_ids: numpy.typing.ArrayLike | Set[int] | None = None, logit_bias: Mapping[Any, float] | Sequence[Sequence[float]] | None = None, sequence_bias: Sequence[Sequence[Any]] | None = None, banned_sequences: Sequence[Sequence[int]] | None = None, banned_sequences_see_prompt: bool | None = True, banned_first_token_ids: numpy.typing.ArrayLike | Set[int] | None = None, skips_absent_ids: bool | None = False, eos_token_ids: numpy.typing.ArrayLike | Set[int] | None = None, min_new_tokens: int | None = 0, min_length: int | None = 0, reasoning_budget: int | None = -1, reasoning_start: numpy.typing.ArrayLike | Set[int] | None = None, reasoning_end: numpy.typing.ArrayLike | Set[int] | None = None, reasoning_message: numpy.typing.ArrayLike | Set[int] | None = None, repetition_penalty: float | None = 1, repetition_window: int | None = -1, repetition_sees_prompt: bool | None = True, frequency_penalty: float | None = 0, frequency_window: int | None = -1, frequency_sees_prompt: bool | None = False, presence_penalty: float | None = 0, presence_window: int | None = -1, presence_sees_prompt: bool | None = False, no_repeat_ngram_size: int | None = 0, dry_multiplier: float | None = 0, dry_base: float | None = 1.75, dry_allowed_length: int | None = 2, dry_window: int | None = -1, dry_sees_prompt: bool | None = True, dry_sequence_breakers: Sequence[Sequence[int]] | None = None, dry_breaker_sets: Sequence[Sequence[Any]] | None = None, dry_before_penalties: bool | None = False) -> None:
         """
-        Each keyword is an option, and None is its default.
+        Each keyword but `prompt` is an option, and None is its default.
 
         Args:
+            prompt: The ids that the text starts from, as in reset.
             temperature: Divides the logits; 0 is greedy.
+            dynatemp_range: Moves the temperature this far up or down, with the row's entropy; 0 is off.
+            dynatemp_exponent: The power of the relative entropy that dynamic temperature follows.
+            target_entropy: Picks the temperature that gives this entropy, in nats, or comes nearest.
             top_k: Keeps the k best tokens; 0 is off.
+            top_k_keeps_ties: Top-k also keeps tokens that tie with the k-th.
             top_p: Keeps a token if the mass ranked before it is under this; 1 is off.
             min_p: Keeps tokens with p at least this times the best p; 0 is off.
-            seed: Fixes the draws; without one, the system gives a seed.
-            sequence: Picks one of the independent runs of a seed.
-            vocab_size: Entries from here on are padding; 0 takes all.
-            order: The order of the stages; empty is the default order.
-            top_k_keeps_ties: Top-k also keeps tokens that tie with the k-th.
-            min_keep: Top-p, min-p, typical-p, epsilon, eta and XTC leave at least this many.
             top_n_sigma: Keeps logits within this many standard deviations of the best; 0 is off.
             top_h: Keeps the best tokens that hold this share of the top 100's entropy; 0 is off.
             typical_p: Keeps this much mass, nearest the mean logit first; 1 is off.
@@ -164,23 +160,32 @@ class Sampler:
             eta_cutoff: Keeps p >= min(eta, sqrt(eta) * exp(-entropy)); 0 is off.
             xtc_probability: How often XTC drops all but the last token that reaches its threshold.
             xtc_threshold: The p that makes a token one of XTC's top choices.
-            dynatemp_range: Moves the temperature this far up or down, with the row's entropy; 0 is off.
-            dynatemp_exponent: The power of the relative entropy that dynamic temperature follows.
+            min_keep: Top-p, min-p, typical-p, epsilon, eta and XTC leave at least this many.
+            order: The order of the stages; empty is the default order.
             mirostat: The version of mirostat, which holds surprise steady; 0 is off.
             mirostat_tau: Mirostat's target surprise, in bits.
             mirostat_eta: Mirostat's learning rate.
             adaptive_target: Turns on adaptive-p, which favours tokens near this p.
             adaptive_decay: How long adaptive-p remembers its draws.
+            seed: Fixes the draws; without one, the system gives a seed.
+            sequence: Picks one of the independent runs of a seed.
+            watermark_key: A secret that marks the text, for kbt detect.
+            vocab_size: Entries from here on are padding; 0 takes all.
+            mask_floor: A logit at or under this is dead, as -inf is.
+            allowed_token_ids: Bans every other token.
             logit_bias: Added to the logits of these ids; -inf bans.
             sequence_bias: Added to a sequence's last id when the history ends in the others.
-            allowed_token_ids: Bans every other token.
             banned_sequences: Bans a sequence's last id when the history ends in the others.
             banned_sequences_see_prompt: A banned sequence may start in the prompt.
             banned_first_token_ids: Banned as the first token of the output.
-            no_repeat_ngram_size: No run of this many tokens occurs twice; 0 is off.
+            skips_absent_ids: A bias or ban on an id beyond the row is passed over, and is no error.
             eos_token_ids: Banned until min_new_tokens and min_length are reached.
             min_new_tokens: The least length of the output.
             min_length: The least length of prompt and output together.
+            reasoning_budget: Forces a reasoning block to end after this many tokens; -1 is unlimited.
+            reasoning_start: The tokens that open a reasoning block.
+            reasoning_end: The tokens that close it.
+            reasoning_message: Forced before the end, once the budget is spent.
             repetition_penalty: Divides a seen token's logit if positive, else multiplies it; 1 is off.
             repetition_window: How many recent tokens it sees; -1 is all.
             repetition_sees_prompt: Repetition counts the prompt.
@@ -190,22 +195,15 @@ class Sampler:
             presence_penalty: Subtracted once from each token that was seen.
             presence_window: How many recent tokens it sees; -1 is all.
             presence_sees_prompt: Presence counts the prompt.
+            no_repeat_ngram_size: No run of this many tokens occurs twice; 0 is off.
             dry_multiplier: Subtracts multiplier * base^(length - allowed) from what prolongs a repeat; 0 is off.
             dry_base: How fast DRY grows with the length of the repeat.
             dry_allowed_length: The shortest repeat that DRY acts on.
             dry_window: How many recent tokens it sees; -1 is all.
             dry_sees_prompt: DRY looks for repeats in the prompt.
             dry_sequence_breakers: Token sequences that no repeat reaches across.
-            target_entropy: Picks the temperature that gives this entropy, in nats, or comes nearest.
-            mask_floor: A logit at or under this is dead, as -inf is.
-            skips_absent_ids: A bias or ban on an id beyond the row is passed over, and is no error.
-            dry_before_penalties: DRY runs before repetition, frequency and presence.
             dry_breaker_sets: More breakers: any id of a set's first list, then any sequence of its second.
-            reasoning_budget: Forces a reasoning block to end after this many tokens; -1 is unlimited.
-            reasoning_start: The tokens that open a reasoning block.
-            reasoning_end: The tokens that close it.
-            reasoning_message: Forced before the end, once the budget is spent.
-            watermark_key: A secret that marks the text, for kbt detect.
+            dry_before_penalties: DRY runs before repetition, frequency and presence.
         """
 
     @staticmethod
@@ -214,23 +212,36 @@ class Sampler:
         From a dict or JSON in one of the dialects of kbt.dialects().
 
         A kbt.Vocabulary resolves any text in the request. `defaults`, in the same dialect,
-        gives the keys that it lacks. kbt.read_request also lists the keys that had no effect.
+        gives the keys that it lacks, and the host's key and limits.
+        kbt.read_request also lists the keys that had no effect.
         """
 
     @property
     def options(self, /) -> dict[str, Any]:
-        """Those that differ from their defaults, as keywords for Sampler."""
+        """
+        Those that differ from their defaults, as keywords for Sampler. A watermark_key
+        appears only as its fingerprint.
+        """
 
-    def update_options(self, request: object = None, dialect: str = 'kbt', vocabulary: object = None, *, temperature: float | None = ..., top_k: int | None = ..., top_p: float | None = ..., min_p: float | None = ..., seed: int | None = ..., sequence: int | None = ..., vocab_size: int | None = ..., order: Sequence[str] | None = ..., top_k_keeps_ties: bool | None = ..., min_keep: int | None = ..., top_n_sigma: float | None = ..., top_h: float | None = ..., typical_p: float | None = ..., epsilon_cutoff: float | None = ..., eta_cutoff: float | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ..., dynatemp_range: float | None = ..., dynatemp_exponent: float | None = ..., mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ..., adaptive_target: float | None = ..., adaptive_decay: float | None = ..., logit_bias: Mapping[Any, float] | Sequence[Sequence[float]] | None = ..., sequence_bias: Sequence[Sequence[Any]] | None = ..., allowed_token_ids: numpy.typing.ArrayLike | Set[int] | None = ..., banned_sequences: Sequence[Sequence[int]] | None = ..., banned_sequences_see_prompt: bool | None = ..., banned_first_token_ids: numpy.typing.ArrayLike | Set[int] | None = ..., no_repeat_ngram_size: int | None = ..., eos_token_ids: numpy.typing.ArrayLike | Set[int] | None = ..., min_new_tokens: int | None = ..., min_length: int | None = ..., repetition_penalty: float | None = ..., repetition_window: int | None = ..., repetition_sees_prompt: bool | None = ..., frequency_penalty: float | None = ..., frequency_window: int | None = ..., frequency_sees_prompt: bool | None = ..., presence_penalty: float | None = ..., presence_window: int | None = ..., presence_sees_prompt: bool | None = ..., dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ..., dry_window: int | None = ..., dry_sees_prompt: bool | None = ..., dry_sequence_breakers: Sequence[Sequence[int]] | None = ..., target_entropy: float | None = ..., mask_floor: float | None = ..., skips_absent_ids: bool | None = ..., dry_before_penalties: bool | None = ..., dry_breaker_sets: Sequence[Sequence[Any]] | None = ..., reasoning_budget: int | None = ..., reasoning_start: numpy.typing.ArrayLike | Set[int] | None = ..., reasoning_end: numpy.typing.ArrayLike | Set[int] | None = ..., reasoning_message: numpy.typing.ArrayLike | Set[int] | None = ..., watermark_key: str | bytes | None = ...) -> None:
+    def update_options(self, request: object = None, dialect: str = 'kbt', vocabulary: object = None, *, temperature: float | None = ..., dynatemp_range: float | None = ..., dynatemp_exponent: float | None = ..., target_entropy: float | None = ..., top_k: int | None = ..., top_k_keeps_ties: bool | None = ..., top_p: float | None = ..., min_p: float | None = ..., top_n_sigma: float | None = ..., top_h: float | None = ..., typical_p: float | None = ..., epsilon_cutoff: float | None = ..., eta_cutoff: float | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ..., min_keep: int | None = ..., order: Sequence[str] | None = ..., mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ..., adaptive_target: float | None = ..., adaptive_decay: float | None = ..., seed: int | None = ..., sequence: int | None = ..., vocab_size: int | None = ..., mask_floor: float | None = ..., allowed_token_ids: numpy.typing.ArrayLike | Set[int] | None = ..., logit_bias: Mapping[Any, float] | Sequence[Sequence[float]] | None = ..., sequence_bias: Sequence[Sequence[Any]] | None = ..., banned_sequences: Sequence[Sequence[int]] | None = ..., banned_sequences_see_prompt: bool | None = ..., banned_first_token_ids: numpy.typing.ArrayLike | Set[int] | None = ..., skips_absent_ids: bool | None = ..., eos_token_ids: numpy.typing.ArrayLike | Set[int] | None = ..., min_new_tokens: int | None = ..., min_length: int | None = ..., reasoning_budget: int | None = ..., reasoning_start: numpy.typing.ArrayLike | Set[int] | None = ..., reasoning_end: numpy.typing.ArrayLike | Set[int] | None = ..., reasoning_message: numpy.typing.ArrayLike | Set[int] | None = ..., repetition_penalty: float | None = ..., repetition_window: int | None = ..., repetition_sees_prompt: bool | None = ..., frequency_penalty: float | None = ..., frequency_window: int | None = ..., frequency_sees_prompt: bool | None = ..., presence_penalty: float | None = ..., presence_window: int | None = ..., presence_sees_prompt: bool | None = ..., no_repeat_ngram_size: int | None = ..., dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ..., dry_window: int | None = ..., dry_sees_prompt: bool | None = ..., dry_sequence_breakers: Sequence[Sequence[int]] | None = ..., dry_breaker_sets: Sequence[Sequence[Any]] | None = ..., dry_before_penalties: bool | None = ...) -> None:
         """
         Changes the options that a request or the keywords name, and keeps the others and the
-        history. A keyword of None sets the default.
+        history. A keyword of None sets the default. The key and the host's limits stay.
+        """
+
+    def set_watermark_key(self, key: str | bytes | None) -> None:
+        """
+        The only call that changes the key, or with None clears it. A sampler that was loaded or
+        unpickled needs its key again before it draws.
         """
 
     def __repr__(self) -> str: ...
 
     def save(self) -> str:
-        """The whole state as JSON, which every later release loads."""
+        """
+        The whole state as JSON, which every later release loads. It lacks any watermark_key,
+        so the loaded sampler then needs set_watermark_key.
+        """
 
     @staticmethod
     def load(json: str) -> Sampler:
@@ -284,8 +295,8 @@ class Sampler:
     def explain(self, logits: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None) -> Explanation:
         """What the next draw does to the row, stage by stage."""
 
-    def push(self, token: int) -> None:
-        """Records a token as output."""
+    def push(self, token: numpy.typing.ArrayLike) -> None:
+        """Records a token as output, or each of a sequence of them."""
 
     def rewind(self, count: int) -> None:
         """Undoes the last `count` tokens of the output exactly."""
@@ -310,12 +321,6 @@ class Sampler:
         """
         A copy whose draws are independent of this sampler's and of its other branches', at any
         depth: for several samples of one prompt, a retry or a tree search.
-        """
-
-    def fork(self, sequence: int) -> Sampler:
-        """
-        A copy with this sequence number, whatever its parent's was. So fork(0) usually replays
-        its parent. See branch.
         """
 
     @property
@@ -524,8 +529,8 @@ class GgmlHook:
 def ggml_fill(row: Annotated[NDArray[numpy.float32], dict(shape=(None,), order='C', device='cpu')], threads: int) -> None:
     """Replaces a deferred row with its logits."""
 
-def ggml_peek(sampler: Sampler, row: Annotated[NDArray[numpy.float32], dict(shape=(None,), order='C', device='cpu')], allows: Callable[[Annotated[NDArray[numpy.int32], dict(shape=(None,))]], numpy.typing.ArrayLike] | None, threads: int) -> int | None:
-    """The token, or None if the row is not deferred."""
+def ggml_peek(sampler: Sampler, row: Annotated[NDArray[numpy.float32], dict(shape=(None,), order='C', device='cpu')], allows: Callable[[Annotated[NDArray[numpy.int32], dict(shape=(None,))]], numpy.typing.ArrayLike] | None, threads: int) -> int:
+    """As peek_lazily, for a row that may be deferred."""
 
 def softmax(logits: numpy.typing.ArrayLike, temperature: float = 1.0) -> Annotated[NDArray[numpy.float64], dict(shape=(None,))]:
     """exp(logit / T) / Z for one row, in float64."""
@@ -847,23 +852,25 @@ class StudyRecord:
 
     def add_step(self, setting: int, prompt: int, sampler: Sampler, logits: numpy.typing.ArrayLike, token: int, piece: str) -> None: ...
 
+    def check_steps(self, steps: int) -> None: ...
+
     def report(self) -> str: ...
 
     def page(self, subject: str, texts: Sequence[str]) -> str: ...
+
+def edit(sampler: Sampler, row: Annotated[NDArray[numpy.float32], dict(shape=(None,), order='C', device='cpu')]) -> None:
+    """Applies the sampler's edits to the row, in place."""
+
+def after_edits(sampler: Sampler) -> Sampler | None:
+    """
+    A copy that draws from a row which `edit` has seen to, or None if there is no edit.
+    """
 
 def cuda_device_type() -> str: ...
 
 def cuda_workspace_bytes(rows: int, columns: int) -> int: ...
 
-def cuda_prepare(samplers: Sequence[Sampler], columns: int, scale: str | None) -> bytearray: ...
-
-def cuda_launch(logits: int, rows: int, columns: int, dtype: int, stride: int, plan: int, results: int, workspace: int, stream: int, masks: int, mask_words: int, chain: bool) -> None: ...
-
-def cuda_rewinds(sampler: Sampler) -> int: ...
-
-def cuda_record(sampler: Sampler, result: bytes) -> int: ...
-
-cuda_settings_bytes: int = 144
+cuda_settings_bytes: int = 104
 
 def cuda_pack(samplers: Sequence[Sampler], columns: int, scale: str | None) -> bytearray: ...
 

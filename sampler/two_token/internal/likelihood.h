@@ -1,4 +1,4 @@
-// Minimises the logistic loss.
+// Minimises the logistic loss, and tells whether it has a minimum.
 
 #ifndef KBT_SAMPLER_TWO_TOKEN_INTERNAL_LIKELIHOOD_H_
 #define KBT_SAMPLER_TWO_TOKEN_INTERNAL_LIKELIHOOD_H_
@@ -27,6 +27,10 @@ struct Minimum {
 // If a plane parts the points, and there is no penalty, it stops once each is within 1e-6 of
 // certain.
 Minimum Minimise(const Points& points, double l2, int max_iterations);
+
+// Whether some plane has no point on its wrong side and at least one on its right side, so that
+// the unpenalised loss has no minimum. `minimum` is where that loss was taken as far as it goes.
+bool IsSeparated(const Points& points, const Minimum& minimum, int max_iterations);
 
 }  // namespace kbt::internal
 

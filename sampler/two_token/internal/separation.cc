@@ -1,13 +1,12 @@
-// If every margin is positive, the model itself is such a plane. If not, a point that stays in
-// doubt at the minimum must lie on any such plane, or the model could have gained by turning toward
-// it. So the plane's normal is orthogonal to all those points, and the question comes up again for
-// what is left of the others in fewer dimensions.
-
-#include "sampler/two_token/internal/separation.h"
+// Whether a plane parts the classes. If every margin is positive, the model itself is one. If not,
+// a point that stays in doubt at the minimum must lie on any such plane, or the model could have
+// gained by turning toward it. So the plane's normal is orthogonal to all those points, and the
+// question comes up again for what is left of the others in fewer dimensions.
 
 #include <vector>
 
 #include "Eigen/QR"
+#include "sampler/two_token/internal/likelihood.h"
 
 namespace kbt::internal {
 namespace {

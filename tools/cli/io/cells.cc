@@ -28,10 +28,11 @@ bool HasOutsideQuotes(std::string_view line, char delimiter) {
 }
 
 // The last lines are data, whatever titles stand above them.
-char FindDelimiter(std::span<const std::string_view> lines) {
+char FindDelimiter(std::span<const std::string_view> lines, Cells kind) {
   std::vector<std::string_view> sample;
   for (size_t i = lines.size(); i-- > 0 && sample.size() < 9;) {
-    if (std::ranges::any_of(lines[i], absl::ascii_isdigit) || absl::StrContains(lines[i], "inf")) {
+    if (std::ranges::any_of(lines[i], absl::ascii_isdigit) || absl::StrContains(lines[i], "inf") ||
+        (kind != Cells::kNumbers && !lines[i].empty())) {
       sample.push_back(lines[i]);
     }
   }
@@ -41,7 +42,7 @@ char FindDelimiter(std::span<const std::string_view> lines) {
     if (2 * count > sample.size() || (count > 0 && 2 * count == sample.size() && has(sample[0])))
       return delimiter;
   }
-  return ' ';
+  return kind == Cells::kPhrases ? '\t' : ' ';
 }
 
 // Takes one cell from the front of the line. A quoted cell may hold line breaks, and the line then
@@ -95,9 +96,9 @@ absl::Status CheckWrapper(std::string_view text) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Line>> SplitDelimited(std::string_view text) {
+absl::StatusOr<std::vector<Line>> SplitDelimited(std::string_view text, Cells kind) {
   const std::vector<std::string_view> texts = absl::StrSplit(text, '\n');
-  const char delimiter = FindDelimiter(texts);
+  const char delimiter = FindDelimiter(texts, kind);
   std::vector<Line> lines;
   for (size_t i = 0; i < texts.size(); ++i) {
     std::string_view line = texts[i];
@@ -165,8 +166,8 @@ absl::StatusOr<std::string> CleanText(std::string text) {
   return text;
 }
 
-absl::StatusOr<std::vector<Line>> SplitCells(std::string_view text) {
-  return IsPythonList(text) ? SplitPythonList(text) : SplitDelimited(text);
+absl::StatusOr<std::vector<Line>> SplitCells(std::string_view text, Cells kind) {
+  return IsPythonList(text) ? SplitPythonList(text) : SplitDelimited(text, kind);
 }
 
 }  // namespace kbt::io

@@ -4,6 +4,7 @@
 #define KBT_TOOLS_CLI_IO_CELLS_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,7 +25,10 @@ absl::StatusOr<std::string> CleanText(std::string text);
 // lines have. Empty lines are left out. In Python's way of
 // printing arrays, each innermost [...] is a line, however it is wrapped. The cells point into
 // `text`.
-absl::StatusOr<std::vector<Line>> SplitCells(std::string_view text);
+//
+// Among words and phrases, a line with no number may be data too. A space is part of a phrase.
+enum class Cells : uint8_t { kNumbers, kWords, kPhrases };
+absl::StatusOr<std::vector<Line>> SplitCells(std::string_view text, Cells kind = Cells::kNumbers);
 
 // A cell in quotes, shortened if need be, for an error message.
 std::string Quote(std::string_view cell);

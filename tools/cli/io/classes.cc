@@ -78,7 +78,7 @@ bool IsSameLabel(std::string_view a, std::string_view b) {
 absl::StatusOr<Classes> ReadClasses(const Table& table, size_t column) {
   std::vector<Label> labels(table.rows());
   for (size_t row = 0; row < table.rows(); ++row)
-    labels[row] = {table.LineOf(row), std::string(table.Cell(row, column))};
+    labels[row] = {table.LineOf(row), table.Cell(row, column)};
   return Classify(labels);
 }
 

@@ -5,8 +5,6 @@
 #include <span>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
 #include "sampler/internal/base/status.h"
 #include "tools/cli/io/npy.h"
 #include "tools/cli/io/rows.h"
@@ -16,62 +14,41 @@ namespace {
 
 using internal::Refuse;
 
-struct LabelLine {
-  size_t number;
-  bool starts_empty;  // As pandas' header does, above the index.
-  std::vector<std::string_view> cells;
-};
-
-std::string_view Unquote(std::string_view text) {
-  text = absl::StripAsciiWhitespace(text);
-  const bool quoted =
-      text.size() > 1 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0];
-  return quoted ? text.substr(1, text.size() - 2) : text;
+// Python quotes a word with either mark, and SplitCells takes off only those of CSV.
+Label LabelOf(const Line& line, std::string_view cell) {
+  if (cell.size() > 1 && (cell[0] == '\'' || cell[0] == '"') && cell.back() == cell[0])
+    cell = cell.substr(1, cell.size() - 2);
+  return {line.number, std::string(cell)};
 }
 
-std::vector<LabelLine> SplitLabels(std::string_view text, std::string_view separators) {
-  std::vector<LabelLine> lines;
-  size_t number = 0;
-  for (const std::string_view line : absl::StrSplit(text, '\n')) {
-    ++number;
-    std::vector<std::string_view> cells =
-        absl::StrSplit(line, absl::ByAnyChar(separators), absl::SkipWhitespace());
-    std::ranges::transform(cells, cells.begin(), Unquote);
-    if (cells.empty()) continue;
-    lines.push_back(
-        {number, line.find_first_of(",;\t") == 0 || cells[0].empty(), std::move(cells)});
-  }
-  return lines;
-}
-
-std::vector<Label> Flatten(std::span<const LabelLine> lines) {
-  std::vector<Label> labels;
-  for (const LabelLine& line : lines) {
-    for (const std::string_view cell : line.cells)
-      labels.push_back({line.number, std::string(cell)});
+Labels EveryCell(const Table& table) {
+  Labels labels = {.all = {}, .notes = table.notes()};
+  for (size_t row = 0; row < table.rows(); ++row) {
+    for (size_t column = 0; column < table.columns(); ++column)
+      labels.all.push_back({table.LineOf(row), table.Cell(row, column)});
   }
   return labels;
 }
 
 // A label a line, perhaps after its row's name, under lines that cannot be labels.
-std::optional<Labels> AsColumn(std::span<const LabelLine> lines, size_t expected) {
+std::optional<Labels> AsColumn(std::span<const Line> lines, size_t expected) {
   if (lines.size() < expected) return std::nullopt;
-  const std::span<const LabelLine> above = lines.first(lines.size() - expected);
+  const std::span<const Line> above = lines.first(lines.size() - expected);
   const size_t width = lines.back().cells.size();
-  const bool has_index_header = width == 2 && !above.empty() && above.back().starts_empty;
+  const bool has_index_header = width == 2 && !above.empty() && above.back().cells[0].empty();
   Labels labels;
   bool counts_up = true;
-  for (const LabelLine& line : lines.last(expected)) {
+  for (const Line& line : lines.last(expected)) {
     if (line.cells.size() != width) return std::nullopt;
     counts_up &= line.cells[0] == absl::StrCat(labels.all.size());
-    labels.all.push_back({line.number, std::string(line.cells.back())});
+    labels.all.push_back(LabelOf(line, line.cells.back()));
   }
   if (width > 2 || (width == 2 && !has_index_header && !counts_up)) return std::nullopt;
   if (width == 2) labels.notes.emplace_back("the labels' first column is taken as row names");
 
   constexpr size_t kMostHeadings = 100;
   if (above.size() > kMostHeadings) return std::nullopt;
-  for (const LabelLine& line : above) {
+  for (const Line& line : above) {
     const auto is_last_cell = [&](const Label& l) {
       return IsSameLabel(l.text, line.cells.back());
     };
@@ -85,26 +62,16 @@ std::optional<Labels> AsColumn(std::span<const LabelLine> lines, size_t expected
   return labels;
 }
 
-std::optional<Labels> AsTable(const std::string& text, size_t expected) {
-  const absl::StatusOr<Table> table = Table::Parse(text);
-  if (!table.ok() || table->rows() * table->columns() != expected) return std::nullopt;
-  Labels labels = {.all = {}, .notes = table->notes()};
-  for (size_t row = 0; row < table->rows(); ++row) {
-    for (size_t column = 0; column < table->columns(); ++column) {
-      if (!ParseNumber(table->Cell(row, column))) return std::nullopt;
-      labels.all.push_back({table->LineOf(row), std::string(table->Cell(row, column))});
-    }
-  }
-  return labels;
-}
-
-// pandas saves a missing label as nothing after the row's name, which must not pass for the label.
-absl::Status CheckForGaps(std::string_view text) {
-  bool has_index = false;
-  for (const LabelLine& line : SplitLabels(text, ",;\t")) {
-    if (has_index && line.cells.size() == 1 && !line.starts_empty)
+// Leaves out the blank cells beside the labels, but for the one above pandas' index. Under that, a
+// line with only its row's name has lost its label.
+absl::Status DropBlanks(std::vector<Line>& lines) {
+  const bool has_index = !lines.empty() && lines[0].cells.size() == 2 && lines[0].cells[0].empty();
+  for (Line& line : lines) {
+    if (has_index ? &line == lines.data() : line.cells.size() == 1) continue;
+    const bool is_named = !line.cells.empty() && !line.cells[0].empty();
+    std::erase(line.cells, "");
+    if (line.cells.empty() || (has_index && is_named && line.cells.size() == 1))
       return Refuse("line ", line.number, ": the label is empty or missing");
-    has_index |= line.starts_empty && line.number == 1;
   }
   return absl::OkStatus();
 }
@@ -124,22 +91,29 @@ absl::StatusOr<Labels> Labels::FromFile(const std::string& path, size_t expected
   KBT_ASSIGN_OR_RETURN(NpyReader reader, NpyReader::Open(std::move(file)));
   if (const size_t found = reader.rows() * reader.columns(); found != expected)
     return WrongCount(expected, found);
-  KBT_ASSIGN_OR_RETURN(std::vector<std::string> cells, reader.ReadCells());
-  Labels labels;
-  for (std::string& cell : cells) labels.all.push_back({labels.all.size() + 1, std::move(cell)});
-  return labels;
+  KBT_ASSIGN_OR_RETURN(const Table table, Table::FromNpy(reader));
+  return EveryCell(table);
 }
 
 absl::StatusOr<Labels> Labels::FromText(std::string text, size_t expected) {
   KBT_ASSIGN_OR_RETURN(text, CleanText(std::move(text)));
-  KBT_RETURN_IF_ERROR(CheckForGaps(text));
-  if (std::optional<Labels> numbers = AsTable(text, expected)) return *std::move(numbers);
+  if (const absl::StatusOr<Table> table = Table::Parse(text); table.ok()) {
+    const auto is_number = [](const Label& label) { return ParseNumber(label.text).has_value(); };
+    Labels labels = EveryCell(*table);
+    if (labels.all.size() == expected && std::ranges::all_of(labels.all, is_number)) return labels;
+  }
   std::vector<Label> found;
   // A space is part of a label, unless that leaves the wrong number of them.
-  for (const std::string_view separators : {",;\t[]", ",;\t[] "}) {
-    const std::vector<LabelLine> lines = SplitLabels(text, separators);
+  for (const Cells kind : {Cells::kPhrases, Cells::kWords}) {
+    KBT_ASSIGN_OR_RETURN(std::vector<Line> lines, SplitCells(text, kind));
+    KBT_RETURN_IF_ERROR(DropBlanks(lines));
     if (std::optional<Labels> column = AsColumn(lines, expected)) return *std::move(column);
-    found = Flatten(lines);
+    found.clear();
+    for (const Line& line : lines) {
+      for (const std::string_view cell : line.cells) {
+        if (!cell.empty() || line.cells.size() == 1) found.push_back(LabelOf(line, cell));
+      }
+    }
     const auto is_first = [&](const Label& label) {
       return IsSameLabel(label.text, found[0].text);
     };

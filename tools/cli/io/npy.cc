@@ -1,9 +1,7 @@
 #include "tools/cli/io/npy.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
-#include <charconv>
 #include <cmath>
 #include <cstring>
 #include <filesystem>
@@ -203,11 +201,6 @@ double NpyReader::NumberAt(size_t column) const {
 }
 
 std::string NpyReader::TextAt(size_t column) const {
-  if (kind_ != 'S' && kind_ != 'U') {
-    std::array<char, 32> digits;  // The fewest that give the number back.
-    return {digits.data(),
-            std::to_chars(digits.data(), digits.data() + digits.size(), NumberAt(column)).ptr};
-  }
   const char* bytes = &bytes_[column * width_];
   if (kind_ == 'S') return {bytes, strnlen(bytes, width_)};
   std::u32string wide(width_ / 4, 0);
@@ -219,12 +212,12 @@ std::string NpyReader::TextAt(size_t column) const {
   return {utf8.begin(), utf8.end()};
 }
 
-absl::StatusOr<std::vector<std::string>> NpyReader::ReadCells() {
-  std::vector<std::string> cells;
+absl::Status NpyReader::ReadAll(std::vector<double>& numbers, std::vector<std::string>& texts) {
   for (;;) {
     KBT_ASSIGN_OR_RETURN(const bool has_row, ReadRow());
-    if (!has_row) return cells;
-    for (size_t i = 0; i < columns_; ++i) cells.push_back(TextAt(i));
+    if (!has_row) return absl::OkStatus();
+    for (size_t i = 0; i < columns_; ++i)
+      kind_ == 'S' || kind_ == 'U' ? texts.push_back(TextAt(i)) : numbers.push_back(NumberAt(i));
   }
 }
 

@@ -26,8 +26,8 @@ class NpyReader {
   // Valid until the next call; nothing after the last row. Other numbers are rounded to float32.
   absl::StatusOr<std::optional<Logits>> Next();
 
-  // All the rows, with each value as text: numbers, booleans as 0 and 1, or strings.
-  absl::StatusOr<std::vector<std::string>> ReadCells();
+  // Every value, into whichever list suits the array's type. Booleans are 0 and 1.
+  absl::Status ReadAll(std::vector<double>& numbers, std::vector<std::string>& texts);
 
   // Before any row is read: an array of one dimension is then a column, and not a row.
   void StandVectorUp();

@@ -1,7 +1,6 @@
 #include "tools/cli/io/rows.h"
 
 #include <cmath>
-#include <cstdio>
 #include <utility>
 
 #include "absl/strings/str_split.h"
@@ -91,7 +90,7 @@ void Rows::StandUp() {
     text_rows_.push_back({value});
 }
 
-absl::Status Rows::ForEach(const std::function<absl::Status(size_t, Logits)>& visit) {
+absl::Status Rows::ForEach(const std::function<void(size_t, Logits)>& visit) {
   for (size_t i = 0;; ++i) {
     std::optional<Logits> row;
     if (npy_) {
@@ -100,7 +99,7 @@ absl::Status Rows::ForEach(const std::function<absl::Status(size_t, Logits)>& vi
       row = text_rows_[i];
     }
     if (!row) return absl::OkStatus();
-    KBT_RETURN_IF_ERROR(Within(visit(i, *row), "row ", i));
+    internal::InRow(i, [&] { visit(i, *row); });
     if (watcher_) watcher_(static_cast<double>(i + 1) / static_cast<double>(size()));
   }
 }
@@ -110,7 +109,6 @@ absl::StatusOr<std::vector<std::vector<float>>> Rows::ReadAll() {
   KBT_RETURN_IF_ERROR(ForEach([&](size_t, Logits logits) {
     std::vector<float>& row = all.emplace_back(logits.size());
     for (size_t i = 0; i < row.size(); ++i) row[i] = logits[i];
-    return absl::OkStatus();
   }));
   return all;
 }
@@ -154,11 +152,8 @@ absl::StatusOr<IdFile> ReadIds(const std::string& path) {
   }
   KBT_ASSIGN_OR_RETURN(NpyReader reader, NpyReader::Open(std::move(file)));
   KBT_RETURN_IF_ERROR(check(reader.rows(), reader.columns()));
-  KBT_ASSIGN_OR_RETURN(const std::vector<std::string> cells, reader.ReadCells());
-  std::vector<Token> ids;
-  for (const std::string& cell : cells) {
-    KBT_ASSIGN_OR_RETURN(ids.emplace_back(), ParseId(cell));
-  }
+  KBT_ASSIGN_OR_RETURN(const Table table, Table::FromNpy(reader));
+  KBT_ASSIGN_OR_RETURN(std::vector<Token> ids, IdsOf(table));
   return IdFile{std::move(ids)};
 }
 

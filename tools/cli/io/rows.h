@@ -33,8 +33,8 @@ class Rows {
   // Told the share of the rows that is done, after each.
   void Watch(std::function<void(double)> watcher) { watcher_ = std::move(watcher); }
 
-  // Goes through the rows, once. An error of `visit` gains the number of its row, from 0.
-  absl::Status ForEach(const std::function<absl::Status(size_t, Logits)>& visit);
+  // Goes through the rows, once. A Failure that `visit` throws gains the number of its row, from 0.
+  absl::Status ForEach(const std::function<void(size_t, Logits)>& visit);
 
   // For work that needs several passes.
   absl::StatusOr<std::vector<std::vector<float>>> ReadAll();

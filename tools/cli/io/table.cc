@@ -1,6 +1,7 @@
 #include "tools/cli/io/table.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <span>
 
@@ -8,10 +9,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/strip.h"
 #include "sampler/internal/base/status.h"
 #include "tools/cli/io/files.h"
-#include "tools/cli/io/npy.h"
 
 namespace kbt::io {
 namespace {
@@ -134,15 +133,25 @@ absl::StatusOr<Table> Table::FromFile(const std::string& path) {
     return internal::Within(Parse(std::move(text)), path);
   }
   KBT_ASSIGN_OR_RETURN(NpyReader reader, internal::Within(NpyReader::Open(std::move(file)), path));
+  return internal::Within(FromNpy(reader), path);
+}
+
+absl::StatusOr<Table> Table::FromNpy(NpyReader& reader) {
   Table table;
-  KBT_ASSIGN_OR_RETURN(table.other_texts_.emplace_back(),
-                       internal::Within(reader.ReadCells(), path));
-  const std::span<const std::string> cells = table.other_texts_.back();
+  std::vector<std::string>& texts = table.other_texts_.emplace_back();
+  KBT_RETURN_IF_ERROR(reader.ReadAll(table.numbers_, texts));
+  const size_t width = texts.empty() ? 0 : reader.columns();
   for (size_t row = 0; row < reader.rows(); ++row) {
-    const auto part = cells.subspan(row * reader.columns(), reader.columns());
-    table.lines_.push_back({row + 1, {part.begin(), part.end()}});
+    const auto cells = std::span(texts).subspan(row * width, width);
+    table.lines_.push_back({row + 1, {cells.begin(), cells.end()}});
   }
   return table;
+}
+
+std::string Table::Cell(size_t row, size_t column) const {
+  if (numbers_.empty()) return std::string(lines_[row].cells[column]);
+  char digits[32];  // The fewest that give the number back.
+  return {digits, std::to_chars(digits, std::end(digits), *Number(row, column)).ptr};
 }
 
 void Table::UndoubleQuotes() {
@@ -261,7 +270,7 @@ absl::Status Table::CheckDecimalMark() const {
   bool surely_decimal = false;
   for (size_t row = 0; row < rows(); ++row) {
     for (size_t column = 0; column < columns(); ++column) {
-      const std::string_view cell = Cell(row, column);
+      const std::string_view cell = lines_[row].cells[column];
       const bool has_comma = absl::StrContains(cell, ',');
       std::string& example = has_comma ? comma : point;
       if (!has_comma && (!point.empty() || !absl::StrContains(cell, '.'))) continue;
@@ -285,7 +294,7 @@ absl::Status Table::CheckThousands(size_t column) const {
   std::optional<size_t> grouped;
   bool hundreds = false;
   for (size_t row = 0; row < rows(); ++row) {
-    const std::string_view cell = Cell(row, column);
+    const std::string_view cell = lines_[row].cells[column];
     const bool marked = cell.find_first_of(",.") != cell.npos;
     if (marked && !(CouldBeGrouped(cell) && IsNumber(cell))) return absl::OkStatus();
     if (marked) grouped = grouped.value_or(row);
@@ -298,7 +307,8 @@ absl::Status Table::CheckThousands(size_t column) const {
 }
 
 absl::StatusOr<double> Table::Number(size_t row, size_t column) const {
-  const std::string_view cell = Cell(row, column);
+  if (!numbers_.empty()) return numbers_[row * columns() + column];
+  const std::string_view cell = lines_[row].cells[column];
   if (const std::optional<double> value = ParseNumber(cell)) return *value;
   if (cell.empty()) return Refuse(Place(row, column), " is empty");
   return Refuse(Place(row, column), ": ", Quote(cell), " is not a number",
@@ -310,8 +320,9 @@ absl::StatusOr<std::vector<double>> Table::Matrix(const std::vector<size_t>& col
   values.reserve(rows() * columns.size());
   for (size_t row = 0; row < rows(); ++row) {
     for (const size_t column : columns) {
-      const bool is_true = absl::EqualsIgnoreCase(Cell(row, column), "true");
-      const bool is_flag = is_true || absl::EqualsIgnoreCase(Cell(row, column), "false");
+      const std::string_view cell = numbers_.empty() ? lines_[row].cells[column] : "";
+      const bool is_true = absl::EqualsIgnoreCase(cell, "true");
+      const bool is_flag = is_true || absl::EqualsIgnoreCase(cell, "false");
       KBT_ASSIGN_OR_RETURN(values.emplace_back(),
                            is_flag ? absl::StatusOr<double>(is_true ? 1 : 0) : Number(row, column));
       if (!std::isfinite(values.back()))

@@ -13,6 +13,7 @@
 
 #include "absl/status/statusor.h"
 #include "tools/cli/io/cells.h"
+#include "tools/cli/io/npy.h"
 
 namespace kbt::io {
 
@@ -20,17 +21,20 @@ namespace kbt::io {
 class Table {
  public:
   static absl::StatusOr<Table> Parse(std::string text);
+  static absl::StatusOr<Table> FromNpy(NpyReader& reader);
   // Text or .npy, told apart by content.
   static absl::StatusOr<Table> FromFile(const std::string& path);
 
   size_t rows() const { return lines_.size(); }
-  size_t columns() const { return lines_.front().cells.size(); }
+  size_t columns() const {
+    return numbers_.empty() ? lines_[0].cells.size() : numbers_.size() / rows();
+  }
   const std::vector<std::string>& header() const { return header_; }  // Empty if there is none.
   const std::vector<std::string>& notes() const { return notes_; }    // On what was left out.
 
   bool indented() const { return indented_; }  // Blank columns stood before the first.
 
-  std::string_view Cell(size_t row, size_t column) const { return lines_[row].cells[column]; }
+  std::string Cell(size_t row, size_t column) const;
   absl::StatusOr<double> Number(size_t row, size_t column) const;
 
   // These columns, which must be finite numbers or true and false, one row after another.
@@ -55,6 +59,7 @@ class Table {
   std::unique_ptr<const std::string> text_;  // The cells point into it, so it must not move.
   std::list<std::vector<std::string>> other_texts_;  // For cells that are not in it as they are.
   std::vector<Line> lines_;
+  std::vector<double> numbers_;  // Of a .npy file, whose lines then have no cells.
   std::vector<std::string> header_;
   std::vector<std::string> notes_;
   bool indented_ = false;

@@ -5,7 +5,6 @@
 #include <optional>
 #include <string>
 
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "sampler/internal/base/json.h"
@@ -51,8 +50,8 @@ std::string FromSentencePiece(std::string_view piece) {
   return absl::StrReplaceAll(piece, {{"\u2581", " "}});
 }
 
-// Neither file always says which spelling it uses, but the sign for a space does.
-bool IsByteLevel(const std::vector<std::string>& pieces) {
+// For vocab.json, which declares no decoder, or for an unknown one: the sign for a space tells.
+bool LooksByteLevel(const std::vector<std::string>& pieces) {
   const auto starting_with = [&](std::string_view mark) {
     return std::ranges::count_if(pieces, [&](const std::string& p) { return p.starts_with(mark); });
   };
@@ -76,6 +75,14 @@ const Json& Member(const Json& object, std::string_view key) {
   return found == object.end() ? *missing : *found;
 }
 
+// Whether a tokenizer's decoder is of this type, or is a sequence with such a step.
+bool Decodes(const Json& decoder, std::string_view type) {
+  const Json& steps = Member(decoder, "decoders");
+  return Member(decoder, "type") == type ||
+         std::any_of(steps.begin(), steps.end(),
+                     [&](const Json& step) { return Decodes(step, type); });
+}
+
 }  // namespace
 
 absl::StatusOr<Vocabulary> ParseVocabulary(std::string_view json) {
@@ -93,16 +100,25 @@ absl::StatusOr<Vocabulary> ParseVocabulary(std::string_view json) {
     KBT_RETURN_IF_ERROR(listed ? Place(index++, value[0], vocabulary.texts)
                                : Place(value, key, vocabulary.texts));
   }
-  const bool byte_level = IsByteLevel(vocabulary.texts);
-  for (std::string& piece : vocabulary.texts)
-    piece = byte_level ? FromByteLevel(piece).value_or(piece) : FromSentencePiece(piece);
+  const Json& decoder = Member(file, "decoder");
+  bool byte_level = Decodes(decoder, "ByteLevel");
+  bool sentence_piece = Decodes(decoder, "Metaspace") || Decodes(decoder, "ByteFallback") ||
+                        Decodes(decoder, "Replace");
+  if (!byte_level && !sentence_piece && !Decodes(decoder, "WordPiece")) {
+    byte_level = LooksByteLevel(vocabulary.texts);
+    sentence_piece = !byte_level;
+  }
+  for (std::string& piece : vocabulary.texts) {
+    if (byte_level) piece = FromByteLevel(piece).value_or(piece);
+    if (sentence_piece) piece = FromSentencePiece(piece);
+  }
   if (!is_tokenizer) return vocabulary;
   for (const Json& added : Member(file, "added_tokens")) {
     const Json& id = Member(added, "id");
     KBT_RETURN_IF_ERROR(Place(id, Member(added, "content"), vocabulary.texts));
     // An added token is plain text, but SentencePiece's decoder still turns its marks into spaces.
     std::string& text = vocabulary.texts[id.get<size_t>()];
-    if (!byte_level) text = FromSentencePiece(text);
+    if (sentence_piece) text = FromSentencePiece(text);
   }
   return vocabulary;
 }

@@ -44,10 +44,10 @@ const char* Enqueue(const Job& job) {
   const auto scan = job.type == DType::kBFloat16  ? ScanKernel<DType::kBFloat16>
                     : job.type == DType::kFloat16 ? ScanKernel<DType::kFloat16>
                                                   : ScanKernel<DType::kFloat32>;
-  const int threads = BlocksOf(job.shape.columns) * kBlockThreads;
-  const dim3 teams(job.shape.rows, (threads + kScanThreads - 1) / kScanThreads);
+  const int threads = BlocksOf(job.columns) * kBlockThreads;
+  const dim3 teams(job.rows, (threads + kScanThreads - 1) / kScanThreads);
   const char* error = Launch(scan, teams, kScanThreads, job, stream);
-  return error ? error : Launch(DrawKernel, job.shape.rows, kDrawThreads, job, stream);
+  return error ? error : Launch(DrawKernel, job.rows, kDrawThreads, job, stream);
 }
 
 const char* Enqueue(const Accepted& accepted) {

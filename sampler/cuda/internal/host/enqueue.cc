@@ -14,16 +14,16 @@ namespace {
 template <class Team>
 void RunJob(const Job& job) {
   const auto shared = std::make_unique_for_overwrite<SharedMemory<Team>>();
-  const int threads = BlocksOf(job.shape.columns) * kBlockThreads;
+  const int threads = BlocksOf(job.columns) * kBlockThreads;
   Team::Run([&] {
-    for (int row = 0; row < job.shape.rows; ++row) {
+    for (int row = 0; row < job.rows; ++row) {
       for (int first = 0; first < threads; first += Team::kThreads) {
         WithType(job.type,
                  [&]<DType kType>() { Scan<Team, kType>(job, row, first + Team::thread()); });
       }
     }
     Team::Sync();
-    for (int row = 0; row < job.shape.rows; ++row) Draw(job, row, *shared);
+    for (int row = 0; row < job.rows; ++row) Draw(job, row, *shared);
   });
 }
 

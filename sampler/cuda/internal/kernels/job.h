@@ -41,11 +41,6 @@ constexpr int BlocksOf(size_t tokens) { return static_cast<int>((tokens + kBlock
 
 enum class Logprob : uint8_t { kNone, kRaw, kTempered, kFinal };
 
-struct Shape {
-  int32_t rows;
-  int32_t columns;
-};
-
 // What a slot's Settings hold.
 struct Request {
   uint64_t seed;
@@ -76,11 +71,12 @@ struct Job {
   const char* logits;
   ptrdiff_t row_bytes;
   DType type;
-  Shape shape;
+  int32_t rows;
+  int32_t columns;
 
   KBT_DEVICE const char* LogitsOf(int row) const { return logits + row * row_bytes; }
   KBT_DEVICE Summary* SummariesOf(int row) const {
-    return static_cast<Summary*>(step.workspace) + ptrdiff_t{row} * BlocksOf(shape.columns);
+    return static_cast<Summary*>(step.workspace) + ptrdiff_t{row} * BlocksOf(columns);
   }
 };
 
@@ -93,7 +89,7 @@ struct Task {
     if (slot < 0) return {Outcome::kSkipped};
     if (static_cast<size_t>(slot) >= step.slot_count) return {Outcome::kBadIndex};
     const auto* request = reinterpret_cast<const Request*>(step.settings + slot);
-    if (request->columns != job.shape.columns) return {Outcome::kWrongShape};
+    if (request->columns != job.columns) return {Outcome::kWrongShape};
     if (mask < 0) return {Outcome::kDrawn, request};
     if (static_cast<size_t>(mask) >= step.mask_count) return {Outcome::kBadIndex};
     return {Outcome::kDrawn, request, step.masks + mask * step.mask_words};

@@ -41,7 +41,7 @@ template <class Team, DType kType>
 KBT_DEVICE void Scan(const Job& job, int row, int thread) {
   const int block = thread / kBlockThreads;
   const Token first = StripStart(block, thread % kBlockThreads);
-  const PackedStrip<Team, kType> packed(job.LogitsOf(row), job.shape.columns, first);
+  const PackedStrip<Team, kType> packed(job.LogitsOf(row), job.columns, first);
   const Task task = Task::Of(job, row);
   if (!task.request) return;
   const Request& request = *task.request;

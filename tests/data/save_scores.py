@@ -1,6 +1,6 @@
 """Saves a real reranker's scores, with labels, for the examples of calibration.
 
-    tools/python tools/save_scores.py tests/data/reranker
+    tools/python tests/data/save_scores.py tests/data/reranker
 
 A query is the start of a paragraph of Python's manual. Its passage is the next paragraph, labelled
 yes, or for three queries in four a paragraph on another topic, labelled no.
