@@ -7,7 +7,7 @@ import pytest
 
 
 @pytest.mark.parametrize(
-    "page", ["boltzmann", "provenance", "python", "seeds", "study", "two-token"]
+    "page", ["boltzmann", "dialects", "provenance", "python", "seeds", "study", "two-token"]
 )
 def test_the_examples_of(page):
     examples = re.findall(r"```python\n(.*?)```", Path(f"docs/{page}.md").read_text(), re.S)
