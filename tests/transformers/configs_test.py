@@ -240,9 +240,11 @@ def test_every_route_gives_a_seed_the_same_tokens(name):
     assert attached.generate(**settings).equal(expected)
     assert not attached.generate(**settings, seed=2).equal(expected)
     assert generate(attached, **settings, **ours).equal(expected)
-    twin = copy.deepcopy(attached)
+    twin = copy.deepcopy(attached)  # It goes on from the same place in the seed's stream.
+    following = attached.generate(**settings)
+    assert not following.equal(expected)
     with attached.lm_head.register_forward_hook(lambda *_: pytest.fail("the original ran")):
-        assert twin.generate(**settings).equal(expected)
+        assert twin.generate(**settings).equal(following)
     del attached.generate
     with pytest.raises(ValueError, match="seed"):
         attached.generate(**settings, seed=1)
