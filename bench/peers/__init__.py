@@ -1,0 +1,1 @@
+"""Other samplers, which the benchmarks time beside kbt."""
