@@ -73,6 +73,11 @@ absl::StatusOr<Reading> Read(std::string_view json, Dialect dialect, const Vocab
       const internal::Document defaults,
       internal::Within(Parse(defaults_json.empty() ? "{}" : defaults_json, dialect, other_defaults),
                        "the defaults"));
+  for (const std::string& key : other_defaults) {  // A typo must not drop the host's key or limits.
+    if (key.starts_with("kbt") || (key.starts_with("wat") && absl::EndsWithIgnoreCase(key, "key")))
+      return Refuse("the defaults: ", internal::Describe(key),
+                    " is not kbt, kbt_overrides or watermark_key");
+  }
   const Reader& reader = kReaders[static_cast<size_t>(dialect)];
   const Vocabulary none;
   internal::Request request(object.root, defaults.root, vocabulary ? *vocabulary : none,

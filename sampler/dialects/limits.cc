@@ -67,7 +67,7 @@ absl::Status Narrow(const Options& limits, Options& o) {
   AddBiases<Token>(limits.logit_bias, 1, o.logit_bias);
   AddBiases<std::vector<Token>>(limits.sequence_bias, 1, o.sequence_bias);
   Unite(limits.banned_sequences, o.banned_sequences);
-  if (!limits.banned_sequences.empty())
+  if (std::ranges::any_of(limits.banned_sequences, [](const auto& ids) { return ids.size() > 1; }))
     o.banned_sequences_see_prompt |= limits.banned_sequences_see_prompt;
   Unite(limits.banned_first_token_ids, o.banned_first_token_ids);
   Unite(limits.eos_token_ids, o.eos_token_ids);

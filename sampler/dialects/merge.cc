@@ -221,6 +221,8 @@ absl::Status Merge(Request& request, ReadEngine read_engine, Options& o) {
     if (IsOrdinary(*field)) Replace(overrides, *field, o);
   }
   KBT_RETURN_IF_ERROR(Narrow(limits, o));
+  // A request that narrows the vocabulary need not know which ids the host has named.
+  if (o.vocab_size != limits.vocab_size) o.skips_absent_ids |= HighestId(limits) >= o.vocab_size;
   KBT_RETURN_IF_ERROR(Validate(o));
 
   if (o.temperature == 0 && o.dynatemp_range == 0 && request.WasTaken("do_sample") && !is_update) {

@@ -43,6 +43,24 @@ TEST(Limits, MayBeNarrowedAndNeverWidened) {
   }
 }
 
+TEST(Limits, DoNotGetInTheWayOfARequestThatAsksForLess) {
+  const char* host = R"({"kbt": {"banned_sequences": [[5]], "logit_bias": {"0": "-inf"}}})";
+  Sampler narrow = Make(Merged(R"({"vocab_size": 3})", kOpenAi, host));
+  EXPECT_THAT(narrow.Probabilities(Row(6, 0))->ids, ElementsAre(1, 2));
+  // vLLM's banned sequences start in the output, and a ban on one token has no start.
+  Sampler vllm = Make(Merged(R"({"kbt": {"banned_sequences": [[1, 3]]}})", kVllm, host));
+  ASSERT_THAT(vllm.Reset(Ids{1}), IsOk());
+  EXPECT_THAT(vllm.Probabilities(Row(6, 0))->ids, ElementsAre(1, 2, 3, 4));
+}
+
+TEST(Limits, AreNotLostToATypoInTheDefaults) {
+  for (const char* key : {"watermak_key", "watermarkKey", "kbt_override", "kbt_options"}) {
+    for (const Dialect dialect : kAll)
+      EXPECT_THAT(ReadRequest("{}", dialect, nullptr, StrCat("{\"", key, "\": 1}")),
+                  IsRefused(key));
+  }
+}
+
 TEST(Biases, AddOnceHoweverOftenTheOptionsAreRead) {
   for (const std::string_view owner : {"kbt", "kbt_overrides"}) {
     const std::string host = StrCat("{\"", owner, R"(": {"logit_bias": {"0": -5, "1": false}}})");

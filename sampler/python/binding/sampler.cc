@@ -27,13 +27,8 @@ class Inputs {
   std::optional<std::vector<Token>> ids_;
 };
 
-template <class Make>
-Shared* Derive(Shared& self, Make make) {
-  return new Shared(self.WithHistory(make));
-}
-
 Shared* Copy(Shared& self) {
-  return Derive(self, [](Sampler& s) { return s; });
+  return new Shared(self.WithHistory([](Sampler& s) { return s; }));
 }
 
 std::string SaveShared(Shared& self) {
@@ -211,7 +206,7 @@ void BindHistory(nb::class_<Shared>& sampler) {
       .def(
           "branch",
           [](Shared& self, uint64_t index) {
-            return Derive(self, [&](Sampler& s) { return s.Branch(index); });
+            return new Shared(self.WithHistory([&](Sampler& s) { return s.Branch(index); }));
           },
           "index"_a,
           "A copy whose draws are independent of this sampler's and of its other branches', at "

@@ -25,19 +25,6 @@ absl::Status Write(const std::string& path, std::string_view contents,
   return std::fclose(file) == 0 && written ? absl::OkStatus() : Refuse(std::strerror(errno));
 }
 
-absl::StatusOr<std::string> Append(std::string text, std::FILE* file, size_t limit) {
-  const auto too_long = [&] { return Refuse("text is limited to ", limit, " bytes"); };
-  if (text.size() + BytesLeft(file).value_or(0) > limit) return too_long();
-  char chunk[1 << 16];
-  while (std::feof(file) == 0 && std::ferror(file) == 0) {
-    const size_t count = std::fread(chunk, 1, sizeof(chunk), file);
-    if (text.size() + count > limit) return too_long();
-    text.append(chunk, count);
-  }
-  if (std::ferror(file) != 0) return Refuse(std::strerror(errno));
-  return text;
-}
-
 absl::Status CheckFormat(std::string_view start) {
   const auto refuse = [](std::string_view kind, std::string_view array) {
     return Refuse("this is ", kind, ", which kbt does not read; convert it with ",
@@ -69,15 +56,24 @@ std::optional<uint64_t> BytesLeft(std::FILE* file) {
   return std::max<int64_t>(0, info.st_size - std::ftell(file));
 }
 
-absl::StatusOr<std::string> ReadRest(std::FILE* file, size_t limit) {
-  return Append("", file, limit);
+absl::StatusOr<std::string> ReadRest(std::FILE* file, size_t limit, std::string text) {
+  const auto too_long = [&] { return Refuse("text is limited to ", limit, " bytes"); };
+  if (text.size() + BytesLeft(file).value_or(0) > limit) return too_long();
+  char chunk[1 << 16];
+  while (std::feof(file) == 0 && std::ferror(file) == 0) {
+    const size_t count = std::fread(chunk, 1, sizeof(chunk), file);
+    if (text.size() + count > limit) return too_long();
+    text.append(chunk, count);
+  }
+  if (std::ferror(file) != 0) return Refuse(std::strerror(errno));
+  return text;
 }
 
 absl::StatusOr<std::string> ReadText(std::FILE* file) {
   std::string start(512, '\0');
   start.resize(std::fread(start.data(), 1, start.size(), file));
   KBT_RETURN_IF_ERROR(CheckFormat(start));
-  return Append(std::move(start), file, kMaxTextBytes);
+  return ReadRest(file, kMaxTextBytes, std::move(start));
 }
 
 absl::StatusOr<std::string> ReadFile(const std::string& path, size_t limit) {

@@ -22,7 +22,7 @@ using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
 absl::StatusOr<File> Open(const std::string& path);
 std::optional<uint64_t> BytesLeft(std::FILE* file);  // A pipe cannot tell.
-absl::StatusOr<std::string> ReadRest(std::FILE* file, size_t limit = kMaxTextBytes);
+absl::StatusOr<std::string> ReadRest(std::FILE* file, size_t limit, std::string text = "");
 // As ReadRest. A format that kbt does not read is refused at once, with a line that converts it.
 absl::StatusOr<std::string> ReadText(std::FILE* file);
 absl::StatusOr<std::string> ReadFile(const std::string& path, size_t limit = kMaxTextBytes);
