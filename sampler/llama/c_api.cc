@@ -1,10 +1,11 @@
-#include "sampler/llama/kbt_llama/c_api.h"
+// The calls of kbt_llama/c_api.h.
 
 #include <algorithm>
 #include <string>
 
 #include "sampler/c/boundary.h"
 #include "sampler/llama/ggml/hook.h"
+#include "sampler/llama/kbt_llama/c_api.h"
 
 using namespace kbt::internal;
 

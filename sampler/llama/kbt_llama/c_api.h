@@ -1,10 +1,8 @@
 // A part of kbt_llama.h: what it needs of libkbt beyond kbt.h. These calls are for the adapter
-// alone, and may change in any release. They follow the conventions of kbt.h.
+// alone, and may change in any release. Include kbt.h first; they follow its conventions.
 
 #ifndef KBT_LLAMA_C_API_H_
 #define KBT_LLAMA_C_API_H_
-
-#include "kbt.h"
 
 extern "C" {
 

@@ -11,7 +11,6 @@
 #include <utility>
 #include <vector>
 
-#include "kbt.h"
 #include "llama.h"
 
 namespace kbt_llama {
