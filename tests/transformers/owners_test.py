@@ -72,7 +72,9 @@ def test_a_call_beats_attach_and_attach_beats_the_models_config(model):
     attach(model, kbt_options={"temperature": 5})
     assert write(model, seed=1) == at[5.0]
     assert write(model, do_sample=False) == greedy
-    assert write(model, generation_config=config(do_sample=False)) == greedy
+    # transformers 4 takes False for unset, and puts the model's value there unless told not to.
+    as_given = {"use_model_defaults": False} if transformers.__version__.startswith("4.") else {}
+    assert write(model, generation_config=config(do_sample=False), **as_given) == greedy
     assert write(model, temperature=0.02, seed=1) == at[0.02]
     assert (
         write(model, generation_config=config(do_sample=True, temperature=0.02, seed=1)) == at[0.02]
