@@ -4,6 +4,7 @@ tools/bazel run //examples:speculate [-- TOKENS]
 """
 
 import copy
+import inspect
 import sys
 from typing import Any
 
@@ -28,6 +29,8 @@ class Model:
     def __init__(self, name: str) -> None:
         self._model = transformers.AutoModelForCausalLM.from_pretrained(name).eval()
         self._cache = transformers.DynamicCache()
+        is_renamed = "cache" in inspect.signature(self._model.forward).parameters
+        self._with_cache = {"cache" if is_renamed else "past_key_values": self._cache}
         self._seen: list[int] = []
 
     def rows(self, text: list[int], count: int = 1) -> Any:
@@ -38,9 +41,7 @@ class Model:
         if kept < len(self._seen):
             self._cache.crop(kept - len(self._seen))
         self._seen = list(text)
-        output = self._model(
-            torch.tensor([text[kept:]]), past_key_values=self._cache, logits_to_keep=count
-        )
+        output = self._model(torch.tensor([text[kept:]]), logits_to_keep=count, **self._with_cache)
         return output.logits[0]
 
 

@@ -25,8 +25,9 @@ enum class Dialect : uint8_t { kKbt, kOpenAi, kTransformers, kLlamaCpp, kVllm, k
 std::vector<std::string_view> DialectNames();
 absl::StatusOr<Dialect> DialectNamed(std::string_view name);
 
-// Resolves the text in a request: DRY breakers, a bias keyed by text, bad words. Make one for
-// a model and share it: it is never copied, and any threads may read it if `tokenize` allows that.
+// Resolves the text in a request: DRY breakers, a bias keyed by text, bad words. It also
+// tells a reasoning budget where turns and characters end. Make one for a model and share it: it is
+// never copied, and any threads may read it if `tokenize` allows that.
 struct Vocabulary {
   std::vector<std::string> texts = {};  // The bytes that each id stands for.
   std::vector<Token> end_of_generation = {};

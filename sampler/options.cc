@@ -82,6 +82,18 @@ absl::Status CheckReasoning(const Options& o) {
     return Refuse("reasoning_start, reasoning_end and reasoning_message may each have at most ",
                   kLongest, " tokens");
   }
+  size_t others = 0;
+  for (const std::vector<Token>& end : o.reasoning_other_ends) {
+    if (end == o.reasoning_start) return Refuse("reasoning_other_ends has reasoning_start");
+    others += end.size();
+  }
+  if (others > kLongest)
+    return Refuse("reasoning_other_ends may have at most ", kLongest, " tokens in all");
+  for (const std::vector<Token>& fragment : o.reasoning_fragments) {
+    const auto is_byte = [](Token value) { return value >= 0 && value < 256; };
+    if (fragment.size() < 2 || !std::all_of(fragment.begin() + 1, fragment.end(), is_byte))
+      return Refuse("reasoning_fragments: token ", fragment[0], " needs bytes, from 0 to 255");
+  }
   return absl::OkStatus();
 }
 

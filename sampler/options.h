@@ -127,11 +127,13 @@ struct Options {
   std::vector<std::vector<Token>> banned_sequences = {};
   bool banned_sequences_see_prompt = true;         // A banned sequence may start in the prompt.
   std::vector<Token> banned_first_token_ids = {};  // Banned while the output is empty.
-  // No run of this many tokens occurs twice; 0 is off. Paulus et al., arXiv:1705.04304.
+  // No run of this many tokens occurs twice; 0 is off. Paulus et al., arXiv:1705.04304. This ban,
+  // and then the least lengths, yield at a step where they would leave no token.
   int64_t no_repeat_ngram_size = 0;
-  std::vector<Token> eos_token_ids = {};  // Banned until both lengths below are reached.
-  int64_t min_new_tokens = 0;             // Of the output.
-  int64_t min_length = 0;                 // Of the prompt and the output together.
+  std::vector<Token> eos_token_ids =
+      {};  // They end a turn, and are banned until both lengths below are reached.
+  int64_t min_new_tokens = 0;  // Of the output.
+  int64_t min_length = 0;      // Of the prompt and the output together.
 
   // Divides the logit of a token that was seen if it is positive, and otherwise multiplies it; 1 is
   // off. Keskar et al., arXiv:1909.05858, with the rule for signs from transformers.
@@ -161,17 +163,16 @@ struct Options {
   // tokens allow no such entropy, the nearest that they do. This one is kbt's own.
   std::optional<double> target_entropy = {};
 
-  // A logit at or under this is dead, as -inf is. For a host that masks with a number such as -1e9:
-  // some stages, adaptive-p among them, can draw a token however low its logit is.
+  // A logit at or under this is dead, as -inf is. A mask such as -1e9 needs no option: a logit that
+  // is 5,000 or more under the best, and has no weight at the temperature, is always dead.
   std::optional<double> mask_floor = {};
   // Pass over a bias or ban on an id beyond the row, as llama.cpp does. If not, it is an error.
   bool skips_absent_ids = false;
   bool dry_before_penalties = false;  // DRY runs before repetition, frequency and presence.
   std::vector<BreakerSet> dry_breaker_sets = {};  // More breakers, in a shorter form.
 
-  // Once this many tokens have followed the latest start, in the prompt or the output, with no end,
-  // the message and then the end are forced; -1 is unlimited. A forced step has no other edit. If a
-  // mask or a logit of -inf forbids the forced token, the step fails with kNoCandidate.
+  // Once a block has this many tokens, the message and then the end are forced; -1 is unlimited. A
+  // forced step has no other edit. If a mask forbids its token, it fails with kNoCandidate.
   int64_t reasoning_budget = -1;
   std::vector<Token> reasoning_start = {};    // Such as the tokens of "<think>".
   std::vector<Token> reasoning_end = {};      // Such as those of "</think>".
@@ -180,6 +181,14 @@ struct Options {
   // A secret, in UTF-8, that marks the text for DetectWatermark. Nothing that kbt writes holds it.
   // The scheme is Aaronson's; see docs/provenance.md.
   std::optional<std::string> watermark_key = {};
+
+  std::vector<std::vector<Token>> reasoning_other_ends = {};  // These close a block too.
+  // The tokens that the model's turn began with, such as "<think>\n". A block is looked for in them
+  // and not in the prompt, which may quote a start.
+  std::optional<std::vector<Token>> reasoning_opening = {};
+  // For each token that starts or ends inside a character: its id, and then its bytes. A spent
+  // budget waits for the character's end. ReadRequest takes them from a Vocabulary.
+  std::vector<std::vector<Token>> reasoning_fragments = {};
 
   // kbt sets these two. Pass them on as they are.
   //

@@ -36,7 +36,7 @@ struct Explanation {
   std::vector<float> logits;  // By id, after masks and edits; -inf for the dead.
   double temperature = 1;     // As the options set it or chose it.
   std::vector<Cut> cuts;      // In the order in which the stages ran.
-  std::string note = {};      // Advice, if the row looks masked with a number and not with -inf.
+  std::string note = {};      // Says how many finite logits counted as masks, if any did.
 
   // In nats, at that temperature: of all live tokens, and of those that the draw is made from.
   // Before the cut, tied maxima share the probability even at a temperature of 0.

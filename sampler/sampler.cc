@@ -1,13 +1,7 @@
 #include "sampler/sampler.h"
 
-#ifndef _WIN32
-#include <sys/random.h>
-#include <unistd.h>
-#endif
-
 #include <algorithm>
 #include <optional>
-#include <random>
 #include <utility>
 
 #include "sampler/internal/base/status.h"
@@ -19,16 +13,6 @@ namespace {
 
 using internal::Refuse;
 
-// std::random_device may use the CPU's RDSEED, which takes longer than making a sampler, so it
-// serves only on Windows, and where a sandbox denies the system call.
-uint64_t SystemSeed() {
-#ifndef _WIN32
-  if (uint64_t seed; getentropy(&seed, sizeof(seed)) == 0) return seed;
-#endif
-  std::random_device device;
-  return std::uniform_int_distribution<uint64_t>()(device);
-}
-
 absl::Status CheckPromptSize(size_t size) {
   if (size <= kMaxHistory) return absl::OkStatus();
   return Refuse("the prompt has ", size, " tokens; the limit is ", kMaxHistory);
@@ -38,11 +22,20 @@ absl::Status CheckPromptSize(size_t size) {
 
 struct Sampler::State : internal::SamplerState {
   // It first does all that can run out of memory, so that a failure changes nothing.
-  void StartOutput(internal::History prompt) {
-    editor = internal::Editor(options, prompt);
+  void StartOutput(internal::History prompt, bool as_in_0_2) {
+    editor = internal::Editor(options, prompt, as_in_0_2);
+    follows_0_2 = as_in_0_2;
+    branched.reset();
     history = std::move(prompt);
     undo.clear();
     peeked.reset();
+  }
+
+  absl::Status Restart(std::span<const Token> prompt, bool as_in_0_2) {
+    KBT_RETURN_IF_ERROR(CheckPromptSize(prompt.size()));
+    StartOutput(internal::History(prompt), as_in_0_2);
+    feedback = {};
+    return absl::OkStatus();
   }
 
   absl::StatusOr<Token> Peek(Logits logits, Mask mask, const LogprobRequest* request,
@@ -62,7 +55,7 @@ const internal::SamplerState& internal::StateOf(const Sampler& sampler) { return
 absl::StatusOr<Sampler> Sampler::Create(Options options) {
   KBT_RETURN_IF_ERROR(Validate(options));
   auto state = std::make_unique<State>();
-  state->seed = options.seed ? *options.seed : SystemSeed();
+  state->seed = internal::Seed(options.seed);
   state->Adopt(std::move(options));
   return Sampler(std::move(state));
 }
@@ -142,19 +135,17 @@ absl::Status Sampler::Rewind(size_t count) {
   s.peeked.reset();
   s.editor.MoveTo(s.history, size);
   s.history.Truncate(size);
+  if (s.branched && output().size() < s.branched->at) s.NoteBranch();
   return absl::OkStatus();
 }
 
 absl::Status Sampler::SetPrompt(std::span<const Token> prompt) {
-  KBT_RETURN_IF_ERROR(CheckPromptSize(prompt.size()));
-  state_->StartOutput(internal::History(prompt));
-  state_->feedback = {};
-  return absl::OkStatus();
+  return state_->Restart(prompt, state_->follows_0_2);
 }
 
 absl::Status Sampler::Reset(std::span<const Token> prompt) {
-  KBT_RETURN_IF_ERROR(SetPrompt(prompt));
-  if (!options().seed) state_->seed = SystemSeed();
+  KBT_RETURN_IF_ERROR(state_->Restart(prompt, /*as_in_0_2=*/false));
+  if (!options().seed) state_->seed = internal::Seed(std::nullopt);
   if (const auto sequence = state_->lineage.sequence_after_reset) {
     state_->options.sequence = *sequence;
     state_->lineage = {};
@@ -166,7 +157,7 @@ void Sampler::Reset() { Reset({}).IgnoreError(); }
 
 absl::Status Sampler::AppendPrompt(std::span<const Token> tokens) {
   KBT_RETURN_IF_ERROR(CheckPromptSize(state_->history.tokens().size() + tokens.size()));
-  state_->StartOutput(state_->history.AsPromptWith(tokens));
+  state_->StartOutput(state_->history.AsPromptWith(tokens), /*as_in_0_2=*/false);
   return absl::OkStatus();
 }
 
@@ -177,9 +168,7 @@ absl::Status internal::ChangeOptions(Sampler& sampler, Options options) {
     return Refuse("new options cannot change watermark_key; it has a call of its own");
   if (!options.watermark_key) options.watermark_key = s.options.watermark_key;
   options.watermark_fingerprint = s.options.watermark_fingerprint;
-  const uint64_t seed = options.seed == s.options.seed ? s.seed
-                        : options.seed                 ? *options.seed
-                                                       : SystemSeed();
+  const Seed seed = options.seed == s.options.seed ? s.seed : Seed(options.seed);
   const bool is_another_sequence = options.sequence != s.options.sequence;
   s.Adopt(std::move(options));
   s.seed = seed;
@@ -213,6 +202,7 @@ absl::Status Sampler::SetWatermarkKey(std::optional<std::string> key) {
 Sampler Sampler::Branch(uint64_t index) const {
   Sampler branch = *this;
   State& s = *branch.state_;
+  s.NoteBranch();
   s.lineage.ancestors.push_back(s.options.sequence);
   s.lineage.sequence_after_reset.reset();
   s.options.sequence = internal::BranchSequence(s.options.sequence, index);
@@ -221,7 +211,7 @@ Sampler Sampler::Branch(uint64_t index) const {
 }
 
 const Options& Sampler::options() const { return state_->options; }
-uint64_t Sampler::seed() const { return state_->seed; }
+uint64_t Sampler::seed() const { return state_->seed.value(); }
 std::span<const Token> Sampler::prompt() const { return state_->history.prompt(); }
 std::span<const Token> Sampler::output() const { return state_->history.output(); }
 

@@ -9,7 +9,7 @@ inline constexpr char kVersion[] = "0.2.0";
 inline constexpr int kStreamVersion = 1;
 
 // Names the rule that turns a watermark's key and a context into noise.
-inline constexpr int kWatermarkVersion = 1;
+inline constexpr int kWatermarkVersion = 2;
 
 }  // namespace kbt
 

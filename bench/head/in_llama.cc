@@ -55,8 +55,17 @@ class Engine {
     llama_sampler_reset(sampler);
     for (size_t i = 0; i <= kTokens; ++i) {
       const Clock::time_point start = Clock::now();
-      model.Read(input);
-      input = {kind_ == Kind::kHeadless ? input.back() : draw(sampler, model.context(), -1)};
+      llama_token token = input.back();
+      if (kind_ == Kind::kScreened) {
+        const llama_batch batch =
+            llama_batch_get_one(input.data(), static_cast<int32_t>(input.size()));
+        if (kbt_llama::decode_and_sample(model.context(), batch, &sampler, 1, &token) != 0)
+          throw std::runtime_error("llama_decode failed");
+      } else {
+        model.Read(input);
+        if (kind_ == Kind::kOwn) token = draw(sampler, model.context(), -1);
+      }
+      input = {token};
       const std::chrono::duration<double, std::micro> took =
           Clock::now() - (times_heads ? body_ended_ : start);
       if (i > 0) (times_heads ? times.heads : times.steps).push_back(took.count());

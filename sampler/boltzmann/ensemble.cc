@@ -43,14 +43,20 @@ using Quantity = Residual (*)(const Moments&, double temperature);
 Residual Entropy(const Moments& m, double) { return {m.entropy(), m.variance}; }
 Residual EnergyAboveGround(const Moments& m, double t) { return {-t * m.mean, t * m.variance}; }
 
-// Requires rows that have opened before.
-Residual MeanOver(std::span<const Logits> rows, Quantity quantity, double temperature) {
+// Rows that have opened before, less their finite masks at a temperature.
+struct Rows {
+  std::span<const Logits> all;
+  double masked_at = 1;
+};
+
+Residual MeanOver(Rows rows, Quantity quantity, double temperature) {
   Residual sum = {0, 0};
-  for (const Logits row : rows) {
-    const Residual term = quantity(MomentsAt(*PlainRow::Open(row), temperature), temperature);
+  for (const Logits row : rows.all) {
+    const Residual term =
+        quantity(MomentsAt(*PlainRow::OpenUnmasked(row, rows.masked_at), temperature), temperature);
     sum = {sum.value + term.value, sum.slope + term.slope};
   }
-  const auto count = static_cast<double>(rows.size());
+  const auto count = static_cast<double>(rows.all.size());
   return {sum.value / count, sum.slope / count};
 }
 
@@ -65,7 +71,7 @@ absl::StatusOr<double> MeanGroundEnergy(std::span<const Logits> rows) {
   return sum / static_cast<double>(rows.size());
 }
 
-double Solve(std::span<const Logits> rows, Quantity quantity, double target) {
+double Solve(Rows rows, Quantity quantity, double target) {
   return internal::SolveForTemperature([&](double temperature) {
     const Residual mean = MeanOver(rows, quantity, temperature);
     return Residual{mean.value - target, mean.slope};
@@ -73,8 +79,8 @@ double Solve(std::span<const Logits> rows, Quantity quantity, double target) {
 }
 
 // The user's target is `offset` above the quantity.
-absl::StatusOr<double> SolveInRange(std::span<const Logits> rows, Quantity quantity,
-                                    std::string_view name, double target, double offset) {
+absl::StatusOr<double> SolveInRange(Rows rows, Quantity quantity, std::string_view name,
+                                    double target, double offset) {
   if (std::isnan(target)) return internal::Refuse("the target ", name, " is NaN");
   const double least = MeanOver(rows, quantity, kColdest).value;
   const double most = MeanOver(rows, quantity, kHottest).value;
@@ -106,7 +112,7 @@ absl::StatusOr<std::vector<Thermodynamics>> Sweep(Logits logits,
 }
 
 absl::StatusOr<Thermodynamics> MeltingPoint(Logits logits) {
-  KBT_ASSIGN_OR_RETURN(const PlainRow row, PlainRow::Open(logits));
+  KBT_ASSIGN_OR_RETURN(const PlainRow row, PlainRow::OpenUnmasked(logits));
   const float top = row.top().logit;
   const double least_gap =
       double{top} - row.Nth(row.CountThrough(internal::AfterAll(top)) + 1).logit;
@@ -117,28 +123,29 @@ absl::StatusOr<Thermodynamics> MeltingPoint(Logits logits) {
 
 absl::StatusOr<double> TemperatureForEntropy(std::span<const Logits> rows, double entropy) {
   KBT_RETURN_IF_ERROR(MeanGroundEnergy(rows).status());
-  return SolveInRange(rows, Entropy, "entropy", entropy, 0);
+  return SolveInRange({rows}, Entropy, "entropy", entropy, 0);
 }
 
 absl::StatusOr<double> TemperatureForMeanEnergy(std::span<const Logits> rows, double mean_energy) {
   KBT_ASSIGN_OR_RETURN(const double ground, MeanGroundEnergy(rows));
-  return SolveInRange(rows, EnergyAboveGround, "mean energy", mean_energy, ground);
+  return SolveInRange({rows}, EnergyAboveGround, "mean energy", mean_energy, ground);
 }
 
 absl::StatusOr<double> CommonTemperature(Logits a, double temperature_a, Logits b,
                                          double temperature_b) {
   KBT_RETURN_IF_ERROR(internal::CheckTemperature(temperature_a));
   KBT_RETURN_IF_ERROR(internal::CheckTemperature(temperature_b));
-  const Logits both[] = {a, b};
-  KBT_RETURN_IF_ERROR(MeanGroundEnergy(both).status());
+  const auto [colder, hotter] = std::minmax(temperature_a, temperature_b);
+  const Logits pair[] = {a, b};
+  const Rows both = {pair, hotter};
+  KBT_RETURN_IF_ERROR(MeanGroundEnergy(pair).status());
   if (MeanOver(both, EnergyAboveGround, kHottest).value == 0) {
     return absl::Status(kNoSolution, "each row's logits are all equal, so no energy can flow");
   }
-  const double energy = (MeanOver({&a, 1}, EnergyAboveGround, temperature_a).value +
-                         MeanOver({&b, 1}, EnergyAboveGround, temperature_b).value) /
+  const double energy = (MeanOver({{&a, 1}, hotter}, EnergyAboveGround, temperature_a).value +
+                         MeanOver({{&b, 1}, hotter}, EnergyAboveGround, temperature_b).value) /
                         2;
   // Where rounding makes energy flat in T, the search may end anywhere on the plateau.
-  const auto [colder, hotter] = std::minmax(temperature_a, temperature_b);
   return energy == 0 ? colder : std::clamp(Solve(both, EnergyAboveGround, energy), colder, hotter);
 }
 

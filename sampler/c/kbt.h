@@ -238,12 +238,18 @@ KBT_API kbt_status kbt_sample_shards(const kbt_matrix* matrix, kbt_slot* slots,
 KBT_API kbt_status kbt_set_watermark_key(kbt_sampler* sampler, const char* key);
 
 typedef struct kbt_detection {
-  double p_value; /* The chance that a text written without the key looks this marked. */
+  double p_value; /* At most the chance that a text written without the key looks this marked. */
   size_t contexts;
 } kbt_detection;
 
 KBT_API kbt_status kbt_detect_watermark(const int32_t* tokens, size_t count, const char* key,
                                         kbt_detection* detection);
+
+/* Also gives the passage that looks most marked, which is tokens[*begin] to tokens[*end - 1]. A
+ * context that occurs in `leave_out`, such as the prompt or a template, is not scored. */
+KBT_API kbt_status kbt_locate_watermark(const int32_t* tokens, size_t count, const char* key,
+                                        const int32_t* leave_out, size_t leave_out_count,
+                                        kbt_detection* detection, size_t* begin, size_t* end);
 
 typedef struct kbt_text {
   kbt_matrix rows;
@@ -311,7 +317,7 @@ typedef struct kbt_head_counts {
   uint64_t draws, whole_rows, tightened, opened, checked, failed_bounds, different_tokens;
 } kbt_head_counts;
 
-/* The weights have a row for each token, and must outlive the head. `options` may be null. */
+/* The weights have a row for each token. The first call copies them. `options` may be null. */
 KBT_API kbt_status kbt_head_create(const kbt_matrix* weights, const kbt_head_options* options,
                                    kbt_head** head);
 KBT_API kbt_status kbt_head_create_for_host(const kbt_host_weights* weights,

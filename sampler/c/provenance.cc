@@ -36,10 +36,26 @@ kbt_status kbt_set_watermark_key(kbt_sampler* sampler, const char* key) {
 
 kbt_status kbt_detect_watermark(const int32_t* tokens, size_t count, const char* key,
                                 kbt_detection* detection) {
-  return Guard({{"tokens", tokens, count}, {"key", key}, {"detection", detection}}, [&] {
-    const kbt::Detection found = Take(kbt::DetectWatermark({tokens, count}, key));
-    *detection = {found.p_value, found.contexts};
-  });
+  size_t place = 0;
+  return kbt_locate_watermark(tokens, count, key, nullptr, 0, detection, &place, &place);
+}
+
+kbt_status kbt_locate_watermark(const int32_t* tokens, size_t count, const char* key,
+                                const int32_t* leave_out, size_t leave_out_count,
+                                kbt_detection* detection, size_t* begin, size_t* end) {
+  return Guard({{"tokens", tokens, count},
+                {"key", key},
+                {"leave_out", leave_out, leave_out_count},
+                {"detection", detection},
+                {"begin", begin},
+                {"end", end}},
+               [&] {
+                 const kbt::Detection found =
+                     Take(kbt::DetectWatermark({tokens, count}, key, {leave_out, leave_out_count}));
+                 *detection = {found.p_value, found.contexts};
+                 *begin = found.begin;
+                 *end = found.end;
+               });
 }
 
 kbt_status kbt_score(const kbt_sampler* sampler, const kbt_text* text, int32_t scale,

@@ -60,7 +60,7 @@ absl::StatusOr<Slot> Pack(const Sampler& sampler, size_t columns, std::optional<
   KBT_RETURN_IF_ERROR(CheckOffered(state));
   KBT_RETURN_IF_ERROR(internal::CheckLength(columns, 0));
   KBT_RETURN_IF_ERROR(internal::CheckLength(columns, vocab_size));
-  Request request = {.seed = state.seed,
+  Request request = {.seed = sampler.seed(),
                      .sequence = options.sequence,
                      .cuts = internal::PrefixCuts(options, state.stages),
                      .columns = static_cast<int32_t>(columns),

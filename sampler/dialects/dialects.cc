@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "sampler/dialects/fields.h"
+#include "sampler/dialects/flags.h"
 #include "sampler/dialects/keys.h"
 #include "sampler/dialects/merge.h"
 #include "sampler/dialects/readers.h"
@@ -122,7 +123,9 @@ absl::StatusOr<Options> ReadOptions(std::string_view json, Dialect dialect,
                                     const Vocabulary* vocabulary) {
   if (std::vector<std::string> others; dialect == Dialect::kKbt) {
     KBT_ASSIGN_OR_RETURN(const internal::Document document, Parse(json, dialect, others));
-    return internal::ReadOwnOptions(document.root);
+    KBT_ASSIGN_OR_RETURN(Options options, internal::ReadOwnOptions(document.root));
+    if (vocabulary) internal::FitBudgetTo(*vocabulary, options);
+    return options;
   }
   KBT_ASSIGN_OR_RETURN(Reading reading, ReadRequest(json, dialect, vocabulary));
   return std::move(reading.options);

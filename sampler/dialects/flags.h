@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "sampler/dialects.h"
 #include "sampler/options.h"
 
 namespace kbt::internal {
@@ -24,6 +25,9 @@ std::vector<OptionInfo> DescribeOptions();
 // Sets one field from text as typed in a flag: "0.8", "1,2,3", "5=-1,7=-inf", or its JSON.
 // Fields depend on each other, so ranges are left to Validate.
 absl::Status SetOption(Options& options, std::string_view name, std::string_view text);
+
+// Tells a reasoning budget, if there is one, which tokens end a turn and which split a character.
+void FitBudgetTo(const Vocabulary& vocabulary, Options& options);
 
 }  // namespace kbt::internal
 

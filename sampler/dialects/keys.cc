@@ -29,6 +29,7 @@ const Json& Switches() {
 // These turn nothing on by themselves.
 constexpr std::string_view kDetails[] = {"dry_penalty_last_n",
                                          "eos_token_id",
+                                         "generation_prompt",
                                          "ignore_eos",
                                          "kbt",
                                          "kbt_overrides",

@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "sampler/dialects/fields.h"
+#include "sampler/dialects/flags.h"
 #include "sampler/dialects/limits.h"
+#include "sampler/dialects/readers.h"
 
 namespace kbt::internal {
 namespace {
@@ -116,6 +118,7 @@ bool EngineSets(const Request& request, std::string_view option, const Layer& ho
       {"reasoning_start", "reasoning_budget_start_tag"},
       {"reasoning_end", "reasoning_budget_end_tag"},
       {"reasoning_end", "reasoning_budget_end_tags"},
+      {"reasoning_other_ends", "reasoning_budget_end_tags"},
       {"reasoning_message", "reasoning_budget_message"}};
   if (request.Names("do_sample") &&
       (option == "temperature" || option == "target_entropy" || option == "dynatemp_range") &&
@@ -143,6 +146,7 @@ void Replace(const Layer& layer, const Field& field, Options& o) {
   }
   if (field.name == "temperature" && IsSet(o, field)) turn_off("target_entropy");
   if (field.name == "dry_sequence_breakers") turn_off("dry_breaker_sets");
+  if (field.name == "reasoning_end") turn_off("reasoning_other_ends");
 }
 
 // A new request's lists join those of its engine's keys. An update's replace the earlier ones.
@@ -220,9 +224,15 @@ absl::Status Merge(Request& request, ReadEngine read_engine, Options& o) {
   for (const Field* field : overrides.named) {
     if (IsOrdinary(*field)) Replace(overrides, *field, o);
   }
+  // A host that asks for greedy decoding gets it.
+  if (overrides.Names("temperature") && o.temperature == 0)
+    o.dynatemp_range = overrides.values.dynatemp_range;
   KBT_RETURN_IF_ERROR(Narrow(limits, o));
   // A request that narrows the vocabulary need not know which ids the host has named.
   if (o.vocab_size != limits.vocab_size) o.skips_absent_ids |= HighestId(limits) >= o.vocab_size;
+  ReadOpening(request, o);
+  KBT_RETURN_IF_ERROR(request.status());
+  FitBudgetTo(request.vocabulary(), o);
   KBT_RETURN_IF_ERROR(Validate(o));
 
   if (o.temperature == 0 && o.dynatemp_range == 0 && request.WasTaken("do_sample") && !is_update) {

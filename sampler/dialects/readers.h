@@ -21,6 +21,7 @@ void ReadVllm(Request& request, Options& o);
 void ReadLlamaCppPython(Request& request, Options& o);
 
 void ReadReasoning(Request& request, Options& o);  // llama.cpp's keys.
+void ReadOpening(Request& request, Options& o);    // Once the tags are settled, whoever gave them.
 
 // Turns llama.cpp's breakers, which are text, into sets.
 void ReadBreakers(Request& request, Options& o);

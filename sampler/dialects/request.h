@@ -33,6 +33,7 @@ class Request {
 
   const Json& object() const { return object_; }
   const Json& defaults() const { return defaults_; }
+  const Vocabulary& vocabulary() const { return vocabulary_; }
   // Whether it changes options that are in use. If not, it changes the dialect's defaults.
   bool is_update() const { return is_update_; }
 

@@ -65,6 +65,22 @@ absl::Status ReadFeedback(const Json& saved, internal::SamplerState& state) {
   return absl::OkStatus();
 }
 
+absl::Status ReadBranch(const Json& saved, internal::SamplerState& state) {
+  if (saved.contains("ancestors"))
+    KBT_RETURN_IF_ERROR(Read(saved, "ancestors", state.lineage.ancestors));
+  if (saved.contains("sequence_after_reset"))
+    KBT_RETURN_IF_ERROR(Read(saved, "sequence_after_reset", state.lineage.sequence_after_reset));
+  if (!saved.contains("branched_at")) return absl::OkStatus();
+  uint64_t at = 0;
+  std::optional<uint64_t> subkey;
+  KBT_RETURN_IF_ERROR(Read(saved, "branched_at", at));
+  if (saved.contains("subkey")) KBT_RETURN_IF_ERROR(Read(saved, "subkey", subkey));
+  if (at > state.history.output().size() || subkey >= internal::WatermarkKeys::kSubkeys)
+    return Refuse("branched_at or subkey is out of range");
+  state.branched = {static_cast<size_t>(at), std::optional<uint8_t>(subkey)};
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 std::string Save(const Sampler& sampler) {
@@ -80,6 +96,9 @@ std::string Save(const Sampler& sampler) {
   if (!state.lineage.ancestors.empty()) saved["ancestors"] = state.lineage.ancestors;
   if (const auto sequence = state.lineage.sequence_after_reset)
     saved["sequence_after_reset"] = *sequence;
+  if (state.branched) saved["branched_at"] = state.branched->at;
+  if (state.branched && state.branched->subkey) saved["subkey"] = *state.branched->subkey;
+  if (state.follows_0_2) saved["follows_0_2"] = true;
   saved["feedback"] = Note(0, state.feedback);
   saved["undo"] = Json::array();
   for (const auto& [size, feedback] : state.undo)
@@ -102,14 +121,16 @@ absl::StatusOr<Sampler> Load(std::string_view json) {
   KBT_RETURN_IF_ERROR(Read(saved, "output", output));
   KBT_ASSIGN_OR_RETURN(Options options, ReadOptions(options_json));
   KBT_ASSIGN_OR_RETURN(Sampler sampler, Sampler::Create(std::move(options)));
+  internal::SamplerState& state = internal::StateOf(sampler);
+  state.follows_0_2 = saved["version"] == 2;
+  if (saved.contains("follows_0_2"))
+    KBT_RETURN_IF_ERROR(Read(saved, "follows_0_2", state.follows_0_2));
   KBT_RETURN_IF_ERROR(sampler.SetPrompt(prompt));
   for (const Token token : output) KBT_RETURN_IF_ERROR(sampler.Push(token));
-  internal::SamplerState& state = internal::StateOf(sampler);
-  KBT_RETURN_IF_ERROR(Read(saved, "seed", state.seed));
-  if (saved.contains("ancestors"))
-    KBT_RETURN_IF_ERROR(Read(saved, "ancestors", state.lineage.ancestors));
-  if (saved.contains("sequence_after_reset"))
-    KBT_RETURN_IF_ERROR(Read(saved, "sequence_after_reset", state.lineage.sequence_after_reset));
+  uint64_t seed = 0;
+  KBT_RETURN_IF_ERROR(Read(saved, "seed", seed));
+  state.seed.Restore(seed);
+  KBT_RETURN_IF_ERROR(ReadBranch(saved, state));
   KBT_RETURN_IF_ERROR(ReadFeedback(saved, state));
   return sampler;
 }

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 #include <numeric>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -37,13 +38,17 @@ float NearestBFloat16(float value) {  // Ties go to even.
   return std::bit_cast<float>((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000);
 }
 
+size_t BytesOf(Logits row) { return row.size() * (row.dtype() == DType::kFloat32 ? 4 : 2); }
+
+absl::Status CheckShape(size_t rows, size_t width) {
+  if (rows > 0 && rows <= kMaxVocabSize && width > 0 && width <= kMaxHeadWidth)
+    return absl::OkStatus();
+  return Refuse("the weights have ", rows, " rows of ", width, "; a head has 1 to ", kMaxVocabSize,
+                " rows, one for each token, of 1 to ", kMaxHeadWidth);
+}
+
 absl::Status CheckOptions(const HostWeights& weights, const HeadOptions& options) {
-  if (weights.rows == 0 || weights.rows > kMaxVocabSize || weights.width == 0 ||
-      weights.width > kMaxHeadWidth) {
-    return Refuse("the weights have ", weights.rows, " rows of ", weights.width,
-                  "; a head has 1 to ", kMaxVocabSize, " rows, one for each token, of 1 to ",
-                  kMaxHeadWidth);
-  }
+  KBT_RETURN_IF_ERROR(CheckShape(weights.rows, weights.width));
   if (!weights.read || !weights.multiply) return Refuse("a callback of the weights is null");
   if (!options.bias.empty() && options.bias.size() != weights.rows)
     return Refuse("the bias has ", options.bias.size(), " values for ", weights.rows, " rows");
@@ -98,15 +103,23 @@ struct Head::Parts {
     });
   }
 
+  // No logit is higher, whatever the state's direction.
+  float MostLogit(const HiddenState& state) const {
+    const float most = (screen.MostProduct(state.values) + highest_bias) * scale;
+    return soft_cap > 0 ? soft_cap : most + std::abs(most) / 64;  // The rest covers rounding.
+  }
+
   HostWeights weights;
   std::vector<float> bias;
+  float highest_bias;
   float scale;
   float soft_cap;
   bool rounds_to_bfloat16;
   float margin;
   std::vector<Token> every_id;
   internal::head::Screen screen;
-  mutable HeadCounts counts = {};  // Through std::atomic_ref alone.
+  std::optional<LogitMatrix> copy = {};  // Of the weights, if kbt reads them itself. They own it.
+  mutable HeadCounts counts = {};        // Through std::atomic_ref alone.
 };
 
 // One draw.
@@ -122,8 +135,14 @@ class Head::Parts::ScreenedDraw final : internal::Refiner {
   absl::StatusOr<Token> Run() {
     Count(&HeadCounts::draws);
     internal::SamplerState& own = internal::StateOf(sampler_);
-    for (const Mask mask : {draw_.mask, own.editor.allowed()}) {
-      if (mask && IsSparse(*mask)) return FromAllowed(*mask);
+    if (draw_.mask && IsSparse(*draw_.mask)) {
+      OpenOnly(*draw_.mask);
+      return FromRow();
+    }
+    // Tokens that only the options forbid still count in telling a finite mask.
+    if (const Mask allowed = own.editor.allowed(); allowed && IsSparse(*allowed)) {
+      if (OpenOnly(*allowed) > internal::FloorOfFiniteMasks(parts_.MostLogit(state_), own.options))
+        return FromRow();
     }
     std::optional<Token> token;
     if (own.has_only_prefix_cuts) {
@@ -159,7 +178,8 @@ class Head::Parts::ScreenedDraw final : internal::Refiner {
     return allowed <= rows_ / kSparse;
   }
 
-  absl::StatusOr<Token> FromAllowed(std::span<const uint32_t> mask) {
+  // Makes a row in which the other tokens are dead, and returns its lowest live logit.
+  float OpenOnly(std::span<const uint32_t> mask) {
     size_t count = 0;
     for (size_t word = 0; word < mask.size(); ++word) {
       for (uint32_t bits = mask[word]; bits != 0; bits &= bits - 1) {
@@ -169,8 +189,12 @@ class Head::Parts::ScreenedDraw final : internal::Refiner {
     }
     Open({space_->ids.data(), count}, space_->values.data());
     std::fill_n(space_->row.data(), rows_, internal::kDead);
-    for (size_t i = 0; i < count; ++i) space_->row[space_->ids[i]] = space_->values[i];
-    return FromRow();
+    float lowest = INFINITY;
+    for (size_t i = 0; i < count; ++i) {
+      const float logit = space_->row[space_->ids[i]] = space_->values[i];
+      if (logit != internal::kDead) lowest = std::min(lowest, logit);
+    }
+    return lowest;
   }
 
   absl::StatusOr<Token> FromRow() {
@@ -238,13 +262,20 @@ class Head::Parts::ScreenedDraw final : internal::Refiner {
   const internal::Scratch<Workspace> space_;
 };
 
-absl::StatusOr<Head> Head::Create(LogitMatrix weights, const HeadOptions& options,
+absl::StatusOr<Head> Head::Create(LogitMatrix given, const HeadOptions& options,
                                   const Executor& executor) {
-  const kbt::Logits first = weights[0];
-  if (first.data() == nullptr && weights.rows() * first.size() > 0)
-    return Refuse("the weights are null");
+  const kbt::Logits first = given[0];
+  KBT_RETURN_IF_ERROR(CheckShape(given.rows(), first.size()));
+  if (first.data() == nullptr) return Refuse("the weights are null");
   if (first.dtype() > DType::kBFloat16) return Refuse("the weights' type is unknown");
-  const auto read = [weights](Token id, float* values) {
+  const size_t bytes = BytesOf(first);
+  const std::shared_ptr<char[]> memory(new char[given.rows() * bytes]);
+  InRuns(&executor, given.rows(), kScannedPerTask / first.size(), [&](size_t from, size_t end) {
+    for (size_t i = from; i < end; ++i)
+      std::memcpy(memory.get() + i * bytes, given[i].data(), bytes);
+  });
+  const LogitMatrix weights(memory.get(), given.rows(), first.size(), first.dtype());
+  const auto read = [weights, memory](Token id, float* values) {
     const kbt::Logits row = weights[id];
     if (row.dtype() == DType::kFloat32) {
       std::memcpy(values, row.data(), row.size() * sizeof(float));
@@ -252,17 +283,19 @@ absl::StatusOr<Head> Head::Create(LogitMatrix weights, const HeadOptions& option
       for (size_t j = 0; j < row.size(); ++j) values[j] = row[j];
     }
   };
-  const auto multiply = [weights](const HiddenState& state, std::span<const Token> ids,
-                                  float* products) {
+  const auto multiply = [weights, bytes](const HiddenState& state, std::span<const Token> ids,
+                                         float* products) {
     const auto dot = internal::head::ActiveKernels().dot;
-    const size_t bytes = state.values.size() * (weights[0].dtype() == DType::kFloat32 ? 4 : 2);
     internal::head::ForEachRow(
         ids, bytes, [&](Token id) { return weights[id].data(); },
         [&](size_t i, const void* row) {
           products[i] = dot(row, weights[0].dtype(), state.values.data(), state.values.size());
         });
   };
-  return Create(HostWeights{weights.rows(), first.size(), read, multiply}, options, executor);
+  KBT_ASSIGN_OR_RETURN(Head head, Create(HostWeights{weights.rows(), first.size(), read, multiply},
+                                         options, executor));
+  head.parts_->copy = weights;
+  return head;
 }
 
 absl::StatusOr<Head> Head::Create(HostWeights weights, const HeadOptions& options,
@@ -272,14 +305,16 @@ absl::StatusOr<Head> Head::Create(HostWeights weights, const HeadOptions& option
                        internal::head::Screen::Make(weights, &executor));
   std::vector<Token> every_id(weights.rows);
   std::iota(every_id.begin(), every_id.end(), 0);
-  return Head(std::make_shared<const Parts>(Parts{std::move(weights),
-                                                  {options.bias.begin(), options.bias.end()},
-                                                  options.scale,
-                                                  options.soft_cap,
-                                                  options.rounds_to_bfloat16,
-                                                  options.margin,
-                                                  std::move(every_id),
-                                                  std::move(screen)}));
+  return Head(
+      std::make_shared<Parts>(Parts{std::move(weights),
+                                    {options.bias.begin(), options.bias.end()},
+                                    options.bias.empty() ? 0 : std::ranges::max(options.bias),
+                                    options.scale,
+                                    options.soft_cap,
+                                    options.rounds_to_bfloat16,
+                                    options.margin,
+                                    std::move(every_id),
+                                    std::move(screen)}));
 }
 
 absl::StatusOr<Token> Head::Peek(Sampler& sampler, const HiddenState& state,
@@ -312,6 +347,18 @@ absl::Status Head::LogitsOf(const HiddenState& state, std::span<const Token> ids
     return Refuse("there is room for ", logits.size(), " logits, not ", ids.size());
   parts_->Open(state, ids, logits.data(), nullptr);
   return absl::OkStatus();
+}
+
+bool Head::Holds(LogitMatrix weights) const {
+  const std::optional<LogitMatrix>& copy = parts_->copy;
+  const kbt::Logits first = weights[0];
+  if (!copy || weights.rows() != rows() || first.size() != width() ||
+      first.dtype() != (*copy)[0].dtype())
+    return false;
+  for (size_t i = 0; i < rows(); ++i) {
+    if (std::memcmp(weights[i].data(), (*copy)[i].data(), BytesOf(first)) != 0) return false;
+  }
+  return true;
 }
 
 size_t Head::rows() const { return parts_->weights.rows; }

@@ -63,8 +63,8 @@ inline constexpr std::pair<const char*, uint64_t HeadCounts::*> kCounts[] = {
 // Read-only, so any samplers and threads may share one. A copy shares the screen.
 class Head {
  public:
-  // A row of `weights` for each token. They are borrowed, and must not change while the Head lives.
-  // NaN or infinity among them is an error.
+  // A row of `weights` for each token. The Head copies them, so that no later edit can put them out
+  // of step with the screen. NaN or infinity among them is an error.
   static absl::StatusOr<Head> Create(LogitMatrix weights, const HeadOptions& options = {},
                                      const Executor& executor = {});
   static absl::StatusOr<Head> Create(HostWeights weights, const HeadOptions& options = {},
@@ -86,6 +86,9 @@ class Head {
   absl::Status LogitsOf(const HiddenState& state, std::span<const Token> ids,
                         std::span<float> logits) const;
 
+  // Whether these are, bit for bit, the weights that it copied.
+  bool Holds(LogitMatrix weights) const;
+
   size_t rows() const;
   size_t width() const;
   size_t screen_bytes() const;
@@ -93,9 +96,9 @@ class Head {
 
  private:
   struct Parts;
-  explicit Head(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+  explicit Head(std::shared_ptr<Parts> parts) : parts_(std::move(parts)) {}
 
-  std::shared_ptr<const Parts> parts_;
+  std::shared_ptr<Parts> parts_;
 };
 
 }  // namespace kbt

@@ -24,7 +24,8 @@ struct HiddenState {
   const void* host;  // For HostWeights::multiply, such as the state in the host's own type.
 };
 
-// Weights of a type that kbt does not read, such as a quantised one. Any threads may call both.
+// Weights of a type that kbt does not read, such as a quantised one. Any threads may call both,
+// and their answers are taken to be the same for as long as the Head lives.
 struct HostWeights {
   size_t rows = 0;
   size_t width = 0;

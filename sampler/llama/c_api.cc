@@ -29,6 +29,12 @@ int32_t kbt_ggml_eval(kbt_ggml_hook* hook, void* tensor, int32_t ask) {
   return hook && tensor ? ggml::Hook::Callback(tensor, ask != 0, hook) : !ask;
 }
 
+void kbt_ggml_allow_skipping(int32_t is_allowed) { ggml::AllowSkipping(is_allowed != 0); }
+
+void kbt_ggml_seal(float* logits, size_t size, int32_t token) {
+  if (logits) ggml::Seal({logits, size}, token);
+}
+
 kbt_status kbt_ggml_get_counts(const kbt_ggml_hook* hook, kbt_head_counts* counts) {
   return Guard({{"hook", hook}, {"counts", counts}}, [&] { *counts = CountsOf(hook->counts()); });
 }

@@ -7,6 +7,7 @@
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/edit/sampler_state.h"
 #include "sampler/internal/rules/row_checks.h"
+#include "sampler/provenance/internal/ruled_out.h"
 
 namespace kbt {
 namespace {
@@ -22,8 +23,14 @@ class Mismatch {
     for (size_t i = 0; i < row.size(); ++i) moved_[i] = row[i];
   }
 
-  // Whether the token is drawn if it gains half of this, and whatever beats it loses the other.
+  // Whether the token is drawn if it moves by half of this, and whatever beats it by the other
+  // half. It may have to fall, since XTC, typical-p and adaptive-p can pass over the likelier
+  // token.
   bool IsDrawnAfter(double shift) {
+    return IsDrawnAfterRising(shift) || IsDrawnAfterRising(-shift);
+  }
+
+  bool IsDrawnAfterRising(double shift) {
     constexpr size_t kMostRivals = 8;
     std::vector<Token> touched = {token_};
     Move(token_, shift / 2);
@@ -66,17 +73,19 @@ class Mismatch {
   std::vector<float> moved_;
 };
 
-void NoteLoss(Mismatch mismatch, double margin, ReplayReport& report) {
+// Returns whether it found a change within the margin that draws the token.
+bool NoteLoss(Mismatch mismatch, double margin, ReplayReport& report) {
   constexpr double kLeastLoss = 1e-6;
   constexpr double kMostLoss = 1e3;
   const bool is_near = mismatch.IsDrawnAfter(margin);
   report.beyond_margin += is_near ? 0 : 1;
   const double low = std::max({report.largest_loss, kLeastLoss, is_near ? 0 : margin});
   const double high = is_near ? margin : kMostLoss;
-  if (low == INFINITY || (low == report.largest_loss && mismatch.IsDrawnAfter(low))) return;
+  if (low == INFINITY || (low == report.largest_loss && mismatch.IsDrawnAfter(low))) return is_near;
   report.largest_loss = !is_near && !mismatch.IsDrawnAfter(high)
                             ? INFINITY
                             : std::max(report.largest_loss, mismatch.LossBetween(low, high));
+  return is_near;
 }
 
 // The chance of at most so many misses, where each step matches with its own probability. Counts
@@ -99,7 +108,7 @@ double ChanceOfAtMost(size_t misses, std::span<const double> probabilities) {
   return std::min(sum, 1.0);
 }
 
-void Conclude(const Sampler& sampler, ReplayReport& report) {
+void Conclude(const Sampler& sampler, bool is_ruled_out, ReplayReport& report) {
   const bool beats_chance = report.p_value <= kSignificance;
   const auto say = [&](ReplayReport::Verdict verdict, const char* reason) {
     report.verdict = verdict;
@@ -108,10 +117,10 @@ void Conclude(const Sampler& sampler, ReplayReport& report) {
   if (sampler.options().watermark_key) {
     say(ReplayReport::kCannotTell,
         "Marked text takes its noise from the key, which all seeds share.");
-  } else if (report.beyond_margin > 0 && beats_chance) {
+  } else if (is_ruled_out && beats_chance) {
     say(ReplayReport::kInconsistent,
         "The seed matches better than chance, but the settings or the logits differ.");
-  } else if (report.beyond_margin > 0) {
+  } else if (is_ruled_out) {
     // The history is part of the noise, so the true seed with the wrong one matches by chance.
     say(ReplayReport::kInconsistent,
         !sampler.output().empty()
@@ -119,6 +128,9 @@ void Conclude(const Sampler& sampler, ReplayReport& report) {
         : sampler.prompt().empty()
             ? "This seed and these settings do not give this text from an empty prompt."
             : "This seed and these settings do not give this text from this prompt.");
+  } else if (report.beyond_margin > 0) {
+    say(ReplayReport::kCannotTell,
+        "Some tokens differ, but logits within the margin might move a cut so as to give them.");
   } else if (beats_chance) {
     say(ReplayReport::kConsistent, "This seed and these settings give this text.");
   } else {
@@ -147,6 +159,7 @@ absl::StatusOr<ReplayReport> Replay(const Sampler& sampler, std::span<const Logi
   std::vector<double> probabilities;
   Scores scores;
   Sampler copy = sampler;
+  bool is_ruled_out = false;
   for (size_t i = 0; i < rows.size(); ++i) {
     const Mask mask = masks.empty() ? std::nullopt : masks[i];
     KBT_RETURN_IF_ERROR(internal::Within(
@@ -156,14 +169,16 @@ absl::StatusOr<ReplayReport> Replay(const Sampler& sampler, std::span<const Logi
     } else {
       // The trials peek, and must not change what the sampler learns from this token.
       const std::optional<internal::Draw> scored = internal::StateOf(copy).peeked;
-      NoteLoss({copy, rows[i], mask, tokens[i]}, margin, report);
+      if (!NoteLoss({copy, rows[i], mask, tokens[i]}, margin, report) && !is_ruled_out)
+        is_ruled_out =
+            internal::IsRuledOut(internal::StateOf(copy), rows[i], mask, tokens[i], margin);
       internal::StateOf(copy).peeked = scored;
     }
     KBT_RETURN_IF_ERROR(copy.Push(tokens[i]));
     report.expected_matches += probabilities.emplace_back(std::exp(scores.logprobs.back()));
   }
   report.p_value = ChanceOfAtMost(report.steps - report.matches, probabilities);
-  Conclude(sampler, report);
+  Conclude(sampler, is_ruled_out, report);
   return report;
 }
 

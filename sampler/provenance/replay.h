@@ -21,8 +21,8 @@ inline constexpr double kUsualMargin = 0.1;
 struct ReplayReport {
   enum Verdict : uint8_t {
     kConsistent,    // Every mismatch is within the margin, and chance would not match so well.
-    kInconsistent,  // Some mismatch is beyond the margin.
-    kCannotTell,    // The text is marked, or other seeds would give it too.
+    kInconsistent,  // No logits within the margin give this text.
+    kCannotTell,    // The text is marked, other seeds would give it too, or neither is shown.
   };
 
   Verdict verdict = kCannotTell;
@@ -31,8 +31,8 @@ struct ReplayReport {
   size_t matches = 0;           // The steps at which the seed draws the given token.
   double expected_matches = 0;  // Under a wrong seed.
   double p_value = 1;           // The chance that a wrong seed matches at least as often.
-  // A mismatch's loss is how far its logit must rise against those of its rivals for it to be
-  // drawn. It is infinite if no rise will do.
+  // A mismatch's loss is how far its logit must move against those of its rivals for it to be
+  // drawn. It is infinite if no move will do.
   double largest_loss = 0;
   size_t beyond_margin = 0;  // The mismatches that lost by more than the margin.
 };

@@ -14,12 +14,22 @@
 namespace kbt {
 
 struct Detection {
-  // The chance that a text written without the key looks this marked. It may round to 0.
+  // At most the chance that a text written without the key looks this marked, in whole or in any
+  // passage. It may round to 0.
   double p_value = 1;
   size_t contexts = 0;  // The distinct runs of four tokens that had a token after them to score.
+
+  // The passage that looks most marked, as places among the tokens. The end is one past its last.
+  size_t begin = 0;
+  size_t end = 0;
+
+  bool is_marked() const { return p_value < 0.001; }
 };
 
-absl::StatusOr<Detection> DetectWatermark(std::span<const Token> tokens, std::string_view key);
+// It finds marks of every version. `leave_out` is text that is no evidence, such as the prompt or a
+// template: a token is not scored if its context occurs there.
+absl::StatusOr<Detection> DetectWatermark(std::span<const Token> tokens, std::string_view key,
+                                          std::span<const Token> leave_out = {});
 
 }  // namespace kbt
 

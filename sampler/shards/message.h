@@ -10,6 +10,7 @@
 #include <span>
 
 #include "absl/status/status.h"
+#include "sampler/internal/rules/formulas.h"
 #include "sampler/internal/rules/rank.h"
 
 namespace kbt::internal {
@@ -38,6 +39,10 @@ struct Query {
   size_t room = kTokensPerMessage;
   double temperature = 0;  // Of the weights; 0 if none are needed.
   std::span<const Entry> records = {};
+
+  // How the slice is edited. A raw logit at or under the floor is dead.
+  SoftRules rules = SoftRules::kAll;
+  float floor = kDead;
 };
 
 // Of the tokens that rank before a record.
@@ -58,7 +63,9 @@ struct Message {
   uint32_t is_cut_short = 0;  // For kHead and kRecords: there are more tokens than were sent.
   uint32_t before = 0;        // For kQuantiles: the tokens down to `first`, and from there on.
   uint32_t between = 0;
-  uint32_t unused[3] = {};
+  float raw_top = kDead;           // As in Row.
+  float lowest_edited = INFINITY;  // Before its edit.
+  uint32_t unused = 0;
   double weight = 0;  // For kPrefixes.
   union {
     Entry token_array[kTokensPerMessage] = {};

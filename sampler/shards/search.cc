@@ -54,6 +54,8 @@ Query ShardSearch::query() const {
     query.records = std::span(records_).first(record_count_);
   }
   query.room = room_;
+  query.rules = rules_;
+  query.floor = floor_;
   return query;
 }
 
@@ -65,6 +67,7 @@ absl::Status ShardSearch::Merge(Answers answers) {
     }
   }
   if (top_.logit == kDead) KBT_RETURN_IF_ERROR(Begin(answers));
+  if (top_.logit == kDead) return absl::OkStatus();
   if (kind_ == Query::kHead) MergeHeads(answers);
   if (kind_ == Query::kRecords) MergeRecords(answers);
   if (kind_ == Query::kQuantiles) MergeQuantiles(answers);
@@ -77,8 +80,26 @@ absl::Status ShardSearch::Begin(Answers answers) {
   KBT_ASSIGN_OR_RETURN(const size_t size, Tile(answers));
   KBT_RETURN_IF_ERROR(CheckLength(size, state_->options.vocab_size));
   KBT_RETURN_IF_ERROR(state_->CheckReady(size));
-  for (const Message* answer : answers) top_ = Earlier(top_, answer->top);
-  if (top_.logit == kDead) return NoCandidate();
+  Entry top = top_;
+  float raw_top = kDead;
+  float lowest_edited = INFINITY;
+  for (const Message* answer : answers) {
+    top = Earlier(top, answer->top);
+    raw_top = std::max(raw_top, answer->raw_top);
+    lowest_edited = std::min(lowest_edited, answer->lowest_edited);
+  }
+  if (top.logit == kDead) {
+    if (rules_ == SoftRules::kNone || !HasSoftRules(state_->options)) return NoCandidate();
+    rules_ = std::ranges::find(kYieldingOrder, rules_)[1];
+    return absl::OkStatus();
+  }
+  const float floor = FloorOfFiniteMasks(raw_top, state_->options);
+  const bool matters = lowest_edited <= floor || !IsClearOfFloor(top.logit, floor, state_->options);
+  if (floor_ != floor && matters) {
+    floor_ = floor;
+    return absl::OkStatus();
+  }
+  top_ = top;
   if (cuts_.min_keep == 1) last_ = cuts_.MinPFloor(top_);
   if (cuts_.temperature == 0) last_ = top_;
   return absl::OkStatus();

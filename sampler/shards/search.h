@@ -29,6 +29,9 @@
 // Before d lie 0.55 + 0.3, which is not under 0.8, so top-p cuts d. Before b lie 0.4 + 0, so the
 // token is b.
 //
+// The first round is repeated if a finite mask could matter, or if a soft rule must yield, since no
+// shard can tell either from its own slice.
+//
 // kQuantiles is needed only if top-p follows a cut by count, since its Z ends where that cut fell.
 
 #ifndef KBT_SAMPLER_SHARDS_SEARCH_H_
@@ -60,7 +63,7 @@ class ShardSearch {
  private:
   using Answers = std::span<const Message* const>;
 
-  absl::Status Begin(Answers answers);
+  absl::Status Begin(Answers answers);  // It finds top_, or changes the edits for another try.
   void MergeHeads(Answers answers);
   void MergeRecords(Answers answers);
   void MergeQuantiles(Answers answers);
@@ -76,6 +79,8 @@ class ShardSearch {
   PrefixCuts cuts_;
   Noise noise_;
   size_t room_;
+  SoftRules rules_ = SoftRules::kAll;
+  float floor_ = kDead;
   Query::Kind kind_;
   Entry top_ = {kDead, 0};
   Entry last_ = kLastRank;  // No later rank is kept.

@@ -137,9 +137,12 @@ absl::Status TryToAnswer(const Query& query, SamplerState& state, Logits slice, 
 
   const Scratch<Workspace> loan;
   Workspace& space = *loan;
-  KBT_RETURN_IF_ERROR(
-      space.row.LoadSlice({slice.data(), size, slice.dtype()}, begin, state.FiltersWith(mask)));
-  state.editor.Apply(state.options, state.history, space.repeats, space.row);
+  Row::Filters filters = state.FiltersWith(mask);
+  filters.floor = std::max(filters.floor, query.floor);
+  KBT_RETURN_IF_ERROR(space.row.LoadSlice({slice.data(), size, slice.dtype()}, begin, filters));
+  state.editor.Apply(state.options, state.history, query.rules, space.repeats, space.row);
+  message.raw_top = space.row.raw_top();
+  message.lowest_edited = space.row.lowest_edit().before;
   KBT_RETURN_IF_ERROR(space.row.FindBest());
   if (space.row.best().logit != kDead) Slice(state, space).Answer(query, message);
   return absl::OkStatus();

@@ -42,11 +42,11 @@ class Scorecard {
 
 absl::Status Score(Logits row, Token observed, double temperature, Scorecard& card) {
   if (row.ids()) return Refuse("calibration needs full rows, not short lists");
-  KBT_ASSIGN_OR_RETURN(const auto plain, internal::PlainRow::Open(row));
+  KBT_ASSIGN_OR_RETURN(const auto plain, internal::PlainRow::OpenUnmasked(row));
   KBT_RETURN_IF_ERROR(internal::CheckId(observed, row.size(), "the label"));
-  if (row[observed] == internal::kDead) {
-    return Refuse("the observed token ", observed,
-                  " has a logit of -inf, and no temperature gives it a chance");
+  if (plain.At(observed) == internal::kDead) {
+    return Refuse("the observed token ", observed, " has a logit of ", row[observed],
+                  ", which is a mask, so no temperature gives it a chance");
   }
   const internal::Entry top = plain.top();
   const double log_z = plain.LogZAt(temperature);

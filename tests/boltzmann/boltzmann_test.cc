@@ -100,7 +100,7 @@ TEST(Ensemble, DivergenceIsTheGapInFreeEnergy) {
 TEST(MeltingPoint, KnownPeaks) {
   EXPECT_NEAR(MeltingPoint(kThree).value().temperature, 0.892028, 1e-6);
   EXPECT_NEAR(MeltingPoint(Row{1, 0}).value().temperature, 0.416778, 1e-6);
-  EXPECT_NEAR(MeltingPoint(Row{0, -1e30f}).value().temperature / 1e30, 0.416778, 1e-6);
+  EXPECT_NEAR(MeltingPoint(Row{0, -4000}).value().temperature / 4000, 0.416778, 1e-6);
   EXPECT_THAT(MeltingPoint(Row{2, 2, -kInf}).status(), Fails(kNoSolution, "equal"));
 }
 
@@ -116,8 +116,9 @@ TEST(MeltingPoint, IsTheHighestOfSeveralPeaks) {
 TEST(MeltingPoint, NoTemperatureHasMoreHeatCapacity) {
   for (uint64_t seed = 0; seed < 60; ++seed) {
     Dice dice(seed);
-    const Row row = MakeRow(static_cast<Shape>(seed % kShapes), 3000, dice);
+    Row row = MakeRow(static_cast<Shape>(seed % kShapes), 3000, dice);
     const double peak = MeltingPoint(row).value_or(Thermodynamics()).heat_capacity;
+    std::erase_if(row, [top = double{std::ranges::max(row)}](float z) { return top - z >= 5000; });
     for (int step = -800; step < 4500; ++step)
       ASSERT_LE(At(row, std::exp(step / 50.0)).heat_capacity, peak * (1 + 1e-9)) << seed;
   }
@@ -160,10 +161,21 @@ TEST(Solve, InvertsEntropyAndEnergy) {
     EXPECT_NEAR(TemperatureForEntropy(rows, entropy).value() / t, 1, 1e-9);
     EXPECT_NEAR(TemperatureForMeanEnergy(rows, energy).value() / t, 1, 1e-9);
   }
-  for (const float gap : {1e-30f, 1e30f}) {
+  for (const float gap : {1e-30f, 4999.0f}) {
     const Row row = {0, -gap};
     EXPECT_NEAR(At(row, TemperatureForEntropy(row, 0.3).value()).entropy, 0.3, 1e-10);
   }
+}
+
+TEST(Solve, AFiniteMaskPlaysNoPart) {
+  Row masked = kThree;
+  masked.resize(50'000, -1e9f);
+  EXPECT_NEAR(MeltingPoint(masked).value().temperature, 0.892028, 1e-6);
+  EXPECT_NEAR(TemperatureForEntropy(masked, 1).value(), 2.719353, 1e-6);
+  EXPECT_THAT(TemperatureForEntropy(masked, 1.2), Fails(kNoSolution, "to 1.09861"));
+  EXPECT_THAT(TemperatureForMeanEnergy(masked, 0), Fails(kNoSolution, "to -1.4"));
+  EXPECT_NEAR(CommonTemperature(masked, 1, kThree, 2).value(),
+              CommonTemperature(kThree, 1, kThree, 2).value(), 1e-9);
 }
 
 TEST(Solve, SaysWhenThereIsNoSolution) {

@@ -387,6 +387,11 @@ static void TestFinishedText(void) {
   OK(kbt_set_watermark_key(sampler, "k"));
   OK(kbt_set_options(sampler, "{\"seed\": 1}", "openai", NULL)); /* A request keeps the key. */
   for (; i < kSteps; ++i) OK(kbt_sample(sampler, &row, NULL, &tokens[i]));
+  size_t begin = 1, end = 0;
+  OK(kbt_locate_watermark(tokens, kSteps, "k", tokens, kSteps, &detection, &begin, &end));
+  EXPECT(detection.contexts == 0 && detection.p_value == 1);
+  OK(kbt_locate_watermark(tokens, kSteps, "k", NULL, 0, &detection, &begin, &end));
+  EXPECT(begin == 0 && end == kSteps);
   OK(kbt_detect_watermark(tokens, kSteps, "k", &detection));
   EXPECT(detection.p_value < 1e-9 && detection.contexts == kSteps - 4);
   OK(kbt_reset(sampler));

@@ -43,6 +43,51 @@ TEST(Command, NeverPrintsAKey) {
             Output(draw + "--watermark-key hunter2"));
 }
 
+TEST(Command, DetectGivesAVerdictAndAPlace) {
+  const std::string draw = "kbt sample --logits 0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0 --seed 1 --draws ";
+  Output(draw + "300 > $TMP/prompt");
+  Output(draw + "80 --prompt $TMP/prompt --watermark-key k > $TMP/answer");
+  const std::string detect = "cat $TMP/prompt $TMP/answer | kbt detect - --watermark-key k ";
+  EXPECT_THAT(Output(detect),
+              AllOf(::testing::StartsWith("marked, in tokens "), HasSubstr(" of 380")));
+  EXPECT_NEAR(json::parse(Output(detect + "--json"))["begin"].get<double>(), 300, 8);
+  EXPECT_THAT(Output(detect + "--leave-out $TMP/answer"), ::testing::StartsWith("no mark found"));
+}
+
+TEST(Command, NoOutputReplacesAnInput) {
+  const std::string scores = "2\n-1\n1\n0.5\n";
+  TempFile("s.txt", scores);
+  TempFile("l.txt", "1\n0\n0\n1\n");
+  for (const char* target : {"s.txt", "./l.txt", "$TMP/link"}) {
+    ExpectRefusal(
+        std::string("cd $TMP && ln -sf s.txt link && kbt calibrate s.txt --labels l.txt --save ") +
+            target,
+        "would replace");
+  }
+  ExpectRefusal("cd $TMP && kbt explain s.txt --html s.txt", "would replace");
+  ExpectRefusal("kbt fit tests/data/two_clusters.csv --save $TMP/x --html $TMP/x", "would replace");
+  EXPECT_EQ(Output("cat $TMP/s.txt"), scores);
+}
+
+TEST(Command, ATokenIsNoFormulaAndIdsAreNoMask) {
+  TempFile("vocab.json", R"({"=1+1": 0, "b": 1})");
+  EXPECT_EQ(Output("kbt sample --logits 99,0 --vocab $TMP/vocab.json"), "0\t\"'=1+1\"\n");
+  const std::string sample = "kbt sample tests/data/gpt2/logits.npy --mask ";
+  ExpectRefusal(sample + "10539,5230", "looks like token ids");
+  EXPECT_THAT(Output(sample + "0x4"), ::testing::StartsWith("2\n2\n"));
+}
+
+TEST(Command, ABudgetFinishesACharacterOfItsVocabulary) {
+  // In this spelling, the first two tokens are E2 82 and AC.
+  TempFile("bytes.json",
+           R"({"\u00e2\u0124": 0, "\u00ac": 1, "<think>": 2, "</think>": 3, "\u0120a": 4})");
+  EXPECT_EQ(
+      Output(
+          "kbt sample --logits 0,99,0,0,0 --vocab $TMP/bytes.json --prompt 2 --output 0 --draws 2 "
+          "--reasoning-budget 1 --reasoning-start 2 --reasoning-end 3 | cut -f1"),
+      "1\n3\n");
+}
+
 TEST(Command, AHistoryMayBeInFiles) {
   TempFile("prompt.txt", "5\r\n17\r\n");
   TempFile("9", "[3, 4]");

@@ -216,5 +216,13 @@ TEST(Limits, HoldWhateverARequestSays) {
   EXPECT_GT(drawn, Cases(3000));
 }
 
+TEST(Merge, AnOverridingTemperatureOfZeroIsGreedy) {
+  const Options o = ReadRequest(R"({"dynatemp_range": 2})", Dialect::kLlamaCpp, nullptr,
+                                R"({"kbt_overrides": {"temperature": 0}})")
+                        .value()
+                        .options;
+  EXPECT_TRUE(o.temperature == 0 && o.dynatemp_range == 0);
+}
+
 }  // namespace
 }  // namespace kbt::testing

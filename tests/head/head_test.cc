@@ -202,5 +202,34 @@ TEST_F(OneHead, BadWeightsAndOptionsAreNamed) {
   }
 }
 
+TEST(Head, AnEditOfTheCallersWeightsCannotReachIt) {
+  Dice dice(1);
+  Row weights = MakeWeights(Kind::kGaussian, 3000, 64, dice);
+  const LogitMatrix view(weights.data(), 3000, 64, DType::kFloat32);
+  const Row state = MakeState(64, dice);
+  const Head head = Head::Create(view).value();
+  const Row before = WholeRow(head, state);
+  EXPECT_TRUE(head.Holds(view));
+  for (size_t j = 0; j < 64; ++j) weights[1234 * 64 + j] += 100 * state[j];
+  EXPECT_FALSE(head.Holds(view));
+  EXPECT_EQ(WholeRow(head, state), before);
+  Sampler greedy = Make({.temperature = 0});
+  EXPECT_EQ(head.Peek(greedy, state), greedy.Peek(before));
+}
+
+TEST(Head, ABiasOfMinusABillionIsAMask) {
+  Dice dice(1);
+  const Row weights = MakeWeights(Kind::kGaussian, 3000, 64, dice);
+  Row bias(3000);
+  bias[7] = -1e9f;
+  const Head head = MakeHead(weights, 64, {.bias = bias});
+  const Row state = MakeState(64, dice);
+  Sampler only = Make({.allowed_token_ids = Ids{7}});
+  EXPECT_THAT(head.Peek(only, state), Fails(kNoCandidate, ""));
+  Sampler lifting = Make({.logit_bias = {{7, 2e9}}});
+  EXPECT_EQ(head.Peek(lifting, state), lifting.Peek(WholeRow(head, state)));
+  EXPECT_NE(lifting.Peek(WholeRow(head, state)).value(), 7);
+}
+
 }  // namespace
 }  // namespace kbt::testing

@@ -320,27 +320,54 @@ TEST(Model, GivesItsDefaultsAndSuppressesItsTokens) {
               Tokens{kSuppresses<llama_vocab> ? 6 : 5});
 }
 
+// As Model::Generate, through the call that may skip the head.
+Tokens Skipping(const Model& model, size_t count, llama_sampler* sampler) {
+  Tokens input = model.Tokenize(kPrompt);
+  llama_memory_clear(llama_get_memory(model.context()), false);
+  llama_sampler_reset(sampler);
+  for (const llama_token token : input) llama_sampler_accept(sampler, token);
+  Tokens output;
+  for (llama_token token = 0; output.size() < count; input = {token}) {
+    const llama_batch batch = llama_batch_get_one(input.data(), static_cast<int32_t>(input.size()));
+    EXPECT_EQ(kbt_llama::decode_and_sample(model.context(), batch, &sampler, 1, &token), 0);
+    if (llama_vocab_is_eog(model.vocab(), token)) break;
+    output.push_back(token);
+  }
+  return output;
+}
+
 TEST(Head, DrawsTheSameTokensAndNoOneReadsAStaleRow) {
   const kbt_llama::Head head;
   Model model(std::getenv("KBT_GGUF"), head.with(Model::Defaults()));
   const SamplerPtr plain(Kbt(R"({"seed": 1, "presence_penalty": 1})"));
   const SamplerPtr listing = Under(kList, R"({"seed": 2})");
-  for (llama_sampler* sampler : {plain.get(), listing.get()}) {
-    EXPECT_EQ(model.Generate(kPrompt, 16, sampler, kbt_llama::sample),
+  for (llama_sampler* sampler : {plain.get(), listing.get()})
+    EXPECT_EQ(Skipping(model, 16, sampler),
               Gpt2().Generate(kPrompt, 16, sampler, kbt_llama::sample));
-  }
-  EXPECT_GT(head.counts().draws, 20);
+  const uint64_t draws = head.counts().draws;
+  EXPECT_GT(draws, 20);
   EXPECT_EQ(head.counts().whole_rows, 0);
 
-  for (const Model* each : {&model, &Gpt2()}) each->Read({13});
+  // A step that kbt did not begin is whole.
+  const SamplerPtr greedy(llama_sampler_init_greedy());
+  EXPECT_EQ(model.Generate(kPrompt, 8, greedy.get(), llama_sampler_sample),
+            Gpt2().Generate(kPrompt, 8, greedy.get(), llama_sampler_sample));
+  EXPECT_EQ(head.counts().draws, draws);
+
+  // One that it did leaves its token to any other sampler, and its logits to whoever asks.
   const size_t size = llama_vocab_n_tokens(model.vocab());
-  const auto is_nan = [](float logit) { return std::isnan(logit); };
-  EXPECT_TRUE(std::ranges::all_of(std::span(llama_get_logits(model.context()), size), is_nan));
-  llama_sampler_sample(plain.get(), model.context(), -1);
-  EXPECT_EQ(kbt_llama::status(plain.get()), KBT_BAD_ARGUMENT);
-  const float* const ours = kbt_llama::logits(model.context(), -1);
-  const float* const theirs = llama_get_logits(Gpt2().context());
-  for (size_t id = 0; id < size; ++id) ASSERT_NEAR(ours[id], theirs[id], 1e-3) << id;
+  for (const llama_token forced : {0, 1, 13, 40'000}) {
+    const std::string request = R"({"logit_bias": [[)" + std::to_string(forced) + ", 100]]}";
+    const SamplerPtr biased(Kbt(request.c_str()));
+    ASSERT_EQ(Skipping(model, 2, biased.get()),
+              Gpt2().Generate(kPrompt, 2, biased.get(), kbt_llama::sample));
+    const auto is_nan = [](float logit) { return std::isnan(logit); };
+    EXPECT_TRUE(std::ranges::none_of(std::span(llama_get_logits(model.context()), size), is_nan));
+    EXPECT_EQ(llama_sampler_sample(greedy.get(), model.context(), -1), forced);
+    const float* const ours = kbt_llama::logits(model.context(), -1);
+    const float* const theirs = llama_get_logits(Gpt2().context());
+    for (size_t id = 0; id < size; ++id) ASSERT_NEAR(ours[id], theirs[id], 1e-3) << id;
+  }
 }
 
 }  // namespace

@@ -26,28 +26,55 @@ TEST(Watermark, SipHashGivesThePapersExample) {
   EXPECT_EQ(internal::SipHash({0x0706050403020100, 0x0F0E0D0C0B0A0908}, bytes), 0xA129CA6149BE45E5);
 }
 
-TEST(Watermark, KeepsItsPublishedVectors) {
-  std::ifstream file("tests/data/watermark.jsonl");
+// The tokens of each vector, and the text that they make with its prompt.
+template <class Check>
+void ForEachVector(const char* path, Check check) {
+  std::ifstream file(path);
   int checked = 0;
   for (std::string line; std::getline(file, line);) {
     const nlohmann::json v = nlohmann::json::parse(line);
     if (!v.contains("key")) continue;
-    const Options options = {.seed = v["seed"], .watermark_key = v["key"]};
-    const Row row = v["logits"];
     Ids text = v["prompt"];
-    Sampler sampler = Make(options, text);
-    internal::Reference reference(options, text);
-    for (const Token token : v["tokens"]) {
-      ASSERT_EQ(sampler.Sample(row).value(), token);
-      ASSERT_EQ(reference.Sample(row).value().token, token);
-      text.push_back(token);
-    }
-    const Detection found = DetectWatermark(text, *options.watermark_key).value();
+    text.insert(text.end(), v["tokens"].begin(), v["tokens"].end());
+    const Detection found = DetectWatermark(text, v["key"].get<std::string>()).value();
     EXPECT_EQ(found.contexts, v["contexts"]);
-    EXPECT_NEAR(found.p_value / v["p_value"].get<double>(), 1, 1e-9);
+    check(v, found.p_value);
     ++checked;
   }
   EXPECT_EQ(checked, 3);
+}
+
+TEST(Watermark, KeepsItsPublishedVectors) {
+  ForEachVector("tests/data/watermark_2.jsonl", [](const nlohmann::json& v, double p_value) {
+    const Options options = {.seed = v["seed"], .watermark_key = v["key"]};
+    const Row row = v["logits"];
+    Sampler sampler = Make(options, v["prompt"]);
+    internal::Reference reference(options, v["prompt"]);
+    for (const Token token : v["tokens"]) {
+      ASSERT_EQ(sampler.Sample(row).value(), token);
+      ASSERT_EQ(reference.Sample(row).value().token, token);
+    }
+    EXPECT_NEAR(p_value / v["p_value"].get<double>(), 1, 1e-9);
+  });
+}
+
+TEST(Watermark, ASamplerThatVersion1BeganGoesOnWithItUntilItIsReset) {
+  ForEachVector("tests/data/watermark.jsonl", [](const nlohmann::json& v, double p_value) {
+    const Options options = {.seed = v["seed"], .watermark_key = v["key"]};
+    const Ids prompt = v["prompt"];
+    nlohmann::json saved = nlohmann::json::parse(Save(Make(options, prompt)));
+    saved["version"] = 2;
+    Sampler sampler = Load(Save(Load(saved.dump()).value())).value();
+    ASSERT_THAT(sampler.SetWatermarkKey(v["key"]), IsOk());
+    const Row row = v["logits"];
+    EXPECT_EQ(Draw(sampler, row, v["tokens"].size()), v["tokens"].get<Ids>());
+    // Version 1 has a quarter of the false alarms.
+    EXPECT_LE(p_value, 4.0001 * v["p_value"].get<double>());
+
+    Sampler fresh = Make(options, prompt);
+    ASSERT_THAT(sampler.Reset(prompt), IsOk());
+    EXPECT_EQ(Draw(sampler, row, 40), Draw(fresh, row, 40));
+  });
 }
 
 // Three tokens have few contexts, so most steps repeat one. Each count is within 4.5 deviations.
@@ -57,19 +84,97 @@ TEST(Watermark, TheDistributionIsExactOverKeys) {
   constexpr int kKeys = 4000;
   double pairs[2][9] = {};
   for (int key = 0; key < kKeys; ++key) {
-    Sampler sampler = Make({.seed = 1, .watermark_key = std::to_string(key)}, {0, 0, 0, 0});
+    Sampler sampler = Make({.seed = key, .watermark_key = std::to_string(key)}, {0, 0, 0, 0});
     const Ids text = Draw(sampler, row, 20);
-    ++pairs[0][3 * text[0] + text[1]];
+    ++pairs[0][3 * text[4] + text[5]];
     ++pairs[1][3 * text[18] + text[19]];
   }
   for (int i = 0; i < 9; ++i) {
     const double mean = kKeys * p[i / 3] * p[i % 3];
-    EXPECT_NEAR(pairs[1][i], mean, 4.5 * std::sqrt(mean)) << i;
-    // After a first 0 the context repeats, and the one seed then decides for every key.
-    if (i >= 3) {
-      EXPECT_NEAR(pairs[0][i], mean, 4.5 * std::sqrt(mean)) << i;
+    for (const auto& counts : pairs) EXPECT_NEAR(counts[i], mean, 4.5 * std::sqrt(mean)) << i;
+  }
+}
+
+const Ids kOpening = {40, 11686, 257, 4656, 290, 1392, 257};  // "I rolled a die and got a"
+
+void PushAll(Sampler& sampler, const Ids& tokens) {
+  for (const Token token : tokens) ASSERT_THAT(sampler.Push(token), IsOk());
+}
+
+TEST(Watermark, ADieIsFairUnderOneKey) {
+  constexpr uint64_t kRolls = 3000;
+  for (const char* key : {"a", "b", "c"}) {
+    Sampler parent = Make({.seed = 1, .watermark_key = key}, {7, 8, 9, 10});
+    PushAll(parent, kOpening);
+    double faces[3][6] = {};
+    for (uint64_t i = 0; i < kRolls; ++i) {
+      Sampler seeded = Make({.seed = i, .watermark_key = key}, {7, 8, 9, 10});
+      ++faces[0][seeded.Peek(Row(6)).value()];
+      PushAll(seeded, kOpening);
+      ++faces[1][seeded.Peek(Row(6)).value()];
+      Sampler voter = parent.Branch(i);
+      PushAll(voter, {11, 12, 13, 14, 15});
+      ++faces[2][voter.Peek(Row(6)).value()];
+    }
+    for (const auto& counts : faces) {
+      for (const double count : counts) EXPECT_NEAR(count / kRolls, 0.17, 0.09);
     }
   }
+}
+
+TEST(Watermark, BranchesPartAndKeepTheMark) {
+  for (const size_t opening : {7, 40}) {
+    Sampler parent = Make({.seed = 1, .watermark_key = "k"});
+    Draw(parent, Row(6), opening);
+    std::set<Ids> texts;
+    for (uint64_t i = 0; i < 64; ++i) {
+      Sampler branch = parent.Branch(i);
+      texts.insert(Draw(branch, Row(6), 24));
+    }
+    EXPECT_EQ(texts.size(), 64);
+  }
+  // No 32 tokens of so small a choice could show the mark alone.
+  Sampler sampler = Make({.seed = 1, .watermark_key = "k"});
+  Dice dice(1);
+  for (uint64_t step = 0; step < 640; ++step) {
+    if (step % 32 == 0) sampler = sampler.Branch(step);
+    const Ids two = {static_cast<Token>(dice.Below(100)), 100};
+    ASSERT_THAT(sampler.Sample(Logits::ShortList(two, Row{0, -1})), IsOk());
+  }
+  EXPECT_LT(DetectWatermark(sampler.output(), "k").value().p_value, 1e-9);
+}
+
+TEST(Watermark, ABranchSurvivesASaveAndARewindPastIt) {
+  Sampler parent = Make({.seed = 1, .watermark_key = "k"});
+  Draw(parent, Row(50), 40);
+  for (const size_t back : {0, 10, 40}) {
+    Sampler early = parent;
+    Sampler late = parent.Branch(1);
+    for (Sampler* each : {&early, &late}) ASSERT_THAT(each->Rewind(back), IsOk());
+    early = early.Branch(1);
+    Sampler loaded = Load(Save(late)).value();
+    ASSERT_THAT(loaded.SetWatermarkKey("k"), IsOk());
+    const Ids text = Draw(early, Row(50), 20);
+    EXPECT_EQ(Draw(late, Row(50), 20), text);
+    EXPECT_EQ(Draw(loaded, Row(50), 20), text);
+  }
+}
+
+TEST(Watermark, APassageIsFoundInALongText) {
+  Sampler plain = Make({.seed = 1});
+  Ids text = Draw(plain, Row(1000), 3000);
+  Sampler marking = Make({.seed = 1, .watermark_key = "k"}, text);
+  for (Sampler* each : {&marking, &plain})
+    std::ranges::copy(Draw(*each, Row(each == &plain ? 1000 : 30), each == &plain ? 2000 : 60),
+                      std::back_inserter(text));
+  const Detection found = DetectWatermark(text, "k").value();
+  EXPECT_LT(found.p_value, 1e-12);
+  EXPECT_NEAR(found.begin, 3000, 8);
+  EXPECT_NEAR(found.end, 3060, 8);
+
+  const Detection alone = DetectWatermark(marking.output(), "k").value();
+  EXPECT_TRUE(alone.is_marked() && alone.begin == 0 && alone.end == 60);
+  EXPECT_FALSE(DetectWatermark(text, "k", marking.output()).value().is_marked());
 }
 
 TEST(Watermark, IsFoundWithItsKeyAloneAndSeedsStillDiffer) {
@@ -94,7 +199,17 @@ TEST(Watermark, FalseAlarmsComeAtTheStatedRateOnATextThatLoops) {
   EXPECT_NEAR(alarms, 100, 40);
 }
 
-TEST(Watermark, RewindsSavesAndResumesExactly) {
+TEST(Watermark, TheSearchForAPassageRaisesNoMoreFalseAlarms) {
+  Ids text(150);
+  std::iota(text.begin(), text.end(), 0);
+  int alarms = 0;
+  for (int key = 0; key < 600; ++key)
+    alarms += DetectWatermark(text, std::to_string(key)).value().p_value < 0.2;
+  EXPECT_LE(alarms, 120);
+  EXPECT_GT(alarms, 60);
+}
+
+TEST(Watermark, RewindsAndSavesExactly) {
   const Row row = {0, 0.5};  // So that contexts repeat.
   const Options options = {.seed = 3, .watermark_key = "k"};
   Sampler sampler = Make(options);
@@ -103,7 +218,8 @@ TEST(Watermark, RewindsSavesAndResumesExactly) {
     ASSERT_THAT(sampler.Rewind(text.size() - kept), IsOk());
     Sampler loaded = Load(Save(sampler)).value();
     ASSERT_THAT(loaded.SetWatermarkKey("k"), IsOk());
-    Sampler resumed = Make(options, Ids(text.begin(), text.begin() + kept));
+    Sampler resumed = Make(options);
+    PushAll(resumed, Ids(text.begin(), text.begin() + kept));
     for (Sampler* each : {&sampler, &loaded, &resumed})
       EXPECT_EQ(Draw(*each, row, text.size() - kept), Ids(text.begin() + kept, text.end()));
   }
@@ -177,7 +293,7 @@ TEST(WatermarkKey, ANewOneMidTextDrawsAsAFreshSamplerWould) {
   for (int step = 0; step < 30; ++step) ASSERT_TRUE(changed.Sample(flat).ok());
   ASSERT_TRUE(changed.SetWatermarkKey("second").ok());
   Sampler fresh = Sampler::Create(rekeyed).value();
-  ASSERT_TRUE(fresh.SetPrompt(changed.output()).ok());
+  PushAll(fresh, Ids(changed.output().begin(), changed.output().end()));
   for (int step = 0; step < 100; ++step)
     ASSERT_EQ(changed.Sample(flat).value(), fresh.Sample(flat).value()) << step;
 }

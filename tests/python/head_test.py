@@ -1,6 +1,7 @@
 """kbt.Head from Python, on distilgpt2's own weights and states."""
 
 import re
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -93,3 +94,46 @@ def test_the_manuals_example():
     exec(re.search(r"```python\n(.*?)```", Path("docs/head.md").read_text(), re.S)[1], variables)
     row = variables["model"](**variables["inputs"]).logits[0, -1]
     assert variables["token"] == kbt.Sampler(temperature=0.8, seed=1).sample(row)
+
+
+def test_an_edit_of_the_weights_is_an_error_or_changes_nothing():
+    dice = np.random.default_rng(0)
+    weights, state = dice.normal(size=(3000, 64)).astype("f"), dice.normal(size=64).astype("f")
+    best, greedy = (weights @ state).argmax(), kbt.Sampler(temperature=0)
+    earlier_view = weights[1234]
+    heads = [kbt.Head(weights), kbt.Head(weights)]
+    while heads:
+        with pytest.raises(ValueError, match="read-only"):
+            weights[1234] += state
+        heads.pop()
+    head = kbt.Head(weights)
+    earlier_view += 9 * state
+    assert greedy.peek_from(head, state) == head.logits(state).argmax() == best
+    assert not head.holds(weights)
+    del head
+    weights[1234] += state
+
+    tensor = torch.from_numpy(weights)
+    head = kbt.Head(tensor)
+    tensor[0] += 1
+    with pytest.raises(kbt.BadArgument, match="make another"):
+        greedy.peek_from(head, state)
+
+
+def test_making_one_heeds_a_signal():
+    weights = np.ones((60000, 512), np.float32)
+    calls = []
+
+    def interrupt(*_):
+        calls.append(1)
+        if len(calls) == 5:  # Handlers that wait for the call to end run only once.
+            raise KeyboardInterrupt
+
+    earlier = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            kbt.Head(weights)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, earlier)

@@ -22,6 +22,8 @@ def rollout(sampler, rows=ROWS):
 def test_a_mark_is_found_in_ids_and_in_text():
     tokens = rollout(kbt.Sampler(temperature=1.3, watermark_key=KEY))
     found = kbt.watermark.detect(tokens, KEY)
+    assert found.is_marked and (found.begin, found.end) == (0, len(tokens))
+    assert not kbt.watermark.detect(tokens, KEY, leave_out=tokens).is_marked
     assert found.p_value < 1e-6 and found.contexts == 44
     words = tokenizers.Tokenizer(tokenizers.models.WordLevel({str(t): t for t in tokens}))
     words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()

@@ -244,3 +244,32 @@ def test_programs_written_against_a_release_still_run():
     assert programs
     for program in programs:
         runpy.run_path(str(program))
+
+
+def test_ids_are_no_bitmask_and_mask_packs_them():
+    row, ids = np.zeros(50257, np.float32), [10539, 5230]
+    many = list(range(0, 50000, 25))
+    for mask in (ids, tuple(ids), np.int32(ids), np.array(ids), many, np.int32(many), [0xFFFFFFFF]):
+        with pytest.raises(kbt.BadArgument, match="kbt.mask"):
+            kbt.Sampler().sample(row, mask)
+    with pytest.raises(kbt.BadArgument, match="kbt.mask"):
+        kbt.sample_batch([kbt.Sampler()], row[None], [ids])
+    with pytest.raises(kbt.BadArgument, match="kbt.mask"):
+        kbt.Sampler().sample([0.0, 0.0], ids, ids=ids)
+    with pytest.raises(kbt.BadArgument, match="kbt.mask"):
+        kbt.Sampler().sample(row[:6], [1, 3])
+
+    flags = np.isin(np.arange(len(row)), ids)
+    for mask in (kbt.mask(ids, len(row)), kbt.mask(set(ids), len(row)), kbt.mask(flags)):
+        assert kbt.Sampler().probabilities(row, mask).ids.tolist() == sorted(ids)
+    for arguments in (
+        ([7], 7),
+        ([-1], 7),
+        ([1],),
+        (flags, 7),
+        ([0.5], 7),
+        ([1], 0),
+        ([0, 1, 1], 3),
+    ):
+        with pytest.raises(kbt.BadArgument):
+            kbt.mask(*arguments)

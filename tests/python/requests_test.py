@@ -89,7 +89,7 @@ def test_mistakes_get_a_way_out():
         kbt.Sampler(dry_sequence_breakers=["\n"])
     with pytest.raises(kbt.BadArgument, match="tokenizer"):
         kbt.Sampler().reset("Write a poem")
-    assert "mask_floor" in kbt.Sampler().explain([1, -1e9]).note
+    assert "counts as a mask" in kbt.Sampler().explain([1, -1e9]).note
 
 
 def test_every_option_is_a_documented_keyword():
@@ -154,3 +154,13 @@ def test_the_hosts_limits_outlast_a_reading_and_its_updates():
 
 def test_a_matrix_of_one_row_gives_a_result_for_each_row():
     assert kbt.boltzmann.measure([[3, 1, 0.2]]).entropy.shape == (1,)
+
+
+def test_a_budget_finishes_a_character_of_the_vocabulary():
+    words = kbt.Vocabulary([b"\xe2\x82", b"\xac", "<think>", "</think>"])
+    request = {"reasoning_budget": 1, "reasoning_start": [2], "reasoning_end": [3]}
+    updated = kbt.Sampler()
+    updated.update_options(vocabulary=words, **request)
+    for sampler in (kbt.Sampler.from_request(request, "kbt", words), updated):
+        sampler.reset([2])
+        assert [sampler.sample(99 * row) for row in np.eye(4)[[0, 1, 1]]] == [0, 1, 3]

@@ -87,7 +87,9 @@ def test_verify_emits_the_plain_tokens_up_to_the_first_disagreement():
     text = [plain.sample(row) for row in ROWS]
     assert speculating.verify(ROWS[:4], [text[0], text[1] + 1, text[2]]) == text[:2]
     assert speculating.verify(ROWS[2:3], []) == text[2:3]
-    masked = copy.copy(speculating).verify(ROWS[3:5], text[3:4], [None, [1]])
+    masked = copy.copy(speculating).verify(
+        ROWS[3:5], text[3:4], [None, kbt.mask([0], ROWS.shape[1])]
+    )
     assert masked == [text[3], 0]
     scored = speculating.verify_with_logprobs(ROWS[3:], np.array(text[3:7]), top=1)
     assert [s.token for s in scored] == text[3:]
@@ -108,7 +110,7 @@ def test_a_mask_in_another_layout_is_refused():
         kbt.sample_batch(samplers(), ROWS, [-1] * len(ROWS))
     with pytest.raises(kbt.BadArgument, match="row 0: mask has a 0 or 1 for each token"):
         kbt.sample_batch(samplers(), ROWS, np.ones(ROWS.shape, np.int32))
-    with pytest.raises(kbt.BadArgument, match="pack them"):
+    with pytest.raises(kbt.BadArgument, match="packs one"):
         kbt.Sampler().sample([1.0, 2, 3], [1, 0, 1])
 
 

@@ -144,14 +144,20 @@ Reference::Reference(Options options, std::vector<Token> prompt)
     : options_(std::move(options)), history_(std::move(prompt)), prompt_size_(history_.size()) {}
 
 Noise Reference::NoiseOfStep() const {
-  uint64_t digest = 0;
-  for (const Token token : history_) digest = Word(digest, IndexOf(token));
-  const Noise ordinary(options_.seed.value_or(0), options_.sequence, digest);
-  if (!options_.watermark_key || history_.size() < kContextSize) return ordinary;
-  const Context context = ContextAfter(history_);
-  if (!std::ranges::search(std::span(history_).first(history_.size() - 1), context).empty())
+  const auto ordinary_after = [&](size_t size) {
+    uint64_t digest = 0;
+    for (const Token token : std::span(history_).first(size)) digest = Word(digest, IndexOf(token));
+    return Noise(options_.seed.value_or(0), options_.sequence, digest);
+  };
+  const Noise ordinary = ordinary_after(history_.size());
+  if (!options_.watermark_key || history_.size() < prompt_size_ + WatermarkKeys::kUnmarkedStart)
     return ordinary;
-  return WatermarkKeys(*options_.watermark_key).NoiseOf(WatermarkKeys::Pick(ordinary), context);
+  const Context context = ContextAfter(history_);
+  if (WatermarkKeys::Skips(ordinary) ||
+      !std::ranges::search(std::span(history_).first(history_.size() - 1), context).empty())
+    return ordinary;
+  return WatermarkKeys::NoiseOf(WatermarkKeys::Pick(ordinary_after(prompt_size_)),
+                                WatermarkKeys(*options_.watermark_key).Hash(context));
 }
 
 absl::StatusOr<Reference::Drawn> Reference::Sample(Logits logits, Mask mask) {

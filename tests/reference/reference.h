@@ -40,6 +40,7 @@ class Reference {
   std::optional<Token> Forced() const;
   Noise NoiseOfStep() const;
   void Ban(std::vector<float>& row) const;
+  void BanSoftly(std::vector<float>& row) const;
   void Penalise(std::vector<float>& row) const;
   void PenaliseRepeats(std::vector<float>& row) const;
 

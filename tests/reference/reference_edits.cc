@@ -4,8 +4,10 @@
 #include <cmath>
 #include <map>
 #include <span>
+#include <string>
 
 #include "sampler/internal/rules/change.h"
+#include "sampler/internal/rules/utf8.h"
 #include "tests/reference/reference.h"
 
 namespace kbt::internal {
@@ -55,6 +57,15 @@ std::vector<std::vector<Token>> AllBreakers(const Options& options) {
   return all;
 }
 
+// Any other token has whole characters, for which one letter stands.
+std::string BytesOf(Token id, const Options& options) {
+  std::string bytes = "a";
+  for (const std::vector<Token>& entry : options.reasoning_fragments) {
+    if (entry[0] == id) bytes.assign(entry.begin() + 1, entry.end());
+  }
+  return bytes;
+}
+
 std::map<Token, int> Counts(const std::vector<Token>& text) {
   std::map<Token, int> counts;
   for (const Token id : text) ++counts[id];
@@ -88,16 +99,37 @@ std::vector<Token> Reference::Recent(int64_t window, bool with_prompt) const {
 std::optional<Token> Reference::Forced() const {
   const Options& o = options_;
   if (o.reasoning_budget < 0) return std::nullopt;
-  std::span<const Token> text = history_;
-  while (!text.empty() && !EndsWith(text, o.reasoning_start) && !EndsWith(text, o.reasoning_end))
-    text = text.first(text.size() - 1);
-  if (text.empty() || EndsWith(text, o.reasoning_end) ||
-      std::ssize(history_) - std::ssize(text) < o.reasoning_budget) {
-    return std::nullopt;
+  std::vector<Token> text = o.reasoning_opening.value_or(
+      std::vector(history_.begin(), history_.begin() + static_cast<long>(prompt_size_)));
+  const size_t searched_prompt = o.reasoning_opening ? 0 : prompt_size_;
+  text.insert(text.end(), history_.begin() + static_cast<long>(prompt_size_), history_.end());
+
+  int64_t thought = -1;  // The tokens of the open block, if there is one.
+  bool is_closing = false;
+  std::string bytes;
+  for (size_t size = 1; size <= text.size(); ++size) {
+    const auto ends_with = [&](const auto& tag) {
+      return EndsWith(std::span(text).first(size), tag);
+    };
+    const Token token = text[size - 1];
+    const std::string piece = BytesOf(token, o);
+    bytes += piece;
+    if (ends_with(o.reasoning_end) || std::ranges::any_of(o.reasoning_other_ends, ends_with) ||
+        std::ranges::count(o.eos_token_ids, token) > 0) {
+      thought = -1;
+    } else if (ends_with(o.reasoning_start) && (thought < 0 || size <= searched_prompt)) {
+      thought = 0;
+    } else if (thought >= 0) {
+      ++thought;
+    }
+    const bool waits = EndsInsideCharacter(bytes) &&
+                       (thought == o.reasoning_budget || StartsInsideCharacter(piece));
+    is_closing = thought >= o.reasoning_budget && (!waits || (is_closing && thought > 0));
   }
+  if (!is_closing) return std::nullopt;
   std::vector<Token> closing = o.reasoning_message;
   closing.insert(closing.end(), o.reasoning_end.begin(), o.reasoning_end.end());
-  while (!WouldComplete(history_, closing)) closing.pop_back();
+  while (!WouldComplete(text, closing)) closing.pop_back();
   return closing.back();
 }
 
@@ -115,18 +147,30 @@ void Reference::Ban(std::vector<float>& row) const {
       Logit(row, ids.back()).Ban();
     }
   }
+  if (history_.size() == prompt_size_) {
+    for (const Token id : o.banned_first_token_ids) Logit(row, id).Ban();
+  }
+}
+
+// The least lengths and then the n-grams, each unless it would leave no token.
+void Reference::BanSoftly(std::vector<float>& row) const {
+  const Options& o = options_;
+  const auto leaves_one = [](const std::vector<float>& r) {
+    return std::ranges::count(r, kDead) < std::ssize(r);
+  };
+  std::vector<float> trial = row;
+  const auto written = static_cast<int64_t>(history_.size() - prompt_size_);
+  if (written < o.min_new_tokens || std::ssize(history_) < o.min_length) {
+    for (const Token id : o.eos_token_ids) Logit(trial, id).Ban();
+  }
+  if (!leaves_one(trial)) return;
+  row = trial;
   const auto n = static_cast<size_t>(o.no_repeat_ngram_size);
   for (size_t start = 0; n > 0 && start + n <= history_.size(); ++start) {
     const auto ngram = std::span(history_).subspan(start, n);
-    if (WouldComplete(history_, ngram)) Logit(row, ngram.back()).Ban();
+    if (WouldComplete(history_, ngram)) Logit(trial, ngram.back()).Ban();
   }
-  const auto written = static_cast<int64_t>(history_.size() - prompt_size_);
-  if (written == 0) {
-    for (const Token id : o.banned_first_token_ids) Logit(row, id).Ban();
-  }
-  if (written < o.min_new_tokens || std::ssize(history_) < o.min_length) {
-    for (const Token id : o.eos_token_ids) Logit(row, id).Ban();
-  }
+  if (leaves_one(trial)) row = trial;
 }
 
 void Reference::Penalise(std::vector<float>& row) const {
@@ -171,6 +215,10 @@ std::vector<float> Reference::Edit(Logits logits, Mask mask) const {
   for (size_t id = 0; mask && id < row.size(); ++id) {
     if (id / 32 >= mask->size() || ((*mask)[id / 32] >> id % 32 & 1) == 0) row[id] = kDead;
   }
+  float top = kDead;
+  for (const float logit : row) top = std::isfinite(logit) ? std::max(top, logit) : top;
+  const float floor = FloorOfFiniteMasks(top, options_);
+  for (float& logit : row) logit = logit <= floor ? kDead : logit;
   if (const std::optional<Token> forced = Forced()) {
     for (Token id = 0; id < std::ssize(row); ++id) {
       if (id != *forced) row[id] = kDead;
@@ -185,6 +233,7 @@ std::vector<float> Reference::Edit(Logits logits, Mask mask) const {
   if (!options_.dry_before_penalties) Penalise(row);
   if (options_.dry_multiplier > 0) PenaliseRepeats(row);
   if (options_.dry_before_penalties) Penalise(row);
+  BanSoftly(row);
   return row;
 }
 

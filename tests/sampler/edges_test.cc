@@ -12,7 +12,6 @@ namespace kbt::testing {
 namespace {
 
 using ::testing::ElementsAre;
-using ::testing::HasSubstr;
 
 constexpr float kMost = std::numeric_limits<float>::max();
 const Row kEven(1000, 0);
@@ -58,10 +57,8 @@ TEST(MaskFloor, KeepsEveryStageFromAMaskedToken) {
          {Options{.adaptive_target = 0.3}, Options{.xtc_probability = 1, .xtc_threshold = 0},
           Options{.target_entropy = 3}, Options{.temperature = 1e100}}) {
       options.seed = 1;
-      EXPECT_THAT(Make(options).Explain(row)->note, HasSubstr("mask_floor"));
       options.mask_floor = masked == -1e12f ? -1e12 : masked;  // It is no float32.
       Sampler sampler = Make(options);
-      EXPECT_EQ(sampler.Explain(row)->note, "");
       EXPECT_THAT(Draw(sampler, row, 20), ::testing::Each(::testing::AnyOf(5, 700, 50000)));
     }
   }

@@ -46,7 +46,7 @@ TEST(NoCandidate, HasItsOwnCode) {
   EXPECT_THAT(Make({}).Sample(kRow, std::vector<uint32_t>{0b11000}), no_candidate);
   EXPECT_THAT(Make({}).Sample(kRow, std::vector<uint32_t>{}), no_candidate);
   EXPECT_THAT(Make({.allowed_token_ids = Ids{}}).Sample(kRow), no_candidate);
-  EXPECT_THAT(Make({.no_repeat_ngram_size = 1}, {0, 1, 2}).Sample(kRow), no_candidate);
+  EXPECT_THAT(Make({.banned_first_token_ids = {0, 1, 2}}).Sample(kRow), no_candidate);
 }
 
 TEST(BadRow, IsRefused) {

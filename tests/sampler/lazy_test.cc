@@ -80,9 +80,11 @@ size_t ExpectTheWholeRowsTokens(const Case& c, size_t steps, Dice& dice) {
   for (size_t step = 0; step < steps; ++step) {
     const std::optional<Token> lazy = internal::DrawLazily(
         internal::StateOf(sampler), blurred.loose, c.mask, {.refiner = &blurred});
+    const bool may_give_up = NeedsTheWholeRow(sampler, logits, c.mask);
     const absl::StatusOr<Token> wanted = sampler.Sample(logits, c.mask);
-    // It may give up only on a row that is an error.
-    EXPECT_EQ(lazy.value_or(-1), wanted.value_or(-1)) << wanted.status();
+    if (lazy || !may_give_up) {
+      EXPECT_EQ(lazy.value_or(-1), wanted.value_or(-1)) << wanted.status();
+    }
     if (!wanted.ok()) return step;
   }
   return steps;

@@ -22,6 +22,22 @@ void ExpectLogprob(TokenLogprob got, Token id, const Distribution& scale) {
   }
 }
 
+// The softmax of all that is not -inf, by rank. The reference would take the lowest for masks.
+Distribution Whole(Logits row, double temperature) {
+  Distribution all;
+  for (Token id = 0; id < static_cast<Token>(row.size()); ++id) {
+    if (row[id] != -kInf) all.ids.push_back(id);
+  }
+  std::ranges::stable_sort(all.ids, std::greater(), [&](Token id) { return row[id]; });
+  if (temperature == 0) return {{all.ids[0]}, {1}};
+  long double z = 0;
+  for (const Token id : all.ids)
+    z += all.probabilities.emplace_back(
+        internal::Weight(internal::Level(row[id], row[all.ids[0]], temperature)));
+  for (double& p : all.probabilities) p = static_cast<double>(p / z);
+  return all;
+}
+
 TEST(Logprobs, EachScaleMatchesTheReferenceAndLeavesTheTokenAlone) {
   int checked = 0;
   for (uint64_t seed = 0; seed < 400 && !HasFailure(); ++seed) {
@@ -41,12 +57,11 @@ TEST(Logprobs, EachScaleMatchesTheReferenceAndLeavesTheTokenAlone) {
     const auto step = Reference(options, prompt).Sample(row, mask);
     if (!step.ok()) continue;
     const std::pair<Scale, Distribution> scales[] = {
-        {Scale::kRaw, Reference({}).Sample(row).value().kept},
-        {Scale::kTempered,
-         Reference({.temperature = step->temperature}).Sample(edited).value().kept},
+        {Scale::kRaw, Whole(row, 1)},
+        {Scale::kTempered, Whole(edited, step->temperature)},
         {Scale::kFinal, step->kept},
     };
-    const Ids by_logit = Reference({}).Sample(edited).value().kept.ids;
+    const Ids by_logit = Whole(edited, 1).ids;
     const size_t top = dice.OneOf<size_t>({0, 1, 5, 20, 2000});
     OnEveryTarget([&] {
       for (const auto& [scale, wanted] : scales) {

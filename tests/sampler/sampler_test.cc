@@ -1,5 +1,10 @@
 // The life of a Sampler: history, seeds and copies.
 
+#ifndef _WIN32
+#include <sys/wait.h>
+#include <unistd.h>
+#endif
+
 #include <set>
 
 #include "absl/strings/str_replace.h"
@@ -212,6 +217,27 @@ TEST(Simd, ATargetCanBeForced) {
   EXPECT_THAT(SetSimdTarget("MMX"), IsRefused(targets.front()));
   EXPECT_THAT(SetSimdTarget(targets.front()), IsOk());
 }
+
+#ifndef _WIN32
+TEST(Seed, OneThatWasNotGivenChangesInTheChildOfAFork) {
+  for (const bool is_given : {false, true}) {
+    Sampler sampler = Make({.seed = is_given ? std::optional(1) : std::nullopt});
+    const auto write = [&] { return Draw(sampler, Row(1000), 8); };
+    const Ids parents = write();
+    ASSERT_THAT(sampler.Rewind(8), IsOk());
+    const pid_t child = fork();
+    if (child == 0) {
+      Sampler named = Make({.seed = sampler.seed()});
+      const Ids own = write();
+      _exit(own != Draw(named, Row(1000), 8) ? 2 : own == parents);
+    }
+    int status = 0;
+    ASSERT_EQ(waitpid(child, &status, 0), child);
+    EXPECT_EQ(WEXITSTATUS(status), is_given);
+    EXPECT_EQ(write(), parents);
+  }
+}
+#endif
 
 }  // namespace
 }  // namespace kbt::testing

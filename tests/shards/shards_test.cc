@@ -95,10 +95,11 @@ TEST(Shards, AnySplitOfAnyRowGivesTheTokenOfTheWhole) {
       size_t rounds = 0;
       const auto got = Inquire(sampler, row.logits(), mask, RandomSplit(values.size(), ranks, dice),
                                room, rounds);
+      const size_t repeats = NeedsTheWholeRow(sampler, row.logits(), mask) ? 3 : 0;
       const auto wanted = sampler.Sample(row.logits(), mask);
       ASSERT_EQ(got.status().code(), wanted.status().code()) << got.status();
       ASSERT_EQ(got.value_or(-1), wanted.value_or(-1));
-      ASSERT_TRUE(rounds <= 2 || room == 4 || options.top_p < 1) << rounds;
+      ASSERT_TRUE(rounds <= 2 + repeats || room == 4 || options.top_p < 1) << rounds;
       drawn += got.ok();
       longest = std::max(longest, rounds);
     }

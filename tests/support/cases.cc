@@ -4,7 +4,9 @@
 #include <cmath>
 #include <cstdlib>
 #include <numeric>
+
 #include <utility>
+#include "sampler/internal/edit/sampler_state.h"
 
 #include "sampler/internal/rules/option_table.h"
 
@@ -85,6 +87,7 @@ void AddRandomEdits(Options& o, const std::vector<Token>& favourites, Dice& dice
     return RandomText(favourites, 1 + dice.Below(longest), dice);
   };
   const auto bias = [&] {
+    if (dice.Chance(0.1)) return dice.OneOf({-1e9, -5000.0, 5001.0, 2e9});  // Across a mask's gap.
     return dice.OneOf({dice.Between(-5, 5), dice.Between(-5, 5), 100.0, -HUGE_VAL});
   };
   const auto window = [&] {
@@ -112,6 +115,15 @@ void AddRandomEdits(Options& o, const std::vector<Token>& favourites, Dice& dice
     o.reasoning_start = text(2);
     o.reasoning_end = text(3);
     if (on()) o.reasoning_message = text(2);
+    if (on()) o.reasoning_other_ends = {text(2), text(3)};
+    std::erase(o.reasoning_other_ends, o.reasoning_start);
+    if (on()) o.reasoning_opening = text(6);
+    while (dice.Chance(0.6)) {  // Parts of the euro sign, which is E2 82 AC.
+      const Token id = text(1)[0];
+      o.reasoning_fragments.push_back(dice.OneOf<std::vector<Token>>(
+          {{id, 0xE2}, {id, 0xE2, 0x82}, {id, 0x82}, {id, 0xAC, 0xE2}}));
+    }
+    if (dice.Chance(0.7)) o.eos_token_ids.resize(1);
     if (o.reasoning_start != o.reasoning_end) o.reasoning_budget = dice.OneOf<int64_t>({0, 1, 3});
   }
   if (on()) o.watermark_key = "key";
@@ -167,6 +179,19 @@ size_t AwkwardSize(Dice& dice) {
 
 TypedRow InAnyType(std::span<const float> values, Dice& dice) {
   return {values, static_cast<DType>(dice.Below(3)), dice.Below(64)};
+}
+
+bool NeedsTheWholeRow(const Sampler& sampler, Logits logits, Mask mask) {
+  internal::Row row;
+  internal::RepeatFinder finder;
+  const auto edited =
+      internal::StateOf(sampler).Edit(logits, mask, internal::SoftRules::kAll, finder, row);
+  if (!edited.ok() || !row.Finish().ok()) return true;
+  bool spans = false;
+  for (size_t i = 0; i < logits.size(); ++i)
+    spans |= std::isfinite(logits[i]) && double{row.raw_top()} - logits[i] > 4900;
+  spans |= double{row.raw_top()} - row.best().logit > 4900;
+  return spans && !internal::FirstEdit(sampler.options()).empty();
 }
 
 Case EditedCase(size_t vocab_size, Options stages, Dice& dice) {

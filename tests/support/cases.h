@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "sampler/options.h"
+#include "sampler/sampler.h"
 #include "tests/support/rows.h"
 
 namespace kbt::testing {
@@ -24,6 +24,10 @@ Options RandomPrefixCuts(Dice& dice);
 
 // Adds edits that are about `favourites`, so that they meet each other and the history.
 void AddRandomEdits(Options& options, const std::vector<Token>& favourites, Dice& dice);
+
+// Whether a draw from parts of the row may need more than usual: the row is an error, a soft rule
+// yields, or edits meet or make logits that span the gap of a finite mask.
+bool NeedsTheWholeRow(const Sampler& sampler, Logits logits, Mask mask);
 
 // The best few tokens of a row, and a few others.
 std::vector<Token> Favourites(Logits row, size_t vocab_size, Dice& dice);

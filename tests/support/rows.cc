@@ -61,6 +61,9 @@ std::vector<float> MakeRow(Shape shape, size_t size, Dice& dice) {
         return offset - step * static_cast<double>(i);
       case Shape::kMostlyDead:
         return dice.Below(size) < values ? dice.Normal() : -INFINITY;
+      case Shape::kFinitelyMasked:
+        return dice.Below(size) < values ? dice.Normal()
+                                         : dice.OneOf({-4999.0, -5001.0, -1e4, -1e9});
       case Shape::kHuge:
         return dice.Chance(0.01) ? dice.OneOf({FLT_MAX, -FLT_MAX})
                                  : dice.Between(-1, 1) * dice.OneOf({1.0, 1e10, 3e38});

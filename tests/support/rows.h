@@ -49,6 +49,7 @@ enum class Shape : uint8_t {
   kRising,
   kFalling,
   kMostlyDead,
+  kFinitelyMasked,  // Some logits lie just beyond the gap that makes a mask, and some just short.
   kHuge,
 };
 inline constexpr size_t kShapes = static_cast<size_t>(Shape::kHuge) + 1;

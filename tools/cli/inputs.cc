@@ -12,6 +12,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "sampler/dialects/flags.h"
+#include "sampler/internal/rules/row_checks.h"
 #include "sampler/simd.h"
 #include "tools/cli/io/files.h"
 #include "tools/cli/io/vocabulary.h"
@@ -65,6 +66,7 @@ Options LoadOptions(const Arguments& arguments, const Vocabulary* vocabulary) {
       Take(internal::SetOption(options, option.name, *text));
     }
   }
+  internal::FitBudgetTo(*vocabulary, options);
   Take(Validate(options));
   return options;
 }
@@ -284,6 +286,15 @@ Job LoadJob(const Arguments& arguments) {
   if (rows.columns() == 1 && rows.size() > 1 && !ids) {
     Reject("ROWS is one column, which would be ", rows.size(),
            " steps with one token each; put a row of logits on one line");
+  }
+  const size_t columns =
+      ids && !ids->empty() ? std::max(0, std::ranges::max(*ids)) + size_t{1} : rows.columns();
+  // No one writes ids in hex.
+  if (mask && internal::LooksLikeIds(*mask, columns) &&
+      !absl::StrContains(arguments.Required("--mask"), "0x")) {
+    Reject(
+        "--mask looks like token ids; give those to --allowed-token-ids, or write a bitmask in "
+        "hex");
   }
   return Job{std::move(settings), std::move(sampler), std::move(rows), std::move(ids),
              std::move(mask)};

@@ -34,6 +34,23 @@ void Declare(const Command& command, CLI::App& app) {
   }
 }
 
+// No output may replace a file that another argument names.
+void RefuseToOverwrite(const Command& command, const Arguments& arguments) {
+  namespace fs = std::filesystem;
+  for (const char* output : {"--save", "--html"}) {
+    const std::optional<std::string> path = arguments.Text(output);
+    std::error_code unused;
+    if (!path || (fs::exists(*path, unused) && !fs::is_regular_file(*path, unused))) continue;
+    for (const Flag& flag : command.flags) {
+      const std::optional<std::string> other = arguments.Text(flag.name);
+      if (!other || flag.name == output || flag.form.find("FILE") == flag.form.npos) continue;
+      if (*other == *path || fs::equivalent(*other == "-" ? "/dev/stdin" : *other, *path, unused))
+        Reject(output, " would replace ", *path, ", which is ", flag.name,
+               "; give it another name");
+    }
+  }
+}
+
 void Main(int argc, char** argv) {
   // `bazel run` starts in its own tree.
   if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY"))
@@ -77,8 +94,10 @@ void Main(int argc, char** argv) {
     Reject("there is no command ", app.remaining().front(), "; see --help");
   }
   for (const Command& command : commands) {
-    if (app.got_subcommand(command.name))
-      return command.run(Arguments(*app.get_subcommand(command.name)));
+    if (!app.got_subcommand(command.name)) continue;
+    const Arguments arguments(*app.get_subcommand(command.name));
+    RefuseToOverwrite(command, arguments);
+    return command.run(arguments);
   }
   Reject("name a command, such as sample or probs; see --help");
 }

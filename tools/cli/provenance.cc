@@ -18,10 +18,22 @@ void RunDetect(const Arguments& arguments) {
     Reject("give either TOKENS or --tokens; see --help");
   const std::vector<Token> tokens =
       LoadTokens(arguments, arguments.Has("TOKENS") ? "TOKENS" : "--tokens");
-  const Detection found = Take(DetectWatermark(tokens, *settings.options.watermark_key));
-  if (arguments.Has("--json"))
-    return PrintJson({{"p_value", found.p_value}, {"contexts", found.contexts}});
-  Print(absl::StrFormat("p_value %.2g, from %d contexts", found.p_value, found.contexts));
+  const std::vector<Token> leave_out =
+      arguments.Has("--leave-out") ? LoadTokens(arguments, "--leave-out") : std::vector<Token>();
+  const Detection found = Take(DetectWatermark(tokens, *settings.options.watermark_key, leave_out));
+  if (arguments.Has("--json")) {
+    return PrintJson({{"is_marked", found.is_marked()},
+                      {"p_value", found.p_value},
+                      {"contexts", found.contexts},
+                      {"begin", found.begin},
+                      {"end", found.end}});
+  }
+  const std::string verdict = found.is_marked()
+                                  ? absl::StrFormat("marked, in tokens %d to %d of %d",
+                                                    found.begin + 1, found.end, tokens.size())
+                                  : "no mark found";
+  Print(absl::StrFormat("%s: p_value %.2g, from %d contexts", verdict, found.p_value,
+                        found.contexts));
 }
 
 void RunReplay(const Arguments& arguments) {
@@ -58,7 +70,7 @@ void RunReplay(const Arguments& arguments) {
 Command DetectCommand() {
   return {
       .name = "detect",
-      .summary = "Gives the chance that a text would show a watermark this well without the key",
+      .summary = "Says whether a text has the watermark of a key, and where",
       .examples =
           "kbt detect tokens.txt --watermark-key KEY\n"
           "kbt detect tokens.txt --options secret.json --json",
@@ -66,6 +78,8 @@ Command DetectCommand() {
           {
               {"TOKENS", "FILE", "The text's token ids, as text or .npy; - for standard input"},
               {"--tokens", "ID,ID,...", "The ids themselves, in place of TOKENS"},
+              {"--leave-out", "FILE|ID,ID,...",
+               "Text that is no evidence, such as the prompt or a template"},
               {"--watermark-key", "TEXT", "The key. Other users can see a command's arguments"},
               {"--options", "JSON|FILE", "Options with a watermark_key, in place of that flag"},
               {"--json", "", "Prints a JSON object"},

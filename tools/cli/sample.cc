@@ -2,6 +2,7 @@
 
 #include "tools/cli/command.h"
 #include "tools/cli/inputs.h"
+#include "tools/cli/io/table.h"
 #include "tools/cli/terminal.h"
 
 namespace kbt::cli {
@@ -45,7 +46,8 @@ void RunSample(const Arguments& arguments) {
           Take(wants_logprobs ? job.sampler.Sample(logits, job.mask, request, logprobs)
                               : job.sampler.Sample(logits, job.mask));
       std::string label = job.settings.Label(token);
-      if (!label.empty()) label = QuoteForCsv(label.substr(1, label.size() - 2));
+      if (!label.empty())
+        label = QuoteForCsv(io::AsSpreadsheetText(label.substr(1, label.size() - 2)));
       as_json ? PrintStep(job, row, token, wants_logprobs ? &logprobs : nullptr)
               : Print(absl::StrCat(token, label.empty() ? "" : "\t", label));
     }

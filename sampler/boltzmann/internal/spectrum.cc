@@ -9,6 +9,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "sampler/internal/rules/formulas.h"
+
 namespace kbt::internal {
 namespace {
 
@@ -45,12 +47,15 @@ Spectrum SpectrumOf(Logits logits, double top, double least_gap) {
   const uint64_t first = BinOf(least_gap);
   std::vector<Bin> bins;
   double tied = 0;
+  const float floor = FloorOfFiniteMasks(static_cast<float>(top), 1);
   for (size_t i = 0; i < logits.size(); ++i) {
-    const double gap = top - logits[i];
+    const float logit = logits[i];
+    if (logit <= floor) continue;
+    const double gap = top - logit;
     const uint64_t bin = BinOf(gap);
     if (bin - first >= bins.size()) [[unlikely]] {
       tied += gap == 0 ? 1 : 0;
-      if (gap == 0 || gap == INFINITY) continue;
+      if (gap == 0) continue;
       bins.resize(bin - first + 1);
     }
     const double d = gap - StartOf(bin);

@@ -42,15 +42,22 @@ float LengthOf(std::span<const float> values) {
   return static_cast<float>(std::sqrt(sums[0] + sums[1] + sums[2] + sums[3]));
 }
 
+// Where the packed triangle has this row of L.
+size_t PackedRow(size_t i) {
+  return i / Whitening::kWidest * TriangleRow(Whitening::kWidest) +
+         TriangleRow(i % Whitening::kWidest);
+}
+
 // Solves L x = r for each token, in place, four rows at a time.
-void Whiten(const Whitening& whitening, float* tile) {
-  const size_t width = whitening.width;
+void Whiten(const Whitening::Block& block, float* whole_tile) {
+  const size_t width = block.width;
+  float* const tile = whole_tile + block.first * kTile;
   const auto add_product = ActiveKernels().add_product;
   for (size_t first = 0; first < width; first += 4) {
     float known[4][kTile] = {};
-    add_product({known[0], kTile, &whitening.factor[first * width], width, 1, tile, kTile, first});
+    add_product({known[0], kTile, &block.factor[first * width], width, 1, tile, kTile, first});
     for (size_t i = first; i < first + 4; ++i) {
-      const float* const row = &whitening.factor[i * width];
+      const float* const row = &block.factor[i * width];
       float* const sums = known[i - first];
       for (size_t j = first; j < i; ++j) {
         for (size_t t = 0; t < kTile; ++t) sums[t] += row[j] * tile[j * kTile + t];
@@ -99,16 +106,17 @@ Screen::Screen(const Whitening& whitening, size_t rows)
     : width_(whitening.width),
       mean_(whitening.mean),
       axes_(whitening.axes),
-      triangle_(TriangleRow(width_)),
+      triangles_(PackedRow(width_)),
       rotation_(width_),
       signs_(DivideUp(rows, kTile) * width_ / 8),
       terms_(DivideUp(rows, kTile)),
       records_(RoundUp(rows, kTile) * RecordBytes(width_) + 8) {  // A mask is loaded as 8 bytes.
   for (size_t i = 0; i < axes_.size(); ++i) axes_[i] *= whitening.steps[i / width_];
-  for (size_t i = 0; i < width_; ++i) {
-    for (size_t j = 0; j <= i; ++j)
-      triangle_[TriangleRow(i) + j] =
-          std::bit_cast<uint32_t>(whitening.factor[i * width_ + j]) >> 16;
+  for (const auto& [first, width, factor] : whitening.blocks) {
+    for (size_t i = 0; i < width; ++i) {
+      for (size_t j = 0; j <= i; ++j)
+        triangles_[PackedRow(first + i) + j] = std::bit_cast<uint32_t>(factor[i * width + j]) >> 16;
+    }
   }
 }
 
@@ -131,7 +139,7 @@ void Screen::CodeTile(const HostWeights& weights, const Whitening& whitening, si
     }
   }
   SplitOffAxes(whitening, tile, terms);
-  Whiten(whitening, tile);
+  for (const Whitening::Block& block : whitening.blocks) Whiten(block, tile);
   rotation_.RotateTile(tile, spare);
 
   const size_t bytes = width_ / 8;
@@ -163,11 +171,16 @@ absl::StatusOr<Screen> Screen::Make(const HostWeights& weights, const Executor* 
   });
   // Finite weights can be so large that a term is not. That token's bound then is not either, and
   // a draw computes the whole row.
-  const auto has_bad_norm = [](const TileTerms& terms) {
-    return std::ranges::max(terms.norm) >= kBFloat16Infinity;
-  };
-  if (std::ranges::any_of(screen.terms_, has_bad_norm)) KBT_RETURN_IF_ERROR(CheckFinite(weights));
+  uint16_t longest = 0;
+  for (const TileTerms& terms : screen.terms_)
+    longest = std::max(longest, std::ranges::max(terms.norm));
+  if (longest >= kBFloat16Infinity) KBT_RETURN_IF_ERROR(CheckFinite(weights));
+  screen.longest_row_ = std::bit_cast<float>(uint32_t{std::min(longest, kBFloat16Infinity)} << 16);
   return screen;
+}
+
+float Screen::MostProduct(std::span<const float> state) const {
+  return longest_row_ * LengthOf(state) * (1 + kRounding);
 }
 
 void Screen::Begin(std::span<const float> state, float margin, Pass& pass) const {
@@ -197,7 +210,10 @@ void Screen::Begin(std::span<const float> state, float margin, Pass& pass) const
   for (size_t k = 0; k < kAxes; ++k)
     query.axes[k] = kernels.dot(&axes_[k * width_], DType::kFloat32, padded, width_);
   query.per_norm = kRounding * LengthOf(state);
-  kernels.multiply_triangle(triangle_.data(), padded, width_, q);
+  for (size_t first = 0; first < width_; first += Whitening::kWidest) {
+    kernels.multiply_triangle(&triangles_[PackedRow(first)], padded + first,
+                              std::min(Whitening::kWidest, width_ - first), q + first);
+  }
   rotation_.Rotate(q, padded);
   const float length = LengthOf({q, width_});
   query.per_error = margin * length;
@@ -243,7 +259,7 @@ void Screen::Tighten(const Pass& pass, std::span<const Token> ids, float* bounds
 
 size_t Screen::bytes() const {
   return std::span(signs_).size_bytes() + std::span(terms_).size_bytes() + records_.size() +
-         std::span(triangle_).size_bytes() + std::span(axes_).size_bytes();
+         std::span(triangles_).size_bytes() + std::span(axes_).size_bytes();
 }
 
 }  // namespace kbt::internal::head

@@ -52,6 +52,8 @@ class Screen {
   void Scan(const Pass& pass, size_t first_tile, size_t end_tile) const;
   void Tighten(const Pass& pass, std::span<const Token> ids, float* bounds) const;
 
+  float MostProduct(std::span<const float> state) const;  // Of any row, by Cauchy and Schwarz.
+
   size_t tiles() const { return terms_.size(); }
   size_t bytes() const;
 
@@ -62,8 +64,9 @@ class Screen {
 
   size_t width_;  // Padded.
   std::vector<float> mean_;
-  std::vector<float> axes_;  // Each times its step.
-  std::vector<uint16_t> triangle_;
+  std::vector<float> axes_;          // Each times its step.
+  std::vector<uint16_t> triangles_;  // One for each block of L.
+  float longest_row_ = 0;
   Rotation rotation_;
 
   std::vector<Signs> signs_;

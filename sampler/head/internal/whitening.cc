@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <span>
 
 #include "sampler/head/internal/tasks.h"
 #include "sampler/internal/kernels/kernels.h"
@@ -35,17 +36,23 @@ void ForSample(const HostWeights& weights, size_t width, size_t size, Visit visi
   }
 }
 
-std::vector<float> Covariance(const HostWeights& weights, std::vector<float>& mean,
-                              const Executor* executor) {
+using Blocks = std::vector<Whitening::Block>;
+
+Blocks Covariance(const HostWeights& weights, std::vector<float>& mean, const Executor* executor) {
+  constexpr size_t kWidest = Whitening::kWidest;
   const size_t width = mean.size();
-  const size_t size = std::min(weights.rows, kSampledPerDimension * width);
+  const size_t size = std::min(weights.rows, kSampledPerDimension * std::min(width, kWidest));
   const float share = 1 / static_cast<float>(size);
   ForSample(weights, width, size, [&](const float* rows, size_t count) {
     for (const float* row = rows; row < rows + count * width; row += width) {
       for (size_t j = 0; j < width; ++j) mean[j] += row[j] * share;
     }
   });
-  std::vector<float> sums(width * width);
+  Blocks blocks;
+  for (size_t first = 0; first < width; first += kWidest) {
+    const size_t own = std::min(kWidest, width - first);
+    blocks.push_back({first, own, std::vector<float>(own * own)});
+  }
   ForSample(weights, width, size, [&](float* rows, size_t count) {
     for (float* row = rows; row < rows + count * width; row += width) {
       for (size_t j = 0; j < width; ++j) row[j] -= mean[j];
@@ -55,24 +62,29 @@ std::vector<float> Covariance(const HostWeights& weights, std::vector<float>& me
       std::vector<float> strip(count * kTile);
       for (size_t i = 0; i < count; ++i)
         std::copy_n(rows + i * width + column, kTile, &strip[i * kTile]);
-      for (size_t i = column; i < width; i += 4) {
-        ActiveKernels().add_product(
-            {&sums[i * width + column], width, rows + i, 1, width, strip.data(), kTile, count});
+      auto& [first, own, sums] = blocks[column / kWidest];
+      for (size_t i = column - first; i < own; i += 4) {
+        ActiveKernels().add_product({&sums[i * own + column - first], own, rows + first + i, 1,
+                                     width, strip.data(), kTile, count});
       }
     });
   });
-  for (size_t i = 0; i < width; ++i) {
-    for (size_t j = 0; j <= i; ++j) sums[j * width + i] = sums[i * width + j] *= share;
+  for (auto& [first, own, sums] : blocks) {
+    for (size_t i = 0; i < own; ++i) {
+      for (size_t j = 0; j <= i; ++j) sums[j * own + i] = sums[i * own + j] *= share;
+    }
   }
-  return sums;
+  return blocks;
 }
 
-std::vector<float> Times(const std::vector<float>& covariance, const std::vector<float>& axes) {
-  const size_t width = axes.size() / kAxes;
-  std::vector<float> images(axes.size());
-  for (size_t i = 0; i < width; ++i) {
-    for (size_t k = 0; k < kAxes; ++k)
-      images[k * width + i] = DotOf(&covariance[i * width], &axes[k * width], width);
+// Multiplies each of the rows of this width by the covariance.
+std::vector<float> Times(const Blocks& blocks, std::span<const float> rows, size_t width) {
+  std::vector<float> images(rows.size());
+  for (const auto& [first, own, covariance] : blocks) {
+    for (size_t i = 0; i < own; ++i) {
+      for (size_t at = first; at < rows.size(); at += width)
+        images[at + i] = DotOf(&covariance[i * own], &rows[at], own);
+    }
   }
   return images;
 }
@@ -99,21 +111,22 @@ void Orthonormalise(std::vector<float>& axes) {
 }
 
 // Subspace iteration.
-std::vector<float> LeadingAxes(const std::vector<float>& covariance, size_t width) {
+std::vector<float> LeadingAxes(const Blocks& covariance, size_t width) {
   std::vector<float> axes(kAxes * width);
   for (size_t i = 0; i < axes.size(); ++i) axes[i] = static_cast<float>(Unit(Word(0, i)) - 0.5);
   for (int round = 0; round < 12; ++round) {
-    axes = Times(covariance, axes);
+    axes = Times(covariance, axes, width);
     Orthonormalise(axes);
   }
   return axes;
 }
 
-// In place, each pivot at least its floor, and then rounded to bfloat16.
-void Cholesky(std::vector<float>& matrix, const std::vector<float>& floors) {
+// In place, with its floor added to each variance, and then rounded to bfloat16.
+void Cholesky(std::vector<float>& matrix, std::span<const float> floors) {
   const size_t width = floors.size();
   for (size_t i = 0; i < width; ++i) {
     float* const row = &matrix[i * width];
+    row[i] += floors[i];
     std::fill(row + i + 1, row + width, 0);
     for (size_t j = 0; j <= i; ++j) {
       const float* const above = &matrix[j * width];
@@ -130,31 +143,36 @@ void Cholesky(std::vector<float>& matrix, const std::vector<float>& floors) {
 Whitening::Whitening(const HostWeights& weights, const Executor* executor)
     : width(RoundUp(weights.width, kTile)),
       mean(width),
-      factor(Covariance(weights, mean, executor)) {
-  axes = LeadingAxes(factor, width);
+      blocks(Covariance(weights, mean, executor)) {
+  axes = LeadingAxes(blocks, width);
 
   // A dead dimension or a low rank would make L singular, so each variance gets a little more.
   std::vector<float> floors(width);
-  for (size_t i = 0; i < width; ++i) floors[i] = factor[i * width + i];
+  for (const auto& [first, own, covariance] : blocks) {
+    for (size_t i = 0; i < own; ++i) floors[first + i] = covariance[i * own + i];
+  }
   const float typical = std::reduce(floors.begin(), floors.end()) / static_cast<float>(width);
   for (float& floor : floors) floor = std::max(1e-4f * floor + 1e-6f * typical, 1e-30f);
 
   // Taking an axis u out of C leaves C - u vᵀ - v uᵀ + λ u uᵀ, with v = C u and λ = u·v. Rounding
   // a_k puts back a variance of step² / 12.
-  std::vector<float> image(width);
   for (size_t k = 0; k < kAxes; ++k) {
     const float* const u = &axes[k * width];
-    for (size_t i = 0; i < width; ++i) image[i] = DotOf(&factor[i * width], u, width);
+    const std::vector<float> image = Times(blocks, {u, width}, width);
     const float variance = std::max(0.0f, DotOf(u, image.data(), width));
     steps[k] = std::max(8 * std::sqrt(variance) / 127, 1e-30f);  // A byte spans 8 deviations.
     const float kept = variance + steps[k] * steps[k] / 12;
-    for (size_t i = 0; i < width; ++i) {
-      const float along = kept * u[i] - image[i];
-      for (size_t j = 0; j < width; ++j) factor[i * width + j] += along * u[j] - u[i] * image[j];
+    for (auto& [first, own, covariance] : blocks) {
+      for (size_t i = 0; i < own; ++i) {
+        const float along = kept * u[first + i] - image[first + i];
+        for (size_t j = 0; j < own; ++j)
+          covariance[i * own + j] += along * u[first + j] - u[first + i] * image[first + j];
+      }
     }
   }
-  for (size_t i = 0; i < width; ++i) factor[i * width + i] += floors[i];
-  Cholesky(factor, floors);
+  InRuns(executor, blocks.size(), 1, [&](size_t i, size_t) {
+    Cholesky(blocks[i].factor, std::span(floors).subspan(blocks[i].first, blocks[i].width));
+  });
 }
 
 }  // namespace kbt::internal::head

@@ -6,7 +6,8 @@
 //   r · h = (L⁻¹ r) · (Lᵀ h),
 //
 // and the L⁻¹ r are white. That holds for any invertible L and any axes, so how well they are
-// estimated affects only speed.
+// estimated affects only speed. So the covariance is taken to be block-diagonal, which keeps the
+// cost linear in the width.
 
 #ifndef KBT_SAMPLER_HEAD_INTERNAL_WHITENING_H_
 #define KBT_SAMPLER_HEAD_INTERNAL_WHITENING_H_
@@ -21,13 +22,21 @@
 namespace kbt::internal::head {
 
 struct Whitening {
+  static constexpr size_t kWidest = 1024;
+  struct Block {
+    size_t first;  // Its first dimension.
+    size_t width;
+    std::vector<float>
+        factor;  // Square: the covariance, and at last L, whose entries are bfloat16s.
+  };
+
   Whitening(const HostWeights& weights, const Executor* executor);
 
   size_t width;  // Padded with zeros to a multiple of kTile, as all below is.
   std::vector<float> mean;
-  std::vector<float> axes;    // kAxes rows of length 1, or of zeros.
-  float steps[kAxes];         // What a unit of each a_k stands for.
-  std::vector<float> factor;  // L, square. Each entry is exactly a bfloat16.
+  std::vector<float> axes;  // kAxes rows of length 1, or of zeros.
+  float steps[kAxes];       // What a unit of each a_k stands for.
+  std::vector<Block> blocks;
 };
 
 }  // namespace kbt::internal::head

@@ -30,7 +30,7 @@ void Candidates::Open(const Row& row) {
   KBT_ASSERT(std::isfinite(row.best().logit));
   kernels_ = &ActiveKernels();
   compact_ = whole_row_ = row.view();
-  range_ = {row.best()};
+  range_ = {row.best(), row.last()};
   temperature_ = 1;
   frozen_ = false;
   top_k_.reset();
@@ -86,7 +86,8 @@ double Candidates::LogZAt(double temperature, double error) {
 }
 
 double Candidates::LogZOf(Range range, double temperature, double error) const {
-  return std::log1p(kernels_->weigh(compact_, range, temperature, error).zeroth);
+  return std::log1p(
+      kernels_->weigh(compact_, range.ForWeighing(temperature), temperature, error).zeroth);
 }
 
 // Logits are floats, so a coarse Z nearly always tells between which two the level lies. A cut
@@ -105,7 +106,8 @@ double Candidates::LevelOfLogprob(double logprob) {
 Moments Candidates::WeighAt(double temperature, double error) {
   MakeDeferredCuts();
   if (IsOneToken()) return {};
-  const PowerSums others = kernels_->weigh_with_moments(compact_, range_, temperature, error);
+  const PowerSums others =
+      kernels_->weigh_with_moments(compact_, range_.ForWeighing(temperature), temperature, error);
   const double z = 1 + others.zeroth;
   const double mean = others.first / z;
   return {std::log1p(others.zeroth), mean, std::max(0.0, others.second / z - mean * mean)};
@@ -228,8 +230,10 @@ void Candidates::KeepFirst(size_t count, bool keep_ties) {
 void Candidates::KeepMass(double mass, Entry at_least_through) {
   if (top_p_) MakeDeferredCuts();
   if (mass == 0 || IsOneToken()) return KeepThrough(at_least_through);
-  top_p_ = {
-      .range = range_, .temperature = temperature_, .mass = mass, .sure_through = at_least_through};
+  top_p_ = {.range = range_.ForWeighing(temperature_),
+            .temperature = temperature_,
+            .mass = mass,
+            .sure_through = at_least_through};
 }
 
 void Candidates::MakeDeferredCuts() {

@@ -1,12 +1,20 @@
 #include "sampler/internal/draw/plain_row.h"
 
 #include "sampler/internal/draw/workspace.h"
+#include "sampler/internal/rules/formulas.h"
 
 namespace kbt::internal {
 
 absl::StatusOr<PlainRow> PlainRow::Open(Logits logits) {
   PlainRow row;
   KBT_RETURN_IF_ERROR(row.space_->OpenPlain(logits));
+  return row;
+}
+
+absl::StatusOr<PlainRow> PlainRow::OpenUnmasked(Logits logits, double temperature) {
+  KBT_ASSIGN_OR_RETURN(PlainRow row, Open(logits));
+  row.space_->plain_row.set_floor(FloorOfFiniteMasks(row.top().logit, temperature));
+  row.space_->candidates.KeepThrough(row.space_->plain_row.last());
   return row;
 }
 

@@ -20,6 +20,8 @@ class PlainRow {
  public:
   // Fails as a draw would. The logits must outlive the result.
   static absl::StatusOr<PlainRow> Open(Logits logits);
+  // The same, less the finite masks at this temperature, for a search that may go far above it.
+  static absl::StatusOr<PlainRow> OpenUnmasked(Logits logits, double temperature = 1);
   PlainRow(PlainRow&&) noexcept;
   ~PlainRow();
 

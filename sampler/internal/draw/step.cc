@@ -12,23 +12,12 @@
 namespace kbt::internal {
 namespace {
 
-// Hosts mask with -1e4 or less, which is -9984 in bfloat16. No model's own logits go that low.
-std::string NoteOnMasks(Logits logits, const Row& row) {
-  constexpr float kLikeAMask = -9984;
-  const auto ids = logits.ids();
+std::string NoteOnMasks(Logits logits, float floor) {
   size_t count = 0;
-  float highest = kDead;
-  for (size_t i = 0; i < logits.size(); ++i) {
-    if (logits[i] > kLikeAMask || row.At(ids ? (*ids)[i] : static_cast<Token>(i)) == kDead)
-      continue;
-    ++count;
-    highest = std::max(highest, logits[i]);
-  }
-  if (count == 0 || row.best().logit <= kLikeAMask) return "";
-  return absl::StrCat(count, count == 1 ? " logit is " : " logits are ", highest,
-                      " or less, yet not -inf, so some stages could draw such a token. If that is "
-                      "a mask, set mask_floor to ",
-                      kLikeAMask, ".");
+  for (size_t i = 0; i < logits.size(); ++i) count += logits[i] <= floor && logits[i] != kDead;
+  if (count == 0) return "";
+  return absl::StrCat(count, count == 1 ? " logit lies" : " logits lie",
+                      " 5,000 or more under the best, which counts as a mask.");
 }
 
 }  // namespace
@@ -50,15 +39,13 @@ absl::Status Step::Edit(Mask mask) {
   if (options.mirostat == 1 && logits_.ids() && options.vocab_size == 0) {
     return Refuse("mirostat 1 on a short list needs vocab_size");
   }
-  KBT_RETURN_IF_ERROR(space_->row.Load(logits_, options.vocab_size, state_.FiltersWith(mask)));
-  KBT_RETURN_IF_ERROR(state_.CheckReady(space_->row.vocab_size()));
-  state_.editor.Apply(options, state_.history, space_->repeats, space_->row);
-  const absl::Status status = space_->row.Finish();
-  if (const auto forced = state_.editor.forced(); forced && status.code() == kNoCandidate) {
+  KBT_RETURN_IF_ERROR(state_.Edit(logits_, mask, space_->repeats, space_->row));
+  if (space_->row.best().logit == kDead) {
+    const std::optional<Token> forced = state_.editor.forced();
+    if (!forced) return NoCandidate();
     return {kNoCandidate, absl::StrCat("no_candidate: reasoning_budget forces token ", *forced,
                                        ", which is -inf or masked out")};
   }
-  KBT_RETURN_IF_ERROR(status);
   candidates_.Open(space_->row);
   return absl::OkStatus();
 }
@@ -88,7 +75,8 @@ absl::StatusOr<Explanation> Step::Explain(Mask mask) {
         {stage, count, left, left == count ? 0 : std::max(0.0, -std::expm1(log_kept))});
   }
   explanation.temperature = candidates_.temperature();
-  explanation.note = NoteOnMasks(logits_, space_->row);
+  explanation.note =
+      NoteOnMasks(logits_, FloorOfFiniteMasks(space_->row.raw_top(), state_.options));
 
   const Entry first_kept = candidates_.top();
   if (state_.options.adaptive_target) KBT_RETURN_IF_ERROR(RewriteForAdaptiveP());
@@ -167,6 +155,7 @@ absl::StatusOr<const Row*> Step::OpenScale(Scale scale) {
         Within(space_->OpenPlain(logits_, state_.options.vocab_size), "raw logprobs"));
     return &space_->plain_row;
   }
+  if (scale == Scale::kRaw) space_->row.set_floor(kDead);
   candidates_.Open(space_->row);
   return &space_->row;
 }

@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -17,7 +18,9 @@ namespace kbt::internal {
 
 class Budget {
  public:
-  Budget(const Options& options, const History& history);
+  // A start tag inside a block counts for nothing, unless it `renews`. In a prompt it always does,
+  // since an earlier one may only be quoted.
+  Budget(const Options& options, const History& history, bool renews);
 
   // As in Tally.
   void MakeRoomForOne();
@@ -27,17 +30,21 @@ class Budget {
   Mask mask() const { return forced_ ? Mask(mask_) : std::nullopt; }  // It allows that token alone.
 
  private:
-  struct Tag {
-    uint32_t size;  // That of the history when a start or an end was complete.
-    bool opens;
+  struct Rules;
+
+  enum class Phase : uint8_t { kOutside, kThinking, kClosing };
+  struct Event {
+    size_t size;  // That of the text when the phase began.
+    Phase phase;
   };
 
-  size_t budget_;
-  std::vector<Token> start_;
-  std::vector<Token> end_;
-  std::vector<Token> closing_;  // The message, and then the end.
-  size_t size_ = 0;
-  std::vector<Tag> tags_;
+  void Append(Token token, bool renews);
+  bool AwaitsCharacter(bool has_waited) const;
+
+  std::shared_ptr<const Rules> rules_;  // Shared by a sampler's copies.
+  std::vector<Token> text_;             // The opening or the prompt, and then the output.
+  size_t output_start_ = 0;
+  std::vector<Event> events_ = {{0, Phase::kOutside}};
   std::optional<Token> forced_;
   std::vector<uint32_t> mask_;
 };

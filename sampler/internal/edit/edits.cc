@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "sampler/internal/rules/formulas.h"
-
 namespace kbt::internal {
 namespace {
 
@@ -21,7 +19,7 @@ void ApplyBias(Token id, double bias, Target& row) {
 
 }  // namespace
 
-Editor::Editor(const Options& o, const History& history, const Editor* earlier) {
+Editor::Editor(const Options& o, const History& history, bool as_in_0_2, const Editor* earlier) {
   if (o.allowed_token_ids) {
     std::vector<uint32_t>& words = allowed_.emplace();
     for (const Token id : *o.allowed_token_ids) {
@@ -67,7 +65,7 @@ Editor::Editor(const Options& o, const History& history, const Editor* earlier) 
                           .most = DrySaturation(o)});
     breakers_ = std::make_shared<Breakers>(o);
   }
-  if (o.reasoning_budget >= 0) budget_.emplace(o, history);
+  if (o.reasoning_budget >= 0) budget_.emplace(o, history, as_in_0_2);
   if (o.watermark_key && earlier && earlier->marker_) {
     marker_.emplace(*earlier->marker_).SetKey(*o.watermark_key);
   } else if (o.watermark_key) {
@@ -94,10 +92,10 @@ void Editor::MoveTo(const History& history, size_t size) {
 }
 
 template <class Target>
-void Editor::Apply(const Options& o, const History& history, RepeatFinder& finder,
+void Editor::Apply(const Options& o, const History& history, SoftRules rules, RepeatFinder& finder,
                    Target& row) const {
   if (forced()) return;
-  ApplyBans(o, history, finder, row);
+  ApplyBans(o, history, rules, finder, row);
   for (const auto& [id, bias] : o.logit_bias) ApplyBias(id, bias, row);
   for (const auto& [ids, bias] : o.sequence_bias) {
     if (Awaits(history.tokens(), ids)) ApplyBias(ids.back(), bias, row);
@@ -114,8 +112,8 @@ void Editor::Apply(const Options& o, const History& history, RepeatFinder& finde
 }
 
 template <class Target>
-void Editor::ApplyBans(const Options& o, const History& history, RepeatFinder& finder,
-                       Target& row) const {
+void Editor::ApplyBans(const Options& o, const History& history, SoftRules rules,
+                       RepeatFinder& finder, Target& row) const {
   const auto ban = [&](Token id) { row.Apply({.id = id, .bans = true}); };
   const auto ban_all = [&](std::span<const Token> ids) {
     for (const Token id : ids) ban(id);
@@ -124,16 +122,18 @@ void Editor::ApplyBans(const Options& o, const History& history, RepeatFinder& f
     if (Awaits(history.Within({.with_prompt = o.banned_sequences_see_prompt}), ids))
       ban(ids.back());
   }
+  if (history.output().empty()) ban_all(o.banned_first_token_ids);
+  if (rules == SoftRules::kNone) return;
+  if (std::ssize(history.output()) < o.min_new_tokens ||
+      std::ssize(history.tokens()) < o.min_length) {
+    ban_all(o.eos_token_ids);
+  }
+  if (rules == SoftRules::kLengths) return;
   if (unigrams_) {
     for (const Tally::Count count : unigrams_->counts()) ban(count.id);
   }
   if (ngrams_) {
     for (const Repeat repeat : ngrams_->Find(history, finder, row.end())) ban(repeat.next);
-  }
-  if (history.output().empty()) ban_all(o.banned_first_token_ids);
-  if (std::ssize(history.output()) < o.min_new_tokens ||
-      std::ssize(history.tokens()) < o.min_length) {
-    ban_all(o.eos_token_ids);
   }
 }
 
@@ -157,7 +157,8 @@ void Editor::ApplyDry(const Options& o, const History& history, RepeatFinder& fi
   }
 }
 
-template void Editor::Apply(const Options&, const History&, RepeatFinder&, Row&) const;
-template void Editor::Apply(const Options&, const History&, RepeatFinder&, ChangeList&) const;
+template void Editor::Apply(const Options&, const History&, SoftRules, RepeatFinder&, Row&) const;
+template void Editor::Apply(const Options&, const History&, SoftRules, RepeatFinder&,
+                            ChangeList&) const;
 
 }  // namespace kbt::internal

@@ -16,6 +16,7 @@
 #include "sampler/internal/edit/repeat_index.h"
 #include "sampler/internal/edit/repeats.h"
 #include "sampler/internal/edit/row.h"
+#include "sampler/internal/rules/formulas.h"
 #include "sampler/options.h"
 
 namespace kbt::internal {
@@ -40,7 +41,8 @@ class Editor {
  public:
   Editor() = default;
   // It copies what it can from `earlier`, which must follow the same history.
-  Editor(const Options& options, const History& history, const Editor* earlier = nullptr);
+  Editor(const Options& options, const History& history, bool as_in_0_2,
+         const Editor* earlier = nullptr);
 
   // After this, MoveTo one token further cannot run out of memory.
   void MakeRoomForOne();
@@ -61,7 +63,7 @@ class Editor {
 
   // To a Row or a ChangeList.
   template <class Target>
-  void Apply(const Options& options, const History& history, RepeatFinder& finder,
+  void Apply(const Options& options, const History& history, SoftRules rules, RepeatFinder& finder,
              Target& row) const;
 
  private:
@@ -78,8 +80,8 @@ class Editor {
   void ForEachFollower(Visit visit);
 
   template <class Target>
-  void ApplyBans(const Options& options, const History& history, RepeatFinder& finder,
-                 Target& row) const;
+  void ApplyBans(const Options& options, const History& history, SoftRules rules,
+                 RepeatFinder& finder, Target& row) const;
   template <class Target>
   void ApplyDry(const Options& options, const History& history, RepeatFinder& finder,
                 Target& row) const;

@@ -18,6 +18,7 @@ uint64_t Salt() { return reinterpret_cast<uintptr_t>(&kFree); }
 History::History(std::span<const Token> prompt) : prompt_size_(prompt.size()) {
   tokens_.reserve(prompt.size());
   for (const Token token : prompt) Push(token);
+  prompt_digest_ = digest_;
 }
 
 void History::Push(Token token) {
@@ -35,6 +36,7 @@ History History::AsPromptWith(std::span<const Token> more) const {
   History longer = *this;
   for (const Token token : more) longer.Push(token);
   longer.prompt_size_ = longer.tokens_.size();
+  longer.prompt_digest_ = longer.digest_;
   return longer;
 }
 

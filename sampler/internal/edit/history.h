@@ -50,11 +50,13 @@ class History {
   size_t Start(Scope scope, size_t size) const;
 
   uint64_t digest() const { return digest_; }
+  uint64_t prompt_digest() const { return prompt_digest_; }
 
  private:
   std::vector<Token> tokens_;
   size_t prompt_size_ = 0;
   uint64_t digest_ = 0;
+  uint64_t prompt_digest_ = 0;
 };
 
 // How often each token occurs in a scope.

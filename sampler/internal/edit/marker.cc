@@ -45,9 +45,4 @@ void Marker::MoveTo(const History& history, size_t size) {
   size_ = size;
 }
 
-Noise Marker::NoiseOf(const History& history, const Noise& ordinary) const {
-  if (firsts_.empty() || firsts_.back().size != size_) return ordinary;
-  return keys_.NoiseOf(WatermarkKeys::Pick(ordinary), ContextAfter(history.tokens()));
-}
-
 }  // namespace kbt::internal

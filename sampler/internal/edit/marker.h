@@ -1,4 +1,4 @@
-// Which steps of a history a watermark marks: those whose context has not occurred before.
+// Which steps of a history a watermark may mark: those whose context has not occurred before.
 
 #ifndef KBT_SAMPLER_INTERNAL_EDIT_MARKER_H_
 #define KBT_SAMPLER_INTERNAL_EDIT_MARKER_H_
@@ -24,8 +24,8 @@ class Marker {
   void MakeRoomForOne();
   void MoveTo(const History& history, size_t size);
 
-  // Of the next step, whose noise would otherwise be `ordinary`.
-  Noise NoiseOf(const History& history, const Noise& ordinary) const;
+  const WatermarkKeys& keys() const { return keys_; }
+  bool has_new_context() const { return !firsts_.empty() && firsts_.back().size == size_; }
 
  private:
   struct First {

@@ -23,22 +23,25 @@ uint32_t Order(Token token) { return static_cast<uint32_t>(token) * 0x9E3779B9u;
 
 RepeatIndex::RepeatIndex(RepeatRule rule, const History& history)
     : rule_(rule),
-      lead_(std::min<size_t>(rule.least, 2)),
-      depth_(std::min(rule.most, kDeepest)),
-      first_(std::max({rule.scope.with_prompt ? 0 : history.prompt().size(), lead_, size_t{1}})) {
+      lead_(std::clamp<size_t>(rule.least, 1, 2)),
+      depth_(std::clamp<size_t>(rule.most, 1, kDeepest)),
+      first_(std::max(rule.scope.with_prompt ? 0 : history.prompt().size(), lead_)) {
   if (rule.scope.window != kWholeHistory && rule.scope.window <= kShortWindow) return;
   roots_.resize(size_t{1} << kTreeBits);
+  if (rule.least == 0) seen_.emplace_back(rule.scope, history);
   const size_t size = history.tokens().size();
   nodes_.reserve(size - std::min(size, first_));
   MoveTo(history, size);
 }
 
 void RepeatIndex::MakeRoomForOne() {
+  for (Tally& seen : seen_) seen.MakeRoomForOne();
   if (!roots_.empty() && nodes_.size() == nodes_.capacity()) nodes_.reserve(2 * nodes_.size() + 16);
 }
 
 void RepeatIndex::MoveTo(const History& history, size_t size) {
   if (roots_.empty()) return;
+  for (Tally& seen : seen_) seen.MoveTo(history, size);
   const size_t count = size - std::min(size, first_);
   while (nodes_.size() < count) Add(history.tokens().data());
   while (nodes_.size() > count) RemoveNewest(history.tokens().data());
@@ -148,6 +151,11 @@ std::span<const Repeat> RepeatIndex::Find(const History& history, RepeatFinder& 
       *top++ = {root, {low, high}};
   };
   finder.Begin(window.size(), vocab_size);
+  for (const Tally::Count count :
+       seen_.empty() ? std::span<const Tally::Count>() : seen_[0].counts()) {
+    if (count.times > (count.id == window[0] ? 1 : 0))
+      finder.List(count.id, 0);  // The first follows nothing.
+  }
   for (visit(roots_[TreeOf(text, size)], {}, {}); top != bottom;) {
     const auto [position, bounds] = *--top;
     const Position* children = At(position).children;

@@ -75,6 +75,7 @@ class RepeatIndex {
   size_t first_;                 // The position of nodes_[0].
   std::vector<Position> roots_;  // A tree for each hash of a lead. Empty if there is no index.
   std::vector<Node> nodes_;
+  std::vector<Tally> seen_;  // One if the rule's least is 0, which every token seen reaches.
 };
 
 }  // namespace kbt::internal

@@ -29,13 +29,35 @@ absl::Status Row::Load(Logits logits, size_t vocab_size, const Filters& filters)
   most_alive_ = std::min(view_.size, logits.size());
   masked_ = filters.mask || filters.second_mask || filters.floor != kDead;
   if (filters.mask) Restrict(*filters.mask);
-  if (filters.second_mask) Restrict(*filters.second_mask);
   if (filters.floor != kDead) {
     ActiveKernels().mark_above(view_, filters.floor, alive_.data());
     view_.alive = alive_.data();
   }
   clean_ = ActiveKernels().scan(view_);
+  raw_top_ = FindRawTop();
+  floor_ = kDead;
+  lowest_edit_ = {};
+  if (filters.second_mask) {
+    Restrict(*filters.second_mask);
+    clean_ = ActiveKernels().scan(view_);
+  }
   return absl::OkStatus();
+}
+
+float Row::FindRawTop() const {
+  const Kernels& kernels = ActiveKernels();
+  if (clean_) return kernels.highest(view_);
+  float top = kDead;
+  for (size_t block = 0; block < view_.blocks(); ++block) {
+    if (const float own = kernels.block_top(view_, block); own < INFINITY) {
+      top = std::max(top, own);
+      continue;
+    }
+    for (size_t at = block * kBlock; at < (block + 1) * kBlock; ++at) {
+      if (const float logit = At(view_, at); logit < INFINITY) top = std::max(top, logit);
+    }
+  }
+  return top;
 }
 
 // Noise comes in blocks, so a slice that starts inside one is copied behind some dead tokens.
@@ -112,6 +134,7 @@ absl::Status Row::FindBest() {
     if (!(view_.tops[block] < INFINITY)) return FindBadLogit(block);
   }
   best_ = kernels.best(view_);
+  if (best_.logit <= floor_) best_ = {kDead, 0};
   return absl::OkStatus();
 }
 

@@ -3,6 +3,8 @@
 #ifndef KBT_SAMPLER_INTERNAL_EDIT_ROW_H_
 #define KBT_SAMPLER_INTERNAL_EDIT_ROW_H_
 
+#include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 
@@ -36,22 +38,44 @@ class Row {
 
   // An id with no logit here is passed over.
   void Apply(const Change& change) {
-    const float before = At(change.id);
+    const float before = At(view_, PlaceOf(change.id));
     if (before == kDead) return;
     if (!view_.edited) BeginEdits();
-    OverlayOf().Set(PlaceOf(change.id), before, change.Of(before));
+    const float after = change.Of(before);
+    OverlayOf().Set(PlaceOf(change.id), before, after);
+    if (!change.bans) lowest_edit_.Add(before, after);
   }
 
   // Apply(change_at(i)) for each i, where none is a ban and no two have the same id.
   template <class ChangeAt>
   void ApplyEach(size_t count, ChangeAt change_at);
 
+  // The best finite logit before any edit or second mask; kDead if there is none.
+  float raw_top() const { return raw_top_; }
+
+  // The lowest logits that an edit, other than a ban, has met and has made.
+  struct Lowest {
+    float before = INFINITY;
+    float after = INFINITY;
+
+    void Add(float from, float to) { *this = {std::min(before, from), std::min(after, to)}; }
+  };
+  Lowest lowest_edit() const { return lowest_edit_; }
+
+  // Kills the tokens whose edited logit is at or under this. They stay in view(), so whoever reads
+  // that must stop at last().
+  void set_floor(float floor) { floor_ = floor; }
+  Entry last() const { return floor_ == kDead ? kLastRank : BeforeAll(floor_); }
+
   // Fails with kBadLogit or kNoCandidate.
   absl::Status Finish();
   absl::Status FindBest();  // As Finish, but content with a best logit of kDead.
 
   // The edited logit of any id; kDead if the token is dead or has no logit.
-  float At(Token id) const { return At(view_, PlaceOf(id)); }
+  float At(Token id) const {
+    const float logit = At(view_, PlaceOf(id));
+    return logit <= floor_ ? kDead : logit;
+  }
 
   // Ids are below this. A short list with no vocab_size leaves it at kMaxVocabSize.
   size_t vocab_size() const { return vocab_size_; }
@@ -94,6 +118,7 @@ class Row {
 
   absl::Status Scatter(Logits list);
   void Restrict(std::span<const uint32_t> mask);
+  float FindRawTop() const;
   void BeginEdits();
   absl::Status FindBadLogit(size_t block) const;
 
@@ -103,6 +128,9 @@ class Row {
   Token base_ = 0;
   bool masked_ = false;
   bool clean_ = false;  // The scan saw no NaN or +inf.
+  float raw_top_ = kDead;
+  float floor_ = kDead;
+  Lowest lowest_edit_;
   Entry best_ = {};
   Buffer<float> tops_;
   Buffer<uint32_t> alive_;
@@ -125,6 +153,7 @@ void Row::ApplyEach(size_t count, ChangeAt change_at) {
   if (!view_.edited) BeginEdits();
   const Overlay overlay = OverlayOf();
   const int64_t base = base_;
+  Lowest lowest;
   for (size_t first = 0; first < batched; first += kBatch) {
     float before[kBatch];
     for (size_t i = 0; i < kBatch; ++i) {
@@ -137,11 +166,13 @@ void Row::ApplyEach(size_t count, ChangeAt change_at) {
     for (size_t i = 0; i < kBatch; ++i) {
       if (Change::IsFinite(after[i])) [[likely]] {
         overlay.Set(change_at(first + i).id - base, before[i], after[i]);
+        lowest.Add(before[i], after[i]);
       } else {
         Apply(change_at(first + i));
       }
     }
   }
+  lowest_edit_.Add(lowest.before, lowest.after);
 }
 
 }  // namespace kbt::internal

@@ -1,8 +1,8 @@
 #include "sampler/internal/edit/sampler_state.h"
 
+#include <algorithm>
 #include <utility>
 
-#include "sampler/internal/base/scratch.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/rules/option_table.h"
 
@@ -11,13 +11,34 @@ namespace kbt::internal {
 void SamplerState::Adopt(Options valid) {
   if (valid.watermark_key) valid.watermark_fingerprint.reset();
   std::vector<Stage> active = ActiveStages(valid);
-  editor = Editor(valid, history, &editor);
+  editor = Editor(valid, history, follows_0_2, &editor);
   options = std::move(valid);
   stages = std::move(active);
   has_only_prefix_cuts = BeyondPrefixCuts(options, stages).empty();
   highest_option_id = HighestId(options);
   options_digest.reset();
   peeked.reset();
+}
+
+Noise SamplerState::MarkedNoise(const Marker& marker, const Noise& ordinary) const {
+  if (!marker.has_new_context()) return ordinary;
+  const Context context = ContextAfter(history.tokens());
+  if (follows_0_2)
+    return marker.keys().NoiseOfVersion1(WatermarkKeys::PickOfVersion1(ordinary), context);
+  const size_t since_start = history.output().size() - (branched ? branched->at : 0);
+  if (since_start < WatermarkKeys::kUnmarkedStart || WatermarkKeys::Skips(ordinary))
+    return ordinary;
+  return WatermarkKeys::NoiseOf(Subkey(), marker.keys().Hash(context));
+}
+
+uint8_t SamplerState::Subkey() const {
+  if (branched && branched->subkey) return *branched->subkey;
+  return WatermarkKeys::Pick(Noise(seed.value(), options.sequence, history.prompt_digest()));
+}
+
+void SamplerState::NoteBranch() {
+  const size_t at = history.output().size();
+  branched = {at, at < WatermarkKeys::kShortestInherited ? std::nullopt : std::optional(Subkey())};
 }
 
 absl::Status SamplerState::CheckHasKey() const {
@@ -33,20 +54,31 @@ absl::Status SamplerState::CheckReady(size_t vocab_size) const {
   return CheckIds(options, vocab_size);
 }
 
-absl::Status SamplerState::EditInPlace(std::span<float> row) const {
-  const size_t vocab_size = options.vocab_size > 0 ? options.vocab_size : row.size();
-  KBT_RETURN_IF_ERROR(CheckLength(row.size(), options.vocab_size));
-  KBT_RETURN_IF_ERROR(CheckReady(vocab_size));
-  const Mask allowed = editor.allowed();
-  const float floor = MaskFloor(options);
-  for (size_t id = 0; id < row.size(); ++id) {
-    const bool is_allowed =
-        !allowed || (id / 32 < allowed->size() && ((*allowed)[id / 32] >> id % 32 & 1) != 0);
-    if (id >= vocab_size || !is_allowed || row[id] <= floor) row[id] = kDead;
+// Finite masks lie under a floor on the raw logit. Mostly no edit comes near it, and then it serves
+// for the edited logits too, with no pass over the row.
+absl::Status SamplerState::Edit(Logits logits, Mask mask, SoftRules rules, RepeatFinder& finder,
+                                Row& row) const {
+  Row::Filters filters = FiltersWith(mask);
+  KBT_RETURN_IF_ERROR(row.Load(logits, options.vocab_size, filters));
+  KBT_RETURN_IF_ERROR(CheckReady(row.vocab_size()));
+  const float floor = FloorOfFiniteMasks(row.raw_top(), options);
+  editor.Apply(options, history, rules, finder, row);
+  if (std::min(row.lowest_edit().before, row.lowest_edit().after) > floor) {
+    row.set_floor(floor);
+    return absl::OkStatus();
   }
-  ChangeList list = {{}, vocab_size};
-  editor.Apply(options, history, *Scratch<RepeatFinder>(), list);
-  for (const Change& change : list.changes) row[change.id] = change.Of(row[change.id]);
+  filters.floor = std::max(filters.floor, floor);
+  KBT_RETURN_IF_ERROR(row.Load(logits, options.vocab_size, filters));
+  editor.Apply(options, history, rules, finder, row);
+  return absl::OkStatus();
+}
+
+absl::Status SamplerState::Edit(Logits logits, Mask mask, RepeatFinder& finder, Row& row) const {
+  for (const SoftRules rules : kYieldingOrder) {
+    KBT_RETURN_IF_ERROR(Edit(logits, mask, rules, finder, row));
+    KBT_RETURN_IF_ERROR(row.FindBest());
+    if (row.best().logit != kDead) break;
+  }
   return absl::OkStatus();
 }
 

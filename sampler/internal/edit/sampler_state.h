@@ -12,6 +12,7 @@
 #include "absl/status/status.h"
 #include "sampler/internal/edit/edits.h"
 #include "sampler/internal/edit/history.h"
+#include "sampler/internal/edit/seed.h"
 #include "sampler/internal/rules/formulas.h"
 #include "sampler/internal/rules/noise.h"
 #include "sampler/options.h"
@@ -29,25 +30,39 @@ struct Lineage {
   std::optional<uint64_t> sequence_after_reset;
 };
 
+// What a watermark needs to know of this output's latest branch.
+struct Branched {
+  size_t at;                      // The size of the output then.
+  std::optional<uint8_t> subkey;  // The parent's, if the branch keeps it.
+};
+
 struct SamplerState {
   // It first does all that can run out of memory, so that a failure changes nothing.
   void Adopt(Options valid);
 
   Noise noise() const {
-    const Noise ordinary(seed, options.sequence, history.digest());
-    return editor.marker() ? editor.marker()->NoiseOf(history, ordinary) : ordinary;
+    const Noise ordinary(seed.value(), options.sequence, history.digest());
+    return editor.marker() ? MarkedNoise(*editor.marker(), ordinary) : ordinary;
   }
+  Noise MarkedNoise(const Marker& marker, const Noise& ordinary) const;
+  uint8_t Subkey() const;  // The watermark's, for this output.
+
+  // Call before the sequence number changes, and when a rewind passes the place of the branch.
+  void NoteBranch();
 
   Row::Filters FiltersWith(Mask mask) const { return {mask, editor.allowed(), MaskFloor(options)}; }
+
+  // Loads the row and edits it, all but its FindBest. Finite masks die.
+  absl::Status Edit(Logits logits, Mask mask, SoftRules rules, RepeatFinder& finder,
+                    Row& row) const;
+
+  // The same, to the end, with as many soft rules as leave a token. The best is kDead if none do.
+  absl::Status Edit(Logits logits, Mask mask, RepeatFinder& finder, Row& row) const;
 
   // Every step asks this: whether it has its watermark's key, and the options' ids fit. Without a
   // vocab_size, only a row tells how large the vocabulary is.
   absl::Status CheckReady(size_t vocab_size) const;
   absl::Status CheckHasKey() const;
-
-  // The edits alone, for a host that runs code of its own between them and the draw. NaN and a row
-  // with no live token are left for that draw to refuse.
-  absl::Status EditInPlace(std::span<float> row) const;
 
   // Equal for samplers whose seed, history and options are.
   uint64_t Fingerprint();
@@ -57,8 +72,12 @@ struct SamplerState {
   bool has_only_prefix_cuts = true;  // Temperature, top-k, top-p and min-p.
   Token highest_option_id = -1;
   std::optional<uint64_t> options_digest;  // Made when first needed.
-  uint64_t seed = 0;
+  Seed seed;
   Lineage lineage;
+  std::optional<Branched> branched;
+  // A text that release 0.2 saved goes on as it began: with version 1 of the watermark, and with a
+  // reasoning budget that each start tag renews.
+  bool follows_0_2 = false;
   History history;
   Editor editor;
   Feedback feedback;

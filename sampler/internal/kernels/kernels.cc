@@ -38,6 +38,7 @@ constexpr Kernels kKernels = {
     .scan = Scan,
     .mark_above = MarkAbove,
     .block_top = BlockTop,
+    .highest = HighestTop,
     .best = Best,
     .gather = Gather,
     .count = Count,

@@ -82,6 +82,8 @@ struct Kernels {
   // The top of one block with its edits, or NaN if the block has one.
   float (*block_top)(const RowView& row, size_t block);
 
+  float (*highest)(const RowView& row);  // Of the tops.
+
   // The first rank of a row without `ids`. Its logit is kDead if no token is alive.
   Entry (*best)(const RowView& row);
 

@@ -179,6 +179,8 @@ float BlockTop(const RowView& row, size_t index) {
   return folder.SawNaN() ? NAN : top;
 }
 
+float HighestTop(const RowView& row) { return Highest(row.tops, row.blocks()); }
+
 bool Scan(const RowView& row) {
   const size_t whole = row.size / kBlock;
   std::fill(row.tops + whole, row.tops + RoundUp(row.blocks(), 64), kDead);
@@ -189,11 +191,11 @@ bool Scan(const RowView& row) {
     row.tops[whole] = BlockTop(row, whole);
     nan |= std::isnan(row.tops[whole]);
   }
-  return !nan && Highest(row.tops, row.blocks()) < INFINITY;
+  return !nan && HighestTop(row) < INFINITY;
 }
 
 Entry Best(const RowView& row) {
-  const float top = Highest(row.tops, row.blocks());
+  const float top = HighestTop(row);
   if (top == kDead) return {kDead, 0};
   Block block;
   const size_t index = FirstReaching(row.tops, top);

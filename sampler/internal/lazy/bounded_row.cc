@@ -25,7 +25,8 @@ bool BoundedRow::Load(const SamplerState& state, Logits bounds, Mask mask, Logit
     return false;
   }
   const size_t size = row_.end();
-  for (Buffer<float>* buffer : {&known_, &bounds_, &noises_, &answers_}) buffer->Fit(size);
+  for (Buffer<float>* buffer : {&known_, &unedited_, &bounds_, &noises_, &answers_})
+    buffer->Fit(size);
   for (Buffer<Token>* buffer : {&ids_, &asked_}) buffer->Fit(size);
   unopened_.Fit(size);
   verdicts_.Fit(size);
@@ -34,12 +35,16 @@ bool BoundedRow::Load(const SamplerState& state, Logits bounds, Mask mask, Logit
   std::fill_n(flags_.Fit(size), size, kLoose);
   opened_.clear();
   opened_.reserve(size);
-  has_met_bad_logit_ = false;
+  is_in_doubt_ = false;
 
   std::vector<Change>& changes = changes_.changes;
   changes.clear();
   changes_.vocab_size = size;
-  state.editor.Apply(state.options, state.history, repeats_, changes_);
+  state.editor.Apply(state.options, state.history, SoftRules::kAll, repeats_, changes_);
+  // With no edit, a finite mask has no weight beside the top, and so cannot matter.
+  const bool is_plain = changes.empty() && !filters.second_mask;
+  doubtful_floor_ = is_plain ? kDead : FloorOfFiniteMasks(row_.raw_top(), state.options);
+  for (const Change& change : changes) unedited_[change.id] = row_.At(change.id);
   for (const Change& change : changes) row_.Apply(change);
   next_change_.Fit(changes.size());
   for (auto i = static_cast<uint32_t>(changes.size()); i-- > 0;) {
@@ -54,11 +59,12 @@ bool BoundedRow::Load(const SamplerState& state, Logits bounds, Mask mask, Logit
 void BoundedRow::Learn(Token id, float unedited, Stage stage) {
   float value = unedited <= mask_floor_ ? kDead : unedited;
   if (flags_[id] & kIsEdited) {
+    unedited_[id] = unedited;
     for (uint32_t i = first_change_[id]; i != kNoChange; i = next_change_[i])
       value = changes_.changes[i].Of(value);
   }
   if (!(value < INFINITY)) {
-    has_met_bad_logit_ = true;
+    is_in_doubt_ = true;
     value = kDead;
   }
   known_[id] = value;
@@ -103,7 +109,9 @@ void BoundedRow::Open(std::span<const Unopened> unopened) {
     for (size_t i = 0; i < count; ++i) Learn(asked_[i], answers_[i], kOpen);
   }
   for (const Token id : std::span(asked_.data(), count)) {
-    if (known_[id] != kDead) opened_.push_back({known_[id], id});
+    if (known_[id] == kDead) continue;
+    opened_.push_back({known_[id], id});
+    is_in_doubt_ |= (flags_[id] & kIsEdited ? unedited_[id] : known_[id]) <= doubtful_floor_;
   }
 }
 

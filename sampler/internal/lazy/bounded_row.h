@@ -42,7 +42,10 @@ class BoundedRow {
   // The live tokens that have been opened, in no order.
   std::span<const Entry> opened() const { return opened_; }
   Entry NthOpened(size_t rank);  // From 1; kLastRank if there are fewer.
-  bool has_met_bad_logit() const { return has_met_bad_logit_; }
+
+  // Whether an opened token was NaN or +inf, or could be a finite mask. Only the whole row can tell
+  // what comes of that. An unopened one changes nothing, since its bound holds if it is dead.
+  bool is_in_doubt() const { return is_in_doubt_; }
 
   // Afterwards every unopened token is under `floor`, or is under NthOpened(rank) if `rank` is not
   // 0. So the opened tokens down to the higher of those two are the true ranking.
@@ -78,7 +81,8 @@ class BoundedRow {
   LogitSource source_;
   Row row_;  // The first bounds, edited. It never changes, and `known_` overrides it.
   float mask_floor_ = kDead;
-  bool has_met_bad_logit_ = false;
+  float doubtful_floor_ = kDead;  // No finite mask lies above it.
+  bool is_in_doubt_ = false;
   std::vector<uint32_t> allowed_;
 
   // A token's changes are a linked list, in the order in which they apply.
@@ -88,7 +92,8 @@ class BoundedRow {
   RepeatFinder repeats_;
 
   Buffer<uint8_t> flags_;
-  Buffer<float> known_;  // By id, for the tokens that are not kLoose.
+  Buffer<float> known_;     // By id, for the tokens that are not kLoose.
+  Buffer<float> unedited_;  // By id, for the edited tokens.
   std::vector<Entry> opened_;
 
   // What a kernel gathered.

@@ -101,7 +101,7 @@ std::optional<Token> DrawLazily(const SamplerState& state, Logits bounds, Mask m
   if (!row->Load(state, bounds, mask, source)) return std::nullopt;
   const std::optional<Token> token =
       LazyDraw(*row, {state.options, state.stages}).Run(state.noise());
-  return row->has_met_bad_logit() ? std::nullopt : token;
+  return row->is_in_doubt() ? std::nullopt : token;
 }
 
 }  // namespace kbt::internal

@@ -16,9 +16,9 @@
 
 namespace kbt::internal {
 
-// Requires has_only_prefix_cuts. Gives nothing if the row may be an error, so that the caller
-// computes the whole row and the usual step names the cause. The source may itself draw, from
-// another sampler.
+// Requires has_only_prefix_cuts. Gives nothing if the row may be an error, or a finite mask or a
+// yielding rule may matter, so that the caller computes the whole row for the usual step. The
+// source may itself draw, from another sampler.
 std::optional<Token> DrawLazily(const SamplerState& state, Logits bounds, Mask mask,
                                 LogitSource source);
 

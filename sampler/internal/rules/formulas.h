@@ -5,6 +5,7 @@
 #define KBT_SAMPLER_INTERNAL_RULES_FORMULAS_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 
@@ -60,6 +61,22 @@ size_t DrySaturation(const Options& options);
 
 // Rounded to float32, as the host's masked logits were. kDead if there is none.
 float MaskFloor(const Options& options);
+
+// Hosts mask with numbers such as -1e4, -1e9 or the lowest float. A raw logit is such a *finite
+// mask*, and is dead, if it lies at least 5,000 under the best and has no weight at the
+// temperature. These give the highest such logit, or kDead. They never fall as `top` rises.
+float FloorOfFiniteMasks(float top, double temperature);
+float FloorOfFiniteMasks(float top, const Options& options);
+
+// Whether the best edited logit is so far above that floor that no logit under it can be drawn or
+// move a cut that keeps a prefix: the noise spans under 50, and 2^24 * e^-60 is lost in rounding.
+bool IsClearOfFloor(float best, float floor, const Options& options);
+
+// Least lengths and n-gram bans are *soft rules*, which yield if they would leave no token.
+enum class SoftRules : uint8_t { kAll, kLengths, kNone };
+bool HasSoftRules(const Options& options);
+inline constexpr SoftRules kYieldingOrder[] = {SoftRules::kAll, SoftRules::kLengths,
+                                               SoftRules::kNone};
 
 }  // namespace kbt::internal
 

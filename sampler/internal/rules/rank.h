@@ -76,6 +76,9 @@ struct Range {
   }
   Range Through(Entry end) const { return {first, Earlier(last, end)}; }
   bool HasFloor() const { return RanksBefore(last, kLastRank); }
+
+  // A range with the same weight. Sums are quicker with no floor, so it lacks one that cuts none.
+  Range ForWeighing(double temperature) const;
 };
 
 // A level is (logit - top) / T, and its exponential is a weight. Subtracting first keeps the
@@ -88,6 +91,10 @@ constexpr double Level(float logit, float top, double temperature) {
 inline constexpr double kLowestLevel = -700;
 KBT_PORTABLE inline double Weight(double level) {
   return level < kLowestLevel ? 0 : std::exp(level);
+}
+
+inline Range Range::ForWeighing(double temperature) const {
+  return Level(last.logit, first.logit, temperature) < kLowestLevel ? Range{first} : *this;
 }
 
 // Top-p keeps a token if the weight ranked before it is under this, where the tokens that it sees

@@ -1,5 +1,7 @@
 #include "sampler/internal/rules/row_checks.h"
 
+#include <set>
+
 #include "sampler/errors.h"
 #include "sampler/internal/base/status.h"
 
@@ -20,6 +22,21 @@ absl::Status CheckLength(size_t size, size_t vocab_size) {
     return Refuse("the row has ", size, " logits; the limit is ", kMaxVocabSize);
   }
   return absl::OkStatus();
+}
+
+// A real mask has words that are 0, that repeat, or that have a high bit, so this mostly stops
+// early.
+bool LooksLikeIds(std::span<const uint32_t> words, size_t columns) {
+  const bool is_short = IsFarShorter(words.size(), columns);
+  size_t zeros = 0;
+  for (const uint32_t word : words) {
+    zeros += word == 0;
+    if (zeros > 1 || word >= (is_short ? kMaxVocabSize : columns)) return false;
+  }
+  if (is_short) return true;
+  if (constexpr size_t kFew = 8; words.size() < kFew && words.size() <= (columns + 31) / 32)
+    return false;
+  return std::set(words.begin(), words.end()).size() == words.size();
 }
 
 absl::Status CheckSteps(size_t rows, size_t tokens, size_t masks) {

@@ -25,6 +25,13 @@ bool IsUtf8(std::string_view text) {
   return true;
 }
 
+uint64_t HashOf(SipKey key, const Context& context) {
+  char bytes[4 * kContextSize];
+  for (size_t i = 0; i < sizeof(bytes); ++i)
+    bytes[i] = static_cast<char>(IndexOf(context[i / 4]) >> 8 * (i % 4));
+  return SipHash(key, {bytes, sizeof(bytes)});
+}
+
 }  // namespace
 
 Context ContextAfter(std::span<const Token> text) {
@@ -79,14 +86,14 @@ std::optional<std::string> KeyFingerprint(const Options& options) {
 }
 
 WatermarkKeys::WatermarkKeys(std::string_view key) {
-  for (uint64_t i = 0; i < kCount; ++i) keys_[i] = {SipHash({i, 0}, key), SipHash({i, 1}, key)};
+  for (uint64_t i = 0; i < keys_.size(); ++i)
+    keys_[i] = {SipHash({i, 0}, key), SipHash({i, 1}, key)};
 }
 
-Noise WatermarkKeys::NoiseOf(size_t which, const Context& context) const {
-  char bytes[4 * kContextSize];
-  for (size_t i = 0; i < sizeof(bytes); ++i)
-    bytes[i] = static_cast<char>(IndexOf(context[i / 4]) >> 8 * (i % 4));
-  return Noise(SipHash(keys_[which], {bytes, sizeof(bytes)}));
+Noise WatermarkKeys::NoiseOfVersion1(size_t subkey, const Context& context) const {
+  return Noise(HashOf(keys_[subkey], context));
 }
+
+uint64_t WatermarkKeys::Hash(const Context& context) const { return HashOf(keys_.back(), context); }
 
 }  // namespace kbt::internal

@@ -1,4 +1,4 @@
-// The noise of a marked step: watermark stream version 1. Marked texts depend on all of it.
+// The noise of a marked step: watermark streams 1 and 2. Marked texts depend on all of it.
 
 #ifndef KBT_SAMPLER_INTERNAL_RULES_WATERMARK_H_
 #define KBT_SAMPLER_INTERNAL_RULES_WATERMARK_H_
@@ -36,18 +36,41 @@ absl::Status CheckWatermarkKey(std::string_view key);
 // neither.
 std::optional<std::string> KeyFingerprint(const Options& options);
 
-// With one key, all seeds would give one text. So there are two, and the seed picks at each step.
+// A context has one noise for each of several subkeys, and the seed chooses among them.
+//
+// Version 1 has two, and chooses at each step, so a context allows only two answers. Version 2 has
+// 256, which between them give each answer about its share. It keeps one for a whole output, since
+// a choice at each step would bury the evidence under that of the other 255.
 class WatermarkKeys {
  public:
-  static constexpr size_t kCount = 2;
+  static constexpr size_t kSubkeysOfVersion1 = 2;
+  static constexpr size_t kSubkeys = 256;
 
   explicit WatermarkKeys(std::string_view key);
 
-  Noise NoiseOf(size_t which, const Context& context) const;
-  static size_t Pick(const Noise& ordinary) { return Word(ordinary.key(), 3) >> 63; }
+  Noise NoiseOfVersion1(size_t subkey, const Context& context) const;
+  static size_t PickOfVersion1(const Noise& ordinary) { return Word(ordinary.key(), 3) >> 63; }
+
+  uint64_t Hash(const Context& context) const;
+  static Noise NoiseOf(size_t subkey, uint64_t hash) { return Noise(Word(hash, subkey)); }
+
+  // From the ordinary noise of the output's first step.
+  static uint8_t Pick(const Noise& first) { return Word(first.key(), 4) >> 56; }
+
+  // One step in eight stays unmarked, so that texts with one subkey part, and no token is
+  // impossible.
+  static bool Skips(const Noise& ordinary) { return Word(ordinary.key(), 3) >> 61 == 0; }
+
+  // So do this many at the start of an output, where the detector has no context, and after a
+  // branch.
+  static constexpr size_t kUnmarkedStart = kContextSize;
+
+  // A branch keeps its parent's subkey once the output is this long. Before that there is little
+  // evidence to lose, and branches of a fixed opening should vote independently.
+  static constexpr size_t kShortestInherited = 16;
 
  private:
-  std::array<SipKey, kCount> keys_;
+  std::array<SipKey, kSubkeysOfVersion1 + 1> keys_;  // The last is that of version 2.
 };
 
 }  // namespace kbt::internal

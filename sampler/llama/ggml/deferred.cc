@@ -16,7 +16,8 @@ namespace kbt::internal::ggml {
 namespace {
 
 constexpr uint32_t kTag = 0x7FD5;  // The high half of a quiet NaN that no arithmetic makes.
-constexpr size_t kHeader = 4;      // Entries that hold the serial number.
+constexpr uint32_t kSealedTag = 0xFE55;
+constexpr size_t kHeader = 4;  // Entries that hold the serial number.
 
 // The screen is about three times as fast as the engine's head, thread for thread.
 constexpr unsigned kMostThreadsToOutrun = 2;
@@ -24,6 +25,7 @@ constexpr unsigned kMostThreadsToOutrun = 2;
 float Spell(uint64_t half) {
   return std::bit_cast<float>(kTag << 16 | static_cast<uint16_t>(half));
 }
+uint32_t TagOf(float entry) { return std::bit_cast<uint32_t>(entry) >> 16; }
 uint32_t HalfOf(float entry) { return std::bit_cast<uint32_t>(entry) & 0xFFFF; }
 
 struct Registry {
@@ -38,8 +40,13 @@ Registry& TheRegistry() {
 
 absl::StatusOr<std::shared_ptr<const ModelHead>> Unpack(std::span<const float> row,
                                                         RoundedState& state) {
+  // The payloads go round the token of a sealed row.
+  auto next = [entry = row.begin()]() mutable {
+    entry += *entry == 0 ? 1 : 0;
+    return HalfOf(*entry++);
+  };
   uint64_t serial = 0;
-  for (size_t i = 0; i < kHeader; ++i) serial |= uint64_t{HalfOf(row[i])} << 16 * i;
+  for (size_t i = 0; i < kHeader; ++i) serial |= uint64_t{next()} << 16 * i;
   std::shared_ptr<const ModelHead> owner;
   {
     const std::scoped_lock lock(TheRegistry().mutex);
@@ -50,10 +57,9 @@ absl::StatusOr<std::shared_ptr<const ModelHead>> Unpack(std::span<const float> r
     return Refuse(
         "these logits were left to a head that has been freed; decode the last token again");
   state.values.resize(owner->head.width());
-  const float* entry = &row[kHeader];
   for (float& value : state.values) {
-    value = std::bit_cast<float>(HalfOf(entry[0]) | HalfOf(entry[1]) << 16);
-    entry += 2;
+    const uint32_t low = next();
+    value = std::bit_cast<float>(low | next() << 16);
   }
   // Quantising would hide a NaN, which the head must see to name it.
   if (std::ranges::all_of(state.values, [](float x) { return std::isfinite(x); }))
@@ -68,7 +74,7 @@ absl::StatusOr<std::shared_ptr<ModelHead>> ModelHead::Make(const Library& librar
                                                            const HeadOptions& options,
                                                            bool checks) {
   KBT_ASSIGN_OR_RETURN(HostWeights host, library.WeightsOf(weights));
-  if (host.rows < kHeader + 2 * host.width) return Refuse("the vocabulary is too small to gain");
+  if (host.rows <= kHeader + 2 * host.width) return Refuse("the vocabulary is too small to gain");
   KBT_ASSIGN_OR_RETURN(
       Head head, Head::Create(std::move(host), options, head::OnOpenMp(library.parallel(), 0)));
   std::random_device device;
@@ -92,7 +98,16 @@ void ModelHead::Defer(const float* state, float* row) const {
 }
 
 bool IsDeferred(std::span<const float> row) {
-  return row.size() > kHeader && std::bit_cast<uint32_t>(row[0]) >> 16 == kTag;
+  if (row.size() <= kHeader + 1) return false;
+  return TagOf(row[0]) == kTag || (TagOf(row[0]) == kSealedTag && TagOf(row[2]) == kSealedTag) ||
+         (TagOf(row[1]) == kSealedTag && TagOf(row[3]) == kSealedTag);
+}
+
+void Seal(std::span<float> row, Token token) {
+  if (static_cast<size_t>(token) >= row.size() || TagOf(row[0]) != kTag) return;
+  for (float& entry : row) entry = std::bit_cast<float>(kSealedTag << 16 | HalfOf(entry));
+  std::shift_right(row.begin() + token, row.end(), 1);
+  row[token] = 0;
 }
 
 absl::StatusOr<Token> Peek(Sampler& sampler, Logits logits, Mask mask, const LazyMask& allows,

@@ -1,7 +1,9 @@
 // A *deferred* row stands where llama.cpp expects logits, and holds the hidden state instead.
 //
 // llama.cpp then carries each state to its slot or draft position, as it would the logits. Every
-// entry is a NaN, with 16 bits in its payload, so nothing can mistake one for a logit.
+// entry is a NaN, with 16 bits in its payload, so nothing can mistake one for a logit. After the
+// draw it can be *sealed*, for any sampler that comes later: its token then has the logit 0, and
+// the payloads move from NaNs into numbers under -1e37.
 
 #ifndef KBT_SAMPLER_LLAMA_GGML_DEFERRED_H_
 #define KBT_SAMPLER_LLAMA_GGML_DEFERRED_H_
@@ -33,7 +35,8 @@ struct ModelHead {
   mutable std::atomic<bool> lacks_threads = false;  // Set by a draw that found it so.
 };
 
-bool IsDeferred(std::span<const float> row);
+bool IsDeferred(std::span<const float> row);   // Sealed or not.
+void Seal(std::span<float> row, Token token);  // It leaves any other row alone.
 
 // Each takes any row, deferred or not. `threads` is how many the engine computes on. The second
 // replaces a deferred row with its logits.

@@ -17,6 +17,7 @@ constexpr int64_t kMostRows = 8;
 // deferred. They may be of an earlier graph, so they are only compared.
 thread_local std::array<const Tensor*, Tail::kMostNodes> latest_nodes;
 thread_local const Tensor* latest_deferred = nullptr;
+thread_local bool may_skip = false;
 
 bool IsLogits(const Tensor& node) { return std::strcmp(node.name, "result_output") == 0; }
 
@@ -30,6 +31,8 @@ void FillSources(const Tensor& node) {
 }
 
 }  // namespace
+
+void AllowSkipping(bool is_allowed) { may_skip = is_allowed; }
 
 Hook::Key Hook::KeyOf(const Tail& tail) {
   return {tail.weights->data, tail.options.bias.data(), tail.options.scale, tail.options.soft_cap};
@@ -74,7 +77,7 @@ bool Hook::Wants(Tensor& logits) {
     return StandAside("other work comes between the head and the logits");
   const auto found = heads_.find(KeyOf(*tail));
   if (found == heads_.end()) return true;
-  if (!found->second) return false;
+  if (!found->second || !may_skip) return false;
   if (found->second->lacks_threads)
     return StandAside("this llama.cpp has no OpenMP, so kbt cannot share its threads");
   if (logits.sizes[1] > kMostRows) {

@@ -21,6 +21,10 @@
 
 namespace kbt::internal::ggml {
 
+// Whether this thread's steps may skip the head. At first they may not, since whoever began a step
+// may go on to read its logits.
+void AllowSkipping(bool is_allowed);
+
 // Any contexts and threads may share one. It knows weights by their address, so it must not be used
 // after a model that it has met is freed.
 class Hook {

@@ -18,9 +18,13 @@ KBT_API kbt_status kbt_ggml_hook_create(void* (*find)(void* context, const char*
                                         int32_t checks, kbt_ggml_hook** hook);
 KBT_API void kbt_ggml_hook_free(kbt_ggml_hook* hook);  // Null is fine.
 KBT_API int32_t kbt_ggml_eval(kbt_ggml_hook* hook, void* tensor, int32_t ask);
+KBT_API void kbt_ggml_allow_skipping(int32_t is_allowed);  // For this thread. At first it is not.
 KBT_API kbt_status kbt_ggml_get_counts(const kbt_ggml_hook* hook, kbt_head_counts* counts);
 
 KBT_API int32_t kbt_ggml_is_deferred(const float* logits, size_t size);
+
+// Leaves no NaN in a deferred row, and only this token for any other sampler to draw.
+KBT_API void kbt_ggml_seal(float* logits, size_t size, int32_t token);
 
 // Replaces a deferred row with its logits, and leaves any other alone. `threads` is how many
 // llama.cpp computes on.

@@ -4,14 +4,15 @@
 //   kbt_llama::Head head;
 //   const llama_context_params params = head.with(llama_context_default_params());
 //   llama_context* context = llama_init_from_model(model, params);
-//   llama_token token = kbt_llama::sample(sampler, context, -1);
+//   llama_token token;
+//   int32_t result = kbt_llama::decode_and_sample(context, batch, &sampler, 1, &token);
 //
-// The context's rows are then NaN until kbt_llama::logits fills them in. So draw with the direct
-// call. In a chain kbt refuses such a row, but llama.cpp's own samplers draw nonsense from it.
+// Only that call skips the product. After llama_decode the logits are the usual ones.
 
 #ifndef KBT_LLAMA_HEAD_H_
 #define KBT_LLAMA_HEAD_H_
 
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 #include <memory>
@@ -100,8 +101,33 @@ class Head {
   std::shared_ptr<kbt_ggml_hook> hook_;
 };
 
-// In place of llama_get_logits_ith. It computes the row if that was left out, after which any
-// sampler may read it. Null on an error.
+// llama_decode, whose result it returns, and then sample() for each of the `count` tokens that the
+// batch asks logits for, in order. A row that it skipped is left with only the drawn token in it.
+inline int32_t decode_and_sample(llama_context* context, const llama_batch& batch,
+                                 llama_sampler* const* samplers, int32_t count,
+                                 llama_token* tokens) {
+  const int32_t rows = batch.logits
+                           ? batch.n_tokens - static_cast<int32_t>(std::count(
+                                                  batch.logits, batch.logits + batch.n_tokens, 0))
+                           : 1;
+  if (rows != count) return -1;  // As llama_decode says that a batch is invalid.
+  struct Skipping {
+    Skipping() { kbt_ggml_allow_skipping(1); }
+    ~Skipping() { kbt_ggml_allow_skipping(0); }
+  } skipping;
+  const int32_t result = llama_decode(context, batch);
+  const size_t size = llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(context)));
+  for (int32_t i = 0, row = 0; result == 0 && i < batch.n_tokens; ++i) {
+    if (batch.logits ? !batch.logits[i] : i + 1 < batch.n_tokens) continue;
+    tokens[row] = sample(samplers[row], context, i);
+    kbt_ggml_seal(llama_get_logits_ith(context, i), size, tokens[row]);
+    ++row;
+  }
+  return result;
+}
+
+// In place of llama_get_logits_ith, it computes a row that decode_and_sample skipped. Null on an
+// error.
 inline float* logits(llama_context* context, int32_t index) {
   float* const row = llama_get_logits_ith(context, index);
   const size_t size = llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(context)));

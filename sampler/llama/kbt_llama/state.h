@@ -204,8 +204,7 @@ class State {
     // Whatever an earlier sampler did to a deferred row is lost, so a chain cannot draw from one.
     if (kbt_ggml_is_deferred(static_cast<const float*>(row.logits), row.size)) {
       return Result(
-          "the context leaves its head to kbt, so call kbt_llama::sample, or kbt_llama::logits "
-          "before a chain");
+          "decode_and_sample skipped these logits, so call kbt_llama::logits before a chain");
     }
     return Keep(row, grammar_.get(), array);
   }

@@ -85,7 +85,12 @@ KBT_HIDES void ggml_backend_sched_set_eval_callback(ggml_backend_sched_t schedul
   const auto real = KBT_REAL(ggml_backend_sched_set_eval_callback);
   if (Mode().empty()) return real(scheduler, callback, data);
   static const bool sees = SeesWholeDraws();
-  if (!callback && sees) return real(scheduler, kbt_llama::Head::eval, HookOf(scheduler));
+  // Every call that reads the logits is replaced below, so any step may skip them.
+  const auto eval = [](ggml_tensor* node, bool ask, void* hook) {
+    kbt_ggml_allow_skipping(1);
+    return kbt_llama::Head::eval(node, ask, hook);
+  };
+  if (!callback && sees) return real(scheduler, eval, HookOf(scheduler));
   LogOnce(callback ? "the head is off: the program has a cb_eval of its own"
                    : "the head is off: this program has no libllama-common that kbt knows");
   real(scheduler, callback, data);

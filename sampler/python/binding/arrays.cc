@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "sampler/internal/rules/row_checks.h"
 #include "sampler/python/binding/bindings.h"
 
 namespace kbt::python {
@@ -94,17 +95,25 @@ Logits Rows::One() const {
 }
 
 Words::Words(const MaybeArray& source, size_t columns) {
+  constexpr char kPack[] = "; kbt.mask(ids or booleans, size) packs one";
   if (!source) return;
   array_ = Borrow(*source, "words", "mask");
   const size_t rank = array_.ndim();
   if (!(Is(array_, Code::Int, 32) || Is(array_, Code::UInt, 32)) || rank == 0 ||
       array_.size() != array_.shape(rank - 1) ||
       (array_.size() > 1 && array_.stride(rank - 1) != 1)) {
-    Reject("mask must be one contiguous row of int32 or uint32 words, with a bit for each token");
+    Reject("mask must be one contiguous row of int32 or uint32 words, with a bit for each token",
+           kPack);
   }
   mask_ = std::span(static_cast<const uint32_t*>(array_.data()), array_.size());
   if (columns > 1 && mask_->size() == columns && std::ranges::max(*mask_) == 1) {
-    Reject("mask has a 0 or 1 for each token; pack them, 32 to a word");
+    Reject("mask has a 0 or 1 for each token", kPack);
+  }
+  const bool is_list = nb::isinstance<nb::list>(*source) || nb::isinstance<nb::tuple>(*source);
+  if (internal::LooksLikeIds(*mask_, columns) ||
+      (is_list && internal::IsFarShorter(mask_->size(), columns))) {
+    Reject("mask looks like ", mask_->size(), " token ids, where the bitmask of this row has ",
+           (columns + 31) / 32, " words", kPack);
   }
 }
 

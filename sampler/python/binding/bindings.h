@@ -92,7 +92,7 @@ class Rows {
 // A bitmask of int32 or uint32, or nothing.
 class Words {
  public:
-  // Given the length of a full row, it refuses a flag for each token in place of a bit.
+  // Given the length of a full row, it refuses ids, or a flag for each token, in place of bits.
   Words(const MaybeArray& source, size_t columns);
   Mask mask() const { return mask_; }
 

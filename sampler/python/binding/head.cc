@@ -5,9 +5,11 @@
 #include <bit>
 #include <map>
 #include <string>
+#include <thread>
 
 #include "nanobind/stl/map.h"
 #include "sampler/head/internal/openmp.h"
+#include "sampler/head/internal/tasks.h"
 #include "sampler/llama/ggml/hook.h"
 #include "sampler/python/binding/shared.h"
 
@@ -39,8 +41,24 @@ Executor OnThreads(int threads) {
   return internal::head::OnOpenMp(parallel, threads);
 }
 
+// Runs a few tasks at a time, and heeds Ctrl-C between them. Call it without the GIL.
+Executor Interruptible(const Executor& executor) {
+  return [&](size_t count, const std::function<void(size_t)>& task) {
+    const size_t few = executor ? 4 * std::max(1u, std::thread::hardware_concurrency()) : 4;
+    for (size_t first = 0; first < count; first += few) {
+      internal::head::InRuns(&executor, std::min(few, count - first), 1,
+                             [&](size_t i, size_t) { task(first + i); });
+      const WithTheGil acquire;
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    }
+  };
+}
+
 struct OwnedHead {
-  Rows weights;
+  // An edit of the caller's weights would not reach the Head's copy, so it is an error.
+  void CheckWeights() const { CallPython(watch); }
+
+  nb::object watch;
   Executor executor;
   Head head;
 };
@@ -49,19 +67,20 @@ void Init(OwnedHead* self, const ArrayLike& source, const MaybeArray& bias, floa
           float soft_cap, bool rounds_to_bfloat16, float margin, int threads) {
   if (nb::hasattr(source, "weight"))
     Reject("weights is a layer; pass its .weight, and its .bias if it has one");
-  Rows weights(source, "weights");
+  const Rows weights(source, "weights");
   if (weights.rank() != 2) Reject("weights must have 2 dimensions, with a row for each token");
   const std::vector<float> biases = bias ? ToFloats(*bias, "bias") : std::vector<float>();
   if (bias && biases.empty()) Reject("the bias is empty; leave it out");
   Executor executor = OnThreads(threads);
   Head head = Unlocked([&] {
     return Head::Create(weights.matrix(), {biases, scale, soft_cap, rounds_to_bfloat16, margin},
-                        executor);
+                        Interruptible(executor));
   });
-  new (self) OwnedHead{std::move(weights), std::move(executor), std::move(head)};
+  new (self) OwnedHead{CallIn("kbt._watch", "Watch", source), std::move(executor), std::move(head)};
 }
 
 NumPy<float> LogitsOf(const OwnedHead& self, const ArrayLike& state, const MaybeArray& named) {
+  self.CheckWeights();
   const std::vector<float> values = ToFloats(state, "state");
   const std::vector<Token> ids = named ? ToIds(*named, "ids") : std::vector<Token>();
   std::vector<float> logits(named ? ids.size() : self.head.rows());
@@ -75,6 +94,7 @@ NumPy<float> LogitsOf(const OwnedHead& self, const ArrayLike& state, const Maybe
 template <auto kDraw>
 Token DrawFrom(Shared& self, const OwnedHead& head, const ArrayLike& state, const MaybeArray& mask,
                const std::optional<Allows>& allows, bool checks) {
+  head.CheckWeights();
   const std::vector<float> values = ToFloats(state, "state");
   const Words words(mask, head.head.rows());
   const LazyMask lazy = allows ? LazyMaskOf(*allows) : LazyMask();
@@ -121,6 +141,12 @@ void BindGgml(nb::module_& module) {
       .def_prop_ro("counts", [](const OwnedHook& self) {
         return ByName(Unlocked([&] { return absl::StatusOr<HeadCounts>(self.hook.counts()); }));
       });
+  module.def("ggml_allow_skipping", ggml::AllowSkipping, "is_allowed"_a,
+             "Whether this thread's steps may leave deferred rows.");
+  module.def(
+      "ggml_seal",
+      [](const EngineRow& row, Token token) { ggml::Seal({row.data(), row.size()}, token); },
+      "row"_a.noconvert(), "token"_a, "Leaves only the drawn token in a deferred row, and no NaN.");
   module.def(
       "ggml_fill",
       [](const EngineRow& row, unsigned threads) {
@@ -148,7 +174,9 @@ void BindHead(nb::module_& module, nb::class_<Shared>& sampler) {
       module, "Head",
       "A model's output weights, from which Sampler.sample_from draws without most of the "
       "logits.\n\n"
-      "`weights` has a row for each token. They are borrowed, and must not change. A logit is\n"
+      "`weights` has a row for each token. The Head copies them, so make another after an edit:\n"
+      "an array is read-only meanwhile, and a tensor's edit is an error at the next draw. A logit "
+      "is\n"
       "(row @ state + bias) * scale, under a soft cap if one is given. `threads` are OpenMP's; 0\n"
       "takes as many as torch does, or 1 without torch. Any samplers and threads may share a "
       "Head.\n"
@@ -158,6 +186,14 @@ void BindHead(nb::module_& module, nb::class_<Shared>& sampler) {
            "rounds_to_bfloat16"_a = false, "margin"_a = defaults.margin, "threads"_a = 0)
       .def("logits", LogitsOf, "state"_a, "ids"_a = nb::none(),
            "The whole row, which defines the token, or the logits of these ids alone.")
+      .def(
+          "holds",
+          [](const OwnedHead& self, const ArrayLike& source) {
+            const Rows weights(source, "weights");
+            const WithoutTheGil release;
+            return self.head.Holds(weights.matrix());
+          },
+          "weights"_a, "Whether these are, bit for bit, the weights that it copied.")
       .def_prop_ro("rows", [](const OwnedHead& self) { return self.head.rows(); })
       .def_prop_ro("width", [](const OwnedHead& self) { return self.head.width(); })
       .def_prop_ro("screen_bytes", [](const OwnedHead& self) { return self.head.screen_bytes(); })

@@ -33,7 +33,7 @@ std::string JsonOf(nb::handle request) {
 
 // Calls read(vocabulary). Few requests need the tokens' texts, and checking that the compiled ones
 // are current takes longer than reading the others. So the texts are fetched only if it fails
-// without.
+// without, or has a reasoning budget.
 template <class Read>
 Reading WithVocabulary(nb::handle words, size_t bytes, Read read) {
   constexpr size_t kLongRequest = 1 << 14;
@@ -45,7 +45,8 @@ Reading WithVocabulary(nb::handle words, size_t bytes, Read read) {
     const WithoutTheGil release;
     return read(&bare);
   }();
-  if (reading.ok() || words.is_none()) return Take(std::move(reading));
+  const bool is_done = reading.ok() && reading->options.reasoning_budget < 0;
+  if (is_done || words.is_none()) return Take(std::move(reading));
   const nb::object cached = Convert("compiled", words);
   const auto* whole = nb::cast<const Vocabulary*>(cached[0]);
   return Unlocked([&] { return read(whole); });
@@ -72,9 +73,10 @@ void UpdateOptions(Shared& self, nb::handle request, std::string_view dialect_na
     const Options before = self.With([](Sampler& s) { return s.options(); });
     Reading after =
         WithVocabulary(words, json.size() + keywords.size(), [&](const Vocabulary* vocabulary) {
-          if (json.empty()) return MergeRequest(before, keywords);
+          if (json.empty()) return MergeRequest(before, keywords, Dialect::kKbt, vocabulary);
           const absl::StatusOr<Reading> merged = MergeRequest(before, json, dialect, vocabulary);
-          return merged.ok() ? MergeRequest(merged->options, keywords) : merged;
+          return merged.ok() ? MergeRequest(merged->options, keywords, Dialect::kKbt, vocabulary)
+                             : merged;
         });
     Take(self.WithHistory([&](Sampler& s) {
       done = s.options() == before;

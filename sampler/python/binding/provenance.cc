@@ -67,16 +67,20 @@ void BindProvenance(nb::module_& module, nb::class_<Shared>& sampler) {
 
   Record<Detection>(module, "Detection", "How strongly a text shows a watermark.")
       .Field("p_value", &Detection::p_value,
-             "The chance that a text written without the key looks this marked.")
-      .Field("contexts", &Detection::contexts,
-             "The distinct runs of four tokens that were scored.");
+             "At most the chance that a text written without the key looks this marked.")
+      .Field("contexts", &Detection::contexts, "The distinct runs of four tokens that were scored.")
+      .Field("begin", &Detection::begin, "The passage that looks most marked is tokens[begin:end].")
+      .Field("end", &Detection::end)
+      .bound()
+      .def_prop_ro("is_marked", &Detection::is_marked, "Whether p_value is under 0.001.");
   module.def(
       "detect_watermark",
-      [](const ArrayLike& tokens, std::string_view key) {
+      [](const ArrayLike& tokens, std::string_view key, const ArrayLike& leave_out) {
         const std::vector<Token> ids = ToIds(tokens, "tokens");
-        return Unlocked([&] { return DetectWatermark(ids, key); });
+        const std::vector<Token> unscored = ToIds(leave_out, "leave_out");
+        return Unlocked([&] { return DetectWatermark(ids, key, unscored); });
       },
-      "tokens"_a, "key"_a);
+      "tokens"_a, "key"_a, "leave_out"_a);
 }
 
 }  // namespace kbt::python

@@ -14,17 +14,22 @@ namespace {
 class Inputs {
  public:
   Inputs(const ArrayLike& logits, const MaybeArray& mask, const MaybeArray& ids)
-      : rows_(logits), words_(mask, ids ? 0 : rows_.columns()) {
-    if (ids) ids_ = ToIds(*ids, "ids");
-  }
+      : rows_(logits),
+        ids_(ids ? std::optional(ToIds(*ids, "ids")) : std::nullopt),
+        words_(mask, Columns()) {}
 
   Logits logits() const { return ids_ ? Logits::ShortList(*ids_, rows_.One()) : rows_.One(); }
   Mask mask() const { return words_.mask(); }
 
  private:
+  size_t Columns() const {  // A short list stands for a row that is at least this long.
+    return ids_ && !ids_->empty() ? std::max(0, std::ranges::max(*ids_)) + size_t{1}
+                                  : rows_.columns();
+  }
+
   Rows rows_;
-  Words words_;
   std::optional<std::vector<Token>> ids_;
+  Words words_;
 };
 
 Shared* Copy(Shared& self) {
@@ -102,7 +107,7 @@ void BindResults(nb::module_& module) {
       .Array("logits", &Explanation::logits, "After masks and edits.")
       .Field("temperature", &Explanation::temperature)
       .Field("cuts", &Explanation::cuts)
-      .Field("note", &Explanation::note, "Advice, if the row looks masked with a number.")
+      .Field("note", &Explanation::note, "Says how many finite logits counted as masks.")
       .Field("entropy_before_cut", &Explanation::entropy_before_cut, "Of all live tokens, in nats.")
       .Field("entropy_after_cut", &Explanation::entropy_after_cut, "Of what the draw is made from.")
       .Field("choices_before_cut", &Explanation::choices_before_cut, "exp(entropy_before_cut)")
@@ -120,7 +125,8 @@ void BindDraws(nb::class_<Shared>& sampler) {
       "sample", Draw<true>,
       "Draws the next token and records it.\n\n"
       "`logits` is one row: a NumPy array, a CPU tensor or a list. `mask` is a grammar's packed\n"
-      "bitmask. With `ids`, the row is a short list: the logits of those tokens.");
+      "bitmask, or one from kbt.mask. With `ids`, the row is a short list: the logits of those "
+      "tokens.");
   def_draw("peek", Draw<false>, "Draws the next token without recording it.");
   sampler.def(
       "sample_lazily", DrawLazily<SampleLazily>, "logits"_a, "allows"_a, "mask"_a = nb::none(),

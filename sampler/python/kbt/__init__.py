@@ -17,12 +17,8 @@ modules need torch, and are imported on their own: `kbt.transformers` has a drop
 own, put kbt into llama-cpp-python and mlx-lm. `python -m kbt.study` compares settings on a model.
 """
 
-from kbt import (  # noqa: F401 (the bindings call it, even at exit)
-    _arrays,
-    boltzmann,
-    two_token,
-    watermark,
-)
+from kbt import boltzmann, two_token, watermark
+from kbt._arrays import mask
 from kbt._core import (
     VERSION,
     Cut,
@@ -70,6 +66,7 @@ __all__ = [
     "boltzmann",
     "dialects",
     "logsumexp",
+    "mask",
     "read_request",
     "sample_batch",
     "sample_shards",

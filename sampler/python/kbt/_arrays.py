@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from kbt._errors import BadArgument
 
 _MOST_IDS = 2**28
+_LONGEST_ROW = 2**24
 
 
-def _is_tensor(source: Any) -> bool:
+def is_tensor(source: Any) -> bool:
     return "torch" in sys.modules and isinstance(source, sys.modules["torch"].Tensor)
 
 
@@ -39,7 +40,7 @@ def _plain_tensor(tensor: Any, name: str) -> Any:
 def _array(source: Any, name: str, kinds: str, wanted: str) -> NDArray[Any]:
     if isinstance(source, np.ndarray) and hasattr(source, "mask") and np.ma.is_masked(source):
         raise BadArgument(f"{name} is a masked array; fill it, or leave those entries out")
-    if _is_tensor(source):
+    if is_tensor(source):
         source = _plain_tensor(source, name).detach()
     try:
         array = np.asarray(source)
@@ -71,7 +72,7 @@ def _integers(source: Any, name: str, low: int, high: int) -> NDArray[Any]:
 def _capsule(source: Any, name: str) -> Any:
     """A DLPack capsule, if the source is of a library that makes one."""
     try:
-        if _is_tensor(source):
+        if is_tensor(source):
             return sys.modules["torch"].to_dlpack(_plain_tensor(source, name))
         if not isinstance(source, np.ndarray) and hasattr(source, "__dlpack__"):
             return source.__dlpack__()
@@ -82,7 +83,7 @@ def _capsule(source: Any, name: str) -> Any:
 
 def _plain_row(row: Any, name: str) -> Any:
     """One of a list of rows. NumPy would drop its mask, and cannot read a tensor of bfloat16."""
-    if _is_tensor(row):
+    if is_tensor(row):
         row = _plain_tensor(row, name).detach()
         return row.float() if row.element_size() < 4 and row.is_floating_point() else row
     return logits(row, name) if isinstance(row, np.ndarray) and row.dtype.kind in "fV" else row
@@ -125,6 +126,29 @@ def words(source: Any, name: str) -> Any:
             raise BadArgument(f"{name} as bytes must be 32-bit words, with a bit for each token")
         return np.frombuffer(source, "<u4").astype(np.uint32)
     return _integers(source, name, -(2**31), 2**32 - 1).astype(np.uint32)
+
+
+def mask(allowed: Any, size: int | None = None) -> NDArray[np.uint32]:
+    """The bitmask for a row of `size` logits, from the allowed ids or from a bool for each token."""
+    if isinstance(allowed, set | frozenset):
+        allowed = list(allowed)
+    flags = _array(allowed, "allowed", "biu", "token ids or booleans")
+    if size is not None and not (isinstance(size, int | np.integer) and 0 < size <= _LONGEST_ROW):
+        raise BadArgument(f"size must be from 1 to {_LONGEST_ROW}; got {size!r}")
+    if flags.dtype != bool:
+        if size is None:
+            raise BadArgument("a mask of ids needs the size of the row")
+        chosen = _integers(flags, "allowed", 0, size - 1).astype(np.intp)
+        if len(chosen) == size > 2 and chosen.max() <= 1:
+            raise BadArgument("allowed has a 0 or 1 for each token; make them booleans")
+        flags = np.zeros(size, bool)
+        flags[chosen] = True
+    elif flags.ndim != 1 or size not in (None, len(flags)):
+        raise BadArgument(
+            f"allowed must be one row of {size} booleans; got the shape {flags.shape}"
+        )
+    packed = np.packbits(np.pad(flags, (0, -len(flags) % 32)), bitorder="little")
+    return packed.view("<u4").astype(np.uint32)
 
 
 def column_names(table: Any) -> list[str]:

@@ -108,7 +108,7 @@ class Explanation:
 
     @property
     def note(self) -> str:
-        """Advice, if the row looks masked with a number."""
+        """Says how many finite logits counted as masks."""
 
     @property
     def entropy_before_cut(self) -> float:
@@ -139,7 +139,7 @@ class Sampler:
     changes nothing. A Sampler can be copied, pickled and shared between threads.
     """
 
-    def __init__(self, *, prompt: numpy.typing.ArrayLike = (), temperature: float | None = 1, dynatemp_range: float | None = 0, dynatemp_exponent: float | None = 1, target_entropy: float | None = None, top_k: int | None = 0, top_k_keeps_ties: bool | None = False, top_p: float | None = 1, min_p: float | None = 0, top_n_sigma: float | None = 0, top_h: float | None = 0, typical_p: float | None = 1, epsilon_cutoff: float | None = 0, eta_cutoff: float | None = 0, xtc_probability: float | None = 0, xtc_threshold: float | None = 0.1, min_keep: int | None = 1, order: Sequence[str] | None = None, mirostat: int | None = 0, mirostat_tau: float | None = 5, mirostat_eta: float | None = 0.1, adaptive_target: float | None = None, adaptive_decay: float | None = 0.9, seed: int | None = None, sequence: int | None = 0, watermark_key: str | bytes | None = None, vocab_size: int | None = 0, mask_floor: float | None = None, allowed_token_ids: numpy.typing.ArrayLike | Set[int] | None = None, logit_bias: Mapping[Any, float] | Sequence[Sequence[float]] | None = None, sequence_bias: Sequence[Sequence[Any]] | None = None, banned_sequences: Sequence[Sequence[int]] | None = None, banned_sequences_see_prompt: bool | None = True, banned_first_token_ids: numpy.typing.ArrayLike | Set[int] | None = None, skips_absent_ids: bool | None = False, eos_token_ids: numpy.typing.ArrayLike | Set[int] | None = None, min_new_tokens: int | None = 0, min_length: int | None = 0, reasoning_budget: int | None = -1, reasoning_start: numpy.typing.ArrayLike | Set[int] | None = None, reasoning_end: numpy.typing.ArrayLike | Set[int] | None = None, reasoning_message: numpy.typing.ArrayLike | Set[int] | None = None, repetition_penalty: float | None = 1, repetition_window: int | None = -1, repetition_sees_prompt: bool | None = True, frequency_penalty: float | None = 0, frequency_window: int | None = -1, frequency_sees_prompt: bool | None = False, presence_penalty: float | None = 0, presence_window: int | None = -1, presence_sees_prompt: bool | None = False, no_repeat_ngram_size: int | None = 0, dry_multiplier: float | None = 0, dry_base: float | None = 1.75, dry_allowed_length: int | None = 2, dry_window: int | None = -1, dry_sees_prompt: bool | None = True, dry_sequence_breakers: Sequence[Sequence[int]] | None = None, dry_breaker_sets: Sequence[Sequence[Any]] | None = None, dry_before_penalties: bool | None = False) -> None:
+    def __init__(self, *, prompt: numpy.typing.ArrayLike = (), temperature: float | None = 1, dynatemp_range: float | None = 0, dynatemp_exponent: float | None = 1, target_entropy: float | None = None, top_k: int | None = 0, top_k_keeps_ties: bool | None = False, top_p: float | None = 1, min_p: float | None = 0, top_n_sigma: float | None = 0, top_h: float | None = 0, typical_p: float | None = 1, epsilon_cutoff: float | None = 0, eta_cutoff: float | None = 0, xtc_probability: float | None = 0, xtc_threshold: float | None = 0.1, min_keep: int | None = 1, order: Sequence[str] | None = None, mirostat: int | None = 0, mirostat_tau: float | None = 5, mirostat_eta: float | None = 0.1, adaptive_target: float | None = None, adaptive_decay: float | None = 0.9, seed: int | None = None, sequence: int | None = 0, watermark_key: str | bytes | None = None, vocab_size: int | None = 0, mask_floor: float | None = None, allowed_token_ids: numpy.typing.ArrayLike | Set[int] | None = None, logit_bias: Mapping[Any, float] | Sequence[Sequence[float]] | None = None, sequence_bias: Sequence[Sequence[Any]] | None = None, banned_sequences: Sequence[Sequence[int]] | None = None, banned_sequences_see_prompt: bool | None = True, banned_first_token_ids: numpy.typing.ArrayLike | Set[int] | None = None, skips_absent_ids: bool | None = False, eos_token_ids: numpy.typing.ArrayLike | Set[int] | None = None, min_new_tokens: int | None = 0, min_length: int | None = 0, reasoning_budget: int | None = -1, reasoning_start: numpy.typing.ArrayLike | Set[int] | None = None, reasoning_end: numpy.typing.ArrayLike | Set[int] | None = None, reasoning_other_ends: Sequence[Sequence[int]] | None = None, reasoning_message: numpy.typing.ArrayLike | Set[int] | None = None, reasoning_opening: numpy.typing.ArrayLike | Set[int] | None = None, reasoning_fragments: Sequence[Sequence[int]] | None = None, repetition_penalty: float | None = 1, repetition_window: int | None = -1, repetition_sees_prompt: bool | None = True, frequency_penalty: float | None = 0, frequency_window: int | None = -1, frequency_sees_prompt: bool | None = False, presence_penalty: float | None = 0, presence_window: int | None = -1, presence_sees_prompt: bool | None = False, no_repeat_ngram_size: int | None = 0, dry_multiplier: float | None = 0, dry_base: float | None = 1.75, dry_allowed_length: int | None = 2, dry_window: int | None = -1, dry_sees_prompt: bool | None = True, dry_sequence_breakers: Sequence[Sequence[int]] | None = None, dry_breaker_sets: Sequence[Sequence[Any]] | None = None, dry_before_penalties: bool | None = False) -> None:
         """
         Each keyword but `prompt` is an option, and None is its default.
 
@@ -179,13 +179,16 @@ class Sampler:
             banned_sequences_see_prompt: A banned sequence may start in the prompt.
             banned_first_token_ids: Banned as the first token of the output.
             skips_absent_ids: A bias or ban on an id beyond the row is passed over, and is no error.
-            eos_token_ids: Banned until min_new_tokens and min_length are reached.
+            eos_token_ids: They end a turn, and are banned until min_new_tokens and min_length are reached.
             min_new_tokens: The least length of the output.
             min_length: The least length of prompt and output together.
             reasoning_budget: Forces a reasoning block to end after this many tokens; -1 is unlimited.
             reasoning_start: The tokens that open a reasoning block.
             reasoning_end: The tokens that close it.
+            reasoning_other_ends: More sequences that close it, and are never forced.
             reasoning_message: Forced before the end, once the budget is spent.
+            reasoning_opening: The tokens that the turn began with, which are searched in place of the prompt.
+            reasoning_fragments: An id and then its bytes, for each token that splits a character.
             repetition_penalty: Divides a seen token's logit if positive, else multiplies it; 1 is off.
             repetition_window: How many recent tokens it sees; -1 is all.
             repetition_sees_prompt: Repetition counts the prompt.
@@ -223,7 +226,7 @@ class Sampler:
         appears only as its fingerprint.
         """
 
-    def update_options(self, request: object = None, dialect: str = 'kbt', vocabulary: object = None, *, temperature: float | None = ..., dynatemp_range: float | None = ..., dynatemp_exponent: float | None = ..., target_entropy: float | None = ..., top_k: int | None = ..., top_k_keeps_ties: bool | None = ..., top_p: float | None = ..., min_p: float | None = ..., top_n_sigma: float | None = ..., top_h: float | None = ..., typical_p: float | None = ..., epsilon_cutoff: float | None = ..., eta_cutoff: float | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ..., min_keep: int | None = ..., order: Sequence[str] | None = ..., mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ..., adaptive_target: float | None = ..., adaptive_decay: float | None = ..., seed: int | None = ..., sequence: int | None = ..., vocab_size: int | None = ..., mask_floor: float | None = ..., allowed_token_ids: numpy.typing.ArrayLike | Set[int] | None = ..., logit_bias: Mapping[Any, float] | Sequence[Sequence[float]] | None = ..., sequence_bias: Sequence[Sequence[Any]] | None = ..., banned_sequences: Sequence[Sequence[int]] | None = ..., banned_sequences_see_prompt: bool | None = ..., banned_first_token_ids: numpy.typing.ArrayLike | Set[int] | None = ..., skips_absent_ids: bool | None = ..., eos_token_ids: numpy.typing.ArrayLike | Set[int] | None = ..., min_new_tokens: int | None = ..., min_length: int | None = ..., reasoning_budget: int | None = ..., reasoning_start: numpy.typing.ArrayLike | Set[int] | None = ..., reasoning_end: numpy.typing.ArrayLike | Set[int] | None = ..., reasoning_message: numpy.typing.ArrayLike | Set[int] | None = ..., repetition_penalty: float | None = ..., repetition_window: int | None = ..., repetition_sees_prompt: bool | None = ..., frequency_penalty: float | None = ..., frequency_window: int | None = ..., frequency_sees_prompt: bool | None = ..., presence_penalty: float | None = ..., presence_window: int | None = ..., presence_sees_prompt: bool | None = ..., no_repeat_ngram_size: int | None = ..., dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ..., dry_window: int | None = ..., dry_sees_prompt: bool | None = ..., dry_sequence_breakers: Sequence[Sequence[int]] | None = ..., dry_breaker_sets: Sequence[Sequence[Any]] | None = ..., dry_before_penalties: bool | None = ...) -> None:
+    def update_options(self, request: object = None, dialect: str = 'kbt', vocabulary: object = None, *, temperature: float | None = ..., dynatemp_range: float | None = ..., dynatemp_exponent: float | None = ..., target_entropy: float | None = ..., top_k: int | None = ..., top_k_keeps_ties: bool | None = ..., top_p: float | None = ..., min_p: float | None = ..., top_n_sigma: float | None = ..., top_h: float | None = ..., typical_p: float | None = ..., epsilon_cutoff: float | None = ..., eta_cutoff: float | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ..., min_keep: int | None = ..., order: Sequence[str] | None = ..., mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ..., adaptive_target: float | None = ..., adaptive_decay: float | None = ..., seed: int | None = ..., sequence: int | None = ..., vocab_size: int | None = ..., mask_floor: float | None = ..., allowed_token_ids: numpy.typing.ArrayLike | Set[int] | None = ..., logit_bias: Mapping[Any, float] | Sequence[Sequence[float]] | None = ..., sequence_bias: Sequence[Sequence[Any]] | None = ..., banned_sequences: Sequence[Sequence[int]] | None = ..., banned_sequences_see_prompt: bool | None = ..., banned_first_token_ids: numpy.typing.ArrayLike | Set[int] | None = ..., skips_absent_ids: bool | None = ..., eos_token_ids: numpy.typing.ArrayLike | Set[int] | None = ..., min_new_tokens: int | None = ..., min_length: int | None = ..., reasoning_budget: int | None = ..., reasoning_start: numpy.typing.ArrayLike | Set[int] | None = ..., reasoning_end: numpy.typing.ArrayLike | Set[int] | None = ..., reasoning_other_ends: Sequence[Sequence[int]] | None = ..., reasoning_message: numpy.typing.ArrayLike | Set[int] | None = ..., reasoning_opening: numpy.typing.ArrayLike | Set[int] | None = ..., reasoning_fragments: Sequence[Sequence[int]] | None = ..., repetition_penalty: float | None = ..., repetition_window: int | None = ..., repetition_sees_prompt: bool | None = ..., frequency_penalty: float | None = ..., frequency_window: int | None = ..., frequency_sees_prompt: bool | None = ..., presence_penalty: float | None = ..., presence_window: int | None = ..., presence_sees_prompt: bool | None = ..., no_repeat_ngram_size: int | None = ..., dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ..., dry_window: int | None = ..., dry_sees_prompt: bool | None = ..., dry_sequence_breakers: Sequence[Sequence[int]] | None = ..., dry_breaker_sets: Sequence[Sequence[Any]] | None = ..., dry_before_penalties: bool | None = ...) -> None:
         """
         Changes the options that a request or the keywords name, and keeps the others and the
         history. A keyword of None sets the default. The key and the host's limits stay.
@@ -260,7 +263,7 @@ class Sampler:
         Draws the next token and records it.
 
         `logits` is one row: a NumPy array, a CPU tensor or a list. `mask` is a grammar's packed
-        bitmask. With `ids`, the row is a short list: the logits of those tokens.
+        bitmask, or one from kbt.mask. With `ids`, the row is a short list: the logits of those tokens.
         """
 
     def peek(self, logits: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None) -> int:
@@ -474,19 +477,33 @@ class Detection:
 
     @property
     def p_value(self) -> float:
-        """The chance that a text written without the key looks this marked."""
+        """
+        At most the chance that a text written without the key looks this marked.
+        """
 
     @property
     def contexts(self) -> int:
         """The distinct runs of four tokens that were scored."""
 
-def detect_watermark(tokens: numpy.typing.ArrayLike, key: str) -> Detection: ...
+    @property
+    def begin(self) -> int:
+        """The passage that looks most marked is tokens[begin:end]."""
+
+    @property
+    def end(self) -> int: ...
+
+    @property
+    def is_marked(self) -> bool:
+        """Whether p_value is under 0.001."""
+
+def detect_watermark(tokens: numpy.typing.ArrayLike, key: str, leave_out: numpy.typing.ArrayLike) -> Detection: ...
 
 class Head:
     """
     A model's output weights, from which Sampler.sample_from draws without most of the logits.
 
-    `weights` has a row for each token. They are borrowed, and must not change. A logit is
+    `weights` has a row for each token. The Head copies them, so make another after an edit:
+    an array is read-only meanwhile, and a tensor's edit is an error at the next draw. A logit is
     (row @ state + bias) * scale, under a soft cap if one is given. `threads` are OpenMP's; 0
     takes as many as torch does, or 1 without torch. Any samplers and threads may share a Head.
     See docs/head.md.
@@ -498,6 +515,9 @@ class Head:
         """
         The whole row, which defines the token, or the logits of these ids alone.
         """
+
+    def holds(self, weights: numpy.typing.ArrayLike) -> bool:
+        """Whether these are, bit for bit, the weights that it copied."""
 
     @property
     def rows(self) -> int: ...
@@ -525,6 +545,12 @@ class GgmlHook:
 
     @property
     def counts(self) -> dict[str, int]: ...
+
+def ggml_allow_skipping(is_allowed: bool) -> None:
+    """Whether this thread's steps may leave deferred rows."""
+
+def ggml_seal(row: Annotated[NDArray[numpy.float32], dict(shape=(None,), order='C', device='cpu')], token: int) -> None:
+    """Leaves only the drawn token in a deferred row, and no NaN."""
 
 def ggml_fill(row: Annotated[NDArray[numpy.float32], dict(shape=(None,), order='C', device='cpu')], threads: int) -> None:
     """Replaces a deferred row with its logits."""
@@ -858,8 +884,13 @@ class StudyRecord:
 
     def page(self, subject: str, texts: Sequence[str]) -> str: ...
 
-def edit(sampler: Sampler, row: Annotated[NDArray[numpy.float32], dict(shape=(None,), order='C', device='cpu')]) -> None:
-    """Applies the sampler's edits to the row, in place."""
+def edit(sampler: Sampler, row: Annotated[NDArray[numpy.float32], dict(shape=(None,), order='C', device='cpu')], yielded: int) -> bool:
+    """
+    Applies the sampler's edits in place, less so many soft rules. True if one more could yield.
+    """
+
+def score_step(sampler: Sampler, row: Annotated[NDArray[numpy.float32], dict(shape=(None,), order='C', device='cpu')], token: int, scale: str) -> Scores:
+    """Scores one token, and records it as if it had been drawn."""
 
 def after_edits(sampler: Sampler) -> Sampler | None:
     """

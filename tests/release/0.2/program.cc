@@ -88,8 +88,8 @@ void StoredThingsOpen() {
   EXPECT(sampler.Rewind(2).ok());
   for (const kbt::Token token : {0, 1, 1, 2, 3, 1, 4, 3, 0, 4, 4, 1})
     EXPECT(sampler.Sample(kRow).value() == token);
-  EXPECT(Near(std::log(kbt::DetectWatermark(sampler.output(), "a key")->p_value), -8.672805));
-  EXPECT(kbt::kWatermarkVersion == 1);
+  EXPECT(Near(std::log(kbt::DetectWatermark(sampler.output(), "a key")->p_value), -7.286511));
+  EXPECT(kbt::kWatermarkVersion == 2);
 
   const auto platt =
       std::get<kbt::PlattScaling>(kbt::LoadCalibration(Stored("platt.json")).value());

@@ -36,8 +36,8 @@ pickled, logprobs, scores, detection, scaling = pickle.loads((here / "stored.pic
 for sampler in pickled, kbt.Sampler.load((here / "sampler.json").read_text()):
     sampler.rewind(2)
     assert [sampler.sample(row) for _ in range(12)] == [0, 1, 1, 2, 3, 1, 4, 3, 0, 4, 4, 1]
-for found in detection, kbt.watermark.detect(sampler.output, key="a key"):
-    assert isclose(log(found.p_value), -8.672805, rel_tol=1e-5)
+for found, factor in (detection, 1), (kbt.watermark.detect(sampler.output, key="a key"), 4):
+    assert isclose(log(found.p_value / factor), -8.672805, rel_tol=1e-5)
 assert logprobs.token == scores.drawn[0] == 0 and list(logprobs.top) == [0, 4]
 for fit in scaling, kbt.two_token.PlattScaling.from_json((here / "platt.json").read_text()):
     assert isclose(fit.apply([1]).log_odds[0], 2.404490, rel_tol=1e-5)

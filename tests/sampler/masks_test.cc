@@ -1,0 +1,102 @@
+// Masks that are numbers, and the rules that yield to a mask. reference_test has random cases.
+
+#include "sampler/lazy_mask.h"
+#include "tests/support/testing.h"
+
+namespace kbt::testing {
+namespace {
+
+using ::testing::ElementsAre;
+
+Row ThreeAmong(float masked, float shift = 0) {
+  Row row(50'000, masked + shift);
+  row[5] = row[700] = 1 + shift;
+  row[49'000] = shift;
+  return row;
+}
+
+TEST(FiniteMask, IsMinusInfinityToEveryStageWithNoOptionSet) {
+  for (const Options& options :
+       {Options{.seed = 1, .adaptive_target = 0.3}, Options{.seed = 1, .target_entropy = 3},
+        Options{.seed = 1, .top_n_sigma = 1}, Options{.seed = 1, .dynatemp_range = 0.9},
+        Options{.seed = 1, .xtc_probability = 1, .xtc_threshold = 0},
+        Options{.seed = 1, .mirostat = 1}, Options{.top_k = 10, .seed = 1}}) {
+    Sampler exact = Make(options);
+    const Distribution kept = exact.Probabilities(ThreeAmong(-kInf)).value();
+    const Ids text = Draw(exact, ThreeAmong(-kInf), 20);
+    for (const float masked : {-5000.0f, -9984.0f, -1e9f, -3.4e38f}) {
+      for (const float shift : {0.0f, -20'000.0f, 20'000.0f}) {
+        Sampler sampler = Make(options);
+        EXPECT_EQ(sampler.Probabilities(ThreeAmong(masked, shift))->ids, kept.ids);
+        EXPECT_EQ(Draw(sampler, ThreeAmong(masked, shift), 20), text);
+      }
+    }
+  }
+}
+
+TEST(FiniteMask, LiesFiveThousandUnderTheBestAndHasNoWeight) {
+  const Row row = {0, -4999.5, -5000, -8000};
+  EXPECT_THAT(Make({}).Probabilities(row)->ids, ElementsAre(0, 1));
+  EXPECT_THAT(Make({.temperature = 10}).Probabilities(row)->ids, ElementsAre(0, 1, 2));
+  EXPECT_EQ(Make({}).Explain(row)->note,
+            "2 logits lie 5,000 or more under the best, which counts as a mask.");
+}
+
+TEST(FiniteMask, IsMeasuredFromWhatTheCallerAllowsAndBeforeAnyEdit) {
+  const Row row = {0, -1e9f, 1e9f};
+  const uint32_t first_two[] = {0b011};
+  const uint32_t second[] = {0b010};
+  EXPECT_EQ(Make({}).Sample(row, first_two).value(), 0);
+  EXPECT_EQ(Make({}).Sample(row, second).value(), 1);
+  EXPECT_EQ(Make({.vocab_size = 2, .logit_bias = {{1, 2e9}}}).Sample(row).value(), 0);
+  EXPECT_EQ(Make({.vocab_size = 2, .logit_bias = {{0, -2e9}}}).Sample(row).value(), 0);
+  for (const Options& options :
+       {Options{.logit_bias = {{0, -kInf}}}, Options{.allowed_token_ids = Ids{1}}})
+    EXPECT_THAT(Make(options).Sample(row, first_two), Fails(kNoCandidate, ""));
+  const Options closing = {.reasoning_budget = 0, .reasoning_start = {0}, .reasoning_end = {1}};
+  EXPECT_THAT(Make(closing, {0}).Sample(row), Fails(kNoCandidate, "forces token 1"));
+}
+
+TEST(FiniteMask, KeepsItsRawLogprob) {
+  Logprobs logprobs;
+  const Ids named = {1};
+  ASSERT_THAT(Make({}).Sample(Row{0, -1e9f}, std::nullopt, {.named = named}, logprobs), IsOk());
+  EXPECT_EQ(logprobs.named[0].logprob, -1e9);
+}
+
+// By a bitmask, a lazy mask, -inf and a number.
+void ExpectText(const Options& options, const Ids& needed) {
+  Sampler samplers[] = {Make(options), Make(options), Make(options), Make(options)};
+  for (const Token token : needed) {
+    const uint32_t words[] = {1u << token};
+    const LazyMask lazy = [&](auto ids, auto allowed) {
+      for (size_t i = 0; i < ids.size(); ++i) allowed[i] = ids[i] == token;
+    };
+    EXPECT_EQ(samplers[0].Sample(Row(4), words).value_or(-1), token);
+    EXPECT_EQ(SampleLazily(samplers[1], Row(4), lazy).value_or(-1), token);
+    for (const auto& [i, masked] : {std::pair(2, -kInf), {3, -1e9f}}) {
+      Row row(4, masked);
+      row[token] = 0;
+      EXPECT_EQ(samplers[i].Sample(row).value_or(-1), token);
+    }
+  }
+}
+
+TEST(SoftRules, YieldToAMask) {
+  ExpectText({.eos_token_ids = {3}, .min_new_tokens = 20}, {1, 2, 3});
+  ExpectText({.eos_token_ids = {3}, .min_length = 20}, {3});
+  ExpectText({.no_repeat_ngram_size = 3}, {1, 1, 1, 1});
+  ExpectText({.no_repeat_ngram_size = 1, .eos_token_ids = {3}, .min_new_tokens = 9}, {3, 3});
+}
+
+TEST(SoftRules, TheNgramsYieldFirstAndANamedBanNever) {
+  Options options = {.no_repeat_ngram_size = 1, .eos_token_ids = {1}, .min_new_tokens = 5};
+  EXPECT_THAT(Make(options, {0}).Probabilities(Row{0, 9})->ids, ElementsAre(0));
+  options.banned_sequences = {{0}};
+  EXPECT_THAT(Make(options, {0}).Probabilities(Row{0, 9})->ids, ElementsAre(1));
+  options.logit_bias = {{1, -kInf}};
+  EXPECT_THAT(Make(options, {0}).Sample(Row{0, 9}), Fails(kNoCandidate, ""));
+}
+
+}  // namespace
+}  // namespace kbt::testing
