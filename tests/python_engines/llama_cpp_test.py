@@ -1,8 +1,10 @@
 """kbt.llama_cpp beside llama-cpp-python's own samplers, with a tiny random model and with SmolLM2."""
 
+import copy
 import ctypes
 import json
 import math
+import pickle
 import subprocess
 import sys
 import weakref
@@ -388,6 +390,47 @@ def test_the_head_keeps_the_text_and_a_processor_gets_true_logits(smol):
     assert llm._ctx.hook.counts["draws"] == 17  # The first step runs whole, as a processor's do.
     np.testing.assert_array_equal(rows[:6], rows[6:])
     assert list(texts(attach(llm))) == expected
+
+
+def test_no_other_reader_meets_the_heads_nans(smol):
+    def raw_row():
+        row = llama_cpp.llama_get_logits_ith(llm._ctx.ctx, -1)
+        return np.ctypeslib.as_array(row, (llm.n_vocab(),)).copy()
+
+    llm = attach(load(smol), head=True)
+    steps = llm.generate(llm.tokenize(b"The ferry left"), temp=0)
+    token = [next(steps) for _ in range(3)][-1]
+    assert llm._ctx.hook.counts["draws"] == 2 and raw_row().argmax() == token
+    assert not np.isnan(raw_row()).any()
+    llm.eval([token])
+    assert raw_row().min() > -100 and raw_row().argmax() == llm.sample(temp=0)
+
+
+def test_an_images_positions_hold_placeholders_and_no_earlier_requests_ids(tiny):
+    def history_after(earlier):
+        llm.reset()
+        llm.eval(earlier)
+        llm.reset()  # As a multimodal chat handler goes on: text, an image, and text.
+        llm.eval([5, 6])
+        llm._batch.set_batch([1, 1, 1], llm.n_tokens, False)
+        llm._ctx.decode(llm._batch)
+        llm.n_tokens += 3
+        llm.eval([7])
+        next(llm.generate(llm.input_ids[: llm.n_tokens].tolist()))
+        return llm._sampler._sampler.prompt
+
+    llm = attach(load(tiny))
+    assert history_after([9] * 8) == history_after([8] * 8) == [5, 6, -2, -2, -2, 7]
+
+
+def test_a_copy_or_a_pickle_stays_attached_and_head_is_a_bool(tiny):
+    llm = attach(load(tiny), {"allowed_token_ids": [9], "watermark_key": "hunter2"})
+    assert next(copy.deepcopy(llm).generate([5])) == 9
+    assert b"hunter2" not in pickle.dumps(llm)
+    with pytest.raises(kbt.BadArgument, match="give it again"):
+        next(pickle.loads(pickle.dumps(llm)).generate([5]))
+    with pytest.raises(kbt.BadArgument, match="head must be True or False"):
+        attach(llm, head="no")
 
 
 def test_the_head_says_why_it_stands_aside(tiny):

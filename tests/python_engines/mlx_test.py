@@ -1,10 +1,12 @@
 """kbt.mlx inside mlx-lm's own loops, with tiny random models and with SmolLM2."""
 
 import re
+from pathlib import Path
 
 import engines
 import numpy as np
 import pytest
+from huggingface_hub import hf_hub_download
 
 engines.install_mlx()
 
@@ -88,7 +90,13 @@ def batch(generator, uids):
     return list(texts.values())
 
 
-def test_the_manuals_examples_run_on_a_real_model(capsys):
+def test_the_manuals_examples_run_on_a_real_model(capsys, monkeypatch):
+    # mlx-lm lists a repository before it downloads, and not every mirror of the hub can do that.
+    def folder_of(repo, **_):
+        files = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
+        return [Path(hf_hub_download(repo, name)).parent for name in files][0]
+
+    monkeypatch.setattr("mlx_lm.utils.snapshot_download", folder_of)
     names = {}
     exec(engines.examples("mlx-lm"), names)
     tokenizer, sampler = names["tokenizer"], names["settings"]["sampler"].__self__._sampler
@@ -125,6 +133,8 @@ def test_a_sampler_alone_follows_the_distribution(dtype):
 def test_what_a_sampler_alone_refuses_works_with_the_processor(name):
     plain = {"seed": 1, "eos_token_ids": range(40), "mirostat_tau": 1, "dry_allowed_length": 1}
     plain |= {"reasoning_start": [11], "reasoning_end": [3, 4]}
+    if name == "reasoning_budget":
+        del plain["eos_token_ids"]  # They would end the turn, and so the block.
     options = {**plain, name: NEED_MORE[name]}
     with pytest.raises(kbt.BadArgument, match=f"^{name}: .*sampling"):
         make_sampler(**options)
@@ -137,7 +147,8 @@ def test_every_edit_is_refused_alone_or_known_to_need_no_history():
         repetition_window repetition_sees_prompt frequency_window frequency_sees_prompt
         presence_window presence_sees_prompt dry_base dry_allowed_length dry_window dry_sees_prompt
         dry_sequence_breakers dry_breaker_sets dry_before_penalties skips_absent_ids vocab_size
-        reasoning_start reasoning_end reasoning_message"""
+        reasoning_start reasoning_end reasoning_message reasoning_other_ends reasoning_opening
+        reasoning_fragments"""
     stages = """temperature dynatemp_range dynatemp_exponent target_entropy top_k top_k_keeps_ties
         top_p min_p top_n_sigma top_h typical_p epsilon_cutoff eta_cutoff xtc_probability
         xtc_threshold min_keep order mirostat_tau mirostat_eta adaptive_decay seed sequence
@@ -180,6 +191,24 @@ def test_a_prompt_cache_leaves_the_text_alone(cached):
     MODEL(mx.array([PROMPT[:cached]]), cache=cache)
     tokens = run(prompt=PROMPT[cached:], prompt_cache=cache, **sampling(prompt=PROMPT, **STATEFUL))
     assert tokens == by_hand(**STATEFUL)
+
+
+def test_a_penalty_over_part_of_the_prompt_is_refused():
+    def cached(count):
+        cache = make_prompt_cache(MODEL)
+        if count:
+            MODEL(mx.array([PROMPT[:count]]), cache=cache)
+        return cache
+
+    with pytest.raises(kbt.BadArgument, match="^prompt: repetition_penalty .*prompt_cache"):
+        run(prompt=PROMPT[3:], prompt_cache=cached(3), **sampling(**STATEFUL))
+    assert run(prompt_cache=cached(0), **sampling(**STATEFUL)) == by_hand(**STATEFUL)
+    assert run(prompt=PROMPT[3:], prompt_cache=cached(3), **sampling(top_k=1)) == run()
+
+    generator, one = BatchGenerator(MODEL, max_tokens=LENGTH), sampling(**STATEFUL)
+    settings = {"samplers": [one["sampler"]], "logits_processors": [one["logits_processors"]]}
+    with pytest.raises(kbt.BadArgument, match="prompt_cache"):
+        batch(generator, generator.insert([PROMPT[3:]], caches=[cached(3)], **settings))
 
 
 def test_a_batch_leaves_each_text_alone():

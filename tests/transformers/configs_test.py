@@ -275,7 +275,7 @@ def test_criteria_and_streamers_see_the_tokens_and_plain_scores():
         assert type(scores) is torch.Tensor and scores.equal(returned)
 
 
-def test_a_loop_of_the_models_own_gets_kbts_tokens_or_a_warning():
+def test_a_loop_of_the_models_own_gets_kbts_tokens_or_is_refused():
     class OwnLoop(transformers.LlamaForCausalLM):
         def _sample(self, input_ids, logits_processor, **_):
             scores = logits_processor(input_ids, self(input_ids).logits[:, -1])
@@ -287,7 +287,7 @@ def test_a_loop_of_the_models_own_gets_kbts_tokens_or_a_warning():
 
     config = tiny.model("llama").config
     assert generate(OwnLoop(config), PROMPT, kbt_options={"allowed_token_ids": [33]}) == 33
-    with pytest.warns(UserWarning, match="kbt drew no token"):
+    with pytest.raises(kbt.BadArgument, match="loop of its own"):
         generate(OwnGenerate(config), PROMPT)
 
 

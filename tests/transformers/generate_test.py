@@ -207,11 +207,12 @@ def test_llguidance_masks_make_gpt2_write_valid_json():
         matcher = llguidance.LLMatcher(vocabulary, grammar)
         sampler = kbt.Sampler(top_p=0.95, seed=seed)
         sampler.set_prompt(TOKENIZER.encode("The ferry, as JSON:"))
-        cache = transformers.DynamicCache()
+        cache = {}
         while not matcher.is_stopped():
             llguidance.numpy.fill_next_token_bitmask(matcher, mask)
             unseen = torch.tensor([sampler.output[-1:] or sampler.prompt])
-            logits = MODEL(unseen, past_key_values=cache).logits[:, -1]
+            out = MODEL(unseen, **cache)
+            logits, cache = out.logits[:, -1], {k: v for k, v in out.items() if k != "logits"}
             assert matcher.consume_token(sampler.sample(logits, mask))
         texts.add(text := TOKENIZER.decode(sampler.output, skip_special_tokens=True))
         assert [type(value) for value in json.loads(text).values()] == [str, bool, int]

@@ -9,10 +9,11 @@ import pytest
 from save_rows import cache_folder
 
 RELEASES = {
-    "oldest": ["transformers==4.57.1", "pillow"],  # The floor in pyproject.toml.
-    "newest": ["transformers==5.27.1"],
+    "oldest": ["transformers==4.57.1", "pillow", "peft==0.17.1"],  # The floor in pyproject.toml.
+    "newest": ["transformers==5.27.1", "pillow", "peft==0.22.0"],
     "pinned": ["pillow"],  # The rest is in tools/env/python.yml.
 }
+ALL = ["configs", "generate", "head", "images", "models", "owners", "routes", "study"]
 
 
 def python_with(requirements):
@@ -30,9 +31,9 @@ def python_with(requirements):
 @pytest.mark.parametrize(
     ("release", "tests"),
     [
-        ("oldest", ["configs", "generate", "images", "models", "owners"]),
+        ("oldest", ALL),
         ("pinned", ["configs", "images"]),
-        ("newest", ["owners"]),
+        ("newest", ALL),
     ],
 )
 def test_release(release, tests):

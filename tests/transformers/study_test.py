@@ -106,3 +106,13 @@ def test_an_error_never_shows_a_key(arguments):
     command = [sys.executable, "-m", "kbt.study", "distilbert/distilgpt2", "--prompt", "a"]
     result = subprocess.run([*command, *arguments], capture_output=True, text=True)
     assert "error" in result.stderr and "hunter2" not in result.stderr + result.stdout
+
+
+def test_a_page_that_cannot_be_written_leaves_the_old_one(tmp_path):
+    page = tmp_path / "page.html"
+    page.write_text("old")
+    full_disk = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (9999, 9999)); "
+    arguments = [CHAT, "--max-new-tokens", "2", "--html", page]
+    assert "too large" in command(*arguments, "--prompt", "Hi", first=full_disk).stderr
+    assert "would replace" in command(*arguments, "--prompt-file", page).stderr
+    assert page.read_text() == "old" and list(tmp_path.iterdir()) == [page]

@@ -1,12 +1,12 @@
 """Makes a `Llama` of llama-cpp-python sample through kbt: `llm = attach(Llama(path))`.
 
-It replaces two private methods of that one object, and is tested with 0.3.16 and 0.3.38.
+It overrides some methods of that one object, two of them private, and is tested with 0.3.16 and 0.3.38.
 """
 
 import ctypes
 import math
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import llama_cpp
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 import kbt
 from kbt import _llama_head
+from kbt._attaching import HostOptions, Mixin, switch
 from kbt._convert import to_json
 
 __all__ = ["attach"]
@@ -23,6 +24,7 @@ _Llama = TypeVar("_Llama")
 _Processor = Callable[[NDArray[np.intc], NDArray[np.float32]], NDArray[np.float32]]
 
 _CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
+_PLACEHOLDER = -2  # In the history, for a position that an image has.
 
 
 def attach(
@@ -39,50 +41,101 @@ def attach(
     """
     if not isinstance(llm, llama_cpp.Llama) or not hasattr(llm, "_init_sampler"):
         raise kbt.BadArgument(f"llm must be a Llama of llama-cpp-python 0.3; got {type(llm)}")
-    own = dict(kbt_options or {})
+    options, head = HostOptions(kbt_options), switch("head", head)
     model = {"vocab_size": llm.n_vocab(), "logit_bias": _suppressed(llm)}
-    defaults = to_json({"kbt": model, "kbt_overrides": own})
+    defaults = to_json({"kbt": model, "kbt_overrides": options})
     kbt.read_request({}, "llama-cpp-python", defaults=defaults)  # Refuses a bad option now.
     _llama_head.turn(llm, on=head)
-    # A cycle would keep the model's memory after the caller has dropped it.
-    owner: Callable[[], Any] = weakref.ref(llm)
+    if not isinstance(llm, _Attached):
+        _Attached._kbt_enter(llm)
+        vars(llm).update(_kbt_is_text=np.ones(len(llm.input_ids), bool))
+    vars(llm).update(_kbt_given=(options, head), _kbt_defaults=defaults, _sampler=None)
+    return llm
 
-    def init_sampler(
+
+class _Attached(Mixin):
+    """A `Llama`'s methods."""
+
+    # Whether `eval` wrote each of `input_ids`. An image's positions keep the ids of earlier requests.
+    _kbt_is_text: NDArray[np.bool_]
+
+    def _init_sampler(
+        self: Any,
         logits_processor: Sequence[Any] | None = None,
         grammar: Any = None,
         **settings: Any,
-    ) -> _Request:
-        llm = owner()
+    ) -> "_Request":
         steps = list(logits_processor or ())
         request = settings | {
             "temperature": settings["temp"],
-            "seed": llm._seed,
-            "last_n_tokens_size": llm.last_n_tokens_size,
+            "seed": self._seed,
+            "last_n_tokens_size": self.last_n_tokens_size,
             "logit_bias": [
                 pair for step in steps if isinstance(step, _Bias) for pair in step.pairs
             ],
         }
         return _Request(
-            llm,
-            kbt.Sampler.from_request(request, "llama-cpp-python", defaults=defaults),
+            self,
+            kbt.Sampler.from_request(request, "llama-cpp-python", defaults=self._kbt_defaults),
             [step for step in steps if not isinstance(step, _Bias)],
-            None if grammar is None else _Grammar(llm._model.vocab, grammar),
+            None if grammar is None else _Grammar(self._model.vocab, grammar),
         )
 
-    def create_completion(*args: Any, logit_bias: Any = None, **kwargs: Any) -> Any:
+    def _create_completion(self, *args: Any, logit_bias: Any = None, **kwargs: Any) -> Any:
         # llama-cpp-python would copy each row to add the bias. Given processors too, it drops both.
         if logit_bias:
             kwargs["logits_processor"] = [
                 *(kwargs.get("logits_processor") or ()),
                 _Bias(logit_bias),
             ]
-        llm = owner()
-        return type(llm)._create_completion(llm, *args, **kwargs)
+        return self._kbt_own()._create_completion(*args, **kwargs)
 
-    vars(llm).update(
-        _init_sampler=init_sampler, _create_completion=create_completion, _sampler=None
-    )
-    return llm
+    def generate(self, *args: Any, **kwargs: Any) -> Generator[int, Any, None]:
+        """Only here may a step skip the head, since kbt is sure to draw from it."""
+        steps, sent = self._kbt_own().generate(*args, **kwargs), None
+        while True:
+            kbt._core.ggml_allow_skipping(True)
+            try:
+                token = steps.send(sent)
+            except StopIteration:
+                return
+            finally:
+                kbt._core.ggml_allow_skipping(False)
+            sent = yield token
+
+    def eval(self: Any, tokens: Sequence[int]) -> None:
+        start = self.n_tokens
+        self._kbt_own().eval(tokens)
+        self._kbt_is_text[start:] = False
+        self._kbt_is_text[start : self.n_tokens] = True
+
+    def reset(self) -> None:
+        self._kbt_own().reset()
+        self._kbt_is_text[:] = False
+
+    def load_state(self, state: Any) -> None:
+        self._kbt_own().load_state(state)
+        self._kbt_is_text = getattr(
+            state, "kbt_is_text", np.ones(len(state.input_ids), bool)
+        ).copy()
+
+    def save_state(self) -> Any:
+        state = self._kbt_own().save_state()
+        state.kbt_is_text = self._kbt_is_text.copy()
+        return state
+
+    def __getstate__(self: Any) -> tuple[Any, ...]:
+        return self._kbt_own().__getstate__(), *self._kbt_given
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        """A copy or a pickle loads the model afresh."""
+        own, options, head = state
+        object.__setattr__(self, "__class__", self._kbt_base)
+        self.__setstate__(own)
+        attach(self, options, head=head)
+
+    def _kbt_own(self) -> Any:
+        return super()
 
 
 class _Bias:
@@ -156,7 +209,8 @@ class _Request:
             logits = self._logits(ctx, idx)
             context = self._llm.input_ids[: self._llm.n_tokens + idx + 1]
             if context.tobytes() != self._history:  # The first draw, or the caller's own `eval`.
-                self._sampler.reset(context)
+                is_text = self._llm._kbt_is_text[: len(context)]
+                self._sampler.reset(np.where(is_text, context, _PLACEHOLDER))
             if self._processors:
                 kbt._core.ggml_fill(logits, self._llm.n_threads)
                 logits = logits.copy()  # A prompt that is asked again may reuse the context's row.
@@ -183,6 +237,7 @@ class _Request:
     def _draw(self, logits: NDArray[np.float32]) -> int:
         allows = self._grammar.allows if self._grammar else None
         token = kbt._core.ggml_peek(self._sampler, logits, allows, self._llm.n_threads)
+        kbt._core.ggml_seal(logits, token)
         self._sampler.push(token)
         if self._grammar:
             self._grammar.accept(token)

@@ -4,7 +4,9 @@ import argparse
 import json
 import os
 import re
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import kbt
@@ -53,6 +55,20 @@ def _read_prompts(path: Path) -> list[str]:
     return [line.strip() for line in text.split("\n") if line.strip()]
 
 
+def _write(path: Path, text: str) -> None:
+    """All of the file, or nothing. A device or a pipe cannot be replaced, and has nothing to lose."""
+    if path.exists() and not path.is_file():
+        path.write_text(text, "utf-8")
+        return
+    path = path.resolve()
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        draft.write_text(text, "utf-8")
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+
+
 def _run(arguments: argparse.Namespace) -> None:
     prompts = arguments.prompt
     if arguments.prompt_file:
@@ -62,6 +78,8 @@ def _run(arguments: argparse.Namespace) -> None:
     page = arguments.html
     if page and (page.is_dir() or not os.access(page if page.exists() else page.parent, os.W_OK)):
         raise kbt.BadArgument(f"cannot write {page}; give --html a file in a folder that exists")
+    if page and page.exists() and arguments.prompt_file and page.samefile(arguments.prompt_file):
+        raise kbt.BadArgument(f"--html would replace {page}, which is --prompt-file")
     result = study(
         arguments.model,
         prompts,
@@ -72,8 +90,8 @@ def _run(arguments: argparse.Namespace) -> None:
         page=page is not None,
     )
     print(json.dumps(result.report) if arguments.json else result)
-    if page:
-        page.write_text(result.html, "utf-8")
+    if page and result.html:
+        _write(page, result.html)
 
 
 if __name__ == "__main__":

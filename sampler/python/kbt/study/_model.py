@@ -11,6 +11,7 @@ import kbt
 from kbt import _core
 
 _BATCH = 8
+_CACHES = ("cache", "past_key_values", "cache_params")  # By release and architecture.
 
 
 def _load(name: str) -> tuple[Any, Any]:
@@ -107,13 +108,11 @@ class Model:
         """A text that has ended stays in the batch, and repeats its last token unread."""
         for sampler in samplers.values():
             sampler.reset(start)
-        ids, cache = [start] * len(samplers), None
+        ids, cache = [start] * len(samplers), dict[str, Any]()
         live = set(samplers)
         for step in range(length):
-            out = self._model(
-                torch.tensor(ids, device=self._model.device), past_key_values=cache, use_cache=True
-            )
-            rows, cache = out.logits[:, -1].float().cpu(), out.past_key_values
+            out = self._model(torch.tensor(ids, device=self._model.device), use_cache=True, **cache)
+            rows, cache = out.logits[:, -1].float().cpu(), {k: out[k] for k in _CACHES if k in out}
             for (setting, sampler), row in zip(samplers.items(), rows, strict=True):
                 if setting not in live:
                     continue
@@ -126,4 +125,6 @@ class Model:
                 bar.update(1 if setting in live else length - step)
             if not live:
                 return
+            if not cache:
+                raise kbt.BadArgument(f"{self.name} returns no cache that kbt knows")
             ids = [sampler.output[-1:] for sampler in samplers.values()]

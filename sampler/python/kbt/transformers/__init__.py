@@ -1,16 +1,19 @@
 """Has kbt choose the tokens of transformers' `generate`. The manual is docs/transformers.md."""
 
-import copy
-from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import kbt
-from kbt._convert import with_secret
+from kbt._attaching import HostOptions, switch
+from kbt.transformers._attached import Attached, Attachment, attach_to, attachment_of, inner
 from kbt.transformers._call import Call
 from kbt.transformers._host import Host
+from kbt.transformers._scoring import Scoring
 
-__all__ = ["attach", "generate"]
+__all__ = ["attach", "generate", "score"]
+
+_Model = TypeVar("_Model")
+_Attached = Attachment  # Stored pickles look for it here.
 
 
 def generate(
@@ -41,53 +44,46 @@ def generate(
     """
     kwargs["generation_config"] = generation_config
     ours = {"seed": seed, "sequences": sequences, "kbt_options": kbt_options, "head": head}
-    attached = model.generate if isinstance(model.generate, _Attached) else _Attached(model)
     if inputs_tensor is None:
-        return attached(*(() if inputs is None else (inputs,)), **ours, **kwargs)
+        return _run(model, () if inputs is None else (inputs,), ours | kwargs)
     # transformers has prepared the call, and to prepare it again would run each stage twice.
-    call = Call(model, (inputs_tensor,), ours | kwargs, attached.host())
+    attachment = attachment_of(model)
+    call = Call(model, (inputs_tensor,), ours | kwargs, attachment.host() if attachment else Host())
     return call.decode(model, inputs, inputs_tensor=inputs_tensor, **kwargs)
 
 
+def score(
+    model: Any, output: Any, inputs: Any = None, *, scale: str = "final", **kwargs: Any
+) -> kbt.BatchScores:
+    """The logprobs of the new tokens in `output`, which `generate` returned for the other arguments.
+
+    It takes the same steps with the same settings, transformers' defaults and processors included.
+    So on the "final" scale these are the logprobs that the tokens were drawn from. The others are
+    "tempered" and "raw". `drawn` is -1 unless the call has a `seed` of its own.
+    """
+    scoring = Scoring(getattr(output, "sequences", output), scale)
+    _run(model, () if inputs is None else (inputs,), kwargs | {"kbt_scoring": scoring})
+    return scoring.result()
+
+
+def _run(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if isinstance(inner(model), Attached):
+        return model.generate(*args, **kwargs)
+    return Call(model, args, kwargs, Host()).run(model.generate)
+
+
 def attach(
-    model: Any,
+    model: _Model,
     *,
     seed: int | None = None,
     kbt_options: Mapping[str, object] | None = None,
     head: bool = False,
-) -> None:
-    """Makes this model's `generate` sample with kbt, for a pipeline or trainer that calls it.
+) -> _Model:
+    """Makes this model's `generate` sample with kbt, for a pipeline or trainer, and returns the model.
 
     It then also takes `seed`, `sequences`, `kbt_options` and `head`. A call's settings replace those
     given here one by one, but cannot lift a limit or change the watermark's key. A `seed` given here
     fixes a stream of texts, in which equal prompts differ. `del model.generate` undoes it.
     """
-    options = with_secret(dict(kbt_options or {}))
-    model.generate = _Attached(model, seed=seed, kbt_options=options, head=head)
-
-
-class _Attached:
-    """Takes the place of one model's `generate`. Unlike a closure, it follows a deep copy."""
-
-    def __init__(self, model: Any, **defaults: Any) -> None:
-        current = model.generate
-        self.__wrapped__: Any = current.__wrapped__ if isinstance(current, _Attached) else current
-        self._model = model
-        self._defaults = defaults
-
-    def host(self) -> Host:
-        return Host(**self._defaults, starts=vars(self).setdefault("_starts", Counter()))
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return Call(self._model, args, kwargs, self.host()).run(self.__wrapped__)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """`torch.save(model)` gets a fingerprint in place of the key."""
-        options = dict(self._defaults.get("kbt_options") or {})
-        options |= kbt.Sampler(watermark_key=options.pop("watermark_key", None)).options
-        return vars(self) | {"_defaults": self._defaults | {"kbt_options": options}}
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "_Attached":
-        twin = memo[id(self)] = object.__new__(_Attached)
-        vars(twin).update(copy.deepcopy(vars(self), memo))
-        return twin
+    attach_to(model, seed=seed, kbt_options=HostOptions(kbt_options), head=switch("head", head))
+    return model

@@ -1,7 +1,6 @@
 """One call of a model's `generate`, in which kbt is the decoding function."""
 
 import contextlib
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,14 +8,15 @@ import torch
 import transformers
 
 import kbt
-from kbt.transformers._choosers import Alone, AroundProcessors, Chooser
+from kbt._attaching import switch
+from kbt.transformers._choosers import Chooser, FromRows
 from kbt.transformers._head import ThroughHead, obstacle, stand_aside
 from kbt.transformers._host import Host, Owners
 from kbt.transformers._loop import run_loop
 from kbt.transformers._rows import Noise, hidden_input, without_padding
 from kbt.transformers._takeover import take_over
 
-_OURS = ["seed", "sequences", "kbt_options", "head"]
+_OURS = ["seed", "sequences", "kbt_options", "head", "kbt_scoring"]
 _OTHER_SEARCHES = [
     "assistant_model",
     "prompt_lookup_num_tokens",
@@ -43,10 +43,11 @@ class Call:
         self._config = given[0] if given else kwargs.get("generation_config")
         self._models_config = getattr(model, "generation_config", None)
         self._owners = Owners(self._models_config, self._config, kwargs, host)
-        self._wants_head = host.head if kwargs.get("head") is None else kwargs["head"]
-        self._noise = Noise(
-            kwargs.get("sequences"), host.starts if self._owners.seed_is_attached else None
-        )
+        self._scoring = kwargs.get("kbt_scoring")
+        head = host.head if kwargs.get("head") is None else switch("head", kwargs["head"])
+        self._wants_head = head and not self._scoring
+        is_stream = self._owners.seed_is_attached and not self._scoring
+        self._noise = Noise(kwargs.get("sequences"), host.starts if is_stream else None)
         self._own_processors: list[Any] = []
         self._decoded = False
 
@@ -54,13 +55,17 @@ class Call:
         _refuse_other_searches(self._kwargs)
         if self._setting("token_healing"):
             raise kbt.BadArgument("token_healing: call model.heal_tokens on the prompt instead")
+        if self._setting("cache_implementation") == "paged":
+            raise kbt.BadArgument("cache_implementation: a paged cache has a sampler of its own")
         self._own_processors = list(self._kwargs.get("logits_processor") or [])
         kwargs = self._kwargs | self._stop_strings_as_criteria() | {"custom_generate": self.decode}
         if kwargs.get("generation_config") is None:
             kwargs.pop("generation_config", None)
         result = generate(*self._args, **kwargs)
         if not self._decoded:
-            warnings.warn("this generate has a loop of its own, so kbt drew no token", stacklevel=3)
+            raise kbt.BadArgument(
+                "this model's generate has a loop of its own, which kbt cannot enter"
+            )
         return result
 
     def decode(
@@ -94,16 +99,20 @@ class Call:
         copies = max(
             self._setting("num_return_sequences") or 1, generation_config.num_return_sequences or 1
         )
+        if self._scoring:
+            has_seed = "seed" in sampler.options and not self._owners.seed_is_attached
+            stopping_criteria = self._scoring.begin(input_ids, stopping_criteria, has_seed=has_seed)
+            if not has_seed:  # Or it would take one from torch's generator.
+                sampler.update_options(seed=0)
+                self._noise = Noise(range(len(prompts)), None)
         samplers = self._noise.samplers(sampler, prompts, source, copies)
 
         chooser: Chooser
         hooks: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
         if self._can_use_head(model, generation_config, processors, len(input_ids)):
             chooser = hooks = ThroughHead(model, samplers)
-        elif processors:
-            chooser = AroundProcessors(samplers, processors)
         else:
-            chooser = Alone(samplers)
+            chooser = FromRows(samplers, processors, self._scoring)
         # This also works out whether the ranks of a sharded model must step together.
         withheld = model._extract_generation_mode_kwargs(
             None, {}, self._kwargs.get("synced_gpus"), None, self._kwargs.get("streamer")

@@ -5,9 +5,10 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
-import transformers
 
 import kbt
+from kbt.transformers._processing import process
+from kbt.transformers._scoring import Scoring
 
 
 class Chooser(Protocol):
@@ -17,29 +18,55 @@ class Chooser(Protocol):
         """Draws and records a token for each row in `live`. The scores are of every row."""
 
 
-class Alone:
-    """kbt does the whole step, and no other code sees the logits."""
+class FromRows:
+    """kbt's edits, then any processors, then kbt's stages and draw.
 
-    def __init__(self, samplers: list[kbt.Sampler]) -> None:
-        self._samplers = samplers
+    With processors, each half has its samplers. Without, kbt does the whole step in one call.
+    """
+
+    def __init__(
+        self,
+        samplers: list[kbt.Sampler],
+        processors: Sequence[Any] = (),
+        scoring: Scoring | None = None,
+    ) -> None:
+        halves = [half for s in samplers if processors and (half := kbt._core.after_edits(s))]
+        self._editors = samplers if halves else []
+        self._samplers = halves or samplers
+        self._processors = processors
+        self._scoring = scoring
         self._is_greedy = samplers[0].options.get("temperature") == 0
 
     def choose(
         self, input_ids: torch.Tensor, logits: torch.Tensor, live: Sequence[int], wants_scores: bool
     ) -> tuple[list[int], torch.Tensor | None]:
-        rows = logits.cpu().float().numpy()
+        raw = rows = _as_rows(logits)
+        if self._processors:
+            editors = {i: self._editors[i] for i in live if self._editors}
+            rows = _as_rows(process(self._processors, editors, input_ids, logits))
         scores = None
         if wants_scores:
             logprobs = np.zeros_like(rows)
             for i in live:
                 logprobs[i] = self._logprobs(self._samplers[i], rows[i])
             scores = torch.from_numpy(logprobs).to(logits)
-        return [self._samplers[i].sample(rows[i]) for i in live], scores
+        if self._scoring:
+            place = input_ids.shape[1]
+            tokens = [
+                self._scoring.follow(self._samplers[i], (i, place), raw[i], rows[i]) for i in live
+            ]
+        else:
+            tokens = [self._samplers[i].sample(rows[i]) for i in live]
+        if self._editors:
+            for i, token in zip(live, tokens, strict=True):
+                self._editors[i].push(token)
+        return tokens, scores
 
     def _logprobs(self, sampler: kbt.Sampler, row: Any) -> Any:
         if self._is_greedy:
-            edited = row.copy()
-            kbt._core.edit(sampler, edited)
+            edited = np.full_like(row, -np.inf)
+            logits = sampler.explain(row).logits
+            edited[: len(logits)] = logits
             return edited.astype(np.float64) - kbt.logsumexp(edited)
         kept = sampler.probabilities(row, by_id=True)
         probabilities = np.zeros(len(row))
@@ -48,26 +75,5 @@ class Alone:
             return np.log(probabilities)
 
 
-class AroundProcessors:
-    """kbt's edits, then the processors, then kbt's stages and draw. Each half has its samplers."""
-
-    def __init__(self, samplers: list[kbt.Sampler], processors: list[Any]) -> None:
-        halves = [half for sampler in samplers if (half := kbt._core.after_edits(sampler))]
-        self._editors = samplers if halves else []
-        self._draw = Alone(halves or samplers)
-        self._processors = transformers.LogitsProcessorList(processors)
-
-    def choose(
-        self, input_ids: torch.Tensor, logits: torch.Tensor, live: Sequence[int], wants_scores: bool
-    ) -> tuple[list[int], torch.Tensor | None]:
-        if self._editors:
-            rows = logits.cpu().float().numpy().copy()
-            for i in live:
-                kbt._core.edit(self._editors[i], rows[i])
-            logits = torch.from_numpy(rows).to(logits.device)
-        logits = self._processors(input_ids, logits)
-        tokens, scores = self._draw.choose(input_ids, logits, live, wants_scores)
-        if self._editors:
-            for i, token in zip(live, tokens, strict=True):
-                self._editors[i].push(token)
-        return tokens, scores
+def _as_rows(logits: torch.Tensor) -> Any:
+    return logits.cpu().float().contiguous().numpy()

@@ -11,12 +11,13 @@ import torch
 import transformers
 
 import kbt
-from kbt.transformers._choosers import Alone
+from kbt.transformers._choosers import FromRows
+from kbt.transformers._tail import find_tail
 
 # torch reads its weights once for a whole batch. docs/head.md has the gain up to this size.
 _MOST_ROWS = 8
 
-# For each output layer: what its Head was made from, and the Head.
+# For each output layer: its Head's bias and options, and the Head.
 _heads: weakref.WeakKeyDictionary[Any, tuple[object, kbt.Head]] = weakref.WeakKeyDictionary()
 
 
@@ -53,11 +54,12 @@ class ThroughHead:
         self._model = model
         self._layer = model.get_output_embeddings()
         self._samplers = samplers
-        self._whole = Alone(samplers)
+        self._whole = FromRows(samplers)
         self._thread = threading.get_ident()  # Another may be running the same model.
         self._has_compared = False
         self._head: kbt.Head | None = None
         self._states: torch.Tensor | None = None
+        self._products: torch.Tensor | None = None  # The layer's output, in the first step.
 
     def __enter__(self) -> None:
         self._hooks = [
@@ -76,7 +78,11 @@ class ThroughHead:
         return (inputs[0][:, :0],) if self._head else None
 
     def _give_nans(self, _: Any, __: Any, logits: torch.Tensor) -> torch.Tensor | None:
-        if threading.get_ident() != self._thread or not self._head:
+        if threading.get_ident() != self._thread:
+            return None
+        if not self._head:
+            if not self._has_compared and logits.ndim == 3:
+                self._products = logits[0, -1].clone()  # The model may scale them in place.
             return None
         return logits.new_full((len(logits), 1, 1), torch.nan)
 
@@ -95,10 +101,19 @@ class ThroughHead:
         return self._whole.choose(input_ids, logits, live, wants_scores)
 
     def _agreeing_head(self, logits: torch.Tensor) -> kbt.Head:
-        if self._states is None or logits.shape != (len(self._states), self._layer.out_features):
+        layer, products = self._layer, self._products
+        if (
+            self._states is None
+            or products is None
+            or logits.shape != (len(self._states), layer.out_features)
+        ):
             raise kbt.BadArgument("the logits are not those of the output layer")
         state = self._states[0]
-        head = _head_of(self._model, self._layer, state)
+        bias = layer.bias
+        if bias is None and hasattr(self._model, "final_logits_bias"):
+            bias = self._model.final_logits_bias
+            products = products + bias[0]
+        head = _head_of(layer, bias, find_tail(products, logits[0]))
         ours, theirs = head.logits(state), logits[0].numpy()
         gaps = np.abs(ours - theirs) / max(np.abs(ours).max(), 1e-30)
         # torch adds in another order, which now and then moves a bfloat16 to its neighbour.
@@ -111,31 +126,13 @@ class ThroughHead:
         return head
 
 
-def _head_of(model: Any, layer: Any, state: torch.Tensor) -> kbt.Head:
-    """The one from an earlier call, unless the weights have changed since."""
-    config = model.config.get_text_config()
-    options = {
-        "scale": (getattr(config, "logit_scale", None) or 1) / getattr(config, "logits_scaling", 1),
-        "soft_cap": getattr(config, "final_logit_softcapping", None) or 0,
-        "rounds_to_bfloat16": layer.weight.dtype == torch.bfloat16,
-    }
-    bias = getattr(model, "final_logits_bias", None) if layer.bias is None else layer.bias
-    # Every 97th row stands for a change through `.data`, which no version counts.
-    tensors = [layer.weight[::97]] + ([] if bias is None else [bias])
-    source = (
-        layer.weight.data_ptr(),
-        0 if layer.weight.is_inference() else layer.weight._version,
-        [hash(tensor.detach().float().numpy().tobytes()) for tensor in tensors],
-        options,
-    )
+def _head_of(layer: Any, bias: torch.Tensor | None, tail: tuple[float, float]) -> kbt.Head:
+    """The one from an earlier call, unless a bit of the weights has changed since."""
+    weights = layer.weight.data  # It has no version, which an edit that was undone would raise.
+    source = (None if bias is None else bias.detach().float().numpy().tobytes(), tail)
     known, head = _heads.get(layer, (None, None))
-    if head is None or known != source or _fails_a_bound(head, state):
-        head = kbt.Head(layer.weight.detach(), bias, **options)
+    if head is None or known != source or not head.holds(weights):
+        rounds = weights.dtype == torch.bfloat16
+        head = kbt.Head(weights, bias, scale=tail[0], soft_cap=tail[1], rounds_to_bfloat16=rounds)
         _heads[layer] = (source, head)
     return head
-
-
-def _fails_a_bound(head: kbt.Head, state: torch.Tensor) -> bool:
-    before = head.counts["failed_bounds"]
-    kbt.Sampler(temperature=0).peek_from(head, state, checks=True)
-    return head.counts["failed_bounds"] > before

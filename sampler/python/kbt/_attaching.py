@@ -1,0 +1,61 @@
+"""What `attach` needs in every engine."""
+
+import copy
+import functools
+from typing import Any
+
+from kbt._convert import with_secret
+from kbt._core import Sampler
+from kbt._errors import BadArgument
+
+
+def switch(name: str, value: Any) -> bool:
+    """A text such as "no" would otherwise count as true."""
+    if value not in (True, False):
+        raise BadArgument(f"{name} must be True or False; got {value!r}")
+    return bool(value)
+
+
+class HostOptions(dict[str, Any]):
+    """`kbt_options`. A copy keeps the watermark's key, and a pickle has only its fingerprint."""
+
+    def __init__(self, options: Any) -> None:
+        super().__init__(with_secret(dict(options or {})))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        options = dict(self)
+        options |= Sampler(watermark_key=options.pop("watermark_key", None)).options
+        return HostOptions, (options,)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "HostOptions":
+        return HostOptions(copy.deepcopy(dict(self), memo))
+
+
+class Mixin:
+    """Methods that go in front of one object's own, by way of a subclass that has its class's name.
+
+    Functions in the object's dict would need a reference back to it, and that cycle would keep a
+    model's memory after the caller has dropped it.
+    """
+
+    _kbt_mixin: type["Mixin"]
+    _kbt_base: type
+
+    @classmethod
+    def _kbt_enter(cls: Any, target: Any) -> None:
+        if not isinstance(target, cls):
+            object.__setattr__(target, "__class__", _subclass(cls, target.__class__))
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        usual: Any = super().__reduce_ex__(max(protocol, 2))
+        return _blank, (self._kbt_mixin, self._kbt_base), *usual[2:]
+
+
+@functools.cache
+def _subclass(mixin: type, base: type) -> Any:
+    names = {key: getattr(base, key) for key in ("__module__", "__qualname__", "__doc__")}
+    return type(base.__name__, (mixin, base), names | {"_kbt_mixin": mixin, "_kbt_base": base})
+
+
+def _blank(mixin: type, base: type) -> Any:
+    return object.__new__(_subclass(mixin, base))

@@ -1,0 +1,59 @@
+"""Has a call of `generate` follow given tokens, and notes their logprobs."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+import kbt
+
+
+class Scoring:
+    def __init__(self, output: Any, scale: str) -> None:
+        self._output = torch.as_tensor(output).cpu()
+        if self._output.ndim != 2:
+            raise kbt.BadArgument(f"output must be batch x time; got {tuple(self._output.shape)}")
+        self._scale = scale
+        self._scores: kbt.BatchScores | None = None
+
+    def begin(self, input_ids: torch.Tensor, criteria: Any, *, has_seed: bool) -> Any:
+        """Returns the stopping criteria, with the output's length in place of any other."""
+        start, width = input_ids.shape[1], self._output.shape[1]
+        if (
+            self._scores
+            or width <= start
+            or not torch.equal(self._output[:, :start], input_ids.cpu())
+        ):
+            raise kbt.BadArgument(
+                "output must be these inputs and then new tokens, as one decoding of generate gives"
+            )
+        shape = (len(input_ids), width - start)
+        self._scores = kbt.BatchScores(
+            np.zeros(shape), np.zeros(shape), np.full(shape, -1, np.int32)
+        )
+        self._start, self._has_seed = start, has_seed
+        limits = (transformers.MaxLengthCriteria, transformers.MaxTimeCriteria)
+        others = [criterion for criterion in criteria if not isinstance(criterion, limits)]
+        return [*others, transformers.MaxLengthCriteria(width)]
+
+    def follow(self, sampler: kbt.Sampler, at: tuple[int, int], raw: Any, row: Any) -> int:
+        """In place of a draw. `row` is what the edits and processors have made of `raw`."""
+        assert self._scores
+        if not self._has_seed and 0 < sampler.options.get("xtc_probability", 0) < 1:
+            raise kbt.BadArgument("xtc_probability: its logprobs depend on the call's own seed")
+        token = int(self._output[at])
+        step = kbt._core.score_step(sampler, row, token, self._scale)
+        new = at[0], at[1] - self._start
+        self._scores.drawn[new] = step.drawn[0] if self._has_seed else -1
+        if self._scale == "raw":
+            step = kbt._core.score_step(kbt.Sampler(), raw, token, "raw")
+        self._scores.logprobs[new], self._scores.entropies[new] = (
+            step.logprobs[0],
+            step.entropies[0],
+        )
+        return token
+
+    def result(self) -> kbt.BatchScores:
+        assert self._scores
+        return self._scores
