@@ -10,8 +10,7 @@ namespace kbt {
 namespace {
 
 // Of the tokens that have a logit and that `mask` allows.
-std::vector<uint32_t> WholeMask(Logits logits, size_t vocab_size, const LazyMask& allows,
-                                Mask mask) {
+std::vector<Token> AllAllowed(Logits logits, size_t vocab_size, const LazyMask& allows, Mask mask) {
   size_t end = vocab_size > 0 ? vocab_size : kMaxVocabSize;
   if (mask) end = std::min(end, mask->size() * 32);
   std::vector<Token> ids;
@@ -21,16 +20,27 @@ std::vector<uint32_t> WholeMask(Logits logits, size_t vocab_size, const LazyMask
     if (id < end && (!mask || ((*mask)[id / 32] >> id % 32 & 1) != 0))
       ids.push_back(static_cast<Token>(id));
   }
-  if (ids.empty()) return {};
+  if (ids.empty()) return ids;
   std::vector<uint8_t> allowed(ids.size());
   allows(ids, allowed);
-  std::vector<uint32_t> words(std::ranges::max(ids) / 32 + 1);
-  for (size_t i = 0; i < ids.size(); ++i)
-    words[ids[i] / 32] |= uint32_t{allowed[i] != 0} << ids[i] % 32;
-  return words;
+  size_t count = 0;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (allowed[i] != 0) ids[count++] = ids[i];
+  }
+  ids.resize(count);
+  return ids;
 }
 
 }  // namespace
+
+std::vector<uint32_t> internal::EquivalentMask(const Sampler& sampler, Logits logits,
+                                               const LazyMask& allows, Mask mask) {
+  std::vector<Token> ids = AllowedLeaders(StateOf(sampler), logits, mask, allows);
+  if (ids.empty()) ids = AllAllowed(logits, sampler.options().vocab_size, allows, mask);
+  std::vector<uint32_t> words(ids.empty() ? 0 : std::ranges::max(ids) / 32 + 1);
+  for (const Token id : ids) words[id / 32] |= 1u << id % 32;
+  return words;
+}
 
 absl::StatusOr<Token> PeekLazily(Sampler& sampler, Logits logits, const LazyMask& allows,
                                  Mask mask) {
@@ -43,7 +53,7 @@ absl::StatusOr<Token> PeekLazily(Sampler& sampler, Logits logits, const LazyMask
       return *token;
     }
   }
-  return sampler.Peek(logits, WholeMask(logits, state.options.vocab_size, allows, mask));
+  return sampler.Peek(logits, internal::EquivalentMask(sampler, logits, allows, mask));
 }
 
 absl::StatusOr<Token> SampleLazily(Sampler& sampler, Logits logits, const LazyMask& allows,

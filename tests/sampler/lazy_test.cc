@@ -44,6 +44,10 @@ size_t ExpectTheWholeMasksTokens(const Case& c, size_t steps, Dice& dice) {
       EXPECT_THAT(lazy.output(), ::testing::ElementsAreArray(whole.output()));
     });
     if (!wanted.ok()) return step;
+    size_t asked = 0;
+    const auto few = internal::EquivalentMask(before, logits, Asking(words, asked), c.mask);
+    EXPECT_EQ(before.Probabilities(logits, few)->ids,
+              before.Probabilities(logits, Both(words, c.mask))->ids);
   }
   return steps;
 }
@@ -104,9 +108,21 @@ TEST(LazyMask, GivesTheWholeMasksToken) {
 }
 
 TEST(LazyMask, AnyOtherStageWorksToo) {
-  CheckCases(ExpectTheWholeMasksTokens, 300, 3, [](uint64_t, Dice& dice) {
+  CheckCases(ExpectTheWholeMasksTokens, 1000, 3, [](uint64_t, Dice& dice) {
     return EditedCase(AwkwardSize(dice), RandomStages(dice, 0.3), dice);
   });
+}
+
+TEST(LazyMask, IsAskedAboutFewTokensUnderAnyStagesAfterTopKOrMinP) {
+  const std::vector<uint32_t> every_other(2000, 0x55555555);
+  for (const Options& options :
+       {Options{.top_k = 40, .xtc_probability = 1}, Options{.min_p = 0.05, .typical_p = 0.9}}) {
+    Sampler sampler = Make(options);
+    size_t asked = 0;
+    for (const Row& row : RealRows())
+      ASSERT_THAT(SampleLazily(sampler, row, Asking(every_other, asked)), IsOk());
+    EXPECT_LT(asked, 400 * RealRows().size());
+  }
 }
 
 TEST(LazyMask, IsAskedAboutFewTokens) {

@@ -104,4 +104,29 @@ std::optional<Token> DrawLazily(const SamplerState& state, Logits bounds, Mask m
   return row->is_in_doubt() ? std::nullopt : token;
 }
 
+std::vector<Token> AllowedLeaders(const SamplerState& state, Logits logits, Mask mask,
+                                  const LazyMask& allows) {
+  const Options& o = state.options;
+  std::span<const Stage> stages = state.stages;
+  double temperature = 1;
+  if (!stages.empty() && stages[0] == Stage::kTemperature) {
+    if (o.dynatemp_range != 0 || o.target_entropy) return {};
+    temperature = o.temperature;
+    stages = stages.subspan(1);
+  }
+  if (stages.empty() || (stages[0] != Stage::kTopK && stages[0] != Stage::kMinP)) return {};
+  const Scratch<BoundedRow> row;
+  if (!row->Load(state, logits, mask, {.allows = &allows})) return {};
+  row->OpenDownTo(kLowestLogit,
+                  std::max<int64_t>(stages[0] == Stage::kTopK ? o.top_k : o.min_keep, 1));
+  if (stages[0] == Stage::kMinP && !row->opened().empty()) {
+    const double gap = std::log(JustUnder(o.min_p)) * temperature;
+    row->OpenDownTo(FloorAtGap(row->NthOpened(1).logit, gap).logit, 0);
+  }
+  if (row->is_in_doubt()) return {};
+  std::vector<Token> ids(row->opened().size());
+  std::ranges::transform(row->opened(), ids.begin(), &Entry::id);
+  return ids;
+}
+
 }  // namespace kbt::internal

@@ -9,6 +9,7 @@
 #define KBT_SAMPLER_INTERNAL_LAZY_LAZY_DRAW_H_
 
 #include <optional>
+#include <vector>
 
 #include "sampler/internal/edit/sampler_state.h"
 #include "sampler/internal/lazy/bounded_row.h"
@@ -21,6 +22,12 @@ namespace kbt::internal {
 // source may itself draw, from another sampler.
 std::optional<Token> DrawLazily(const SamplerState& state, Logits bounds, Mask mask,
                                 LogitSource source);
+
+// For any stages, if the first to cut is top-k or min-p: some allowed tokens, among which are all
+// that it keeps. Later stages see only those, so a mask of these changes no result. Empty if
+// another stage leads, and where DrawLazily gives nothing.
+std::vector<Token> AllowedLeaders(const SamplerState& state, Logits logits, Mask mask,
+                                  const LazyMask& allows);
 
 }  // namespace kbt::internal
 
