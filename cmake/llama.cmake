@@ -1,24 +1,27 @@
-# kbt-llama, where llama.cpp's headers are found. The program that it runs brings the libraries.
+# kbt-llama. It needs nothing of llama.cpp, which the program that it runs brings.
 
-find_path(KBT_LLAMA_INCLUDE llama.h)
-find_path(KBT_GGML_INCLUDE ggml.h HINTS ${KBT_LLAMA_INCLUDE} ${KBT_LLAMA_INCLUDE}/../ggml/include)
-if(NOT KBT_HEAD OR NOT KBT_LLAMA_INCLUDE OR NOT KBT_GGML_INCLUDE OR NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
-  message(STATUS "kbt: no kbt-llama; it needs Linux, KBT_HEAD, and llama.cpp in CMAKE_PREFIX_PATH")
+if(NOT KBT_HEAD OR NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
+  message(STATUS "kbt: no kbt-llama; it needs Linux and KBT_HEAD")
   return()
 endif()
 
-add_library(kbt_preload MODULE $<TARGET_OBJECTS:kbt_c_objects>)
-kbt_compile(kbt_preload sampler/llama/preload)
+add_library(kbt_preload MODULE)
+kbt_compile(kbt_preload sampler/llama/preload sampler/llama/ggml)
 set_target_properties(kbt_preload PROPERTIES OUTPUT_NAME kbt-llama INSTALL_RPATH_USE_LINK_PATH ON)
-target_include_directories(kbt_preload PRIVATE sampler/c sampler/llama)
-target_include_directories(kbt_preload SYSTEM PRIVATE ${KBT_LLAMA_INCLUDE} ${KBT_GGML_INCLUDE})
-target_link_libraries(kbt_preload PRIVATE kbt_head ${CMAKE_DL_LIBS})
+# The program catches what this throws, so both must use one unwinder, whatever LDFLAGS say.
+target_link_libraries(kbt_preload PRIVATE kbt_head absl::strings gcc_s ${CMAKE_DL_LIBS})
 # sampler/llama/preload/BUILD.bazel says why.
 target_compile_options(kbt_preload PRIVATE -fplt)
 target_link_options(kbt_preload PRIVATE -static-libstdc++ LINKER:-z,lazy,--gc-sections
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/sampler/llama/preload/exports.lds)
 
-file(RELATIVE_PATH KBT_PRELOAD /${CMAKE_INSTALL_BINDIR} /${CMAKE_INSTALL_LIBDIR}/libkbt-llama.so)
+if(SKBUILD)
+  set(KBT_PRELOAD ../lib/libkbt-llama.so)
+  install(TARGETS kbt_preload LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/lib)
+  install(PROGRAMS ${PROJECT_BINARY_DIR}/kbt-llama DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  file(RELATIVE_PATH KBT_PRELOAD /${CMAKE_INSTALL_BINDIR} /${CMAKE_INSTALL_LIBDIR}/libkbt-llama.so)
+  install(TARGETS kbt_preload LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  install(PROGRAMS ${PROJECT_BINARY_DIR}/kbt-llama TYPE BIN)
+endif()
 configure_file(sampler/llama/preload/kbt-llama.in kbt-llama @ONLY)
-install(TARGETS kbt_preload LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
-install(PROGRAMS ${PROJECT_BINARY_DIR}/kbt-llama TYPE BIN)

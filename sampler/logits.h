@@ -35,8 +35,8 @@ concept Logit = std::same_as<T, float> || std::same_as<T, Float16> || std::same_
 // A read-only view of a row, of any length and alignment. It owns nothing, and kbt keeps no
 // pointer into it after a call.
 //
-// A token is dead if it is masked out, banned or padding, or if its logit is -inf or a number such as
-// -1e9 that stands for it (docs/options.md). NaN or +inf is an error only in a live token.
+// A token is dead if it is masked out, banned or padding, or if its logit is -inf or a number such
+// as -1e9 that stands for it (docs/options.md). NaN or +inf is an error only in a live token.
 class Logits {
  public:
   Logits(const void* data, size_t size, DType type) : data_(data), size_(size), type_(type) {}

@@ -46,11 +46,12 @@ def kbt_test(name, hdrs = [], deps = [], size = "small", **kwargs):
         **kwargs
     )
 
-def kbt_pytest(name, data = []):
+def kbt_pytest(name, data = [], timeout = None):
     """Runs NAME.py with pytest. Manual, so that //... never installs Python."""
     native.sh_test(
         name = name,
         size = "large",
+        timeout = timeout,
         srcs = ["//tools:bazel_python.sh"],
         args = ["-m pytest -q -s -p no:cacheprovider $(rootpath %s.py)" % name],
         data = data + [name + ".py", "@python_env//:python"],

@@ -52,8 +52,7 @@ def prefix(tmp_path_factory):
         tmp_path_factory.mktemp("built") / "kbt",
         tmp_path_factory.mktemp("moved") / "kbt",
     )
-    found = "$(tools/cmake-prefixes);$(tools/provision tools/env/llama.yml)"
-    sh(f'tools/install {built} -DCMAKE_PREFIX_PATH="{found}"')
+    sh(f'tools/install {built} -DCMAKE_PREFIX_PATH="$(tools/cmake-prefixes)"')
     return built.rename(moved)
 
 
@@ -191,6 +190,8 @@ def test_pip_builds_from_git_and_installs_in_a_clean_venv(tmp_path):
     sh(f"{sys.executable} -m venv venv && venv/bin/pip wheel --no-deps git+file://{ROOT}", tmp_path)
     sh("venv/bin/pip install kbt-*.whl", tmp_path)
     assert sh("venv/bin/kbt sample --logits 1,9 --temperature 0", tmp_path) == "1"
+    server = sh("tools/provision tools/env/llama.yml") + "/bin/llama-server"
+    assert "is sampling" in sh(f"venv/bin/kbt-llama {server} --version 2>&1", tmp_path)
     check = "import kbt, pathlib; print(kbt.Sampler(top_k=1).sample([1, 9]), pathlib.Path(kbt.__file__).with_name('_core.pyi').exists())"
     assert sh(f'venv/bin/python -c "{check}"', tmp_path) == "1 True"
 

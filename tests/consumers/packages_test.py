@@ -41,9 +41,13 @@ def install_and_try(python, folder, *source, path="", environment=None):
     clean["PATH"] = f"{folder}/venv/bin{path}"
     assert not any(shutil.which(n, path=clean["PATH"]) for n in ("conda", "mamba", "micromamba"))
     output("pip", "install", "--no-cache-dir", *source, env=clean, cwd=folder)
+    shell = clean | {"PATH": f"{folder}/venv/bin:/usr/bin:/bin"}
     assert output("kbt", "sample", "--logits", "1,9", "--temperature", 0, env=clean) == "1"
     for program in ROOT.glob("tests/release/*/program.py"):
         output("python", program, env=clean, cwd=folder)
+    assert output("kbt-llama", "--version", env=shell).startswith("kbt-llama 0.")
+    server = provision("llama") / "bin/llama-server"
+    assert "is sampling" in output("sh", "-c", f"kbt-llama {server} --version 2>&1", env=shell)
     assert "--try" in output("python", "-m", "kbt.study", "--help", env=clean)
     files = output("pip", "show", "--files", "kbt", env=clean)
     assert "kbt/_core.pyi" in files and "absl" not in files

@@ -1,90 +1,36 @@
-"""An unmodified llama-server and llama-cli, under kbt-llama, with a real chat model.
+"""Clients' requests to an unmodified llama-server under kbt-llama, over HTTP."""
 
-$KBT_LLAMA_PREFIX names another installed llama.cpp, in place of conda-forge's.
-"""
-
-import contextlib
 import json
-import math
-import os
 import re
-import socket
-import subprocess
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
+import gguf
 import httpx
 import openai
 import pytest
 import save_gguf
+from servers import CURRENT, LAUNCHER, OLD, WIDE, example, serving
 
-LAUNCHER = Path("tools/kbt-llama").absolute()
-PREFIX = subprocess.check_output(["tools/provision", "tools/env/llama.yml"], text=True).strip()
-BIN = os.environ.get("KBT_LLAMA_PREFIX", PREFIX) + "/bin"
-MODEL = save_gguf.save("HuggingFaceTB/SmolLM2-135M-Instruct")
-PROMPT = "The ferry left the harbour, and the ferry left"
-QUESTION = [{"role": "user", "content": "Name a river and say how long it is."}]
-
-
-class Server:
-    def __init__(self, url, log):
-        self.http = httpx.Client(base_url=url, trust_env=False, timeout=300)
-        self.client = openai.OpenAI(
-            base_url=f"{url}/v1", api_key="-", http_client=self.http, max_retries=0
-        )
-        self.log = log.read_text
-
-    def text(self, count=24, **request):
-        extra = {"cache_prompt": False} | request
-        reply = self.client.completions.create(
-            model="-", prompt=PROMPT, max_tokens=count, extra_body=extra
-        )
-        return reply.choices[0].text
-
-    def chat(self, **request):
-        return self.client.chat.completions.create(
-            model="-", messages=QUESTION, extra_body={"cache_prompt": False}, **request
-        )
-
-    def complete(self, **request):
-        request = {"prompt": PROMPT, "cache_prompt": False} | request
-        return self.http.post("/completion", json=request).raise_for_status().json()
-
-
-@contextlib.contextmanager
-def serving(folder, *flags, own=()):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [LAUNCHER, *own, f"{BIN}/llama-server", "-m", MODEL, "-c", "1024", *flags]
-    command += ["--host", "127.0.0.1", "--port", str(port)]
-    log = folder / "log"
-    with log.open("w") as out, subprocess.Popen(command, stdout=out, stderr=out) as process:
-        try:
-            server = Server(f"http://127.0.0.1:{port}", log)
-            for _ in range(1200):
-                assert process.poll() is None, log.read_text()
-                with contextlib.suppress(httpx.HTTPError):
-                    server.http.get("/health").raise_for_status()
-                    break
-                time.sleep(0.1)
-            yield server
-            assert process.poll() is None, log.read_text()
-            process.terminate()
-            process.wait(60)
-        finally:
-            process.kill()
+REAL = save_gguf.save("HuggingFaceTB/SmolLM2-135M-Instruct")
+LETTERS = 'root ::= (" " [a-m]+)+'
+FIELDS = {"river": {"type": "string", "maxLength": 12}, "long": {"type": "boolean"}}
+SCHEMA = {"type": "object", "properties": FIELDS, "required": list(FIELDS)}
+SCHEMA["additionalProperties"] = False
+SELF_DRAFT = ["-md", WIDE, "--spec-type", "draft-simple", "-np", "1"]
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("server"), "-np", "2") as running:
+def server(release):
+    with serving(release, "-np", "2") as running:
         yield running
 
 
-def example(**request):
-    command = ["examples/llama/generate", MODEL, PROMPT, json.dumps(request)]
-    return subprocess.check_output(command, text=True).removeprefix(PROMPT).removesuffix("\n")
+@pytest.fixture(scope="module")
+def real(release):
+    with serving(release, "-np", "2", model=REAL) as running:
+        yield running
 
 
 @pytest.mark.parametrize(
@@ -101,58 +47,143 @@ def example(**request):
         {"samplers": ["min_p", "adaptive_p"], "adaptive_target": 0.3},
     ],
 )
-def test_a_seeded_request_gives_the_examples_text(server, settings):
+def test_a_seeded_request_gives_the_librarys_text(release, server, real, settings):
     assert server.text(seed=7, **settings) == example(seed=7, **settings)
-    assert "kbt 0." in server.log() and "keeps" not in server.log()
+    reading = {"n_probs": 2, "post_sampling_probs": True, "seed": 7, "n_predict": 24}
+    assert server.complete(**reading, **settings)["content"] == example(seed=7, **settings)
+    if release == OLD:  # The example's own, so that the logits are equal.
+        assert real.text(seed=7, **settings) == example(REAL, seed=7, **settings)
+    assert "kbt 0." in server.log() and not re.search("keeps|lacks|accepting", server.log())
+
+
+def test_greedy_texts_and_logprobs_are_the_stock_servers(release, real):
+    def replies(server):
+        yield server.text(12, temperature=0, repeat_penalty=1.3)
+        yield server.text(6, temperature=0, grammar=LETTERS)
+        chat = server.chat(temperature=0, max_tokens=6, logprobs=True, top_logprobs=5)
+        yield chat.choices[0].logprobs.content
+
+    def kept(server):
+        reply = server.complete(
+            prompt="My dog", n_predict=1, n_probs=40, post_sampling_probs=True, temperature=1.3
+        )
+        return {x["id"]: x["prob"] for x in reply["completion_probabilities"][0]["top_probs"]}
+
+    with serving(release, "-np", "2", model=REAL, launcher=[]) as stock:
+        assert list(replies(real)) == list(replies(stock))
+        assert kept(real) == pytest.approx(kept(stock), abs=1e-5) and len(kept(real)) > 2
+        assert "kbt" not in re.findall(r"^\w+", stock.log(), re.MULTILINE)
 
 
 def test_slots_and_choices_draw_apart(server):
-    alone = [server.text(8, seed=seed, temperature=1.5) for seed in (1, 2)]
+    def text(seed):
+        return server.text(seed=seed, temperature=1.5)
+
+    alone = [text(1), text(2)]
     with ThreadPoolExecutor() as pool:
-        assert (
-            list(pool.map(lambda seed: server.text(8, seed=seed, temperature=1.5), (1, 2))) == alone
-        )
-    assert alone[0] != alone[1]
-    first, second = server.chat(n=2, seed=1, temperature=1.5, max_tokens=8).choices
-    assert first.message.content != second.message.content
+        assert list(pool.map(text, (1, 2))) == alone and alone[0] != alone[1]
+    first, second = server.chat(n=2, seed=1, temperature=1.5, max_tokens=24).choices
+    assert first.message != second.message
 
 
-def test_a_json_schema(server):
-    fields = {"river": {"type": "string", "maxLength": 12}, "long": {"type": "boolean"}}
-    schema = {"properties": fields, "required": list(fields), "additionalProperties": False}
-    form = {
-        "type": "json_schema",
-        "json_schema": {"name": "r", "schema": {"type": "object"} | schema},
-    }
-    stream = server.chat(response_format=form, seed=1, max_tokens=60, stream=True)
+def test_a_json_schema(real):
+    form = {"type": "json_schema", "json_schema": {"name": "r", "schema": SCHEMA}}
+    stream = real.chat(response_format=form, seed=1, max_tokens=60, stream=True)
     answer = json.loads("".join(chunk.choices[0].delta.content or "" for chunk in stream))
     assert [type(value) for value in answer.values()] == [str, bool]
 
 
+def test_a_budget_ends_the_thought_and_a_tool_is_called(release):
+    tools = [{"type": "function", "function": {"name": "note", "parameters": SCHEMA}}]
+    with serving(release, "--reasoning-budget", "5") as server:
+        [call] = server.post("/tokenize", content="<tool_call>")["tokens"]
+        [end] = server.post("/tokenize", content="<|im_end|>")["tokens"]
+        eager = {"logit_bias": [[call, 80], ["\n", 50], [end, 90]]}
+        eager |= {"presence_penalty": 100, "repeat_last_n": 1}
+        thought = server.chat(seed=1, max_tokens=12).choices[0].message
+        assert 0 < len(thought.reasoning_content.split()) <= 5 and thought.content
+        reply = server.chat(
+            eager | {"chat_template_kwargs": {"enable_thinking": False}},
+            tools=tools,
+            tool_choice="required",
+            parallel_tool_calls=False,
+            seed=1,
+            max_tokens=200,
+        ).choices[0]
+    assert reply.finish_reason == "tool_calls"
+    assert list(json.loads(reply.message.tool_calls[0].function.arguments)) == list(FIELDS)
+
+
 def test_a_grammar_comes_before_the_cuts_and_probabilities_change_no_token(server):
-    request = {"grammar": 'root ::= (" " [a-m]+)+', "seed": 3, "n_predict": 10, "top_k": 4}
-    request |= {"samplers": ["top_k", "temperature"], "temperature": 3}
+    request = {"grammar": 'root ::= " " [a-f]+ " " [g-m]+ " " [n-z]+', "seed": 3, "n_predict": 6}
+    request |= {"samplers": ["top_k", "temperature"], "top_k": 4, "temperature": 3}
     full = server.complete(**request, n_probs=10, post_sampling_probs=True)
     assert server.complete(**request)["content"] == full["content"]
+    text = ""
     for step in full["completion_probabilities"]:
         assert len(step["top_probs"]) == 4
         assert sum(token["prob"] for token in step["top_probs"]) == pytest.approx(1)
-        assert set("".join(token["token"] for token in step["top_probs"])) <= set(" abcdefghijklm")
+        for token in step["top_probs"]:
+            assert re.fullmatch(" ([a-f]+( ([g-m]+( [n-z]*)?)?)?)?", text + token["token"])
+        text += step["token"]
 
 
-def test_logprobs_are_the_models_own(server):
-    steps = (
-        server.chat(seed=1, max_tokens=4, logprobs=True, top_logprobs=5).choices[0].logprobs.content
-    )
-    assert len(steps) == 4
-    assert all(0.05 < sum(math.exp(t.logprob) for t in step.top_logprobs) < 1 for step in steps)
+@pytest.mark.parametrize(
+    "grammar",
+    [
+        'root ::= "{" " "? [0-9]{2} ", \\"" [é-ü] [a-c]+ "<" [^\\]a-z]+ # <[1]>',
+        "root ::= <[7001]> (<[7002]> | <[7003]>)+",
+    ],
+    ids=["text", "tokens"],
+)
+def test_a_narrow_grammar_keeps_the_tokens_of_its_whole_mask(server, grammar):
+    """With a link that kbt leaves, llama.cpp applies the grammar to every token."""
+    request = {"grammar": grammar, "seed": 3, "n_predict": 12, "top_k": 300, "presence_penalty": 1}
+    request |= {"n_probs": 300, "post_sampling_probs": True, "temperature": 4, "min_p": 1e-30}
+
+    def steps(samplers):
+        reply = server.complete(**request, samplers=samplers)["completion_probabilities"]
+        return [(step["id"], {token["id"] for token in step["top_probs"]}) for step in reply]
+
+    assert steps("ekt") == steps("mekt")
 
 
-def test_a_request_that_no_token_fits_ends_its_text_and_not_the_server(server):
-    request = {"grammar": 'root ::= "{" [a-z]+ "}"', "logit_bias": [["{", False]], "n_predict": 5}
-    assert server.complete(**request)["content"] == ""
-    assert "kbt-llama: error: this text ends here: no_candidate" in server.log()
-    assert server.text(2)
+def expect_a_failure(release, server, cause, **request):
+    if release == OLD:  # It would abort on an exception.
+        assert server.complete(**request)["content"] == ""
+        assert re.search(f"kbt-llama: error: this text ends here.*{cause}", server.log())
+    else:
+        with pytest.raises(httpx.HTTPStatusError) as failure:
+            server.complete(**request)
+        assert cause in failure.value.response.json()["error"]["message"]
+        with pytest.raises(openai.APIError, match=cause):
+            list(server.chat(request, stream=True))
+
+
+def test_a_failed_draw_fails_its_request_alone(release, server):
+    request = {"grammar": 'root ::= "~" [a-z]+', "n_predict": 5}
+    starts = [[text, False] for text in ("~", "~~")]
+    with ThreadPoolExecutor() as pool:
+        beside = pool.submit(server.text, seed=7)
+        expect_a_failure(release, server, "no_candidate", **request, logit_bias=starts)
+        assert beside.result() == server.text(seed=7) == example(seed=7)
+
+
+def test_a_grammar_that_throws_on_a_token_it_allowed_ends_no_server():
+    """The stock b9222 aborts on this."""
+    with serving(OLD) as server:
+        server.complete(grammar='root ::= "1" !<[220]>+', logit_bias=[["145", 90]], n_predict=4)
+        assert "empty grammar stack" in server.log() and server.text(2)
+
+
+def test_a_nan_is_an_error(release, tmp_path):
+    broken = shutil.copy(WIDE, tmp_path)
+    for tensor in gguf.GGUFReader(broken, "r+").tensors:
+        if tensor.name == "output.weight":
+            tensor.data[777] = float("nan")
+    with serving(release, model=broken) as server:
+        expect_a_failure(release, server, "777", n_predict=3)
+        assert server.text(2, logit_bias=[[777, False]])
 
 
 def test_a_request_that_kbt_refuses_is_answered_with_the_cause(server):
@@ -161,89 +192,79 @@ def test_a_request_that_kbt_refuses_is_answered_with_the_cause(server):
     assert server.text(2)
 
 
-def test_what_kbt_cannot_take_over_stays_llama_cpps(server):
-    late = {"samplers": ["top_k", "penalties", "temperature"], "top_k": 1, "repeat_penalty": 2}
-    assert server.text(4, **late) == server.text(4, temperature=0)
-    assert server.text(4, **late | {"top_k": 5})
-    assert "llama.cpp keeps top-k: samplers: penalties comes after top_k" in server.log()
-    assert server.text(4, samplers=["top_k", "infill"])
-    assert "llama.cpp keeps top-k, infill" in server.log()
+def test_what_kbt_cannot_take_over_stays_llama_cpps(release):
+    with serving(release) as server:
+        late = {"samplers": ["top_k", "penalties", "temperature"], "top_k": 2, "repeat_penalty": 2}
+        reply = server.complete(
+            **late, n_predict=2, grammar=LETTERS, n_probs=9, post_sampling_probs=True
+        )
+        assert [len(step["top_probs"]) for step in reply["completion_probabilities"]] == [2, 2]
+        assert "llama.cpp keeps top-k: samplers: penalties comes after top_k" in server.log()
+        assert server.text(4, samplers=["top_k", "infill"])
+        assert "llama.cpp keeps top-k, infill" in server.log()
+        assert server.text(4, samplers="k" + "m" * 3000)
+        assert "llama.cpp keeps top-k, min-p: " in server.log()
 
 
-def test_own_options_apply_and_speculation_keeps_the_text(tmp_path):
-    own = {"no_repeat_ngram_size": 3}
-    with serving(
-        tmp_path,
-        "-md",
-        MODEL,
-        "--spec-type",
-        "draft-simple",
-        "-np",
-        "1",
-        own=["--kbt-options", json.dumps(own)],
-    ) as server:
-        reply = server.complete(seed=5, n_predict=24, temperature=0.3)
-        assert reply["content"] == example(seed=5, temperature=0.3, kbt=own)
-        assert reply["content"] != example(seed=5, temperature=0.3)
+@pytest.mark.parametrize("settings", [{}, {"mirostat": 2}, {"grammar": LETTERS}])
+def test_drafts_keep_the_text(release, server, settings):
+    request = {"seed": 5, "n_predict": 24, "temperature": 0.5} | settings
+    ways = [[]] if release == OLD else [[], ["--spec-draft-sampling", "probabilistic"]]
+    for flags in ways:
+        with serving(release, *SELF_DRAFT, "--spec-draft-p-min", "0", *flags) as drafting:
+            reply = drafting.complete(**request)
+        assert reply["content"] == server.complete(**request)["content"]
         assert reply["timings"]["draft_n"] > 0
+        assert "grammar" in settings or reply["timings"]["draft_n_accepted"] > 0
 
 
-def launch(*arguments):
-    return subprocess.run(
-        [LAUNCHER, *arguments],
-        capture_output=True,
-        text=True,
-        stdin=subprocess.DEVNULL,
-        timeout=300,
+def test_backend_sampling_is_said_to_be_off(release):
+    with serving(release, "--backend-sampling") as server:
+        assert [server.text(seed=7) for _ in range(2)] == [example(seed=7)] * 2
+    assert server.log().count("--backend-sampling has no effect") == 1
+
+
+def test_a_release_that_lacks_a_private_name_gives_the_same_tokens(release, server, tmp_path):
+    """The library is told of a name that llama.cpp has not got."""
+    library = LAUNCHER.parent / "../sampler/llama/preload/libkbt-llama.so"
+    changed = tmp_path / "changed.so"
+    changed.write_bytes(
+        library.read_bytes().replace(b"sampler_get_candidates", b"sampler_get_candidatez")
     )
+    request = {"seed": 3, "n_predict": 6, "temperature": 2, "top_k": 3}
+    with serving(release, launcher=["env", f"LD_PRELOAD={changed}"]) as slower:
+        for more in ({}, {"grammar": 'root ::= (" " [a-w0-4]+)+'}):
+            assert (
+                slower.complete(**request, **more)["tokens"]
+                == server.complete(**request, **more)["tokens"]
+            )
+    assert "it may copy each row first" in slower.log() and "accepting" not in slower.log()
 
 
-def test_llama_cli():
-    only_twos = ["--kbt-options", '{"logit_bias": {"34": 100}}']  # The digit 2.
-    result = launch(
-        *only_twos, f"{BIN}/llama-cli", "-m", MODEL, "-p", "Hi", "-n", "6", "-st", "-c", "256"
-    )
-    assert "222222" in result.stdout, result.stderr
+def test_a_router_hands_kbt_to_each_model(release, tmp_path):
+    shutil.copy(WIDE, tmp_path / "wide.gguf")
+    own = {"no_repeat_ngram_size": 1}
+    with serving(release, "--models-dir", tmp_path, model=None, options=own) as server:
+        reply = server.complete(model="wide", seed=7, n_predict=24)
+    assert reply["content"] == example(seed=7, kbt=own) != example(seed=7)
 
 
-@pytest.mark.parametrize(
-    "arguments, words",
-    [
-        (["true"], "statically linked"),
-        (["no-such-program"], "cannot find"),
-        (["-m", "model.gguf"], "no option -m"),
-        (["--kbt-options", '{"top_p": 2}', f"{BIN}/llama-server", "--version"], "top_p must be"),
-    ],
-)
-def test_it_never_runs_a_program_without_kbt(arguments, words):
-    result = launch(*arguments)
-    assert result.returncode == 2 and words in result.stderr
+def test_a_server_sleeps_and_loads_its_model_again(release):
+    own = {"no_repeat_ngram_size": 1}
+    with serving(
+        release, "--sleep-idle-seconds", "1", launcher=[LAUNCHER, "--head"], options=own
+    ) as server:
+        assert server.text(seed=7) == example(seed=7, kbt=own)
+        while not server.http.get("/props").json()["is_sleeping"]:
+            time.sleep(0.1)
+        assert server.text(seed=7) == example(seed=7, kbt=own)
 
 
-def test_it_loads_into_a_program_whose_cpp_runtime_is_older():
-    """One that the user built has the system's, which may predate kbt's compiler."""
-    needs = re.findall(
-        rb"GLIBCXX_3\.4\.(\d+)", Path("sampler/llama/preload/libkbt-llama.so").read_bytes()
-    )
-    assert max(map(int, needs), default=0) <= 19  # GCC 4.8's.
-
-
-def test_a_llama_cpp_that_does_not_fit_is_stopped(tmp_path):
-    (tmp_path / "old.c").write_text("void llama_sampler_chain_add(void) {}")
-    (tmp_path / "main.c").write_text(
-        "void llama_sampler_chain_add(void); int main(void) { llama_sampler_chain_add(); }"
-    )
-    build = "cc -shared old.c -o libllama.so && cc main.c -L. -lllama -Wl,-rpath,$PWD -o program"
-    subprocess.run(build, shell=True, check=True, cwd=tmp_path)
-    result = launch(tmp_path / "program")
-    assert result.returncode == 2 and "does not fit" in result.stderr
-
-
-def test_the_head_changes_no_reply(tmp_path, server):
+def test_the_head_changes_no_reply(release, real):
     requests = [
         {},
         {"top_k": 0, "min_p": 0, "repeat_penalty": 1.3, "logit_bias": [[260, False]]},
-        {"grammar": 'root ::= (" " [a-m]+)+'},
+        {"grammar": LETTERS},
         {"n_probs": 3},
         {"n_probs": 3, "post_sampling_probs": True},
         {"mirostat": 2},
@@ -256,41 +277,28 @@ def test_the_head_changes_no_reply(tmp_path, server):
             yield reply["content"], reply.get("completion_probabilities")
         yield [choice.message for choice in server.chat(n=2, seed=1, max_tokens=8).choices]
 
-    with serving(tmp_path, "-np", "2", own=["--check-head"]) as through_head:
-        assert list(replies(through_head)) == list(replies(server))
+    with serving(
+        release, "-np", "2", model=REAL, launcher=[LAUNCHER, "--check-head"]
+    ) as through_head:
+        assert list(replies(through_head)) == list(replies(real))
     assert "the head is on: 49152 x 576" in through_head.log()
     checked = re.search(r"of (\d+) draws checked, 0 differed, and 0 bounds", through_head.log())
     assert int(checked[1]) >= 30
 
 
-def test_the_head_serves_speculation(tmp_path):
-    draft = ["-md", MODEL, "--spec-type", "draft-simple", "--spec-draft-n-max", "3", "-np", "1"]
-    with serving(tmp_path, *draft, own=["--head"]) as server:
-        reply = server.complete(seed=5, n_predict=24, temperature=0.3)
-    assert reply["content"] == example(seed=5, temperature=0.3)
+def test_the_head_serves_speculation(release, server):
+    request = {"seed": 5, "n_predict": 40, "temperature": 0.3}
+    flags = [*SELF_DRAFT, "--spec-draft-n-max", "3", "--spec-draft-p-min", "0"]
+    with serving(release, *flags, launcher=[LAUNCHER, "--check-head"]) as drafting:
+        reply = drafting.complete(**request)
+    assert reply["content"] == server.complete(**request)["content"]
     assert reply["timings"]["draft_n_accepted"] > 0
-    assert int(re.search(r"the head drew (\d+)", server.log())[1]) >= 20
+    assert int(re.search(r"the head drew (\d+)", drafting.log())[1]) >= 20
 
 
-def test_the_operators_key_marks_every_text_and_a_budget_closes_a_block(tmp_path):
-    options = tmp_path / "options.json"
-    budget = {"reasoning_budget": 3, "reasoning_start": [7001], "reasoning_end": [7002, 7003]}
-    options.write_text(json.dumps({"watermark_key": "hunter2"} | budget))
-    with serving(tmp_path, own=["--kbt-options", options]) as server:
-        request = {"return_tokens": True, "ignore_eos": True, "temperature": 1.2, "seed": 1}
-        text = server.complete(n_predict=80, kbt={"watermark_key": None}, **request)["tokens"]
-        closed = server.complete(prompt=[504, 7001, 260], n_predict=4, **request)["tokens"]
-        assert closed[2:] == [7002, 7003]
-        assert "hunter2" not in server.log()
-    command = ["tools/kbt", "detect", "--options", options, "--json", "--tokens", json.dumps(text)]
-    assert json.loads(subprocess.check_output(command))["p_value"] < 1e-6
-
-
-def test_the_operators_bias_leaves_a_requests_bans_in_force(tmp_path):
-    end, word = 2, 7001
-    own = {"logit_bias": {end: 90, word: 60}, "banned_first_token_ids": [7002]}
-    with serving(tmp_path, own=["--kbt-options", json.dumps(own)]) as server:
-        request = {"return_tokens": True, "ignore_eos": True, "temperature": 0, "n_predict": 3}
-        assert server.complete(**request)["tokens"] == [word] * 3
-        tokens = server.complete(**request, logit_bias=[[word, False], [7002, 50]])["tokens"]
-        assert tokens[0] not in (end, word, 7002) and tokens[1:] == [7002] * 2
+def test_a_server_of_embeddings_makes_no_head():
+    with serving(
+        CURRENT, "--embeddings", "--pooling", "mean", launcher=[LAUNCHER, "--head"]
+    ) as server:
+        assert len(server.post("/v1/embeddings", input="a ferry")["data"][0]["embedding"]) == 16
+    assert "the head" not in server.log()

@@ -88,14 +88,14 @@ absl::StatusOr<std::shared_ptr<ModelHead>> ModelHead::Make(const Library& librar
 }
 
 void ModelHead::Defer(const float* state, float* row) const {
-  float* const end = row + head.rows();
   for (size_t i = 0; i < kHeader; ++i) *row++ = Spell(serial >> 16 * i);
   for (const float value : std::span(state, head.width())) {
     *row++ = Spell(std::bit_cast<uint32_t>(value));
     *row++ = Spell(std::bit_cast<uint32_t>(value) >> 16);
   }
-  std::fill(row, end, Spell(0));
 }
+
+size_t ModelHead::deferred_size() const { return kHeader + 2 * head.width(); }
 
 bool IsDeferred(std::span<const float> row) {
   if (row.size() <= kHeader + 1) return false;

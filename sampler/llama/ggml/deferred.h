@@ -1,9 +1,9 @@
 // A *deferred* row stands where llama.cpp expects logits, and holds the hidden state instead.
 //
-// llama.cpp then carries each state to its slot or draft position, as it would the logits. Every
-// entry is a NaN, with 16 bits in its payload, so nothing can mistake one for a logit. After the
-// draw it can be *sealed*, for any sampler that comes later: its token then has the logit 0, and
-// the payloads move from NaNs into numbers under -1e37.
+// llama.cpp then carries each state to its slot or draft position, as it would the logits. Its
+// first entries are NaNs, with 16 bits in each payload, and the rest are never written or read.
+// After the draw it can be *sealed*, for any sampler that comes later: its token then has the logit
+// 0, and the payloads move from NaNs into numbers under -1e37.
 
 #ifndef KBT_SAMPLER_LLAMA_GGML_DEFERRED_H_
 #define KBT_SAMPLER_LLAMA_GGML_DEFERRED_H_
@@ -26,6 +26,7 @@ struct ModelHead {
                                                          const HeadOptions& options, bool checks);
 
   void Defer(const float* state, float* row) const;
+  size_t deferred_size() const;  // The entries that it writes.
 
   Head head;
   Library library;

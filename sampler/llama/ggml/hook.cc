@@ -10,13 +10,9 @@
 namespace kbt::internal::ggml {
 namespace {
 
-// The engine reads its head once for all the rows of a batch. docs/head.md has the measurement.
-constexpr int64_t kMostRows = 8;
-
-// The nodes that this thread was last asked about, latest first, and the logits that it last
-// deferred. They may be of an earlier graph, so they are only compared.
+// The nodes that this thread was last asked about, latest first. They may be of an earlier graph,
+// so they are only compared.
 thread_local std::array<const Tensor*, Tail::kMostNodes> latest_nodes;
-thread_local const Tensor* latest_deferred = nullptr;
 thread_local bool may_skip = false;
 
 bool IsLogits(const Tensor& node) { return std::strcmp(node.name, "result_output") == 0; }
@@ -24,7 +20,7 @@ bool IsLogits(const Tensor& node) { return std::strcmp(node.name, "result_output
 // For a node after the logits, such as a backend sampler's. A row that fails stays NaN.
 void FillSources(const Tensor& node) {
   for (const Tensor* source : node.sources) {
-    if (!source || source != latest_deferred || !IsLogits(*source)) continue;
+    if (!source || source != LatestStep().deferred || !IsLogits(*source)) continue;
     for (int64_t i = 0; i < source->sizes[1]; ++i)
       Fill({source->Row<float>(i), static_cast<size_t>(source->sizes[0])}, 0).IgnoreError();
   }
@@ -33,6 +29,11 @@ void FillSources(const Tensor& node) {
 }  // namespace
 
 void AllowSkipping(bool is_allowed) { may_skip = is_allowed; }
+
+StepReport& LatestStep() {
+  thread_local StepReport report;
+  return report;
+}
 
 Hook::Key Hook::KeyOf(const Tail& tail) {
   return {tail.weights->data, tail.options.bias.data(), tail.options.scale, tail.options.soft_cap};
@@ -44,6 +45,7 @@ void Hook::Say(const std::string& line) {
 
 bool Hook::StandAside(std::string_view why) {
   Say(absl::StrCat("the head is off: ", why));
+  LatestStep().stands_aside = true;
   return false;
 }
 
@@ -67,7 +69,7 @@ bool Hook::Eval(Tensor& node, bool is_asking) noexcept try {
 
 bool Hook::Wants(Tensor& logits) {
   Tail::Restore(logits);
-  latest_deferred = nullptr;
+  LatestStep() = {};
   if (logits.sizes[1] == 0) return false;
   const absl::StatusOr<Tail> tail = Tail::Read(*library_, logits);
   const std::scoped_lock lock(mutex_);
@@ -77,6 +79,7 @@ bool Hook::Wants(Tensor& logits) {
     return StandAside("other work comes between the head and the logits");
   const auto found = heads_.find(KeyOf(*tail));
   if (found == heads_.end()) return true;
+  LatestStep().stands_aside = !found->second;
   if (!found->second || !may_skip) return false;
   if (found->second->lacks_threads)
     return StandAside("this llama.cpp has no OpenMP, so kbt cannot share its threads");
@@ -113,7 +116,7 @@ void Hook::Finish(Tensor& logits) {
   for (size_t i = 0; i < rows; ++i)
     std::copy_n(tail.states->Row<float>(i), width, states + i * width);
   for (size_t i = 0; i < rows; ++i) owner.Defer(states + i * width, logits.Row<float>(i));
-  latest_deferred = &logits;
+  LatestStep() = {.deferred = &logits, .deferred_size = owner.deferred_size()};
 }
 
 absl::StatusOr<std::shared_ptr<ModelHead>> Hook::MakeAndCompare(const Tail& tail,

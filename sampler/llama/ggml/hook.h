@@ -21,9 +21,20 @@
 
 namespace kbt::internal::ggml {
 
+// The engine reads its head once for all the rows of a batch. docs/head.md has the measurement.
+inline constexpr int64_t kMostRows = 8;
+
 // Whether this thread's steps may skip the head. At first they may not, since whoever began a step
 // may go on to read its logits.
 void AllowSkipping(bool is_allowed);
+
+// What a hook made of this thread's latest step.
+struct StepReport {
+  const Tensor* deferred = nullptr;  // Its logits, if they were skipped. They may since be freed.
+  size_t deferred_size = 0;          // The entries written in each row.
+  bool stands_aside = false;         // For a cause that later steps will have too.
+};
+StepReport& LatestStep();
 
 // Any contexts and threads may share one. It knows weights by their address, so it must not be used
 // after a model that it has met is freed.

@@ -1,1 +1,1 @@
-{ global: llama_*; ggml_backend_sched_*; _Z*common_sampler_*; local: *; };
+{ global: llama_*; ggml_backend_*; _Z*common_sampler_*; _Z*common_speculative_*; local: *; };

@@ -1,18 +1,41 @@
 #include "sampler/llama/preload/head.h"
 
+#include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <string>
-#include <string_view>
 
-#include "kbt_llama/head.h"
+#include "absl/strings/str_cat.h"
+#include "sampler/llama/ggml/hook.h"
 #include "sampler/llama/preload/host.h"
-#include "sampler/llama/preload/slot.h"
+#include "sampler/llama/preload/payoff.h"
+
+// ggml's, with its opaque types as void.
+using EvalCallback = bool (*)(kbt::internal::ggml::Tensor* node, bool is_asking, void* data);
+extern "C" {
+void ggml_backend_sched_set_eval_callback(void* scheduler, EvalCallback callback, void* data);
+int ggml_backend_sched_graph_compute_async(void* scheduler, void* graph);
+void ggml_backend_sched_free(void* scheduler);
+void ggml_backend_tensor_get_async(void* backend, const kbt::internal::ggml::Tensor* tensor,
+                                   void* to, size_t offset, size_t bytes);
+kbt::internal::ggml::Tensor* ggml_graph_node(void* graph, int index);
+const char* ggml_get_name(const kbt::internal::ggml::Tensor* tensor);
+int64_t ggml_nrows(const kbt::internal::ggml::Tensor* tensor);
+void* ggml_backend_reg_by_name(const char* name);
+void* ggml_backend_reg_get_proc_address(void* backend, const char* name);
+}
 
 namespace kbt::preload {
 namespace {
+
+namespace ggml = internal::ggml;
+using Clock = std::chrono::steady_clock;
+
+double SecondsSince(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
 
 // "on", "check", or empty.
 std::string_view Mode() {
@@ -21,100 +44,179 @@ std::string_view Mode() {
   return mode;
 }
 
-// The program's own names are looked up as it runs, since those that it starts have none.
-void* Find(void*, const char* name) { return kbt_llama::detail::FindBesideCpuBackend(name); }
+// In the library that has the CPU backend, which may be loaded privately, or in one that it needs.
+void* FindBesideCpuBackend(const char* name) {
+  void* const cpu = ggml_backend_reg_by_name("CPU");
+  Dl_info info;
+  if (!cpu || !dladdr(ggml_backend_reg_get_proc_address(cpu, "ggml_backend_set_n_threads"), &info))
+    return nullptr;
+  const std::unique_ptr<void, int (*)(void*)> library(
+      dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD), dlclose);
+  return dlsym(library ? library.get() : RTLD_DEFAULT, name);
+}
 
-void ReportAndFree(kbt_ggml_hook* hook) {
-  kbt_head_counts c = {};
-  kbt_ggml_get_counts(hook, &c);
-  using std::to_string;
-  if (c.draws > 0) {
-    Log("the head drew " + to_string(c.draws) + " tokens, " + to_string(c.whole_rows) +
-        " of them from whole rows");
-  }
+void ReportAndFree(ggml::Hook* hook) {
+  const HeadCounts c = hook->counts();
+  if (c.draws > 0)
+    Log(absl::StrCat("the head drew ", c.draws, " tokens, ", c.whole_rows,
+                     " of them from whole rows"));
   if (c.checked > 0) {
-    Log("of " + to_string(c.checked) + " draws checked, " + to_string(c.different_tokens) +
-        " differed, and " + to_string(c.failed_bounds) + " bounds failed");
+    Log(absl::StrCat("of ", c.checked, " draws checked, ", c.different_tokens, " differed, and ",
+                     c.failed_bounds, " bounds failed"));
   }
-  kbt_ggml_hook_free(hook);
+  delete hook;
 }
 
-// A context has a scheduler, which keeps the hook that it was first given.
-struct Hooks {
-  std::mutex mutex;
-  std::shared_ptr<kbt_ggml_hook> latest;
-  std::map<ggml_backend_sched_t, std::shared_ptr<kbt_ggml_hook>> by_scheduler;
+// For one context, which has one scheduler.
+struct Context {
+  std::shared_ptr<ggml::Hook> hook;
+  bool has_own_callback = false;
+  bool stands_aside = false;
+  Payoff payoff;
+  int64_t skipped_rows = 0;  // In its latest step,
+  double seconds = 0;        // and what they have cost so far.
+  std::optional<Clock::time_point> product_start;
 };
-auto& hooks = *new Hooks;  // Outlives every thread.
 
-kbt_ggml_hook* HookOf(ggml_backend_sched_t scheduler) {
-  const std::scoped_lock lock(hooks.mutex);
-  if (kbt_ggml_hook* made = nullptr; !hooks.latest) {
-    const auto say = [](void*, const char* line) { Log(line); };
-    if (kbt_ggml_hook_create(Find, say, nullptr, Mode() == "check", &made) != KBT_OK)
-      return nullptr;
-    hooks.latest.reset(made, ReportAndFree);
-  }
-  return hooks.by_scheduler.try_emplace(scheduler, hooks.latest).first->second.get();
+struct Contexts {
+  std::mutex mutex;
+  std::weak_ptr<ggml::Hook> latest;
+  std::map<void*, std::shared_ptr<Context>> by_scheduler;
+};
+auto& contexts = *new Contexts;  // Outlives every thread.
+
+std::atomic<bool> has_drawn = false;          // A server of embeddings never does.
+thread_local std::weak_ptr<Context> skipper;  // The latest to skip rows.
+
+std::shared_ptr<Context> ContextOf(void* scheduler) {
+  const std::scoped_lock lock(contexts.mutex);
+  std::shared_ptr<Context>& context = contexts.by_scheduler[scheduler];
+  if (context) return context;
+  context = std::make_shared<Context>();
+  context->hook = contexts.latest.lock();
+  if (!context->hook)
+    context->hook.reset(new ggml::Hook(FindBesideCpuBackend, Log, Mode() == "check"),
+                        ReportAndFree);
+  contexts.latest = context->hook;
+  return context;
 }
 
-size_t ColumnsOf(llama_context* context) {
-  return llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(context)));
+bool Skip(ggml::Tensor* node, bool is_asking, void* context) {
+  return ggml::Hook::Callback(node, is_asking, static_cast<Context*>(context)->hook.get());
 }
 
-void Fill(llama_context* context, float* row) {
-  if (kbt_ggml_fill(row, ColumnsOf(context), llama_n_threads(context)) != KBT_OK)
-    LogOnce(std::string("error: these logits are NaN: ") + kbt_last_error());
+// Stops the graph at the last hidden state, so that the rest can be timed alone.
+bool TimeProduct(ggml::Tensor* node, bool is_asking, void* context) {
+  if (!is_asking) static_cast<Context*>(context)->product_start = Clock::now();
+  return !is_asking || ggml_get_name(node) == std::string_view("result_norm");
+}
+
+// A callback costs a wait on each split of the graph, so a step has one only if it needs it.
+int Compute(void* scheduler, void* graph) {
+  const auto compute = KBT_REAL(ggml_backend_sched_graph_compute_async);
+  const std::shared_ptr<Context> context = ContextOf(scheduler);
+  if (context->has_own_callback || context->stands_aside) return compute(scheduler, graph);
+  const ggml::Tensor* const last = ggml_graph_node(graph, -1);
+  const int64_t rows =
+      ggml_get_name(last) == std::string_view("result_output") ? ggml_nrows(last) : 0;
+  if (rows == 0 || rows > ggml::kMostRows) return compute(scheduler, graph);
+
+  Payoff& payoff = context->payoff;
+  if (context->skipped_rows > 0 && context->seconds > 0)
+    payoff.KbtTook(context->skipped_rows, context->seconds);
+  const bool skips = Mode() == "check" || payoff.ShouldSkip(rows);
+  const bool times = !skips && !payoff.IsTimed(rows);
+  if (!skips && !times)
+    LogOnce("the head stands aside for some steps, where llama.cpp's own product is faster");
+  context->product_start.reset();
+  ggml::AllowSkipping(true);  // Every call that reads the logits is hidden below.
+  KBT_REAL(ggml_backend_sched_set_eval_callback)(scheduler,
+                                                 skips   ? Skip
+                                                 : times ? TimeProduct
+                                                         : nullptr,
+                                                 context.get());
+  const Clock::time_point start = Clock::now();
+  const int status = compute(scheduler, graph);
+  KBT_REAL(ggml_backend_sched_set_eval_callback)(scheduler, nullptr, nullptr);
+
+  if (times) payoff.EngineTook(rows, SecondsSince(context->product_start.value_or(start)));
+  context->stands_aside = ggml::LatestStep().stands_aside;
+  context->skipped_rows = ggml::LatestStep().deferred ? rows : 0;
+  context->seconds = 0;
+  if (context->skipped_rows > 0) skipper = context;
+  return status;
+}
+
+void FillOrLog(llama_context* context, const float* row) {
+  const absl::Status status =
+      FillIfSkipped(std::span(row, ColumnsOf(context)), llama_n_threads(context));
+  if (!status.ok()) LogOnce(absl::StrCat("error: these logits are NaN: ", status.message()));
 }
 
 }  // namespace
 
+HeadWork::~HeadWork() {
+  if (Mode().empty()) return;
+  has_drawn = true;
+  if (const std::shared_ptr<Context> context = skipper.lock())
+    context->seconds += SecondsSince(start_);
+}
+
+absl::Status FillIfSkipped(Logits logits, int32_t threads) {
+  const std::span row(static_cast<float*>(const_cast<void*>(logits.data())), logits.size());
+  if (Mode().empty() || logits.ids() || !row.data() || !ggml::IsDeferred(row))
+    return absl::OkStatus();
+  const HeadWork work;
+  return ggml::Fill(row, threads);
+}
+
 void RetireHead() {
-  const std::scoped_lock lock(hooks.mutex);
-  hooks.latest.reset();
+  const std::scoped_lock lock(contexts.mutex);
+  contexts.latest.reset();
 }
 
 }  // namespace kbt::preload
 
 // This is where a context's cb_eval goes. llama_context_params changes between releases, and this
 // does not.
-KBT_HIDES void ggml_backend_sched_set_eval_callback(ggml_backend_sched_t scheduler,
-                                                    ggml_backend_sched_eval_callback callback,
+KBT_HIDES void ggml_backend_sched_set_eval_callback(void* scheduler, EvalCallback callback,
                                                     void* data) {
   using namespace kbt::preload;
-  const auto real = KBT_REAL(ggml_backend_sched_set_eval_callback);
-  if (Mode().empty()) return real(scheduler, callback, data);
-  static const bool sees = SeesWholeDraws();
-  // Every call that reads the logits is replaced below, so any step may skip them.
-  const auto eval = [](ggml_tensor* node, bool ask, void* hook) {
-    kbt_ggml_allow_skipping(1);
-    return kbt_llama::Head::eval(node, ask, hook);
-  };
-  if (!callback && sees) return real(scheduler, eval, HookOf(scheduler));
-  LogOnce(callback ? "the head is off: the program has a cb_eval of its own"
-                   : "the head is off: this program has no libllama-common that kbt knows");
-  real(scheduler, callback, data);
+  if (!Mode().empty() && (ContextOf(scheduler)->has_own_callback = callback != nullptr))
+    LogOnce("the head is off: the program has a cb_eval of its own");
+  KBT_REAL(ggml_backend_sched_set_eval_callback)(scheduler, callback, data);
 }
 
-KBT_HIDES void ggml_backend_sched_free(ggml_backend_sched_t scheduler) {
-  using kbt::preload::hooks;
+KBT_HIDES int ggml_backend_sched_graph_compute_async(void* scheduler, void* graph) {
+  kbt::internal::ggml::LatestStep() = {};
+  if (kbt::preload::has_drawn) return kbt::preload::Compute(scheduler, graph);
+  return KBT_REAL(ggml_backend_sched_graph_compute_async)(scheduler, graph);
+}
+
+KBT_HIDES void ggml_backend_sched_free(void* scheduler) {
+  using kbt::preload::contexts;
   {
-    const std::scoped_lock lock(hooks.mutex);
-    hooks.by_scheduler.erase(scheduler);
+    const std::scoped_lock lock(contexts.mutex);
+    contexts.by_scheduler.erase(scheduler);
   }
   KBT_REAL(ggml_backend_sched_free)(scheduler);
 }
 
+// llama.cpp copies the logits out of the graph. Of a skipped row, only the start matters.
+KBT_HIDES void ggml_backend_tensor_get_async(void* backend,
+                                             const kbt::internal::ggml::Tensor* tensor, void* to,
+                                             size_t offset, size_t bytes) {
+  const kbt::internal::ggml::StepReport& step = kbt::internal::ggml::LatestStep();
+  if (tensor != step.deferred || offset != 0 || bytes % tensor->strides[1] != 0)
+    return KBT_REAL(ggml_backend_tensor_get_async)(backend, tensor, to, offset, bytes);
+  for (size_t i = 0; i < bytes / tensor->strides[1]; ++i)
+    std::copy_n(tensor->Row<float>(i), step.deferred_size,
+                static_cast<float*>(to) + i * tensor->sizes[0]);
+}
+
 KBT_HIDES float* llama_get_logits_ith(llama_context* context, int32_t index) {
-  using namespace kbt::preload;
   float* const row = KBT_REAL(llama_get_logits_ith)(context, index);
-  if (Mode().empty() || !kbt_ggml_is_deferred(row, ColumnsOf(context))) return row;
-  if (WholeDraw* const whole = WholeDraw::current) {
-    whole->deferred = row;
-    whole->threads = llama_n_threads(context);
-  } else {
-    Fill(context, row);
-  }
+  if (!kbt::preload::Mode().empty()) kbt::preload::FillOrLog(context, row);
   return row;
 }
 
@@ -123,13 +225,6 @@ KBT_HIDES float* llama_get_logits(llama_context* context) {
   float* const first = KBT_REAL(llama_get_logits)(context);
   if (Mode().empty() || !first) return first;
   const float* const last = KBT_REAL(llama_get_logits_ith)(context, -1);
-  for (float* row = first; last && row <= last; row += ColumnsOf(context)) Fill(context, row);
+  for (float* row = first; last && row <= last; row += ColumnsOf(context)) FillOrLog(context, row);
   return first;
-}
-
-// libllama may be linked to call its own llama_get_logits_ith, and not the one above.
-KBT_HIDES llama_token llama_sampler_sample(llama_sampler* sampler, llama_context* context,
-                                           int32_t index) {
-  if (!kbt::preload::Mode().empty()) llama_get_logits_ith(context, index);
-  return KBT_REAL(llama_sampler_sample)(sampler, context, index);
 }

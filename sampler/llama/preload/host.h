@@ -8,10 +8,10 @@
 
 #include <dlfcn.h>
 
-#include <cstdio>
-#include <mutex>
-#include <set>
 #include <string>
+#include <string_view>
+
+#include "sampler/llama/preload/llama_api.h"
 
 // The function that ours hides, or null if the program has none.
 #define KBT_REAL_NAMED(function, symbol)                                                        \
@@ -25,15 +25,37 @@
 
 namespace kbt::preload {
 
-inline void Log(const std::string& line) { std::fprintf(stderr, "kbt-llama: %s\n", line.c_str()); }
+void Log(std::string_view line);
+void LogOnce(std::string_view line);  // For what every request might repeat.
+[[noreturn]] void Stop(std::string_view why);
 
-// For what every request might repeat.
-inline void LogOnce(const std::string& line) {
-  static std::mutex mutex;
-  static std::set<std::string> said;
-  const std::scoped_lock lock(mutex);
-  if (said.size() > 1000) said.clear();
-  if (said.insert(line).second) Log(line);
+// Throws a std::runtime_error if the program would catch it, and otherwise returns.
+void ThrowIfCaught(const std::string& why);
+
+// A llama_sampler that owns a T, and calls its kName, Accept, Apply, Reset and copy constructor.
+template <class T>
+class Wrapped {
+ public:
+  static llama_sampler* Make(T* owned) { return llama_sampler_init(&table_, owned); }
+  static T* Find(const llama_sampler* any) {  // Null for any other sampler.
+    return any && any->iface == &table_ ? &Of(any) : nullptr;
+  }
+
+ private:
+  static T& Of(const llama_sampler* self) { return *static_cast<T*>(self->ctx); }
+
+  static constinit inline llama_sampler_i table_ = {
+      [](const llama_sampler*) -> const char* { return T::kName; },
+      [](llama_sampler* self, llama_token token) { Of(self).Accept(token); },
+      [](llama_sampler* self, llama_token_data_array* array) { Of(self).Apply(*array); },
+      [](llama_sampler* self) { Of(self).Reset(); },
+      [](const llama_sampler* self) { return Make(new T(Of(self))); },
+      [](llama_sampler* self) { delete &Of(self); },
+      {}};
+};
+
+inline size_t ColumnsOf(llama_context* context) {
+  return llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(context)));
 }
 
 }  // namespace kbt::preload

@@ -9,7 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "kbt.h"
+#include "sampler/dialects.h"
+#include "sampler/internal/base/json.h"
 #include "sampler/llama/preload/host.h"
 
 // After b9222, the first of these gained a leading integer and the second lost one. Integers and
@@ -25,7 +26,7 @@ KBT_HIDES llama_sampler* InitDry(const llama_vocab* vocab, float multiplier, flo
 namespace kbt::preload {
 namespace {
 
-using Json = nlohmann::json;
+using internal::Json;
 
 bool penalties_take_vocab_size = false;
 bool dry_takes_context_length = false;
@@ -92,24 +93,20 @@ bool Agree(llama_sampler* link) {
   }
   llama_token_data_array array = {data, kSize, -1, false};
   llama_sampler* const links[] = {link, llama_sampler_init_dist(0)};
-  const std::string request = RequestOf(links).value_or(nullptr).dump();
+  const std::string request = RequestOf(links).value_or("");
   for (llama_sampler* each : links) {
     llama_sampler_apply(each, &array);
     Forget(each);
     llama_sampler_free(each);
   }
-  const kbt_row row = {logits, kSize, KBT_F32, nullptr, nullptr, 0};
-  kbt_sampler* sampler = nullptr;
-  int32_t ids[kSize];
-  double probabilities[kSize];
-  size_t count = 0;
-  kbt_sampler_create(request.c_str(), "llama.cpp", nullptr, &sampler);
-  kbt_probabilities(sampler, &row, ids, probabilities, &count);
-  kbt_sampler_free(sampler);
+  const absl::StatusOr<Options> options = ReadOptions(request, Dialect::kLlamaCpp);
+  if (!options.ok()) return false;
+  const Distribution kept = Sampler::Create(*options)->Probabilities(logits).value();
   double shared = 0;
   for (const llama_token_data& token : std::span(array.data, array.size)) {
-    const int32_t* const at = std::find(ids, ids + count, token.id);
-    if (at != ids + count) shared += std::min<double>(token.p, probabilities[at - ids]);
+    const auto at = std::ranges::find(kept.ids, token.id);
+    if (at != kept.ids.end())
+      shared += std::min<double>(token.p, kept.probabilities[at - kept.ids.begin()]);
   }
   return shared > 0.9999;
 }
@@ -121,7 +118,7 @@ bool Chooses(const llama_sampler* link) {
   return found && (found->name == "greedy" || found->keys.contains("seed"));
 }
 
-std::optional<Json> RequestOf(std::span<llama_sampler* const> links) {
+std::optional<std::string> RequestOf(std::span<llama_sampler* const> links) {
   Json request = Json::object();
   std::vector<std::string> names;
   for (const llama_sampler* sampler : links) {
@@ -147,7 +144,7 @@ std::optional<Json> RequestOf(std::span<llama_sampler* const> links) {
     }
   }
   request["samplers"] = names;
-  return request;
+  return request.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 void Forget(const llama_sampler* link) { Notes().erase(link); }
@@ -156,7 +153,8 @@ std::string Misfit() {
   for (const char* name :
        {"llama_sampler_init_adaptive_p", "llama_sampler_init_top_n_sigma", "llama_sampler_init_dry",
         "llama_sampler_init_penalties", "llama_sampler_init_xtc", "llama_sampler_init_temp_ext",
-        "llama_sampler_chain_remove", "llama_get_sampled_token_ith"}) {
+        "llama_sampler_chain_remove", "llama_get_sampled_token_ith", "llama_get_sampled_logits_ith",
+        "llama_get_sampled_logits_count_ith", "llama_get_sampled_candidates_ith"}) {
     if (!dlsym(RTLD_NEXT, name)) return name;
   }
   // A window of 0 switches either off, so that shows which argument is the window.

@@ -8,8 +8,7 @@
 #include <span>
 #include <string>
 
-#include "llama.h"
-#include "nlohmann/json.hpp"
+#include "sampler/llama/preload/llama_api.h"
 
 namespace kbt::preload {
 
@@ -17,7 +16,7 @@ namespace kbt::preload {
 bool Chooses(const llama_sampler* link);
 
 // The server request that these links stand for, if there is one. The last must choose.
-std::optional<nlohmann::json> RequestOf(std::span<llama_sampler* const> links);
+std::optional<std::string> RequestOf(std::span<llama_sampler* const> links);
 
 void Forget(const llama_sampler* link);
 

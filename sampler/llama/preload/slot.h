@@ -1,30 +1,76 @@
-// kbt's sampler for one request, and how it meets the program's grammar.
+// kbt's sampler for one request, which takes the place of a chain's links.
 
 #ifndef KBT_SAMPLER_LLAMA_PRELOAD_SLOT_H_
 #define KBT_SAMPLER_LLAMA_PRELOAD_SLOT_H_
 
-#include "kbt_llama.h"
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "sampler/llama/preload/host.h"
+#include "sampler/llama/preload/model.h"
+#include "sampler/llama/preload/text.h"
 
 namespace kbt::preload {
 
-// A call of common_sampler_sample in which kbt is the whole chain. Within one, the grammar and a
-// deferred row only make themselves known.
-struct WholeDraw {
-  WholeDraw() { current = this; }
-  WholeDraw(const WholeDraw&) = delete;
-  ~WholeDraw() { current = nullptr; }
-
-  static inline thread_local WholeDraw* current = nullptr;
-  llama_sampler* grammar = nullptr;
-  float* deferred = nullptr;
-  int32_t threads = 1;  // Those that llama.cpp computes on.
+// All that a draw depends on, where it lies.
+struct Step {
+  Logits logits;
+  LazyMask grammar = {};                           // It is asked only about tokens that matter.
+  std::optional<std::vector<uint32_t>> mask = {};  // For a token that a budget forces, say.
+  int32_t threads = 1;                             // Those that llama.cpp computes on.
 };
 
-// Null if kbt cannot honour the request, and kbt_last_error() says why.
-llama_sampler* MakeSlot(const kbt_llama::Vocab& vocab, const char* request, const char* overrides);
+// True while the program drafts on this thread.
+inline thread_local bool is_drafting = false;
 
-// Whether the program has the calls, in libllama-common, that let kbt apply a grammar first.
-bool SeesWholeDraws();
+class Slot {
+ public:
+  static constexpr char kName[] = "kbt";
+
+  // `request` is in llama.cpp's dialect.
+  static absl::StatusOr<llama_sampler*> Make(std::shared_ptr<const Model> model,
+                                             std::string request);
+  static Slot* AtEndOf(llama_sampler* chain);  // Or null.
+
+  Slot(const Slot& other)
+      : model_(other.model_),
+        request_(other.request_),
+        text_(other.text_),
+        failure_(other.failure_) {}
+
+  const Model& model() const { return *model_; }
+
+  // A failure is thrown, if the program catches. Otherwise it ends the text.
+  Token Draw(Step step);
+
+  // The tokens that the latest Draw chose among, likeliest first. They are worked out only now, so
+  // its step must be unchanged. Null if there has been no Draw.
+  llama_token_data_array* Candidates();
+
+  void Accept(Token token);
+  void Apply(llama_token_data_array& array);  // For a program that has made the array anyway.
+  void Reset();
+
+ private:
+  Slot(std::shared_ptr<const Model> model, std::string request, Sampler sampler);
+  void BecomeDrafter();
+  absl::StatusOr<Token> Peek(Sampler& sampler);
+  absl::Status ListCandidates(const Sampler& sampler);
+
+  std::shared_ptr<const Model> model_;
+  std::shared_ptr<const std::string> request_;  // Null in a drafter.
+  Text text_;
+  absl::Status failure_;
+
+  // Of the latest draw.
+  std::optional<Step> step_;
+  Token token_ = 0;
+  std::vector<llama_token_data> candidates_;
+  llama_token_data_array array_ = {};
+};
 
 }  // namespace kbt::preload
 

@@ -1,104 +1,100 @@
 // Puts kbt in the place of a chain's links, once the link that chooses the token has been added.
 
-#include <unistd.h>
-
-#include <cstdlib>
-#include <fstream>
-#include <iterator>
-#include <map>
-#include <mutex>
+#include <algorithm>
 #include <stdexcept>
 #include <vector>
 
-#include "sampler/llama/preload/head.h"
-#include "sampler/llama/preload/host.h"
+#include "sampler/llama/preload/common.h"
 #include "sampler/llama/preload/links.h"
+#include "sampler/llama/preload/own_options.h"
 #include "sampler/llama/preload/slot.h"
+#include "sampler/simd.h"
+#include "sampler/version.h"
 
 namespace kbt::preload {
 namespace {
 
-// A chain has no vocabulary, but whoever makes one has just asked for the model's.
-thread_local const llama_vocab* latest_vocab = nullptr;
+constexpr size_t kKindsOfLink = 12;
 
-std::mutex vocabs_mutex;
-auto& vocabs = *new std::map<const llama_vocab*, kbt_llama::Vocab>;  // Outlives every thread.
-
-kbt_llama::Vocab VocabOf(const llama_vocab* vocab) {
-  const std::scoped_lock lock(vocabs_mutex);
-  return vocabs.try_emplace(vocab, vocab).first->second;
-}
-
-// A file comes by its path, which keeps its key out of the environment.
-const char* OwnOptions() {
-  static const auto& json = *new std::string([]() -> std::string {
-    const char* const given = std::getenv("KBT_LLAMA_OPTIONS");
-    if (!given || given[0] != '/') return given ? given : "{}";
-    std::ifstream file(given);
-    return {std::istreambuf_iterator<char>(file), {}};
-  }());
-  return json.c_str();
-}
+bool has_own_options = false;
+bool has_own_rules = false;  // Some option that does more than choose the noise.
 
 std::string NamesOf(std::span<llama_sampler* const> links) {
   std::string names;
   for (const llama_sampler* link : links) {
     const std::string name = llama_sampler_name(link);
-    if (name[0] != '?') names += (names.empty() ? "" : ", ") + name;
+    if (name[0] != '?' && names.find(name) == names.npos)
+      names += (names.empty() ? "" : ", ") + name;
   }
   return names;
 }
 
-// kbt takes as many links from the end as it can. Those before them run first, as they would have.
-void TakeOver(llama_sampler* chain) {
-  std::vector<llama_sampler*> links(llama_sampler_chain_n(chain));
-  for (size_t i = 0; i < links.size(); ++i)
-    links[i] = llama_sampler_chain_get(chain, static_cast<int32_t>(i));
-  if (!latest_vocab) return LogOnce("llama.cpp keeps " + NamesOf(links) + ": no model is loaded");
-  const kbt_llama::Vocab vocab = VocabOf(latest_vocab);
-
-  std::string why;
-  for (size_t left = 0; left < links.size(); ++left) {
-    std::optional<nlohmann::json> request = RequestOf(std::span(links).subspan(left));
-    if (!request) {
-      why = "kbt has no such sampler, or cannot run it in that place";
-      continue;
-    }
-    const std::string text =
-        request->dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-    llama_sampler* const slot = MakeSlot(vocab, text.c_str(), OwnOptions());
-    if (!slot) {
-      why = kbt_last_error();
-      continue;
-    }
-    if (left > 0) LogOnce("llama.cpp keeps " + NamesOf(std::span(links).first(left)) + ": " + why);
-    for (const llama_sampler* link : links) Forget(link);
-    while (llama_sampler* link = llama_sampler_chain_remove(chain, static_cast<int32_t>(left)))
-      llama_sampler_free(link);
-    return KBT_REAL(llama_sampler_chain_add)(chain, slot);
-  }
-  llama_sampler_free(chain);
-  throw std::invalid_argument("kbt: " + why);  // The server answers the request with this.
+absl::StatusOr<llama_sampler*> SlotFor(std::shared_ptr<const Model> model,
+                                       std::span<llama_sampler* const> links) {
+  const std::optional<std::string> request = RequestOf(links);
+  if (!request) return internal::Refuse("kbt has no such sampler, or cannot run it in that place");
+  return Slot::Make(std::move(model), *request);
 }
 
-[[noreturn]] void Stop(const std::string& why) {
-  Log("error: " + why);
-  _exit(2);
+// The server answers the request with this.
+[[noreturn]] void RefuseChain(llama_sampler* chain, std::string_view why) {
+  llama_sampler_free(chain);
+  ThrowIfCaught(absl::StrCat("kbt: ", why));
+  Stop(why);
+}
+
+// kbt takes as many links from the end as it can. Those before them run first, as they would have,
+// and so out of reach of the operator's options.
+void TakeOver(llama_sampler* chain) {
+  std::vector<llama_sampler*> all;
+  while (llama_sampler* link = llama_sampler_chain_get(chain, static_cast<int32_t>(all.size())))
+    all.push_back(link);
+  const struct Forgetting {
+    ~Forgetting() { std::ranges::for_each(links, Forget); }
+    std::span<llama_sampler* const> links;
+  } forgetting = {all};
+  const std::span links(all);
+  const absl::StatusOr<std::shared_ptr<const Model>> model = LatestModel();
+  absl::Status why = model.status();
+  if (!model.ok() && has_own_options)
+    RefuseChain(chain, absl::StrCat("--kbt-options cannot apply: ", why.message()));
+  if (!model.ok())
+    return LogOnce(absl::StrCat("llama.cpp keeps ", NamesOf(links), ": ", why.message()));
+
+  for (size_t taken = links.size(); taken > 0; taken = std::min(taken - 1, kKindsOfLink)) {
+    const absl::StatusOr<llama_sampler*> slot = SlotFor(*model, links.last(taken));
+    if (!slot.ok()) {
+      why = slot.status();
+      if (has_own_rules)
+        RefuseChain(chain,
+                    absl::StrCat("this server's own options need kbt to run the whole chain, but ",
+                                 why.message()));
+      continue;
+    }
+    const size_t left = links.size() - taken;
+    if (left > 0)
+      LogOnce(absl::StrCat("llama.cpp keeps ", NamesOf(links.first(left)), ": ", why.message()));
+    for (size_t i = links.size(); i-- > left;)
+      llama_sampler_free(llama_sampler_chain_remove(chain, static_cast<int32_t>(i)));
+    return KBT_REAL(llama_sampler_chain_add)(chain, *slot);
+  }
+  RefuseChain(chain, why.message());
 }
 
 void Greet() {
   if (!KBT_REAL(llama_sampler_chain_add)) return;  // Some other program, which the host started.
-  kbt_sampler* trial = nullptr;
-  if (kbt_sampler_create(OwnOptions(), "kbt", nullptr, &trial) != KBT_OK)
-    Stop(std::string("--kbt-options: ") + kbt_last_error());
-  kbt_sampler_free(trial);
+  const absl::StatusOr<internal::Json> own = OwnOptions(nullptr);
+  if (!own.ok()) Stop(absl::StrCat("--kbt-options: ", own.status().message()));
+  has_own_options = !own->empty();
+  has_own_rules = own->size() > own->count("seed") + own->count("sequence") +
+                                    own->count("watermark_key") + own->count("version");
   if (const std::string name = Misfit(); !name.empty()) {
-    Stop("this version of llama.cpp does not fit kbt " + std::string(kbt_version()) + ": its " +
-         name + " is missing or has changed. Release b9222 and the manual's later ones fit.");
+    Stop(
+        absl::StrCat("this version of llama.cpp does not fit kbt ", kVersion, ": its ", name,
+                     " is missing or has changed. Release b9222 and the manual's later ones fit."));
   }
-  Log("kbt " + std::string(kbt_version()) + " is sampling, with " + kbt_simd_target());
-  if (!SeesWholeDraws())
-    Log("llama.cpp keeps grammars: this program has no libllama-common that kbt knows");
+  Log(absl::StrCat("kbt ", kVersion, " is sampling, with ", SimdTarget()));
+  ReportMissingNames();
 }
 
 // The loader has by now started the libraries that the program itself needs.
@@ -110,19 +106,4 @@ const bool has_greeted = (Greet(), true);
 KBT_HIDES void llama_sampler_chain_add(llama_sampler* chain, llama_sampler* link) {
   KBT_REAL(llama_sampler_chain_add)(chain, link);
   if (kbt::preload::Chooses(link)) kbt::preload::TakeOver(chain);
-}
-
-KBT_HIDES const llama_vocab* llama_model_get_vocab(const llama_model* model) {
-  return kbt::preload::latest_vocab = KBT_REAL(llama_model_get_vocab)(model);
-}
-
-KBT_HIDES void llama_model_free(llama_model* model) {
-  using namespace kbt::preload;
-  if (model) {
-    const std::scoped_lock lock(vocabs_mutex);
-    vocabs.erase(llama_model_get_vocab(model));
-    latest_vocab = nullptr;
-    RetireHead();
-  }
-  KBT_REAL(llama_model_free)(model);
 }

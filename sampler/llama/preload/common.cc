@@ -1,0 +1,92 @@
+#include "sampler/llama/preload/common.h"
+
+#include <vector>
+
+#include "sampler/llama/preload/whole_draw.h"
+
+// A C++ symbol spells out its arguments, so if they change, ours is never called. Those that kbt
+// only passes on are pointers here, since the program may have another standard library.
+#define KBT_GET "_Z18common_sampler_getPK14common_sampler"
+#define KBT_SAMPLE "_Z21common_sampler_sampleP14common_samplerP13llama_contextib"
+#define KBT_CANDIDATES "_Z29common_sampler_get_candidatesP14common_samplerb"
+#define KBT_DRAFT "_Z24common_speculative_draftP18common_speculative"
+#define KBT_VERIFY \
+  "_Z34common_sampler_sample_and_accept_nP14common_samplerP13llama_contextRKSt6vectorIiSaIiEES7_b"
+#define KBT_VERIFY_BY_RATIO                                                    \
+  "_Z44common_sampler_sample_and_accept_n_rejectionP14common_samplerP13llama_" \
+  "contextRKSt6vectorIiSaIiEES7_RKS3_IS3_I16llama_token_dataSaIS8_EESaISA_EEb"
+
+namespace kbt::preload {
+
+using Tokens = std::vector<llama_token>;
+llama_sampler* ChainOf(const void* sampler);
+Tokens Verify(void* sampler, llama_context*, const void* rows, const void* draft, bool);
+KBT_HIDES llama_token Sample(void* sampler, llama_context*, int index, bool) asm(KBT_SAMPLE);
+KBT_HIDES llama_token_data_array* CandidatesOf(void* sampler, bool sort) asm(KBT_CANDIDATES);
+KBT_HIDES void Draft(void* drafters) asm(KBT_DRAFT);
+KBT_HIDES Tokens VerifyByRatio(void* sampler, llama_context*, const void* rows, const void* draft,
+                               const void* odds, bool) asm(KBT_VERIFY_BY_RATIO);
+
+namespace {
+
+bool CanTakeWholeDraws() {
+  static const bool can =
+      dlsym(RTLD_NEXT, KBT_GET) && dlsym(RTLD_NEXT, KBT_SAMPLE) && dlsym(RTLD_NEXT, KBT_CANDIDATES);
+  return can;
+}
+
+llama_sampler* ChainWithKbt(const void* sampler) {
+  llama_sampler* const chain =
+      CanTakeWholeDraws() ? KBT_REAL_NAMED(ChainOf, KBT_GET)(sampler) : nullptr;
+  return Slot::AtEndOf(chain) ? chain : nullptr;
+}
+
+}  // namespace
+
+void ReportMissingNames() {
+  if (!CanTakeWholeDraws()) {
+    Log("this program lacks the common_sampler calls that kbt knows, so it may copy each row "
+        "first. That is slower, and changes no token");
+  } else if (!dlsym(RTLD_NEXT, KBT_DRAFT)) {
+    Log("this program lacks the common_speculative_draft that kbt knows, so --kbt-options govern "
+        "drafts too. That changes no token");
+  }
+}
+
+bool IsReasoningBudget(const llama_sampler* sampler) {
+  return llama_sampler_name(sampler) == std::string_view("reasoning-budget");
+}
+
+llama_token Sample(void* sampler, llama_context* context, int index, bool grammar_first) {
+  const auto real = KBT_REAL_NAMED(Sample, KBT_SAMPLE);
+  llama_sampler* const chain = ChainWithKbt(sampler);
+  if (!chain) return real(sampler, context, index, grammar_first);
+  const WholeDraw whole(chain, context, index);
+  return real(sampler, context, index, /*grammar_first=*/true);
+}
+
+llama_token_data_array* CandidatesOf(void* sampler, bool sort) {
+  Slot* const slot = Slot::AtEndOf(ChainWithKbt(sampler));
+  llama_token_data_array* const ours = slot ? slot->Candidates() : nullptr;
+  return ours ? ours : KBT_REAL_NAMED(CandidatesOf, KBT_CANDIDATES)(sampler, sort);
+}
+
+void Draft(void* drafters) {
+  const struct Drafting {
+    Drafting() { is_drafting = true; }
+    ~Drafting() { is_drafting = false; }
+  } drafting;
+  KBT_REAL_NAMED(Draft, KBT_DRAFT)(drafters);
+}
+
+// The ratio test would choose tokens itself, so that neither a seed nor a watermark would hold.
+Tokens VerifyByRatio(void* sampler, llama_context* context, const void* rows, const void* draft,
+                     const void* odds, bool grammar_first) {
+  if (const auto verify = KBT_REAL_NAMED(Verify, KBT_VERIFY))
+    return verify(sampler, context, rows, draft, grammar_first);
+  LogOnce("this program verifies sampled drafts itself, so a seed's text depends on the drafts");
+  return KBT_REAL_NAMED(VerifyByRatio, KBT_VERIFY_BY_RATIO)(sampler, context, rows, draft, odds,
+                                                            grammar_first);
+}
+
+}  // namespace kbt::preload

@@ -1,0 +1,29 @@
+// What the requests to one model share.
+
+#ifndef KBT_SAMPLER_LLAMA_PRELOAD_MODEL_H_
+#define KBT_SAMPLER_LLAMA_PRELOAD_MODEL_H_
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "sampler/dialects.h"
+#include "sampler/llama/preload/prefixes.h"
+
+namespace kbt::preload {
+
+struct Model {
+  Vocabulary vocabulary;
+  Prefixes prefixes;
+  Token end = 0;  // For a text that has failed.
+  // The operator's options, as ReadRequest takes them. A draft model need not fit them.
+  absl::StatusOr<std::string> defaults;
+};
+
+// A chain has no vocabulary, but whoever makes one has just asked for the model's. The first model
+// stops the program unless the operator's options fit it.
+absl::StatusOr<std::shared_ptr<const Model>> LatestModel();
+
+}  // namespace kbt::preload
+
+#endif  // KBT_SAMPLER_LLAMA_PRELOAD_MODEL_H_

@@ -1,0 +1,63 @@
+#include "sampler/llama/preload/text.h"
+
+#include "sampler/internal/base/status.h"
+
+namespace kbt::preload {
+
+std::unique_lock<std::mutex> Text::Claim(bool alone) {
+  std::unique_lock lock(shared_->mutex);
+  const size_t ahead = shared_->sampler.output().size() - length_;
+  if (shared_.use_count() > 1 && (alone || ahead > 0)) {
+    auto own = std::make_shared<Shared>(shared_->sampler);
+    lock = std::unique_lock(own->mutex);
+    shared_ = std::move(own);
+  }
+  shared_->sampler.Rewind(ahead).IgnoreError();
+  internal::StateOf(shared_->sampler).peeked = peeked_;
+  return lock;
+}
+
+void Text::Accept(Token token) {
+  if (token != -1 || !has_begun_) unpushed_.push_back(token);
+}
+
+void Text::Reset() {
+  has_begun_ = false;
+  unpushed_.clear();
+}
+
+absl::StatusOr<Token> Text::Draw(const std::function<absl::StatusOr<Token>(Sampler&)>& peek) {
+  const auto lock = Claim(/*alone=*/!has_begun_);
+  Sampler& sampler = shared_->sampler;
+  absl::Status status;
+  if (std::exchange(has_begun_, true)) {
+    for (const Token token : unpushed_) status.Update(sampler.Push(token));
+  } else {
+    status = sampler.Reset(unpushed_);
+  }
+  unpushed_.clear();
+  length_ = sampler.output().size();
+  KBT_RETURN_IF_ERROR(status);
+  absl::StatusOr<Token> token = peek(sampler);
+  peeked_ = internal::StateOf(sampler).peeked;
+  return token;
+}
+
+void Text::LookBack(const std::function<void(const Sampler&)>& look) {
+  const auto lock = Claim(/*alone=*/false);
+  look(shared_->sampler);
+}
+
+void Text::RenewNoise() {
+  const auto lock = Claim(/*alone=*/true);
+  Sampler& sampler = shared_->sampler;
+  const uint64_t first =
+      internal::StateOf(sampler).lineage.sequence_after_reset.value_or(sampler.options().sequence);
+  sampler = sampler.Branch(0);
+  internal::SamplerState& state = internal::StateOf(sampler);
+  state.lineage = {{}, first};
+  if (peeked_)
+    state.feedback.mu = peeked_->feedback.mu;  // llama.cpp's mirostat learns as it draws.
+}
+
+}  // namespace kbt::preload

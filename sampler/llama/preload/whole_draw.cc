@@ -1,0 +1,115 @@
+#include "sampler/llama/preload/whole_draw.h"
+
+#include <numeric>
+
+#include "sampler/llama/preload/common.h"
+#include "sampler/llama/preload/grammar.h"
+
+namespace kbt::preload {
+namespace {
+
+float placeholder_logit = 0;
+llama_token placeholder_id = 0;
+
+// A budget forbids nothing, or all tokens but one.
+bool IsIdleBudget(llama_sampler* sampler) {
+  if (!IsReasoningBudget(sampler)) return false;
+  constexpr llama_token kTwo[] = {0, 1};
+  uint8_t allowed[2];
+  Ask(sampler, kTwo, allowed);
+  return allowed[0] && allowed[1];
+}
+
+}  // namespace
+
+WholeDraw::WholeDraw(llama_sampler* chain, llama_context* context, int32_t index) : chain_(chain) {
+  if (!Wrapped<Slot>::Find(llama_sampler_chain_get(chain, 0)) ||
+      llama_sampler_chain_get(chain, 1) || llama_get_sampled_token_ith(context, index) != -1) {
+    return;
+  }
+  columns_ = ColumnsOf(context);
+  if (const float* const few = llama_get_sampled_logits_ith(context, index)) {
+    const size_t count = llama_get_sampled_logits_count_ith(context, index);
+    step_ = {Logits::ShortList({llama_get_sampled_candidates_ith(context, index), count},
+                               std::span(few, count))};
+  } else if (const float* const row = KBT_REAL(llama_get_logits_ith)(context, index)) {
+    step_ = {std::span(row, columns_)};
+  } else {
+    return;
+  }
+  step_->threads = llama_n_threads(context);
+  current = this;
+}
+
+void WholeDraw::Apply(llama_sampler* sampler, llama_token_data_array& array) {
+  if (sampler == chain_) {
+    current = nullptr;
+    array.data[0] = {Slot::AtEndOf(chain_)->Draw(*std::move(step_)), 0, 1};
+    array.selected = 0;
+  } else if (Grammar* const grammar = Wrapped<Grammar>::Find(sampler); grammar && !step_->grammar) {
+    step_->grammar = grammar->Mask();
+    if (!step_->mask && grammar->matches_only_text())
+      step_->mask = Slot::AtEndOf(chain_)->model().prefixes.MaskOf(step_->grammar);
+  } else if (!IsIdleBudget(sampler)) {
+    Restrict(sampler);
+  }
+}
+
+// For a forced token, and for llguidance, which makes its whole mask anyway.
+void WholeDraw::Restrict(llama_sampler* sampler) {
+  std::vector<llama_token> ids(columns_);
+  std::iota(ids.begin(), ids.end(), 0);
+  std::vector<uint8_t> allowed(columns_);
+  Ask(sampler, ids, allowed);
+  if (!step_->mask) step_->mask.emplace((columns_ + 31) / 32, ~0u);
+  for (const llama_token id : ids) (*step_->mask)[id / 32] &= ~(uint32_t{!allowed[id]} << id % 32);
+}
+
+}  // namespace kbt::preload
+
+using kbt::preload::WholeDraw;
+
+KBT_HIDES float* llama_get_sampled_probs_ith(llama_context* context, int32_t index) {
+  return WholeDraw::current ? nullptr : KBT_REAL(llama_get_sampled_probs_ith)(context, index);
+}
+
+KBT_HIDES float* llama_get_sampled_logits_ith(llama_context* context, int32_t index) {
+  if (WholeDraw::current) return &kbt::preload::placeholder_logit;
+  return KBT_REAL(llama_get_sampled_logits_ith)(context, index);
+}
+
+KBT_HIDES llama_token* llama_get_sampled_candidates_ith(llama_context* context, int32_t index) {
+  if (WholeDraw::current) return &kbt::preload::placeholder_id;
+  return KBT_REAL(llama_get_sampled_candidates_ith)(context, index);
+}
+
+KBT_HIDES uint32_t llama_get_sampled_logits_count_ith(llama_context* context, int32_t index) {
+  return WholeDraw::current ? 1 : KBT_REAL(llama_get_sampled_logits_count_ith)(context, index);
+}
+
+KBT_HIDES void llama_sampler_apply(llama_sampler* sampler, llama_token_data_array* array) {
+  if (WholeDraw::current && sampler) return WholeDraw::current->Apply(sampler, *array);
+  KBT_REAL(llama_sampler_apply)(sampler, array);
+}
+
+// libllama may be linked to call its own functions, and not those that this library hides.
+KBT_HIDES llama_token llama_sampler_sample(llama_sampler* sampler, llama_context* context,
+                                           int32_t index) {
+  WholeDraw whole(sampler, context, index);
+  if (!WholeDraw::current) {
+    llama_get_logits_ith(context, index);  // It computes a row that the head skipped.
+    return KBT_REAL(llama_sampler_sample)(sampler, context, index);
+  }
+  llama_token_data drawn = {};
+  llama_token_data_array array = {&drawn, 1, -1, false};
+  whole.Apply(sampler, array);
+  llama_sampler_accept(sampler, drawn.id);
+  return drawn.id;
+}
+
+KBT_HIDES bool llama_set_sampler(llama_context* context, int32_t sequence, llama_sampler* chain) {
+  const bool is_ours = kbt::preload::Slot::AtEndOf(chain) != nullptr;
+  if (is_ours)
+    kbt::preload::LogOnce("--backend-sampling has no effect: kbt draws each token, on the CPU");
+  return KBT_REAL(llama_set_sampler)(context, sequence, is_ours ? nullptr : chain) && !is_ours;
+}

@@ -1,0 +1,1 @@
+from servers import release  # noqa: F401
