@@ -98,7 +98,7 @@ def test_a_budget_ends_the_thought_and_a_tool_is_called(release):
     with serving(release, "--reasoning-budget", "5") as server:
         [call] = server.post("/tokenize", content="<tool_call>")["tokens"]
         [end] = server.post("/tokenize", content="<|im_end|>")["tokens"]
-        eager = {"logit_bias": [[call, 80], ["\n", 50], [end, 90]]}
+        eager = {"logit_bias": [[call, 80], ["\n", 50], [">", 20], [end, 90]]}
         eager |= {"presence_penalty": 100, "repeat_last_n": 1}
         thought = server.chat(seed=1, max_tokens=12).choices[0].message
         assert 0 < len(thought.reasoning_content.split()) <= 5 and thought.content
@@ -106,7 +106,6 @@ def test_a_budget_ends_the_thought_and_a_tool_is_called(release):
             eager | {"chat_template_kwargs": {"enable_thinking": False}},
             tools=tools,
             tool_choice="required",
-            parallel_tool_calls=False,
             seed=1,
             max_tokens=200,
         ).choices[0]

@@ -75,8 +75,10 @@ Json Mirostat(int version, uint32_t seed, float tau, float eta) {
 }
 
 // llama.cpp gives a sampler that is switched off a name that starts with "?".
+bool Acts(const llama_sampler* link) { return llama_sampler_name(link)[0] != '?'; }
+
 bool IsOn(llama_sampler* made) {
-  const bool is_on = made && llama_sampler_name(made)[0] != '?';
+  const bool is_on = made && Acts(made);
   Forget(made);
   llama_sampler_free(made);
   return is_on;
@@ -145,6 +147,12 @@ std::optional<std::string> RequestOf(std::span<llama_sampler* const> links) {
   }
   request["samplers"] = names;
   return request.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+int32_t LeadingTopK(std::span<llama_sampler* const> links) {
+  const auto first = std::ranges::find_if(links, Acts);
+  const Link* const link = first == links.end() ? nullptr : Find(*first);
+  return link && link->name == "top_k" ? link->keys["top_k"].get<int32_t>() : 0;
 }
 
 void Forget(const llama_sampler* link) { Notes().erase(link); }

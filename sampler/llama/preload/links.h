@@ -18,6 +18,9 @@ bool Chooses(const llama_sampler* link);
 // The server request that these links stand for, if there is one. The last must choose.
 std::optional<std::string> RequestOf(std::span<llama_sampler* const> links);
 
+// The k of the first of these links that acts, if that is a top-k, or else 0.
+int32_t LeadingTopK(std::span<llama_sampler* const> links);
+
 void Forget(const llama_sampler* link);
 
 // Finds out how this llama.cpp's constructors take their arguments, and tries them. Call it first.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <unordered_map>
 
 #include "sampler/internal/base/status.h"
 #include "sampler/lazy_mask.h"
@@ -23,6 +24,27 @@ absl::StatusOr<Sampler> SamplerFor(const Model& model, const std::string& reques
 }
 
 }  // namespace
+
+absl::StatusOr<std::vector<llama_token_data>> CandidatesAt(const Step& step,
+                                                           const Sampler& sampler) {
+  const Logits logits = step.logits;
+  KBT_RETURN_IF_ERROR(FillIfSkipped(logits, step.threads));
+  const std::optional<std::vector<uint32_t>> mask =
+      step.grammar ? internal::EquivalentMask(sampler, logits, step.grammar, step.mask) : step.mask;
+  KBT_ASSIGN_OR_RETURN(const Distribution kept, sampler.Probabilities(logits, mask));
+  std::unordered_map<Token, size_t> places;  // In a short list.
+  for (size_t i = 0; logits.ids() && i < logits.size(); ++i) places[(*logits.ids())[i]] = i;
+  std::vector<llama_token_data> candidates;
+  for (size_t i = 0; i < kept.ids.size(); ++i) {
+    const Token id = kept.ids[i];
+    candidates.push_back(
+        {id, logits[logits.ids() ? places[id] : id], static_cast<float>(kept.probabilities[i])});
+  }
+  // Adaptive-p's probabilities do not follow the ranks.
+  if (!std::ranges::is_sorted(candidates, std::greater(), &llama_token_data::p))
+    std::ranges::stable_sort(candidates, std::greater(), &llama_token_data::p);
+  return candidates;
+}
 
 Slot::Slot(std::shared_ptr<const Model> model, std::string request, Sampler sampler)
     : model_(std::move(model)),
@@ -50,7 +72,7 @@ void Slot::BecomeDrafter() {
 
 absl::StatusOr<Token> Slot::Peek(Sampler& sampler) {
   if (is_drafting) {  // A draft is kept only if the target draws it too, so the likeliest is best.
-    KBT_RETURN_IF_ERROR(ListCandidates(sampler));
+    KBT_ASSIGN_OR_RETURN(candidates_, CandidatesAt(*step_, sampler));
     return candidates_[0].id;
   }
   KBT_RETURN_IF_ERROR(model_->defaults.status());
@@ -77,34 +99,11 @@ Token Slot::Draw(Step step) {
   return token_;
 }
 
-absl::Status Slot::ListCandidates(const Sampler& sampler) {
-  const Logits logits = step_->logits;
-  KBT_RETURN_IF_ERROR(FillIfSkipped(logits, step_->threads));
-  const std::optional<std::vector<uint32_t>> mask =
-      step_->grammar ? internal::EquivalentMask(sampler, logits, step_->grammar, step_->mask)
-                     : step_->mask;
-  KBT_ASSIGN_OR_RETURN(const Distribution kept, sampler.Probabilities(logits, mask));
-  std::vector<float> by_id;
-  if (const auto ids = logits.ids()) {
-    by_id.resize(std::ranges::max(*ids) + 1);
-    for (size_t i = 0; i < ids->size(); ++i) by_id[(*ids)[i]] = logits[i];
-  }
-  for (size_t i = 0; i < kept.ids.size(); ++i) {
-    const Token id = kept.ids[i];
-    candidates_.push_back(
-        {id, by_id.empty() ? logits[id] : by_id[id], static_cast<float>(kept.probabilities[i])});
-  }
-  // Adaptive-p's probabilities do not follow the ranks.
-  if (!std::ranges::is_sorted(candidates_, std::greater(), &llama_token_data::p))
-    std::ranges::stable_sort(candidates_, std::greater(), &llama_token_data::p);
-  return absl::OkStatus();
-}
-
 llama_token_data_array* Slot::Candidates() {
-  if (!step_) return nullptr;
+  if (!step_ && candidates_.empty()) return nullptr;
   if (candidates_.empty() && failure_.ok())
     text_.LookBack([&](const Sampler& sampler) {
-      ListCandidates(sampler).IgnoreError();
+      candidates_ = CandidatesAt(*step_, sampler).value_or(candidates_);
     });  // The draw did not fail.
   const auto selected =
       std::ranges::find(candidates_, token_, &llama_token_data::id) - candidates_.begin();
@@ -114,14 +113,15 @@ llama_token_data_array* Slot::Candidates() {
 }
 
 void Slot::Apply(llama_token_data_array& array) {
-  std::vector<Token> ids;
-  std::vector<float> values;
-  for (const llama_token_data& candidate : std::span(array.data, array.size)) {
-    if (candidate.logit == -INFINITY) continue;
-    ids.push_back(candidate.id);
-    values.push_back(candidate.logit);
+  std::vector<Token> ids(array.size);
+  std::vector<float> values(array.size);
+  bool is_a_row = array.size == model_->vocabulary.texts.size();
+  for (size_t i = 0; i < array.size; ++i) {
+    ids[i] = array.data[i].id;
+    values[i] = array.data[i].logit;
+    is_a_row &= static_cast<size_t>(ids[i]) == i;
   }
-  Draw({Logits::ShortList(ids, values)});
+  Draw({is_a_row ? values : Logits::ShortList(ids, values)});
   turn = turn == Turn::kNew || turn == Turn::kDrawnUnmasked ? Turn::kDrawnUnmasked : Turn::kNew;
   const llama_token_data_array& kept = *Candidates();
   if (array.size < kept.size) array.data = kept.data;
@@ -138,6 +138,7 @@ void Slot::Accept(Token token) {
 void Slot::Reset() {
   text_.Reset();
   failure_ = {};
+  candidates_.clear();
   step_.reset();
 }
 

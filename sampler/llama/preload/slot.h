@@ -23,6 +23,10 @@ struct Step {
   int32_t threads = 1;                             // Those that llama.cpp computes on.
 };
 
+// The tokens that the sampler keeps, likeliest first.
+absl::StatusOr<std::vector<llama_token_data>> CandidatesAt(const Step& step,
+                                                           const Sampler& sampler);
+
 // True while the program drafts on this thread.
 inline thread_local bool is_drafting = false;
 
@@ -36,7 +40,8 @@ class Slot {
   static Slot* AtEndOf(llama_sampler* chain);  // Or null.
 
   Slot(const Slot& other)
-      : model_(other.model_),
+      : leading_top_k(other.leading_top_k),
+        model_(other.model_),
         request_(other.request_),
         text_(other.text_),
         failure_(other.failure_) {}
@@ -54,11 +59,12 @@ class Slot {
   void Apply(llama_token_data_array& array);  // For a program that has made the array anyway.
   void Reset();
 
+  int32_t leading_top_k = 0;  // If the links that llama.cpp keeps start with one.
+
  private:
   Slot(std::shared_ptr<const Model> model, std::string request, Sampler sampler);
   void BecomeDrafter();
   absl::StatusOr<Token> Peek(Sampler& sampler);
-  absl::Status ListCandidates(const Sampler& sampler);
 
   std::shared_ptr<const Model> model_;
   std::shared_ptr<const std::string> request_;  // Null in a drafter.

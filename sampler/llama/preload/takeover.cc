@@ -74,6 +74,7 @@ void TakeOver(llama_sampler* chain) {
     const size_t left = links.size() - taken;
     if (left > 0)
       LogOnce(absl::StrCat("llama.cpp keeps ", NamesOf(links.first(left)), ": ", why.message()));
+    Wrapped<Slot>::Find(*slot)->leading_top_k = LeadingTopK(links.first(left));
     for (size_t i = links.size(); i-- > left;)
       llama_sampler_free(llama_sampler_chain_remove(chain, static_cast<int32_t>(i)));
     return KBT_REAL(llama_sampler_chain_add)(chain, *slot);

@@ -22,9 +22,10 @@ bool IsIdleBudget(llama_sampler* sampler) {
 
 }  // namespace
 
-WholeDraw::WholeDraw(llama_sampler* chain, llama_context* context, int32_t index) : chain_(chain) {
-  if (!Wrapped<Slot>::Find(llama_sampler_chain_get(chain, 0)) ||
-      llama_sampler_chain_get(chain, 1) || llama_get_sampled_token_ith(context, index) != -1) {
+WholeDraw::WholeDraw(llama_sampler* chain, llama_context* context, int32_t index)
+    : chain_(chain), slot_(Slot::AtEndOf(chain)) {
+  if (!slot_ || (llama_sampler_chain_get(chain, 1) && slot_->leading_top_k <= 0) ||
+      llama_get_sampled_token_ith(context, index) != -1) {
     return;
   }
   columns_ = ColumnsOf(context);
@@ -44,15 +45,27 @@ WholeDraw::WholeDraw(llama_sampler* chain, llama_context* context, int32_t index
 void WholeDraw::Apply(llama_sampler* sampler, llama_token_data_array& array) {
   if (sampler == chain_) {
     current = nullptr;
-    array.data[0] = {Slot::AtEndOf(chain_)->Draw(*std::move(step_)), 0, 1};
+    array.data[0] = {slot_->leading_top_k > 0 ? DrawThroughLinks() : slot_->Draw(*std::move(step_)),
+                     0, 1};
     array.selected = 0;
   } else if (Grammar* const grammar = Wrapped<Grammar>::Find(sampler); grammar && !step_->grammar) {
     step_->grammar = grammar->Mask();
     if (!step_->mask && grammar->matches_only_text())
-      step_->mask = Slot::AtEndOf(chain_)->model().prefixes.MaskOf(step_->grammar);
+      step_->mask = slot_->model().prefixes.MaskOf(step_->grammar);
   } else if (!IsIdleBudget(sampler)) {
     Restrict(sampler);
   }
+}
+
+// llama.cpp's links would drop all but the first k tokens, so they are given only those.
+llama_token WholeDraw::DrawThroughLinks() {
+  const Options first_k = {.temperature = 1e30, .top_k = slot_->leading_top_k, .seed = 0};
+  absl::StatusOr<std::vector<llama_token_data>> few =
+      CandidatesAt(*step_, Sampler::Create(first_k).value());
+  if (!few.ok()) return slot_->Draw(*std::move(step_));  // Which fails in the usual way.
+  llama_token_data_array array = {few->data(), few->size(), -1, false};
+  llama_sampler_apply(chain_, &array);
+  return array.data[array.selected].id;
 }
 
 // For a forced token, and for llguidance, which makes its whole mask anyway.

@@ -16,7 +16,8 @@ namespace kbt::preload {
 
 class WholeDraw {
  public:
-  // It does nothing unless kbt is the whole chain, and no backend sampler has chosen the token.
+  // It does nothing unless kbt is the whole chain, or ends one that starts with top-k, and no
+  // backend sampler has chosen the token.
   WholeDraw(llama_sampler* chain, llama_context* context, int32_t index);
   WholeDraw(const WholeDraw&) = delete;
   ~WholeDraw() { current = nullptr; }
@@ -26,9 +27,11 @@ class WholeDraw {
   static inline thread_local WholeDraw* current = nullptr;
 
  private:
+  llama_token DrawThroughLinks();
   void Restrict(llama_sampler* sampler);
 
   llama_sampler* chain_;
+  Slot* slot_;
   size_t columns_ = 0;
   std::optional<Step> step_;
 };
