@@ -21,6 +21,7 @@ void ggml_backend_sched_free(void* scheduler);
 void ggml_backend_tensor_get_async(void* backend, const kbt::internal::ggml::Tensor* tensor,
                                    void* to, size_t offset, size_t bytes);
 kbt::internal::ggml::Tensor* ggml_graph_node(void* graph, int index);
+int ggml_graph_n_nodes(void* graph);
 const char* ggml_get_name(const kbt::internal::ggml::Tensor* tensor);
 int64_t ggml_nrows(const kbt::internal::ggml::Tensor* tensor);
 void* ggml_backend_reg_by_name(const char* name);
@@ -115,8 +116,9 @@ bool TimeProduct(ggml::Tensor* node, bool is_asking, void* context) {
 int Compute(void* scheduler, void* graph) {
   const auto compute = KBT_REAL(ggml_backend_sched_graph_compute_async);
   const std::shared_ptr<Context> context = ContextOf(scheduler);
-  if (context->has_own_callback || context->stands_aside) return compute(scheduler, graph);
-  const ggml::Tensor* const last = ggml_graph_node(graph, -1);
+  if (context->has_own_callback || context->stands_aside || ggml_graph_n_nodes(graph) == 0)
+    return compute(scheduler, graph);
+  ggml::Tensor* const last = ggml_graph_node(graph, -1);
   const int64_t rows =
       ggml_get_name(last) == std::string_view("result_output") ? ggml_nrows(last) : 0;
   if (rows == 0 || rows > ggml::kMostRows) return compute(scheduler, graph);
@@ -130,17 +132,15 @@ int Compute(void* scheduler, void* graph) {
     LogOnce("the head stands aside for some steps, where llama.cpp's own product is faster");
   context->product_start.reset();
   ggml::AllowSkipping(true);  // Every call that reads the logits is hidden below.
-  KBT_REAL(ggml_backend_sched_set_eval_callback)(scheduler,
-                                                 skips   ? Skip
-                                                 : times ? TimeProduct
-                                                         : nullptr,
-                                                 context.get());
+  const EvalCallback callback = skips ? Skip : times ? TimeProduct : nullptr;
+  KBT_REAL(ggml_backend_sched_set_eval_callback)(scheduler, callback, context.get());
   const Clock::time_point start = Clock::now();
   const int status = compute(scheduler, graph);
   KBT_REAL(ggml_backend_sched_set_eval_callback)(scheduler, nullptr, nullptr);
 
   if (times) payoff.EngineTook(rows, SecondsSince(context->product_start.value_or(start)));
   context->stands_aside = ggml::LatestStep().stands_aside;
+  if (skips && !context->stands_aside) ggml::Tail::Restore(*last);  // If the step was aborted.
   context->skipped_rows = ggml::LatestStep().deferred ? rows : 0;
   context->seconds = 0;
   if (context->skipped_rows > 0) skipper = context;

@@ -88,10 +88,11 @@ Token Slot::Draw(Step step) {
   }
   step_ = std::move(step);
   candidates_.clear();
-  if (!failure_.ok()) return token_;
-  const absl::StatusOr<Token> token = text_.Draw([&](Sampler& sampler) { return Peek(sampler); });
-  token_ = token.value_or(model_->end);
-  failure_ = token.status();
+  if (failure_.ok()) {
+    const absl::StatusOr<Token> token = text_.Draw([&](Sampler& sampler) { return Peek(sampler); });
+    token_ = token.value_or(model_->end);
+    failure_ = token.status();
+  }
   if (failure_.ok() || is_drafting) return token_;
   ThrowIfCaught(absl::StrCat("kbt: ", failure_.message()));
   Log(absl::StrCat("error: this text ends here, since this program cannot fail one request: ",
@@ -101,10 +102,11 @@ Token Slot::Draw(Step step) {
 
 llama_token_data_array* Slot::Candidates() {
   if (!step_ && candidates_.empty()) return nullptr;
-  if (candidates_.empty() && failure_.ok())
+  if (candidates_.empty() && failure_.ok()) {
     text_.LookBack([&](const Sampler& sampler) {
       candidates_ = CandidatesAt(*step_, sampler).value_or(candidates_);
-    });  // The draw did not fail.
+    });
+  }
   const auto selected =
       std::ranges::find(candidates_, token_, &llama_token_data::id) - candidates_.begin();
   if (selected == std::ssize(candidates_)) candidates_.push_back({token_, 0, 0});  // It failed.
