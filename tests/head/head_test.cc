@@ -210,7 +210,7 @@ TEST(Head, AnEditOfTheCallersWeightsCannotReachIt) {
   const Head head = Head::Create(view).value();
   const Row before = WholeRow(head, state);
   EXPECT_TRUE(head.Holds(view));
-  for (size_t j = 0; j < 64; ++j) weights[1234 * 64 + j] += 100 * state[j];
+  for (size_t j = 0; j < 64; ++j) weights[size_t{1234} * 64 + j] += 100 * state[j];
   EXPECT_FALSE(head.Holds(view));
   EXPECT_EQ(WholeRow(head, state), before);
   Sampler greedy = Make({.temperature = 0});

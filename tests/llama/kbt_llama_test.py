@@ -301,3 +301,21 @@ def test_a_server_of_embeddings_makes_no_head():
     ) as server:
         assert len(server.post("/v1/embeddings", input="a ferry")["data"][0]["embedding"]) == 16
     assert "the head" not in server.log()
+
+
+def test_the_librarys_budget_is_the_current_servers():
+    tags = {"reasoning_budget_start_tag": "<think>", "reasoning_budget_message": " So."}
+    tags["reasoning_budget_end_tags"] = ["</think>", "<tool_call>"]
+    tags |= {"temperature": 0, "presence_penalty": 30, "reasoning_budget_tokens": 4}
+    cases = [
+        {"generation_prompt": "<think>"},
+        {"generation_prompt": "<think>\n\n</think>"},
+        {"generation_prompt": "<think>", "reasoning_budget_tokens": 0},
+        {"generation_prompt": "<think>", "logit_bias": [["<tool_call>", 22]]},
+        {"generation_prompt": "<think>", "logit_bias": [["<think>", 40]]},
+        {"generation_prompt": "Hi", "logit_bias": [["<think>", 40]]},
+    ]
+    with serving(CURRENT, launcher=[]) as stock:
+        texts = [stock.complete(**tags | case, n_predict=24)["content"] for case in cases]
+    assert [example(**tags | case) for case in cases] == texts
+    assert " So.</think>" in texts[0] and "</think>" not in texts[1]

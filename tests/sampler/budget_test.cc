@@ -65,7 +65,7 @@ TEST(Budget, AnEarlierTurnsBlockEndedWithThatTurn) {
 // As llama-server reads a request for Qwen3.5. The model writes 0 unless it is given tokens.
 class Qwen : public ::testing::Test {
  protected:
-  enum : Token { kA, kLine, kThink, kEnd, kCall, kEuroStart, kEuroEnd, kTurnEnd, kCount };
+  enum : uint8_t { kA, kLine, kThink, kEnd, kCall, kEuroStart, kEuroEnd, kTurnEnd, kCount };
 
   Sampler Start(int budget, const Ids& prompt, const std::string& more = "") {
     const std::string request = R"({"temperature": 0, "reasoning_budget_start_tag": "<think>",
@@ -120,7 +120,7 @@ TEST_F(Qwen, ACharacterIsFinishedFirst) {
   EXPECT_THAT(Next(Start(1, {kThink}), {kEuroStart, kEuroStart}, 2), ElementsAre(kLine, kEnd));
 
   Sampler sampler = Start(1, {kThink});
-  Row rows(4 * kCount);
+  Row rows(size_t{4} * kCount);
   rows[kEuroStart] = rows[kCount + kEuroEnd] = rows[2 * kCount + kA] = 9;
   EXPECT_THAT(
       sampler.Verify({rows.data(), 4, kCount, DType::kFloat32}, Ids{kEuroStart, kEuroEnd, kA})

@@ -18,7 +18,7 @@ TONE = (np.sin(0.2 * np.arange(16_000)) / 10).astype(np.float32)
 def manual():
     """The variables that the manual's examples leave behind."""
     examples = re.findall(r"```python\n(.*?)```", Path("docs/transformers.md").read_text(), re.S)
-    assert len(examples) == 3
+    assert len(examples) == 4
     variables = {}
     for example in examples:
         exec(example, variables)

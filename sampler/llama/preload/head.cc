@@ -182,8 +182,10 @@ void RetireHead() {
 KBT_HIDES void ggml_backend_sched_set_eval_callback(void* scheduler, EvalCallback callback,
                                                     void* data) {
   using namespace kbt::preload;
-  if (!Mode().empty() && (ContextOf(scheduler)->has_own_callback = callback != nullptr))
-    LogOnce("the head is off: the program has a cb_eval of its own");
+  if (!Mode().empty()) {
+    ContextOf(scheduler)->has_own_callback = callback != nullptr;
+    if (callback) LogOnce("the head is off: the program has a cb_eval of its own");
+  }
   KBT_REAL(ggml_backend_sched_set_eval_callback)(scheduler, callback, data);
 }
 

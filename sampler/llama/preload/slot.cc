@@ -70,14 +70,14 @@ void Slot::BecomeDrafter() {
   request_.reset();
 }
 
-absl::StatusOr<Token> Slot::Peek(Sampler& sampler) {
+absl::StatusOr<Token> Slot::Peek(Sampler& sampler, const Step& step) {
   if (is_drafting) {  // A draft is kept only if the target draws it too, so the likeliest is best.
-    KBT_ASSIGN_OR_RETURN(candidates_, CandidatesAt(*step_, sampler));
+    KBT_ASSIGN_OR_RETURN(candidates_, CandidatesAt(step, sampler));
     return candidates_[0].id;
   }
   KBT_RETURN_IF_ERROR(model_->defaults.status());
   const HeadWork work;
-  return internal::ggml::Peek(sampler, step_->logits, step_->mask, step_->grammar, step_->threads);
+  return internal::ggml::Peek(sampler, step.logits, step.mask, step.grammar, step.threads);
 }
 
 Token Slot::Draw(Step step) {
@@ -86,10 +86,11 @@ Token Slot::Draw(Step step) {
     LogOnce("this program draws again without accepting a token, so each draw takes new noise");
     text_.RenewNoise();
   }
-  step_ = std::move(step);
+  const Step& kept = step_.emplace(std::move(step));
   candidates_.clear();
   if (failure_.ok()) {
-    const absl::StatusOr<Token> token = text_.Draw([&](Sampler& sampler) { return Peek(sampler); });
+    const absl::StatusOr<Token> token =
+        text_.Draw([&](Sampler& sampler) { return Peek(sampler, kept); });
     token_ = token.value_or(model_->end);
     failure_ = token.status();
   }

@@ -17,7 +17,7 @@ namespace kbt::preload {
 
 // All that a draw depends on, where it lies.
 struct Step {
-  Logits logits;
+  Logits logits = std::span<const float>();
   LazyMask grammar = {};                           // It is asked only about tokens that matter.
   std::optional<std::vector<uint32_t>> mask = {};  // For a token that a budget forces, say.
   int32_t threads = 1;                             // Those that llama.cpp computes on.
@@ -64,7 +64,7 @@ class Slot {
  private:
   Slot(std::shared_ptr<const Model> model, std::string request, Sampler sampler);
   void BecomeDrafter();
-  absl::StatusOr<Token> Peek(Sampler& sampler);
+  absl::StatusOr<Token> Peek(Sampler& sampler, const Step& step);
 
   std::shared_ptr<const Model> model_;
   std::shared_ptr<const std::string> request_;  // Null in a drafter.

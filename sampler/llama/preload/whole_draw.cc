@@ -38,20 +38,20 @@ WholeDraw::WholeDraw(llama_sampler* chain, llama_context* context, int32_t index
   } else {
     return;
   }
-  step_->threads = llama_n_threads(context);
+  step_.threads = llama_n_threads(context);
   current = this;
 }
 
 void WholeDraw::Apply(llama_sampler* sampler, llama_token_data_array& array) {
   if (sampler == chain_) {
     current = nullptr;
-    array.data[0] = {slot_->leading_top_k > 0 ? DrawThroughLinks() : slot_->Draw(*std::move(step_)),
+    array.data[0] = {slot_->leading_top_k > 0 ? DrawThroughLinks() : slot_->Draw(std::move(step_)),
                      0, 1};
     array.selected = 0;
-  } else if (Grammar* const grammar = Wrapped<Grammar>::Find(sampler); grammar && !step_->grammar) {
-    step_->grammar = grammar->Mask();
-    if (!step_->mask && grammar->matches_only_text())
-      step_->mask = slot_->model().prefixes.MaskOf(step_->grammar);
+  } else if (Grammar* const grammar = Wrapped<Grammar>::Find(sampler); grammar && !step_.grammar) {
+    step_.grammar = grammar->Mask();
+    if (!step_.mask && grammar->matches_only_text())
+      step_.mask = slot_->model().prefixes.MaskOf(step_.grammar);
   } else if (!IsIdleBudget(sampler)) {
     Restrict(sampler);
   }
@@ -61,8 +61,8 @@ void WholeDraw::Apply(llama_sampler* sampler, llama_token_data_array& array) {
 llama_token WholeDraw::DrawThroughLinks() {
   const Options first_k = {.temperature = 1e30, .top_k = slot_->leading_top_k, .seed = 0};
   absl::StatusOr<std::vector<llama_token_data>> few =
-      CandidatesAt(*step_, Sampler::Create(first_k).value());
-  if (!few.ok()) return slot_->Draw(*std::move(step_));  // Which fails in the usual way.
+      CandidatesAt(step_, Sampler::Create(first_k).value());
+  if (!few.ok()) return slot_->Draw(std::move(step_));  // Which fails in the usual way.
   llama_token_data_array array = {few->data(), few->size(), -1, false};
   llama_sampler_apply(chain_, &array);
   return array.data[array.selected].id;
@@ -74,8 +74,9 @@ void WholeDraw::Restrict(llama_sampler* sampler) {
   std::iota(ids.begin(), ids.end(), 0);
   std::vector<uint8_t> allowed(columns_);
   Ask(sampler, ids, allowed);
-  if (!step_->mask) step_->mask.emplace((columns_ + 31) / 32, ~0u);
-  for (const llama_token id : ids) (*step_->mask)[id / 32] &= ~(uint32_t{!allowed[id]} << id % 32);
+  std::vector<uint32_t>& words =
+      step_.mask ? *step_.mask : step_.mask.emplace((columns_ + 31) / 32, ~0u);
+  for (const llama_token id : ids) words[id / 32] &= ~(uint32_t{!allowed[id]} << id % 32);
 }
 
 }  // namespace kbt::preload

@@ -8,8 +8,6 @@
 #ifndef KBT_SAMPLER_LLAMA_PRELOAD_WHOLE_DRAW_H_
 #define KBT_SAMPLER_LLAMA_PRELOAD_WHOLE_DRAW_H_
 
-#include <optional>
-
 #include "sampler/llama/preload/slot.h"
 
 namespace kbt::preload {
@@ -33,7 +31,7 @@ class WholeDraw {
   llama_sampler* chain_;
   Slot* slot_;
   size_t columns_ = 0;
-  std::optional<Step> step_;
+  Step step_;
 };
 
 }  // namespace kbt::preload
