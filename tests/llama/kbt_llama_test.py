@@ -307,15 +307,15 @@ def test_the_librarys_budget_is_the_current_servers():
     tags = {"reasoning_budget_start_tag": "<think>", "reasoning_budget_message": " So."}
     tags["reasoning_budget_end_tags"] = ["</think>", "<tool_call>"]
     tags |= {"temperature": 0, "presence_penalty": 30, "reasoning_budget_tokens": 4}
+    opens = ["<think>", 40]
     cases = [
-        {"generation_prompt": "<think>"},
-        {"generation_prompt": "<think>\n\n</think>"},
-        {"generation_prompt": "<think>", "reasoning_budget_tokens": 0},
-        {"generation_prompt": "<think>", "logit_bias": [["<tool_call>", 22]]},
-        {"generation_prompt": "<think>", "logit_bias": [["<think>", 40]]},
-        {"generation_prompt": "Hi", "logit_bias": [["<think>", 40]]},
+        {"logit_bias": [opens]},
+        {"logit_bias": [opens], "reasoning_budget_tokens": 0},
+        {"logit_bias": [opens, ["<tool_call>", 22]]},
+        {"logit_bias": [opens], "repeat_last_n": 2},  # It starts again inside the block, and after.
     ]
     with serving(CURRENT, launcher=[]) as stock:
         texts = [stock.complete(**tags | case, n_predict=24)["content"] for case in cases]
     assert [example(**tags | case) for case in cases] == texts
-    assert " So.</think>" in texts[0] and "</think>" not in texts[1]
+    assert [text.count(" So.</think>") for text in texts[:3]] == [1, 1, 0]
+    assert texts[3].count("<think>") > texts[3].count(" So.</think>") > 1
