@@ -131,7 +131,7 @@ def offline_repositories():
         environment = Label("//tools:env/llama.yml"),
         include = ["llama.h", "ggml.h", "ggml-alloc.h", "ggml-backend.h", "ggml-cpu.h", "ggml-opt.h", "gguf.h"],
         override = "KBT_LLAMA_PREFIX",
-        targets = {":api": [], ":llama": ["libllama.so", "libggml.so", "libggml-base.so"]},
+        targets = {":llama": ["libllama.so", "libggml.so", "libggml-base.so"]},
     )
     _python_repository(name = "python_env", environment = Label("//tools:env/python.yml"))
     cuda_repository(name = "cuda")

@@ -36,10 +36,9 @@ class State {
         vocab_size_(vocab.size()),
         end_(vocab.end()),
         unsuppressed_(vocab.unsuppressed()) {}
-  virtual ~State() = default;
 
   // A copy shares the sampler until it adopts its own.
-  virtual State* Copy() const { return new State(*this); }
+  State* Copy() const { return new State(*this); }
   void Adopt(kbt_sampler* owned) { sampler_.reset(owned, kbt_sampler_free); }
 
   kbt_sampler* sampler() const { return sampler_.get(); }
@@ -77,7 +76,7 @@ class State {
   }
 
   // Only peeks, since a host may apply twice for one token, and then accepts the one it takes.
-  virtual void Apply(llama_token_data_array& array) {
+  void Apply(llama_token_data_array& array) {
     if (!Record(DrawFrom(array))) GiveUp(array);
   }
 
@@ -90,7 +89,7 @@ class State {
     return Record(result) ? token : end_;
   }
 
- protected:
+ private:
   State(const State&) = default;
 
   // Brings the grammar up to date. An earlier error stands until a reset.
@@ -192,10 +191,6 @@ class State {
     row.mask_words = scratch_.mask.size();
   }
 
-  llama_token end() const { return end_; }
-  const std::vector<uint32_t>* unsuppressed() const { return unsuppressed_.get(); }
-
- private:
   Result DrawFrom(llama_token_data_array& array) {
     kbt_row row = {};
     Result result = Prepare();
