@@ -74,9 +74,6 @@ Json Mirostat(int version, uint32_t seed, float tau, float eta) {
           {"mirostat_eta", Typed(eta)}};
 }
 
-// llama.cpp gives a sampler that is switched off a name that starts with "?".
-bool Acts(const llama_sampler* link) { return llama_sampler_name(link)[0] != '?'; }
-
 bool IsOn(llama_sampler* made) {
   const bool is_on = made && Acts(made);
   Forget(made);
@@ -114,6 +111,9 @@ bool Agree(llama_sampler* link) {
 }
 
 }  // namespace
+
+// llama.cpp gives a sampler that is switched off a name that starts with "?".
+bool Acts(const llama_sampler* link) { return llama_sampler_name(link)[0] != '?'; }
 
 bool Chooses(const llama_sampler* link) {
   const Link* const found = Find(link);

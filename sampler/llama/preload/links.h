@@ -12,6 +12,8 @@
 
 namespace kbt::preload {
 
+bool Acts(const llama_sampler* link);  // False if its settings switch it off.
+
 // Whether it is one of llama.cpp's samplers that choose the token, and so end a chain.
 bool Chooses(const llama_sampler* link);
 

@@ -23,8 +23,7 @@ std::string NamesOf(std::span<llama_sampler* const> links) {
   std::string names;
   for (const llama_sampler* link : links) {
     const std::string name = llama_sampler_name(link);
-    if (name[0] != '?' && names.find(name) == names.npos)
-      names += (names.empty() ? "" : ", ") + name;
+    if (Acts(link) && names.find(name) == names.npos) names += (names.empty() ? "" : ", ") + name;
   }
   return names;
 }
