@@ -11,4 +11,4 @@ dependencies:
   - libhwy=1.4.0
   - liblbfgs=1.10
   - nlohmann_json=3.12.0
-  - cli11=2.7.2
+  - cli11=2.6.2

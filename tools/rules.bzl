@@ -1,6 +1,8 @@
 """The flags that kbt's own code needs, in whichever workspace it is built."""
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+load("@rules_shell//shell:sh_binary.bzl", "sh_binary")
+load("@rules_shell//shell:sh_test.bzl", "sh_test")
 
 # Edits round once per operation, and a fused multiply-add would change tokens.
 _COPTS = ["-ffp-contract=off", "-std=c++20"]
@@ -46,15 +48,27 @@ def kbt_test(name, hdrs = [], deps = [], size = "small", **kwargs):
         **kwargs
     )
 
+_PYTHON = "@python_env//:python"
+
+def kbt_python(name, args, data):
+    """Runs Python on `args`. Manual, so that //... never installs Python."""
+    sh_binary(
+        name = name,
+        srcs = ["//tools:bazel_python.sh"],
+        args = ["$(rootpath %s)" % _PYTHON] + args,
+        data = data + [_PYTHON],
+        tags = ["manual"],
+    )
+
 def kbt_pytest(name, data = [], timeout = None):
     """Runs NAME.py with pytest. Manual, so that //... never installs Python."""
-    native.sh_test(
+    sh_test(
         name = name,
         size = "large",
         timeout = timeout,
         srcs = ["//tools:bazel_python.sh"],
-        args = ["-m pytest -q -s -p no:cacheprovider $(rootpath %s.py)" % name],
-        data = data + [name + ".py", "@python_env//:python"],
+        args = ["$(rootpath %s) -m pytest -q -s -p no:cacheprovider $(rootpath %s.py)" % (_PYTHON, name)],
+        data = data + [name + ".py", _PYTHON],
         # For the caches of models, and for downloading them.
         env_inherit = [
             "HOME",

@@ -1,6 +1,7 @@
 """The CUDA toolkit of this machine, as @cuda. It is looked for only under --config=cuda."""
 
 _BUILD = """
+load("@rules_cc//cc:defs.bzl", "cc_library")
 exports_files(["nvcc"])
 cc_library(
     name = "runtime",

@@ -8,6 +8,8 @@ def _stub_impl(ctx):
 
 _stub = repository_rule(_stub_impl, attrs = {"files": attr.string_dict()})
 
+_LOAD = 'load("@rules_cc//cc:defs.bzl", "cc_library")'
+
 _TARGET = """
 cc_library(name = {name}, deps = ["//:headers"], linkopts = {linkopts}, visibility = ["//visibility:public"])
 """
@@ -51,7 +53,7 @@ cc_library(name = "headers", textual_hdrs = glob(["include/**"]), includes = ["i
             linkopts.append("-Wl,--allow-shlib-undefined")
         builds[package] = builds.get(package, "") + _TARGET.format(name = repr(name), linkopts = linkopts)
     for package, text in builds.items():
-        ctx.file((package or ".") + "/BUILD.bazel", text, executable = False)
+        ctx.file((package or ".") + "/BUILD.bazel", _LOAD + text, executable = False)
 
 conda_repository = repository_rule(_conda_impl, attrs = {
     "environment": attr.label(doc = "A prefix of its own, installed on first use."),
@@ -60,7 +62,7 @@ conda_repository = repository_rule(_conda_impl, attrs = {
     "targets": attr.string_list_dict(doc = "'package:name' to files under PREFIX/lib; one * allowed."),
 })
 
-_PYTHON_BUILD = """
+_PYTHON_BUILD = _LOAD + """
 exports_files(["python"])
 cc_library(
     name = "nanobind",
@@ -83,6 +85,19 @@ def _python_impl(ctx):
 
 _python_repository = repository_rule(_python_impl, attrs = {"environment": attr.label()})
 
+def _optional_repositories(_ctx = None):
+    conda_repository(
+        name = "llama_cpp",
+        environment = Label("//tools:env/llama.yml"),
+        include = ["llama.h", "ggml.h", "ggml-alloc.h", "ggml-backend.h", "ggml-cpu.h", "ggml-opt.h", "gguf.h"],
+        override = "KBT_LLAMA_PREFIX",
+        targets = {":llama": ["libllama.so", "libggml.so", "libggml-base.so"]},
+    )
+    _python_repository(name = "python_env", environment = Label("//tools:env/python.yml"))
+    cuda_repository(name = "cuda")
+
+optional = module_extension(_optional_repositories)
+
 # Add only labels that exist upstream: a made-up one would work here and break online.
 _ABSL = [
     "status:status",
@@ -98,6 +113,7 @@ def offline_repositories():
     cc_rules = ["cc_binary", "cc_library", "cc_test", "cc_toolchain", "cc_toolchain_suite"]
     cc_files = {"cc/%s.bzl" % r: "%s = native.%s\n" % (r, r) for r in cc_rules}
     _stub(name = "rules_cc", files = cc_files | {"cc/BUILD": "", "cc/defs.bzl": "".join(cc_files.values())})
+    _stub(name = "rules_shell", files = {"shell/BUILD": ""} | {"shell/%s.bzl" % r: "%s = native.%s\n" % (r, r) for r in ["sh_binary", "sh_test"]})
     _stub(name = "bazel_skylib", files = {"BUILD": "", "bzl_library.bzl": "def bzl_library(**_):\n    pass\n"})
     _stub(name = "rules_python", files = {"python/BUILD": "", "python/defs.bzl": "py_binary = native.py_binary\npy_test = native.py_test\n"})
 
@@ -116,6 +132,7 @@ def offline_repositories():
     })
     conda_repository(name = "highway", include = ["hwy"], targets = {
         ":hwy": ["libhwy.so"],
+        ":math": [],
     })
     conda_repository(name = "nlohmann_json", include = ["nlohmann"], targets = {":json": []})
     conda_repository(name = "cli11", include = ["CLI"], targets = {":cli11": []})
@@ -126,12 +143,4 @@ def offline_repositories():
         targets = {":eigen": []},
     )
     conda_repository(name = "liblbfgs", include = ["lbfgs.h"], targets = {":lbfgs": ["liblbfgs.a"]})
-    conda_repository(
-        name = "llama_cpp",
-        environment = Label("//tools:env/llama.yml"),
-        include = ["llama.h", "ggml.h", "ggml-alloc.h", "ggml-backend.h", "ggml-cpu.h", "ggml-opt.h", "gguf.h"],
-        override = "KBT_LLAMA_PREFIX",
-        targets = {":llama": ["libllama.so", "libggml.so", "libggml-base.so"]},
-    )
-    _python_repository(name = "python_env", environment = Label("//tools:env/python.yml"))
-    cuda_repository(name = "cuda")
+    _optional_repositories()

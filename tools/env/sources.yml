@@ -5,4 +5,4 @@ dependencies:
   - liblbfgs=1.10
   - eigen=3.4.0
   - nlohmann_json=3.12.0
-  - cli11=2.7.2
+  - cli11=2.6.2
