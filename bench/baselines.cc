@@ -1,12 +1,14 @@
-#include "bench/peers/baselines.h"
+#include "bench/baselines.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <cstdint>
 
 #include "sampler/internal/kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "bench/peers/baselines.cc"
+#define HWY_TARGET_INCLUDE "bench/baselines.cc"
 #include "hwy/foreach_target.h"  // Includes this file again for each target.
 #include "hwy/highway.h"
 
@@ -46,11 +48,18 @@ BareRead BareReadFor(std::string_view target) {
   return nullptr;
 }
 
-size_t SoftmaxAndDraw(std::span<const float> row, float uniform, std::vector<float>& weights) {
-  const float top = std::ranges::max(row);
+size_t SoftmaxAndDraw(Logits row, float uniform, std::vector<float>& weights) {
+  std::span logits(static_cast<const float*>(row.data()), row.size());
   weights.resize(row.size());
+  if (row.dtype() == DType::kBFloat16) {
+    const auto* halves = static_cast<const uint16_t*>(row.data());
+    for (size_t i = 0; i < row.size(); ++i)
+      weights[i] = std::bit_cast<float>(uint32_t{halves[i]} << 16);
+    logits = weights;
+  }
+  const float top = std::ranges::max(logits);
   float sum = 0;
-  for (size_t i = 0; i < row.size(); ++i) sum += weights[i] = std::exp(row[i] - top);
+  for (size_t i = 0; i < row.size(); ++i) sum += weights[i] = std::exp(logits[i] - top);
   float left = uniform * sum;
   size_t token = 0;
   while (token + 1 < row.size() && (left -= weights[token]) > 0) ++token;

@@ -1,12 +1,13 @@
 // The two ends of the scale: the least that any sampler must do, and the way one is first written.
 
-#ifndef KBT_BENCH_PEERS_BASELINES_H_
-#define KBT_BENCH_PEERS_BASELINES_H_
+#ifndef KBT_BENCH_BASELINES_H_
+#define KBT_BENCH_BASELINES_H_
 
 #include <cstddef>
-#include <span>
 #include <string_view>
 #include <vector>
+
+#include "sampler/logits.h"
 
 namespace kbt::bench {
 
@@ -14,9 +15,10 @@ namespace kbt::bench {
 using BareRead = float (*)(const float* row, size_t size);
 BareRead BareReadFor(std::string_view target);
 
-// Softmax in float, then the inverse of the cumulative sum at `uniform`.
-size_t SoftmaxAndDraw(std::span<const float> row, float uniform, std::vector<float>& weights);
+// The textbook sampler: subtracts the maximum, takes the softmax in float, and inverts its
+// cumulative sum at `uniform`. The row is float32 or bfloat16.
+size_t SoftmaxAndDraw(Logits row, float uniform, std::vector<float>& weights);
 
 }  // namespace kbt::bench
 
-#endif  // KBT_BENCH_PEERS_BASELINES_H_
+#endif  // KBT_BENCH_BASELINES_H_

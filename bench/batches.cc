@@ -1,14 +1,10 @@
-#include "bench/scaling.h"
-
 #include <malloc.h>
 
-#include <memory>
+#include <stdexcept>
 #include <thread>
 
-#include "absl/strings/str_format.h"
-#include "bench/settings.h"
-#include "bench/texts.h"
-#include "bench/timing.h"
+#include "absl/strings/str_cat.h"
+#include "bench/serving.h"
 #include "sampler/batch.h"
 
 namespace kbt::bench {
@@ -17,24 +13,49 @@ namespace {
 struct Load {
   size_t vocab_size = 128'256;
   size_t history = 0;
-  size_t batch = 1;
+  size_t rows = 1;
+  unsigned threads = 1;
 };
 
-// A step draws for each sampler and then takes it back, so that the history keeps its length.
-std::function<void(size_t)> Stepper(const Options& options, Load load, const Rotation& rotation) {
-  Sampler first = Sampler::Create(options).value();
-  first.SetPrompt(Prose(load.vocab_size, load.history)).IgnoreError();
-  auto samplers = std::make_shared<std::vector<Sampler>>(load.batch, first);
-  std::vector<Slot> slots;
-  for (Sampler& sampler : *samplers) slots.push_back({&sampler});
-  return [samplers, slots, &rotation](size_t step) mutable {
-    const size_t steps = rotation.count() / slots.size();
-    SampleBatch(rotation.Matrix(step % steps * slots.size(), slots.size()), slots).IgnoreError();
-    for (const Slot& slot : slots) {
-      if (!slot.sampler->Rewind(1).ok()) throw std::runtime_error(slot.token.status().ToString());
-    }
+Executor OpenMp(unsigned threads) {
+  return [=](size_t count, const std::function<void(size_t)>& task) {
+#pragma omp parallel for num_threads(threads) if (threads > 1 && count > 1)
+    for (size_t i = 0; i < count; ++i) task(i);
   };
 }
+
+class Batch {
+ public:
+  Batch(const Options& options, Load load) : executor_(OpenMp(load.threads)) {
+    Sampler first = Sampler::Create(options).value();
+    first.SetPrompt(Prose(load.vocab_size, load.history)).IgnoreError();
+    for (size_t i = 0; i < load.rows; ++i) samplers_.push_back(first.Branch(i));
+    for (Sampler& sampler : samplers_) slots_.push_back({&sampler});
+  }
+
+  // Takes each draw back, so that the history keeps its length.
+  void Step(Rotation& rotation) {
+    const size_t first = rotation.Next() % (rotation.count() / slots_.size()) * slots_.size();
+    matrix_ = rotation.Matrix(first, slots_.size());
+    SampleBatch(*matrix_, slots_, executor_).IgnoreError();
+    for (const Slot& slot : slots_) {
+      if (!slot.sampler->Rewind(1).ok()) throw std::runtime_error(slot.token.status().ToString());
+    }
+  }
+
+  void CheckLastStep() {
+    for (size_t i = 0; i < slots_.size(); ++i) {
+      if (slots_[i].token.value() != samplers_[i].Peek((*matrix_)[i]).value())
+        throw std::runtime_error("a token is not that of a lone sampler");
+    }
+  }
+
+ private:
+  Executor executor_;
+  std::vector<Sampler> samplers_;
+  std::vector<Slot> slots_;
+  std::optional<LogitMatrix> matrix_;
+};
 
 double HeapBytes() {
   const struct mallinfo info = mallinfo();
@@ -42,43 +63,57 @@ double HeapBytes() {
 }
 
 // On a new thread, which has no scratch memory yet.
-double BytesFor(const Options& options, Load load, const Rotation& rotation) {
+double BytesFor(const Options& options, Load load, Rotation& rotation) {
   double bytes = 0;
   std::jthread([&] {
     const double before = HeapBytes();
-    const auto step = Stepper(options, load, rotation);
-    step(0);
+    Batch batch(options, load);
+    batch.Step(rotation);
     bytes = HeapBytes() - before;
   }).join();
   return bytes;
 }
 
-void Compare(std::string_view what, const Source& source, const Setting& setting, Load small,
-             Load large) {
-  // All from main memory, so that neither size gains from a cache.
-  const Rotation few(Resized(source, small.vocab_size), 512);
-  const Rotation many(Resized(source, large.vocab_size), 512);
-  const Options options = setting.options();
-  std::map<std::string, double> micros =
-      Time({{"small", Stepper(options, small, few)}, {"large", Stepper(options, large, many)}},
-           few.count(), 16);
-  absl::PrintF("| %-26s | %-19s | %4.1f | %4.1f |\n", what, setting.name,
-               micros["large"] / micros["small"],
-               BytesFor(options, large, many) / BytesFor(options, small, few));
+void EnterBatch(const Setting& setting, Load load, const Track& track) {
+  const Lazy<Batch> batch([=] { return Batch(setting.options(), load); });
+  const std::string name =
+      absl::StrCat("batch/", setting.name, "/rows:", load.rows, "/threads:", load.threads,
+                   "/history:", load.history, "/", track.name);
+  benchmark::RegisterBenchmark(name,
+                               [=](benchmark::State& state) {
+                                 Rotation& rotation = *track.rotation;
+                                 (*batch).Step(rotation);
+                                 (*batch).CheckLastStep();
+                                 while (state.KeepRunningBatch(static_cast<int64_t>(load.rows)))
+                                   (*batch).Step(rotation);
+                                 state.SetItemsProcessed(state.iterations());
+                                 state.counters["heap_bytes"] =
+                                     BytesFor(setting.options(), load, rotation);
+                               })
+      ->UseRealTime()
+      ->Unit(benchmark::kMicrosecond);
 }
 
 }  // namespace
 
-void PrintScaling(const Source& source) {
-  absl::PrintF("\n| ten times the | setting | time | memory |\n|---|---|--:|--:|\n");
-  for (const Setting& setting : CommonSettings())
-    Compare("vocabulary, from 128,256", source, setting, {}, {.vocab_size = 1'282'560});
-  for (Setting setting : FeatureSettings()) {
-    if (setting.history == 0) continue;
-    setting.request.update({{"repeat_last_n", -1}, {"dry_penalty_last_n", -1}});
-    Compare("history, from 10,000", source, setting, {.history = 10'000}, {.history = 100'000});
+void EnterBatches(const Source& source) {
+  // From main memory, so that no size gains from a cache.
+  const auto track_of = [&](size_t size) {
+    const Lazy<Rows> rows([=] { return Resized(*source.rows, size); });
+    return TrackOf(absl::StrCat(size, "/memory"), rows, DType::kFloat32, 1024);
+  };
+  const Track usual = track_of(Load().vocab_size);
+  const Setting top_k = PlainSettings().back();
+  Enter("batch/read", Read, usual);
+  for (const size_t rows : {1, 25, 250}) {
+    for (const unsigned threads : {1, 2})
+      EnterBatch(top_k, {.rows = rows, .threads = threads}, usual);
   }
-  Compare("batch, from 25", source, CommonSettings()[2], {.batch = 25}, {.batch = 250});
+  EnterBatch(top_k, {.vocab_size = 1'282'560}, track_of(1'282'560));
+  for (Setting setting : {CommonSettings()[PlainSettings().size()], RepeatSettings().front()}) {
+    setting.request.update({{"repeat_last_n", -1}, {"dry_penalty_last_n", -1}});
+    for (const size_t history : {10'000, 100'000}) EnterBatch(setting, {.history = history}, usual);
+  }
 }
 
 }  // namespace kbt::bench

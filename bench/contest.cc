@@ -1,36 +1,26 @@
 #include "bench/contest.h"
 
-#include <cmath>
-#include <memory>
-#include <optional>
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
 #include <stdexcept>
 
-#include "bench/peers/baselines.h"
-#include "bench/timing.h"
-#include "benchmark/benchmark.h"
-#include "sampler/boltzmann/ensemble.h"
-#include "sampler/c/kbt.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "bench/baselines.h"
 #include "sampler/sampler.h"
 #include "sampler/simd.h"
-#include "tests/peers/llama_chain.h"
 #include "tests/reference/reference.h"
 #include "tests/support/rows.h"
+#include "tools/cli/io/rows.h"
 
 namespace kbt::bench {
 namespace {
 
 using benchmark::DoNotOptimize;
 using testing::Dice;
-
-std::vector<Token> TextOf(const Setting& setting, const Rotation& rotation) {
-  return setting.text(rotation.size(), setting.history + (1 << 15));
-}
-
-std::map<std::string, double> TimeIn(Engine* engine, const Contenders& contenders,
-                                     const Rotation& rotation) {
-  return engine ? engine->Time(contenders)
-                : Time(contenders, rotation.count(), rotation.distinct());
-}
 
 std::optional<std::vector<uint32_t>> MaskOf(double density, size_t vocab_size) {
   if (density == 0) return std::nullopt;
@@ -41,10 +31,10 @@ std::optional<std::vector<uint32_t>> MaskOf(double density, size_t vocab_size) {
   return words;
 }
 
-// With a history, both samplers are fed one fixed text, so that both do the same work throughout.
-std::function<void(size_t)> Kbt(const Setting& setting, const Rotation& rotation) {
+// With a history, every sampler is fed one fixed text, so that all do the same work throughout.
+Draw CheckedDraw(const Setting& setting, const Rotation& rotation) {
   const Options options = setting.options();
-  const std::vector<Token> text = TextOf(setting, rotation);
+  const std::vector<Token> text = setting.Text(rotation.size());
   const std::span<const Token> prompt = std::span(text).first(setting.history);
   const auto mask = MaskOf(setting.mask_density, rotation.size());
   Sampler sampler = Sampler::Create(options).value();
@@ -55,13 +45,14 @@ std::function<void(size_t)> Kbt(const Setting& setting, const Rotation& rotation
   Sampler checked = sampler;
   checked.SetPrompt(ending).IgnoreError();
   sampler.SetPrompt(prompt).IgnoreError();
-  for (size_t i = rotation.distinct() % 4; i < rotation.distinct(); i += 4) {
+  for (size_t i = (rotation.distinct() - 1) % 4; i < rotation.distinct(); i += 4) {
     if (checked.Sample(rotation.Row(i), mask).value() !=
         reference.Sample(rotation.Row(i), mask).value().token) {
       throw std::runtime_error(setting.name + ": the token is not the reference's");
     }
   }
-  return [=, &rotation, logprobs = Logprobs(), at = setting.history](size_t i) mutable {
+  return [=, &rotation, logprobs = Logprobs(), at = setting.history](size_t i,
+                                                                     benchmark::State&) mutable {
     const Token token = (setting.logprobs > 0 ? sampler.Peek(rotation.Row(i), mask,
                                                              {.top = setting.logprobs}, logprobs)
                                               : sampler.Peek(rotation.Row(i), mask))
@@ -70,78 +61,109 @@ std::function<void(size_t)> Kbt(const Setting& setting, const Rotation& rotation
   };
 }
 
-std::function<void(size_t)> Llama(const Setting& setting, const Rotation& rotation) {
-  const std::vector<Token> text = TextOf(setting, rotation);
-  auto chain = std::make_shared<testing::LlamaChain>(setting.request, rotation.size());
-  for (size_t i = 0; i < setting.history; ++i) chain->Accept(text[i]);
-  return [=, &rotation, at = setting.history](size_t i) mutable {
-    const llama_token_data_array& kept = chain->Apply(rotation.Floats(i));
-    chain->Accept(setting.history > 0 ? text[at++ % text.size()] : kept.data[kept.selected].id);
-  };
+double Percentile99(const Draw& draw, Rotation& rotation, benchmark::State& state) {
+  using Clock = std::chrono::steady_clock;
+  std::vector<double> micros(2000);
+  for (double& each : micros) {
+    const Clock::time_point start = Clock::now();
+    draw(rotation.Next(), state);
+    each = std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+  }
+  std::ranges::sort(micros);
+  return micros[micros.size() * 99 / 100];
 }
 
-std::function<void(size_t)> BareReadOf(const Rotation& rotation) {
-  return [&, read = BareReadFor(SimdTarget())](size_t i) {
-    DoNotOptimize(read(rotation.Floats(i).data(), rotation.size()));
-  };
+void Require(const absl::Status& status) {
+  if (!status.ok()) throw std::runtime_error(std::string(status.message()));
 }
 
-void ServeNothing(const char* request, const char* dialect) {
-  kbt_sampler* sampler = nullptr;
-  if (kbt_sampler_create(request, dialect, nullptr, &sampler) != KBT_OK)
-    throw std::runtime_error(kbt_last_error());
-  kbt_sampler_free(sampler);
+Source FromFile(const std::string& path) {
+  absl::StatusOr<io::Rows> file = io::Rows::FromFile(path);
+  Require(file.status());
+  const absl::StatusOr<Rows> rows = file->ReadAll();
+  Require(rows.status());
+  benchmark::AddCustomContext(absl::StrCat("rows of ", rows->at(0).size()), path);
+  return {absl::StrCat(rows->at(0).size()), Lazy<Rows>([=] { return *rows; })};
+}
+
+void PrintHelp() {
+  benchmark::PrintDefaultHelp();
+  std::puts(
+      "          [--rows=<file.npy>]...  Real logits, in place of synthetic ones\n"
+      "          [--simd=<target>]  A lower instruction set, such as AVX2");
 }
 
 }  // namespace
 
-std::vector<Result> TimeOtherCalls(const Rotation& rotation, Engine* engine) {
-  constexpr char kRequest[] =
-      R"({"model": "m", "max_tokens": 256, "temperature": 0.7, "top_p": 0.9, "presence_penalty": 0.5})";
-  const std::vector<Token> prompt = Prose(rotation.size(), 131'072);
-  Sampler dry = Sampler::Create({.dry_multiplier = 0.8}).value();
-  const Contenders contenders = {
-      {"read", BareReadOf(rotation)},
-      {"Measure at one T",
-       [&](size_t i) { DoNotOptimize(Measure(rotation.Row(i)).value().entropy); }},
-      {"MeltingPoint",
-       [&](size_t i) { DoNotOptimize(MeltingPoint(rotation.Row(i)).value().temperature); }},
-      {"SetPrompt, DRY, 128k", [&](size_t) { dry.SetPrompt(prompt).IgnoreError(); }},
-      {"create, openai", [&](size_t) { ServeNothing(kRequest, "openai"); }},
-      {"create, llama.cpp", [&](size_t) { ServeNothing(kRequest, "llama.cpp"); }},
-  };
-  const std::map<std::string, double> micros = TimeIn(engine, contenders, rotation);
-  std::vector<Result> results;
-  for (const auto& [name, time] : micros) {
-    if (name != "read") results.push_back({name, time, micros.at("read"), 0, 0});
-  }
-  return results;
+Track TrackOf(const std::string& name, const Lazy<Rows>& rows, DType type, size_t megabytes) {
+  return {(type == DType::kFloat32 ? "f32/" : "bf16/") + name,
+          Lazy<Rotation>([=] { return Rotation(*rows, megabytes, type); })};
 }
 
-std::vector<Result> RunContest(const Rotation& rotation, const std::vector<Setting>& settings,
-                               bool with_peers, Engine* engine) {
-  Contenders contenders;
-  contenders["read"] = BareReadOf(rotation);
-  if (with_peers) {
-    contenders["scalar"] = [&, dice = Dice(3), weights = std::vector<float>()](size_t i) mutable {
-      DoNotOptimize(
-          SoftmaxAndDraw(rotation.Floats(i), static_cast<float>(dice.Between(0, 1)), weights));
-    };
+Contender Kbt(const Setting& setting) {
+  return [=](const Rotation& rotation) { return CheckedDraw(setting, rotation); };
+}
+
+Draw Read(const Rotation& rotation) {
+  return [&, read = BareReadFor(SimdTarget())](size_t i, benchmark::State&) {
+    DoNotOptimize(read(rotation.Floats(i).data(), rotation.Floats(i).size()));
+  };
+}
+
+Draw Textbook(const Rotation& rotation) {
+  return [&, dice = Dice(3), weights = std::vector<float>()](size_t i, benchmark::State&) mutable {
+    DoNotOptimize(SoftmaxAndDraw(rotation.Row(i), static_cast<float>(dice.Between(0, 1)), weights));
+  };
+}
+
+void Enter(const std::string& name, const Contender& contender, const Track& track, bool p99) {
+  const Lazy<Draw> lazy([=] { return contender(*track.rotation); });
+  benchmark::RegisterBenchmark(name + "/" + track.name, [=](benchmark::State& state) {
+    Rotation& rotation = *track.rotation;
+    const Draw& draw = *lazy;
+    while (state.KeepRunningBatch(static_cast<int64_t>(rotation.distinct()))) {
+      for (size_t i = 0; i < rotation.distinct(); ++i) draw(rotation.Next(), state);
+    }
+    state.SetItemsProcessed(state.iterations());
+    state.SetBytesProcessed(state.iterations() * static_cast<int64_t>(rotation.row_bytes()));
+    if (p99) state.counters["p99_us"] = Percentile99(draw, rotation, state);
+  })->Unit(benchmark::kMicrosecond);
+}
+
+int Main(int argc, char** argv, std::initializer_list<size_t> sizes,
+         const std::function<void(const std::vector<Source>&)>& enter) try {
+  // Paths are relative to where `bazel run` was typed.
+  if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY"))
+    std::filesystem::current_path(folder);
+  char min_time[] = "--benchmark_min_time=0.2s";  // It comes first, so the user's own wins.
+  std::vector<char*> arguments(argv, argv + argc + 1);
+  arguments.insert(arguments.begin() + 1, min_time);
+  benchmark::Initialize(&++argc, arguments.data(), PrintHelp);
+
+  std::vector<Source> sources;
+  for (int i = 1; i < argc; ++i) {
+    absl::string_view flag = arguments[i];
+    if (absl::ConsumePrefix(&flag, "--rows=")) {
+      sources.push_back(FromFile(std::string(flag)));
+    } else if (absl::ConsumePrefix(&flag, "--simd=")) {
+      Require(SetSimdTarget(flag));
+    } else {
+      throw std::runtime_error(absl::StrCat(flag, " is not a flag; --help lists them"));
+    }
   }
-  for (const Setting& setting : settings) {
-    contenders["kbt " + setting.name] = Kbt(setting, rotation);
-    if (with_peers && setting.has_peer())
-      contenders["llama " + setting.name] = Llama(setting, rotation);
+  if (sources.empty()) {
+    for (const size_t size : sizes)
+      sources.push_back({absl::StrCat(size), Lazy<Rows>([=] { return SyntheticRows(size); })});
   }
-  std::map<std::string, double> micros = TimeIn(engine, contenders, rotation);
-  std::vector<Result> results;
-  results.reserve(settings.size());
-  for (const Setting& s : settings) {
-    results.push_back({s.name, micros["kbt " + s.name], micros["read"], micros["scalar"],
-                       micros["llama " + s.name],
-                       engine ? 0 : Percentile99(contenders["kbt " + s.name], rotation.count())});
-  }
-  return results;
+  benchmark::AddCustomContext("simd", std::string(SimdTarget()));
+  enter(sources);
+  const size_t matched = benchmark::RunSpecifiedBenchmarks();
+  benchmark::ClearRegisteredBenchmarks();
+  benchmark::Shutdown();
+  return matched == 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "error: %s\n", error.what());
+  return 1;
 }
 
 }  // namespace kbt::bench

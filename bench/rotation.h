@@ -1,4 +1,4 @@
-// Rows to time on, laid out so that going round them keeps them out of the nearer caches.
+// Rows to time on, laid out so that cycling through them keeps them out of the nearer caches.
 
 #ifndef KBT_BENCH_ROTATION_H_
 #define KBT_BENCH_ROTATION_H_
@@ -12,54 +12,35 @@
 
 namespace kbt::bench {
 
-using Rows = std::vector<std::vector<float>>;
+using Rows = std::vector<std::vector<float>>;  // Of one length.
 
-// Rows of one length, from the most certain to the least.
-struct Source {
-  std::string name;
-  Rows rows;
-};
-
-// The models that tools/save_rows.py has cached, and GPT-2 from the repository if it has not.
-std::vector<Source> RealSources();
-
-// The rows whose entropy, in nats, is at least `low` and under `high`.
-Source Band(const Source& source, double low, double high);
+// A normal bulk under a Zipf head, as a language model's rows have. The head stands out far in the
+// first row, and little in the last.
+Rows SyntheticRows(size_t size);
 
 // The rows cut short, or lengthened with copies of their ends.
-Source Resized(const Source& source, size_t size);
-
-// A normal bulk under a Zipf head, which stands out far (peaked), a little (broad) or not at all.
-Source Peaked(size_t size);
-Source Broad(size_t size);
-Source Flat(size_t size);
-
-// Shapes that defeat one shortcut or another.
-std::vector<Source> Hostile(size_t size);
+Rows Resized(Rows rows, size_t size);
 
 class Rotation {
  public:
-  // Takes evenly spaced rows, and repeats them as need be to fill `megabytes` as float32.
-  Rotation(const Source& source, size_t megabytes, DType type = DType::kFloat32);
+  // Takes evenly spaced rows, and repeats them as need be to fill `megabytes`.
+  Rotation(const Rows& rows, size_t megabytes, DType type);
 
   size_t count() const { return count_; }
-  size_t distinct() const { return distinct_; }  // Any this many in a row are a fair sample.
+  size_t distinct() const { return distinct_; }  // Any this many in turn are a fair sample.
   size_t size() const { return size_; }
+  size_t row_bytes() const { return size_ * (type_ == DType::kFloat32 ? 4 : 2); }
 
-  // This row takes the place of every float32 row, until the next call; null ends that.
-  void StandIn(const float* row) { stand_in_ = row; }
+  // The next row's index. All contenders share it, so that none starts on a row that was just read.
+  size_t Next() { return at_ = at_ + 1 == count_ ? 0 : at_ + 1; }
 
+  Logits Row(size_t i) const { return {&lines_[i * stride_], size_, type_}; }
   std::span<const float> Floats(size_t i) const {
-    return {stand_in_ ? stand_in_ : floats_[i * stride_].values, size_};
+    return {lines_[i * stride_].values, row_bytes() / 4};
   }
-  Logits Row(size_t i) const {
-    return type_ == DType::kFloat32 ? Logits(Floats(i))
-                                    : Logits(&narrow_[i * stride_ / 2], size_, type_);
-  }
-
   LogitMatrix Matrix(size_t first, size_t rows) const {
-    return {floats_[first * stride_].values, rows, size_, DType::kFloat32,
-            static_cast<ptrdiff_t>(16 * stride_)};
+    return {&lines_[first * stride_], rows, size_, type_,
+            static_cast<ptrdiff_t>(stride_ * (type_ == DType::kFloat32 ? 16 : 32))};
   }
 
  private:
@@ -69,13 +50,12 @@ class Rotation {
   };
 
   size_t size_;
+  DType type_;
+  size_t stride_;  // In lines.
   size_t count_;
   size_t distinct_;
-  size_t stride_;  // In lines; even.
-  DType type_;
-  const float* stand_in_ = nullptr;
-  std::vector<Line> floats_;
-  std::vector<Line> narrow_;
+  size_t at_ = 0;
+  std::vector<Line> lines_;
 };
 
 }  // namespace kbt::bench

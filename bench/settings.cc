@@ -27,39 +27,38 @@ Options Setting::options() const {
   return options;
 }
 
-std::vector<Setting> CommonSettings() {
+std::vector<Setting> PlainSettings() {
   return {
       {"greedy", Only("t", "temperature", 0)},
-      {"min-p 0.05", Only("m", "min_p", 0.05)},
-      {"top-k chain", Chain()},
-      {"temperature 1", Only("t", "temperature", 1)},
-      {"top-p 0.9", Only("p", "top_p", 0.9)},
+      {"temperature", Only("t", "temperature", 1)},
+      {"min_p", Only("m", "min_p", 0.05)},
+      {"top_p", Only("p", "top_p", 0.9)},
+      {"top_k", Chain()},
   };
 }
 
-std::vector<Setting> FeatureSettings() {
+std::vector<Setting> CommonSettings() {
   const json penalties = {{"repeat_last_n", 4096},
                           {"repeat_penalty", 1.1},
                           {"frequency_penalty", 0.1},
                           {"presence_penalty", 0.1}};
+  std::vector<Setting> settings = PlainSettings();
+  settings.push_back({.name = "penalties", .request = Chain(penalties), .history = 4096});
+  settings.push_back({.name = "logprobs", .request = Chain(), .logprobs = 20});
+  return settings;
+}
+
+std::vector<Setting> FeatureSettings() {
   return {
-      {.name = "chain + 3 penalties", .request = Chain(penalties), .history = 4096},
-      {.name = "chain + DRY",
-       .request = Chain({{"dry_multiplier", 0.8}, {"dry_penalty_last_n", 4096}}),
-       .history = 4096},
-      {.name = "chain + mask of 0.1 %", .request = Chain(), .mask_density = 0.001},
-      {.name = "chain + mask of 5 %", .request = Chain(), .mask_density = 0.05},
-      {.name = "chain + mask of 50 %", .request = Chain(), .mask_density = 0.5},
-      {.name = "chain + mask of 99 %", .request = Chain(), .mask_density = 0.99},
-      {.name = "chain + top 20 logprobs", .request = Chain(), .logprobs = 20},
-      {.name = "chain + no watermark", .request = Chain(), .history = 4096},
-      {.name = "chain + watermark", .request = Chain(), .history = 4096, .watermark_key = "a key"},
-      {"typical-p 0.9", Only("y", "typical_p", 0.9)},
-      {"top-n-sigma 1", Only("s", "top_n_sigma", 1)},
-      {"mirostat 1", {{"mirostat", 1}, {"temperature", 1}}},
-      {"mirostat 2", {{"mirostat", 2}, {"temperature", 1}}},
+      {.name = "mask_sparse", .request = Chain(), .mask_density = 0.001},
+      {.name = "mask_half", .request = Chain(), .mask_density = 0.5},
+      {.name = "watermark", .request = Chain(), .history = 4096, .watermark_key = "a key"},
+      {"top_n_sigma", Only("s", "top_n_sigma", 1)},
+      {"typical_p", Only("y", "typical_p", 0.9)},
+      {"mirostat_1", {{"mirostat", 1}, {"temperature", 1}}},
+      {"mirostat_2", {{"mirostat", 2}, {"temperature", 1}}},
       // On rows more certain than its target, mirostat comes to keep every token. Here it cuts.
-      {"mirostat 2, tau 1.5", {{"mirostat", 2}, {"mirostat_tau", 1.5}, {"temperature", 1}}},
+      {"mirostat_2_low_tau", {{"mirostat", 2}, {"mirostat_tau", 1.5}, {"temperature", 1}}},
   };
 }
 
@@ -70,23 +69,23 @@ std::vector<Setting> RepeatSettings() {
   json breakers = dry;
   for (int i = 0; i < 10'000; ++i) breakers["kbt"]["dry_sequence_breakers"].push_back({7, 100 + i});
   return {
-      {"DRY, prose", dry, kLong, Prose},
-      {"DRY, a loop", dry, kLong, Loop},
-      {"DRY, numbered lines", dry, kLong, NumberedLines},
-      {"DRY, one token", dry, kLong, Sevens},
-      {"DRY, 10,000 breakers", breakers, kLong, Sevens},
-      {"4-grams, prose", ngrams, kLong, Prose},
-      {"4-grams, numbered lines", ngrams, kLong, NumberedLines},
-      {"4-grams, one token", ngrams, kLong, Sevens},
+      {"dry_prose", dry, kLong, Prose},
+      {"dry_loop", dry, kLong, Loop},
+      {"dry_lines", dry, kLong, NumberedLines},
+      {"dry_one_token", dry, kLong, Sevens},
+      {"dry_breakers", breakers, kLong, Sevens},
+      {"ngram_prose", ngrams, kLong, Prose},
+      {"ngram_lines", ngrams, kLong, NumberedLines},
+      {"ngram_one_token", ngrams, kLong, Sevens},
   };
 }
 
 std::vector<Setting> HostileSettings() {
   return {
-      {"temperature 2", Only("t", "temperature", 2)},
-      {"top-k 1,000", Only("k", "top_k", 1000)},
-      {"top-k 20,000", Only("k", "top_k", 20000)},
-      {"top-p 0.999", Only("p", "top_p", 0.999)},
+      {"temperature_2", Only("t", "temperature", 2)},
+      {"top_k_1000", Only("k", "top_k", 1000)},
+      {"top_k_20000", Only("k", "top_k", 20000)},
+      {"top_p_0.999", Only("p", "top_p", 0.999)},
   };
 }
 

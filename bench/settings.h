@@ -1,4 +1,4 @@
-// What is timed. Each setting is a llama.cpp request, which both samplers are built from.
+// What is timed. Each setting is a llama.cpp request, which every sampler is built from.
 
 #ifndef KBT_BENCH_SETTINGS_H_
 #define KBT_BENCH_SETTINGS_H_
@@ -24,14 +24,13 @@ struct Setting {
   std::optional<std::string> watermark_key = {};
 
   Options options() const;  // With a fixed seed.
-
-  // llama.cpp's samplers take no masks, logprob requests or options of kbt's own.
-  bool has_peer() const {
-    return mask_density == 0 && logprobs == 0 && !watermark_key && !request.contains("kbt");
-  }
+  // The history, and what follows it.
+  std::vector<Token> Text(size_t vocab_size) const { return text(vocab_size, history + (1 << 15)); }
 };
 
-std::vector<Setting> CommonSettings();  // The five that the headline figures are about.
+std::vector<Setting>
+PlainSettings();  // Five that need no history. The last is llama.cpp's default.
+std::vector<Setting> CommonSettings();  // Those, penalties and logprobs.
 std::vector<Setting> FeatureSettings();
 std::vector<Setting> RepeatSettings();  // DRY and n-gram bans, on long histories.
 std::vector<Setting> HostileSettings();

@@ -1,75 +1,15 @@
-#include "bench/serving.h"
+#include "sampler/shards.h"
 
 #include <algorithm>
 #include <barrier>
-#include <cstdio>
 #include <ctime>
-#include <deque>
-#include <set>
 #include <stdexcept>
 #include <thread>
 
-#include "absl/strings/str_format.h"
-#include "bench/peers/baselines.h"
-#include "bench/settings.h"
-#include "bench/timing.h"
-#include "benchmark/benchmark.h"
-#include "sampler/shards.h"
-#include "sampler/simd.h"
-#include "tests/peers/llama_chain.h"
+#include "bench/serving.h"
 
 namespace kbt::bench {
 namespace {
-
-Executor OpenMp(unsigned threads) {
-  return [=](size_t count, const std::function<void(size_t)>& task) {
-#pragma omp parallel for num_threads(threads) if (threads > 1 && count > 1)
-    for (size_t i = 0; i < count; ++i) task(i);
-  };
-}
-
-void Require(const Slot& slot, Token token) {
-  if (slot.token.value() != token)
-    throw std::runtime_error("a token is not that of a lone sampler");
-}
-
-void PrintBatch(const Rotation& rotation, size_t rows, unsigned threads) {
-  const Setting chain = CommonSettings()[2];
-  const Executor executor = OpenMp(threads);
-  std::deque<Sampler> samplers;
-  std::deque<testing::LlamaChain> peers;
-  std::vector<Slot> slots;
-  std::vector<Token> wanted;
-  for (size_t i = 0; i < rows; ++i) {
-    slots.push_back({&samplers.emplace_back(Sampler::Create(chain.options())->Branch(i))});
-    peers.emplace_back(chain.request, rotation.size());
-    wanted.push_back(samplers[i].Peek(rotation.Row(i)).value());
-  }
-  const auto kbt = [&](size_t batch) {
-    SampleBatch(rotation.Matrix(batch * rows, rows), slots, executor).IgnoreError();
-  };
-  kbt(0);
-  for (size_t i = 0; i < rows; ++i) Require(slots[i], wanted[i]);
-
-  const auto each_row = [&](auto handle) {
-    return [&, handle](size_t batch) {
-      const auto task = [&](size_t i) { handle(i, rotation.Floats(batch * rows + i)); };
-      executor(rows, std::cref(task));
-    };
-  };
-  const BareRead read = BareReadFor(SimdTarget());
-  const size_t batches = rotation.count() / rows;
-  std::map<std::string, double> micros =
-      Time({{"kbt", kbt},
-            {"read", each_row([=](size_t, auto row) {
-               benchmark::DoNotOptimize(read(row.data(), row.size()));
-             })},
-            {"llama", each_row([&](size_t i, auto row) { peers[i].Apply(row); })}},
-           batches, batches);
-  absl::PrintF("| %3d | %d | %7.1f | %4.2f | %3.0f |\n", rows, threads, micros["kbt"],
-               micros["kbt"] / micros["read"], micros["llama"] / micros["kbt"]);
-  std::fflush(stdout);
-}
 
 double ThreadMicros() {
   timespec now;
@@ -87,12 +27,12 @@ struct Traffic {
 };
 
 // A thread for each rank, with shared memory for a link.
-std::vector<Traffic> RunRanks(const Source& source, const Options& options, size_t ranks,
+std::vector<Traffic> RunRanks(const Rows& rows, const Options& options, size_t ranks,
                               size_t steps) {
   std::vector<Traffic> traffic(ranks);
   std::vector<std::byte> board(ranks * kShardMessageBytes);
   std::barrier everyone(static_cast<ptrdiff_t>(ranks));
-  const size_t columns = source.rows[0].size() / ranks;
+  const size_t columns = rows[0].size() / ranks;
   const auto run = [&](size_t rank) {
     Traffic& own = traffic[rank];
     const auto gather = [&](std::span<const std::byte> mine, std::span<std::byte> all) {
@@ -110,7 +50,7 @@ std::vector<Traffic> RunRanks(const Source& source, const Options& options, size
     Sampler sampler = Sampler::Create(options).value();
     own.results.assign(steps, {&sampler});
     for (size_t step = 0; step < steps; ++step) {
-      const float* slice = &source.rows[step % source.rows.size()][shard.offset];
+      const float* slice = &rows[step % rows.size()][shard.offset];
       const size_t rounds_before = own.rounds;
       own.micros -= ThreadMicros();
       SampleShards({slice, 1, columns, DType::kFloat32}, {&own.results[step], 1}, shard)
@@ -125,45 +65,40 @@ std::vector<Traffic> RunRanks(const Source& source, const Options& options, size
   return traffic;
 }
 
-}  // namespace
-
-void PrintBatches(const Source& source) {
-  absl::PrintF("Batches of %s, %d logits a row, with the top-k chain.\n\n", source.name,
-               source.rows[0].size());
-  absl::PrintF("| rows | threads | us | read | llama.cpp |\n|--:|--:|--:|--:|--:|\n");
-  for (const size_t rows : {1, 4, 16, 64, 256}) {
-    const Rotation rotation(source,
-                            std::max<size_t>(8, rows * source.rows[0].size() * 4 / (1 << 20) + 1));
-    for (const unsigned threads : std::set{1u, std::thread::hardware_concurrency()}) {
-      PrintBatch(rotation, rows, threads);
+// The time is the busiest rank's.
+void Run(const Rows& rows, const Options& options, benchmark::State& state) {
+  const auto steps = static_cast<size_t>(state.max_iterations);
+  const std::vector<Traffic> traffic = RunRanks(rows, options, 8, steps);
+  Sampler alone = Sampler::Create(options).value();
+  for (size_t step = 0; step < steps; ++step) {
+    const Token token = alone.Sample(rows[step % rows.size()]).value();
+    for (const Traffic& rank : traffic) {
+      if (rank.results[step].token.value() != token)
+        throw std::runtime_error("a token is not that of a lone sampler");
     }
   }
+  const Traffic& busiest = *std::ranges::max_element(traffic, {}, &Traffic::micros);
+  while (state.KeepRunningBatch(state.max_iterations)) state.SetIterationTime(busiest.micros / 1e6);
+  using benchmark::Counter;
+  state.counters["bytes"] = Counter(static_cast<double>(busiest.bytes), Counter::kAvgIterations);
+  state.counters["rounds"] = Counter(static_cast<double>(busiest.rounds), Counter::kAvgIterations);
+  state.counters["most_rounds"] = static_cast<double>(busiest.most_rounds);
 }
 
-void PrintShards(const Source& source, size_t ranks) {
-  constexpr double kSteps = 2000;
-  const size_t slice_bytes = source.rows[0].size() / ranks * sizeof(float);
-  absl::PrintF("\n%s on %d ranks. To gather the row, each would send %d bytes in one round.\n\n",
-               source.name, ranks, slice_bytes);
-  absl::PrintF(
-      "| setting | bytes | times fewer | rounds | most | us of the busiest rank "
-      "|\n|---|--:|--:|--:|--:|--:|\n");
-  std::vector<Setting> settings = CommonSettings();
-  settings.push_back(HostileSettings()[1]);
-  settings.push_back({"top-k 1,000, top-p 0.95", {{"samplers", "kp"}, {"top_k", 1000}}});
+}  // namespace
+
+void EnterShards(const Source& source) {
+  const Lazy<Rows> rows([=] { return Resized(*source.rows, 262'144); });
+  std::vector<Setting> settings = PlainSettings();
+  settings.push_back({"top_k_1000", {{"samplers", "k"}, {"top_k", 1000}}});
+  settings.push_back({"top_k_1000_top_p", {{"samplers", "kp"}, {"top_k", 1000}}});
   for (const Setting& setting : settings) {
-    const std::vector<Traffic> traffic = RunRanks(source, setting.options(), ranks, kSteps);
-    Sampler alone = Sampler::Create(setting.options()).value();
-    for (size_t step = 0; step < traffic[0].results.size(); ++step) {
-      const Token token = alone.Sample(source.rows[step % source.rows.size()]).value();
-      for (const Traffic& rank : traffic) Require(rank.results[step], token);
-    }
-    const Traffic& busiest = *std::ranges::max_element(traffic, {}, &Traffic::micros);
-    const double bytes = static_cast<double>(busiest.bytes) / kSteps;
-    absl::PrintF("| %-23s | %4.0f | %3.0f | %4.2f | %d | %5.1f |\n", setting.name, bytes,
-                 static_cast<double>(slice_bytes) / bytes,
-                 static_cast<double>(busiest.rounds) / kSteps, busiest.most_rounds,
-                 busiest.micros / kSteps);
+    benchmark::RegisterBenchmark(
+        "shards/" + setting.name,
+        [=](benchmark::State& state) { Run(*rows, setting.options(), state); })
+        ->Iterations(500)
+        ->UseManualTime()
+        ->Unit(benchmark::kMicrosecond);
   }
 }
 

@@ -1,0 +1,187 @@
+"""Rewrites the tables of docs/performance.md and the README, and the chart, from bench/report's JSON."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+from matplotlib import pyplot, ticker
+
+LARGE, SMALL = "f32/250002", "f32/50257"  # XLM-R's rows and GPT-2's.
+PLAIN = {
+    "greedy": "Greedy",
+    "temperature": "Temperature alone",
+    "min_p": "Min-p 0.05",
+    "top_p": "Top-p 0.9",
+    "top_k": "llama.cpp's defaults",
+}
+RARER = {
+    "penalties": "The defaults, with three penalties over 4,096 tokens",
+    "logprobs": "The defaults, with the top 20 logprobs",
+    "top_n_sigma": "Top-n-sigma 1",
+    "typical_p": "Typical-p 0.9",
+    "mirostat_1": "Mirostat 1",
+    "mirostat_2": "Mirostat 2",
+    "dry_prose": "DRY over 131,072 tokens like prose",
+    "dry_loop": "The same over a loop",
+    "dry_lines": "The same over numbered lines",
+}
+UNRIVALLED = {
+    "mask_sparse": "The defaults, with a mask that allows 0.1 %",
+    "mask_half": "The same, with 50 %",
+    "watermark": "The defaults, with a watermark",
+    "dry_breakers": "DRY with 10,000 breakers, over one token repeated",
+    "ngram_lines": "A ban on repeated 4-grams, over numbered lines",
+    "dry_prompt": "Indexing a prompt of 131,072 tokens for DRY",
+    "create": "Making a sampler from a request, in C",
+    "measure": "`Measure`",
+    "melting_point": "`MeltingPoint`",
+}
+Row = Sequence[str | float | None]
+
+
+class Run:
+    """The medians of one run. Times are in microseconds."""
+
+    def __init__(self, path: Path) -> None:
+        self.medians: dict[str, Any] = {
+            re.sub("/(real_time|iterations:.*)", "", each["run_name"]): each
+            for each in json.loads(path.read_text())["benchmarks"]
+            if each.get("aggregate_name") == "median"
+        }
+
+    def __getitem__(self, name: str) -> float:
+        return float(self.medians[name]["real_time"])
+
+    def reads(self, setting: str, track: str) -> float:
+        return self[f"kbt/{setting}/{track}"] / self[f"read/{track}"]
+
+    def lead(self, peer: str, setting: str) -> float | None:
+        name = f"{peer}/{setting}/{LARGE}"
+        return self[name] / self[f"kbt/{setting}/{LARGE}"] if name in self.medians else None
+
+
+def cell(value: str | float | None) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    return f"{value:,.0f}" if value >= 10 else f"{value:.1f}" if value >= 2 else f"{value:.2f}"
+
+
+def table(headings: str, rows: Iterable[Row]) -> str:
+    lines = [f"| {' | '.join(map(cell, row))} |" for row in rows]
+    return "\n".join([f"| {headings} |", "|---|" + "--:|" * headings.count("|"), *lines, ""])
+
+
+def beside_peers(run: Run) -> Iterator[Row]:
+    yield "A bare read", run[f"read/{LARGE}"], None, None, None, run[f"read/{SMALL}"]
+    for setting, name in (PLAIN | RARER).items():
+        leads = [run.lead(peer, setting) for peer in ("vllm", "llama.cpp")]
+        large, small = (run[f"kbt/{setting}/{track}"] for track in (LARGE, SMALL))
+        yield name, large, run.reads(setting, LARGE), *leads, small
+
+
+def headlines(run: Run) -> Iterator[Row]:
+    for setting, name in PLAIN.items():
+        lead, peer = min(
+            (run.lead(key, setting) or 0, peer)
+            for key, peer in [("vllm", "vLLM"), ("llama.cpp", "llama.cpp")]
+        )
+        yield name, run.reads(setting, LARGE), peer, lead
+
+
+def hostile(run: Run) -> Iterator[Row]:
+    for shape in ("flat", "constant", "rising", "tied"):
+        each = [m for name, m in run.medians.items() if re.fullmatch(f"kbt/.*/{shape}", name)]
+        worst = [max(m[key] for m in each) for key in ("real_time", "p99_us")]
+        yield shape.capitalize(), *(time / run[f"read/f32/{shape}"] for time in worst)
+
+
+def batches(run: Run) -> Iterator[Row]:
+    names = {"top_k": "The defaults", "penalties": "Penalties", "dry_prose": "DRY"}
+    pattern = r"batch/(\w+)/rows:(\d+)/threads:(\d+)/history:(\d+)/f32/(\d+)/memory"
+    loads = [m for name in run.medians if (m := re.fullmatch(pattern, name))]
+    for m in sorted(loads, key=lambda m: (list(names).index(m[1]), *map(int, m.groups()[:0:-1]))):
+        counts = [f"{int(m[i]):,}" for i in (5, 4, 2, 3)]
+        yield names[m[1]], *counts, run[m[0]], run.medians[m[0]]["heap_bytes"] / 1e6
+
+
+def shards(run: Run) -> Iterator[Row]:
+    names = PLAIN | {
+        "top_k_1000": "Top-k 1,000",
+        "top_k_1000_top_p": "Top-k 1,000, then top-p 0.95",
+    }
+    for setting in list(names)[3:]:
+        sent = run.medians[f"shards/{setting}"]
+        yield names[setting], sent["bytes"], sent["rounds"], f"{sent['most_rounds']:.0f}"
+
+
+def chart(run: Run, path: str) -> None:
+    pyplot.rcParams.update({"svg.hashsalt": "kbt", "svg.fonttype": "none", "font.size": 11})
+    figure, axes = pyplot.subplots(figsize=(7.5, 4), layout="constrained")
+    sizes = sorted(int(name[9:]) for name in run.medians if name.startswith("read/f32/"))
+    for name, label, style in [
+        ("kbt/top_k/bf16", "kbt, bfloat16", "C9o-"),
+        ("read/f32", "Only reading float32", "k:"),
+        ("kbt/top_k/f32", "kbt, float32", "C0o-"),
+        ("textbook/f32", "The textbook sampler", "C1s-"),
+    ]:
+        axes.loglog(sizes, [1e6 / run[f"{name}/{size}"] for size in sizes], style, label=label)
+    axes.set(xlabel="Tokens in the vocabulary", ylabel="Tokens a second, on one core", xticks=sizes)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter("{x:,.0f}")
+        axis.set_minor_locator(ticker.NullLocator())
+    axes.grid(alpha=0.3)
+    axes.legend(frameon=False, loc="lower left")
+    figure.savefig(path, metadata={"Date": None})
+
+
+def main(folder: Path) -> None:
+    sizes, peers, features = (
+        Run(folder / f"{name}.json") for name in ("sizes", "peers", "features")
+    )
+    caches = {
+        "Main memory": (features, f"{LARGE}/memory"),
+        "The L3 cache": (peers, LARGE),
+        "The L2 cache": (features, f"{LARGE}/near"),
+    }
+    tables = {
+        "headlines": table(
+            "Setting | Time, as a multiple of only reading the row | The nearer peer | Times faster",
+            headlines(peers),
+        ),
+        "peers": table(
+            "Setting | µs | Reads | Times faster than vLLM | Than llama.cpp | µs on GPT-2's rows",
+            beside_peers(peers),
+        ),
+        "features": table(
+            "Call | µs | Reads",
+            (
+                (name, features[f"kbt/{key}/{LARGE}"], features.reads(key, LARGE))
+                for key, name in UNRIVALLED.items()
+            ),
+        ),
+        "caches": table(
+            "Where the row is | A read, in µs | kbt, in reads",
+            (
+                (name, run[f"read/{track}"], geometric_mean(run.reads(s, track) for s in PLAIN))
+                for name, (run, track) in caches.items()
+            ),
+        ),
+        "hostile": table("Shape | Reads | Reads, at the 99th percentile", hostile(features)),
+        "batches": table(
+            "Setting | Vocabulary | History | Rows | Threads | µs a token | MB reserved",
+            batches(features),
+        ),
+        "shards": table("Setting | Bytes a rank | Mean rounds | Most rounds", shards(features)),
+    }
+    for page in (Path("README.md"), Path("docs/performance.md")):
+        marked = r"(<!-- bench/report: (\w+) -->\n)(\|.*\n)*"
+        page.write_text(re.sub(marked, lambda m: m[1] + tables[m[2]], page.read_text()))
+    chart(sizes, "docs/throughput.svg")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
