@@ -85,6 +85,20 @@ absl::StatusOr<std::vector<RowState>> Portrait::StatesAt(
   return states;
 }
 
+bool Portrait::TailTakesOver() const {
+  constexpr size_t kFewestInATail = 10;
+  if (!melting_point) return false;
+  double tail = 0;
+  double all = 0;
+  for (const float logit : step.logits) {
+    const double gap = -ladder[0].energy - logit;
+    const double weight = std::exp(-gap / *melting_point);
+    all += weight;
+    tail += gap >= kTailGap ? weight : 0;
+  }
+  return tail >= kTailLeftIn * all && live_tokens > kFewestInATail;
+}
+
 Json RowState::ToJson() const {
   Json object = {{"temperature", temperature}};
   for (const Quantity& quantity : kQuantities) object[quantity.key] = this->*quantity.value;
@@ -143,7 +157,8 @@ absl::StatusOr<Json> Portrait::ToShortJson(Token drawn) const {
                      FourDigits(state.entropy), FourDigits(state.entropy_after_cut),
                      state.first_kept_rank, cuts});
   }
-  return Json{{"rungs", rungs},
+  return Json{{"least", std::round(ladder[0].energy * 1000) / 1000},
+              {"rungs", rungs},
               {"stops", stops},
               {"own", std::distance(temperatures.begin(), temperatures.find(step.temperature))},
               {"live", live_tokens},

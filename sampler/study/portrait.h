@@ -18,6 +18,11 @@
 
 namespace kbt::study {
 
+// The tail is the tokens that the model itself, at T = 1, finds 1,000 times less likely than its
+// best. It counts if it holds this share of the probability.
+inline constexpr double kTailGap = 6.907755278982137;
+inline constexpr double kTailLeftIn = 0.05;
+
 // A row at one temperature. The ensemble is that before any cut.
 struct RowState : Thermodynamics {
   std::vector<double> probabilities;  // Of the ladder.
@@ -63,11 +68,13 @@ class Portrait {
                                      size_t rungs);
 
   absl::StatusOr<std::vector<RowState>> StatesAt(std::span<const double> temperatures) const;
-  Json ToJson() const;  // What does not depend on the temperature shown.
+  bool TailTakesOver() const;  // At the melting point. A short row may have no tail.
+  Json ToJson() const;         // What does not depend on the temperature shown.
 
   // For the study's page, in lists and to four digits, since there is one for each token of a text:
   //
-  //   rungs: [id, rank, energy above the best], for the best tokens and the drawn one
+  //   least: the best token's energy, to three places
+  //   rungs: [id, rank, energy above that], for the best tokens and the drawn one
   //   stops: [T, -ln p of the best, entropy before, after, first rank kept, [[stage, left,
   //   mass]...]]
   absl::StatusOr<Json> ToShortJson(Token drawn) const;

@@ -12,11 +12,6 @@
 namespace kbt::study {
 namespace {
 
-// The tail is the tokens that the model itself, at T = 1, finds 1,000 times less likely than its
-// best. It is left in if it holds this share of what a step draws from.
-constexpr double kTailGap = 6.907755278982137;
-constexpr double kTailLeftIn = 0.05;
-
 constexpr size_t kRungs = 10;
 
 // The length of the bytes, less those of a last character that is not finished.
@@ -95,13 +90,14 @@ Json Study::Report() const {
   return {{"prompts", prompts_}, {"settings", settings}, {"verdict", verdict}};
 }
 
-std::string Study::Page(std::string_view subject,
+std::string Study::Page(std::string_view subject, std::string_view advice,
                         const std::function<std::string(Token)>& text_of) const {
   constexpr std::string_view kBody =
 #include "sampler/study/pages/study.html.inc"
       ;
   Json data = Report();
   data["subject"] = subject;
+  data["advice"] = advice;
   std::map<Token, std::string> labels;
   for (size_t i = 0; i < settings_.size(); ++i) {
     Json& texts = data["settings"][i]["texts"] = Json::array();

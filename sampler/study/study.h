@@ -30,7 +30,7 @@ class Study {
                        Token token, std::string_view piece);
 
   Json Report() const;  // "settings", each with its columns and texts, and "verdict".
-  std::string Page(std::string_view subject,
+  std::string Page(std::string_view subject, std::string_view advice,
                    const std::function<std::string(Token)>& text_of) const;
 
  private:

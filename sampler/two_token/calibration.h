@@ -1,5 +1,6 @@
 // Makes a model's probabilities agree with what really happened. Where no finite answer exists,
-// the code is kNoSolution and the message says why.
+// the code is kNoSolution and the message says why. Probabilities in place of logits or log-odds
+// are refused.
 
 #ifndef KBT_SAMPLER_TWO_TOKEN_CALIBRATION_H_
 #define KBT_SAMPLER_TWO_TOKEN_CALIBRATION_H_

@@ -23,6 +23,13 @@ std::vector<json> Objects(std::string_view command) {
 
 json Object(std::string_view command) { return Objects(command).at(0); }
 
+TEST(Explain, SpeaksOfATailOnlyWhereThereIsOne) {
+  for (const char* logits : {"5,4.9,0", "20,0", "3,1,0.2"})
+    EXPECT_THAT(Output(absl::StrCat("kbt explain --logits ", logits)), Not(HasSubstr("tail")));
+  EXPECT_THAT(Output("kbt explain tests/data/gpt2/logits.npy --row 4"),
+              HasSubstr("tail takes over"));
+}
+
 std::string FitCommand(std::string_view table) {
   return absl::StrCat("kbt fit --json ", TempFile("table", table));
 }

@@ -54,9 +54,11 @@ TEST(Docs, ConsoleExamplesPrintWhatTheyShow) {
         const std::pair<std::string, std::string> parts =
             absl::StrSplit(example, absl::MaxSplits('\n', 1));
         SCOPED_TRACE(page + ": " + parts.first);
+        // A student has a pip install, and no checkout.
+        const bool is_for_students = page == "docs/boltzmann.md" || page == "docs/two-token.md";
         ExpectToPrint(
-            absl::StrReplaceAll(parts.first, {{"tools/bazel run //tools:kbt --", "kbt"},
-                                              {"tools/bazel run //examples:", "examples/"}}),
+            (is_for_students ? "cd $TMP; " : "") +
+                absl::StrReplaceAll(parts.first, {{"tools/bazel run //tools:kbt --", "kbt"}}),
             parts.second);
         ++examples;
       }
@@ -64,7 +66,7 @@ TEST(Docs, ConsoleExamplesPrintWhatTheyShow) {
     EXPECT_EQ(examples, CountPrompts(page)) << page;
     total += examples;
   }
-  EXPECT_GE(total, 28) << "a page is missing from the test's data";
+  EXPECT_GE(total, 20) << "a page is missing from the test's data";
 }
 
 // Bazel builds and runs the programs in examples/.

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 
@@ -166,7 +167,7 @@ def test_odd_rows_draw_without_error(browser, tmp_path, logits):
     kbt("explain", "--logits", logits, "--temperature", 0, "--html", tmp_path / "page.html")
     browser.open(tmp_path / "page.html")
     browser.press("slider", "End")
-    assert len(browser.each("circle")) == 2
+    assert len(browser.each("circle:not(#sigmoid *)")) == 2
 
 
 def test_a_text_opens_step_by_step_by_keyboard_and_on_a_phone(browser, tmp_path):
@@ -234,7 +235,6 @@ def test_users_text_stays_text(browser, tmp_path):
 def test_the_boundary_runs_between_the_two_clusters(browser, tmp_path):
     kbt("fit", "tests/data/two_clusters.csv", "--html", tmp_path / "page.html")
     browser.open(tmp_path / "page.html")
-    browser.photograph("fit.png")
     [[(ax, ay), (bx, by)]] = browser.each("#boundary", "[...e.points].map(p => [p.x, p.y])")
 
     def sides(selector):
@@ -243,6 +243,60 @@ def test_the_boundary_runs_between_the_two_clusters(browser, tmp_path):
 
     side = sides(".class0")[0]
     assert (sides(".class0"), sides(".class1")) == ([side] * 9, [not side] * 11)
+
+
+def test_a_hotter_fit_keeps_its_boundary_and_pales(browser, tmp_path):
+    model, page = tmp_path / "model.json", tmp_path / "page.html"
+    table = tmp_path / "exam.csv"  # The manual's.
+    rows = "study,sleep,passed 1,5,no 2,8,no 3,4,no 4,6,no 5,5,no 7,4,no 3,7,yes 4,9,yes 6,6,yes"
+    table.write_text(f"{rows} 6,8,yes 8,5,yes 9,7,yes".replace(" ", "\n"))
+    kbt("fit", table, "--save", model, "--html", page)
+    browser.open(page)
+    browser.resize(1040, 860)
+    browser.photograph("fit.png")
+    browser.resize(1040, 700)
+    boundary = browser.each("#boundary", "e.getAttribute('points')")
+    for presses, temperature in [(0, 1), (20, 10)]:
+        browser.press("slider", "ArrowRight", presses)
+        assert browser.each("#boundary", "e.getAttribute('points')") == boundary
+        # The shade under each point is that of the probability which the library gives it.
+        predicted = kbt("predict", model, table, "--temperature", temperature, "--json")
+        wanted = np.array([json.loads(line)["probability"] for line in predicted.splitlines()])
+        [ends] = browser.each("#shade", "['x1', 'y1', 'x2', 'y2'].map(a => e[a].baseVal.value)")
+        start, along = np.array(ends[:2]), np.subtract(ends[2:], ends[:2])
+        centres = np.array(browser.each("circle", "[e.cx.baseVal.value, e.cy.baseVal.value]"))
+        stops = (
+            "[e.offset.baseVal, e.style.stopOpacity * (e.style.stopColor.includes('hot') ? 1 : -1)]"
+        )
+        shades = np.interp(
+            (centres - start) @ along / (along @ along), *np.array(browser.each("stop", stops)).T
+        )
+        assert shades / 0.8 + 0.5 == pytest.approx(wanted, abs=0.01)
+    browser.photograph("hot_fit.png")
+
+
+def test_two_tokens_lie_on_their_sigmoid(browser, tmp_path):
+    page = tmp_path / "page.html"
+    for logits in ["2,0", "0,2"]:
+        kbt("explain", "--logits", logits, "--html", page)
+        browser.open(page)
+        browser.press("slider", "ArrowRight", 12)
+        [(x, y)] = browser.each("#sigmoid circle", "[e.cx.baseVal.value, e.cy.baseVal.value]")
+        [curve] = browser.each("#sigmoid .curve", "[...e.points].map(p => [p.x, p.y])")
+        assert np.interp(x, *np.array(curve).T) == pytest.approx(y, abs=0.1)
+    browser.photograph("sigmoid.png")
+    kbt("explain", "--logits", "0,2,1", "--html", page)
+    browser.open(page)
+    assert browser.each("#two", "e.offsetHeight") == [0]
+
+
+def test_energy_means_the_same_on_both_pages(browser, tmp_path):
+    row = ["explain", "--logits", "89,86.5,80", "--html", tmp_path / "page.html"]
+    for more in [[], ["--tokens", "0"]]:
+        kbt(*row, *more)
+        browser.open(tmp_path / "page.html")
+        browser.value("document.querySelector('.text span')?.click()")
+        assert [float(e) for e in browser.each("#ladder td:nth-child(2)")] == [-89, -86.5, -80]
 
 
 def test_more_features_are_drawn_along_their_log_odds(browser, tmp_path):

@@ -112,12 +112,32 @@ def test_other_formats_are_named_with_a_line_that_converts_them():
         assert np.array_equal(np.load("x.npy"), ROWS)
 
 
-def test_probabilities_in_place_of_logits_get_a_note():
+def test_probabilities_in_place_of_logits_are_not_fitted():
     save(LABELS)
     assert kbt("calibrate rows.npy --labels labels").stderr == ""
     np.save("rows.npy", [[0.880797, 0.119203]] * 4)
-    assert "look like probabilities" in kbt("calibrate rows.npy --labels labels").stderr
+    assert "look like probabilities" in kbt("calibrate rows.npy --labels labels", 1).stderr
+    assert "give their logs" in kbt("calibrate rows.npy --platt --labels labels", 1).stderr
     assert "look like probabilities" in kbt("probs rows.npy").stderr
+
+
+@pytest.mark.parametrize("labels", [[0, 1], ["no", "yes"], [False, True]])
+@pytest.mark.parametrize("saving", [{}, {"index": False, "sep": ";", "decimal": ","}])
+def test_labels_in_a_column_give_the_fit_of_labels_in_a_file(labels, saving):
+    table = pd.DataFrame({"label": labels * 3, "score": [-2.5, 1.5, 0.5, -0.25, -1.0, 3.0]})
+    table.to_csv("judged.csv", **saving)
+    table.score.to_csv("scores", index=False)
+    table.label.to_csv("labels", index=False)
+    wanted = kbt("calibrate scores --platt --labels labels --json").stdout
+    assert kbt("calibrate judged.csv --platt --label label --json").stdout == wanted
+    assert "--label " in kbt("calibrate judged.csv --platt", 1).stderr
+    kbt("calibrate judged.csv --platt --labels labels", 1)
+
+
+def test_the_header_of_two_columns_is_not_drawn_from():
+    pd.DataFrame([[5.25, 1.5], [0.5, 6.75]]).to_csv("two.csv", index=False)
+    done = kbt("sample two.csv --temperature 0")
+    assert done.stdout.split() == ["0", "1"] and "column numbers" in done.stderr
 
 
 def test_a_table_comes_back_from_predict_as_text():

@@ -9,6 +9,8 @@ from scipy.optimize import linprog
 from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression
 
+import kbt
+
 
 def kbt_fit(features, labels, l2):
     table = "".join(",".join(map(repr, row)) + "\n" for row in np.c_[features, labels].tolist())
@@ -59,3 +61,31 @@ def test_breast_cancer_is_separated():
     features, labels = load_breast_cancer(return_X_y=True)
     assert is_separated(features / features.std(0), labels)
     assert kbt_fit(features, labels, 0)["separated"]
+
+
+@pytest.mark.parametrize(
+    "no, yes", [("no", "Yes"), ("incorrect", "correct"), (-1, 1), ("1", "2"), (b"N", b"Y")]
+)
+def test_labels_are_read_as_the_command_reads_them(no, yes):
+    scores = np.array([-2.5, 1.5, 0.5, -0.25, -1, 3])
+    bits, labels = [0, 1] * 3, [no, yes] * 3
+    fit = kbt.two_token.calibrate_log_odds(scores, labels)
+    assert fit.slope == kbt.two_token.calibrate_log_odds(scores, bits).slope
+    # Held-out labels mean what the fit's did, even if they are all alike.
+    assert fit.evaluate([3], [yes]).after.loss < 0.2 < fit.evaluate([3], np.array([no])).after.loss
+    model = kbt.two_token.fit_logistic(scores[:, None], labels).model
+    assert model.weights == [fit.slope] and list(model.classes) == fit.classes
+    for bad in [[no, yes, "maybe"] * 2, [no, yes, None] * 2]:
+        with pytest.raises(kbt.BadArgument, match="label"):
+            fit.evaluate(scores, bad)
+
+
+def test_probabilities_are_not_calibrated_as_logits():
+    p, labels = np.array([0.1, 0.8, 0.6, 0.4, 0.3, 0.9]), [0, 1] * 3
+    with pytest.raises(kbt.BadArgument, match=r"give ln\(p / \(1 - p\)\)"):
+        kbt.two_token.calibrate_log_odds(p, labels)
+    rows = np.stack([1 - p, p], 1)
+    with pytest.raises(kbt.BadArgument, match="give their logs"):
+        kbt.two_token.calibrate_temperature(rows, labels)
+    fit = kbt.two_token.calibrate_temperature(np.log(rows), ["no", "yes"] * 3)
+    assert fit.temperature == kbt.two_token.calibrate_temperature(np.log(rows), labels).temperature

@@ -78,6 +78,31 @@ def test_a_setting_is_read_in_the_dialect_of_its_keys(gpt2):
             study(**gpt2, prompts="Hi", settings=[bad])
 
 
+@pytest.mark.parametrize("dialect", [None, "transformers", "llama.cpp", "vllm"])
+@pytest.mark.parametrize("setting", [{"temperature": 0.8, "top_p": 0.6}, {"temperature": 0}])
+def test_the_advice_gives_each_engine_the_distribution_that_was_studied(gpt2, dialect, setting):
+    tries = [{"temperature": 9, "top_k": 0, "top_p": 1, "min_p": 0}, setting]
+    result = study(**gpt2, prompts="Hi", settings=tries, dialect=dialect, max_new_tokens=6)
+    use, studied = result.report["use"], result.settings[1]
+    assert use["setting"] == 2 and (studied["choices"] > 1) == (setting["temperature"] > 0)
+    assert len(use["arguments"]) == (1 if dialect else 4) and "Use setting 2" in result.html
+    assert repr(result).splitlines()[-1].startswith("  For ")
+    row = np.random.default_rng(1).normal(0, 2, 3000)
+    wanted = kbt.Sampler(**studied["options"]).probabilities(row)
+    for engine, arguments in use["arguments"].items():
+        got = kbt.Sampler.from_request(arguments, engine).probabilities(row)
+        assert list(got.ids) == list(wanted.ids), engine
+        assert got.probabilities == pytest.approx(wanted.probabilities)
+
+
+def test_no_advice_is_better_than_a_wrong_one(gpt2):
+    ask = {"prompts": "Hi", "max_new_tokens": 4, "page": False}
+    assert "Use none" in repr(study(**gpt2, settings={"temperature": 9}, **ask))
+    late = {"top_p": 0.3, "temperature": 0.5, "order": ["top_p", "temperature"]}
+    arguments = study(**gpt2, settings=late, **ask).report["use"]["arguments"]
+    assert [name for name in arguments if arguments[name]] == ["llama.cpp", "kbt"]
+
+
 def test_each_mistake_gets_one_line(tmp_path):
     hide_torch = "import sys; sys.modules['torch'] = None; "
     for done, words in [

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "sampler/softmax.h"
 #include "sampler/two_token/calibration.h"
+#include "sampler/two_token/internal/as_given.h"
 #include "sampler/two_token/yes_no.h"
 #include "tools/cli/command.h"
 #include "tools/cli/inputs.h"
@@ -72,7 +73,7 @@ Observed ToKnownClasses(const std::vector<std::string>& classes, const io::Label
     const auto known = std::ranges::find_if(
         classes, [&](const std::string& name) { return io::IsSameLabel(name, label.text); });
     if (known == classes.end() && !IsIgnored(label)) {
-      Reject("--labels: line ", label.line, " has ", io::Quote(label.text),
+      Reject("labels: line ", label.line, " has ", io::Quote(label.text),
              ", but the fit's classes are ", io::Quote(classes[0]), " and ", io::Quote(classes[1]));
     }
     observed.labels.push_back(known == classes.end() ? kIgnoredLabel
@@ -86,7 +87,7 @@ Observed ToClasses(const Arguments& arguments, const io::Labels& labels) {
   absl::StatusOr<io::Classes> classes = io::Classify(kept);  // -100 may be one of only two.
   const bool skips = !classes.ok() && std::erase_if(kept, IsIgnored) > 0;
   if (skips) classes = io::Classify(kept);
-  Take(Within(classes.status(), "--labels"));
+  Take(Within(classes.status(), "labels"));
   ChoosePositive(arguments, *classes);
   Observed observed = {{classes->names.begin(), classes->names.end()}, {}};
   auto next = classes->labels.begin();
@@ -97,7 +98,7 @@ Observed ToClasses(const Arguments& arguments, const io::Labels& labels) {
 
 // Token ids, or for rows of two logits any two classes.
 Observed ToTokens(const Arguments& arguments, const io::Rows& rows, const io::Labels& labels) {
-  absl::StatusOr<std::vector<Token>> ids = Within(labels.AsIds(), "--labels");
+  absl::StatusOr<std::vector<Token>> ids = Within(labels.AsIds(), "labels");
   const auto is_negative = [](Token id) { return id < 0 && id != kIgnoredLabel; };
   if (rows.columns() != 2 ||
       (ids.ok() && std::ranges::none_of(*ids, is_negative) && !arguments.Has("--positive"))) {
@@ -119,7 +120,6 @@ void JudgeTemperature(const Arguments& arguments, io::Rows& rows, const io::Labe
                                 ? ToKnownClasses(given->classes, labels)
                                 : ToTokens(arguments, rows, labels);
   const std::vector<std::vector<float>> values = Take(rows.ReadAll());
-  WarnOfProbabilities(values[0]);
   const std::vector<Logits> all(values.begin(), values.end());
   TemperatureCalibration fit = Take(given ? given->Evaluate(all, observed.labels)
                                           : CalibrateTemperature(all, observed.labels));
@@ -138,8 +138,9 @@ std::vector<double> LoadLogOdds(const PlattScaling& sides, io::Rows& rows,
                                 std::span<const Token> labels) {
   const bool has_sides = !sides.yes.empty() || !sides.no.empty();
   std::vector<double> log_odds;
+  size_t like_probabilities = 0;
   Take(rows.ForEach([&](size_t i, Logits row) {
-    if (i == 0 && row.size() > 1) WarnOfProbabilities(row);
+    like_probabilities += row.size() > 1 && internal::LooksLikeProbabilities(row);
     if (!labels.empty() && labels[i] == kIgnoredLabel) return;
     if (!has_sides && row.size() > 2)
       Reject("it has ", row.size(),
@@ -152,7 +153,9 @@ std::vector<double> LoadLogOdds(const PlattScaling& sides, io::Rows& rows,
     log_odds.push_back(score.log_odds);
     if (!std::isfinite(score.log_odds)) Reject("its log-odds are ", score.log_odds);
   }));
-  if (rows.columns() == 1 &&
+  if (2 * like_probabilities > rows.size())
+    Reject("these rows sum to 1, so they look like probabilities and not logits; give their logs");
+  if (labels.empty() && rows.columns() == 1 &&
       std::ranges::all_of(log_odds, [](double x) { return x >= 0 && x <= 1; }))
     Tell("note",
          "these look like probabilities, but are read as log-odds; if they are, give ln(p / (1 - "
@@ -171,10 +174,12 @@ void JudgePlatt(const Arguments& arguments, io::Rows& rows, const io::Labels& la
   const std::vector<uint8_t> bits(observed.labels.begin(), observed.labels.end());
   fit.classes = observed.classes;
   if (!is_given) {
-    const PlattScaling best = Take(Within(CalibrateLogOdds(log_odds, bits), "with ",
-                                          io::Quote(fit.classes[1]), " as --positive"));
-    fit.slope = best.slope;
-    fit.bias = best.bias;
+    const absl::StatusOr<PlattScaling> best = CalibrateLogOdds(log_odds, bits);
+    Take(best.status().code() == kNoSolution
+             ? Within(best.status(), "with ", io::Quote(fit.classes[1]), " as --positive")
+             : best.status());
+    fit.slope = best->slope;
+    fit.bias = best->bias;
   }
   fit = Take(fit.Evaluate(log_odds, bits));
   Report(arguments, fit, observed.labels,
@@ -230,28 +235,61 @@ Calibration ChooseCalibration(const Arguments& arguments) {
   return calibration;
 }
 
-void RunCalibrate(const Arguments& arguments) {
-  const bool is_given = arguments.Has("--load");
-  if (!is_given) arguments.Required("--labels");
-  const Calibration calibration = ChooseCalibration(arguments);
-  const PlattScaling* const platt = std::get_if<PlattScaling>(&calibration);
-  io::Rows rows = LoadRows(arguments);
+// The labels are a column of ROWS.
+std::pair<io::Rows, io::Labels> LoadLabelledRows(const Arguments& arguments) {
+  if (arguments.Has("--labels")) Reject("give --label or --labels, not both");
+  const io::Table table = Take(io::Table::FromFile(arguments.Required("ROWS")));
+  for (const std::string& note : table.notes()) Tell("note", note);
+  const size_t label = FindColumn(table, "--label", arguments.Required("--label"));
+  std::vector<size_t> columns = LoadColumns(arguments, table);
+  std::erase(columns, label);
+  if (columns.empty()) Reject("no column is left for the scores");
+  io::Labels labels;
+  for (size_t row = 0; row < table.rows(); ++row)
+    labels.all.push_back({table.LineOf(row), table.Cell(row, label)});
+  return {Take(Within(io::Rows::FromColumns(table, columns), "--columns chooses the scores")),
+          labels};
+}
+
+std::pair<io::Rows, std::optional<io::Labels>> LoadRowsAndLabels(const Arguments& arguments,
+                                                                 bool takes_scores) {
+  if (arguments.Has("--label")) return LoadLabelledRows(arguments);
+  if (arguments.Has("--columns") || arguments.Has("--ignore"))
+    Reject("--columns and --ignore go with --label");
   const std::optional<std::string> path = arguments.Text("--labels");
-  if (platt && platt->yes.empty()) {
+  if (!path && !arguments.Has("--load"))
+    Reject("--labels is required, or --label if the labels are a column of ROWS");
+  io::Rows rows = LoadRows(arguments);
+  if (const std::optional<size_t> column = rows.ColumnLikeLabels()) {
+    Reject("column ", *column + 1, " looks like labels and not logits; name it with --label, or ",
+           "save the logits as .npy");
+  }
+  if (takes_scores) {
     if (!path && rows.size() == 1 && rows.columns() == 2)
       Tell("note", "this one row is read as two scores, and not as the logits of no and yes");
     rows.StandUp();
   }
-  if (!platt && rows.columns() == 1) Reject("each row has one number; for log-odds, add --platt");
-  if (!path) {
-    return std::visit([&](const auto& fit) { return Apply(fit, rows, arguments.Has("--json")); },
-                      calibration);
-  }
-  const io::Labels labels = Take(Within(io::Labels::FromFile(*path, rows.size()), "--labels"));
+  if (!path) return {std::move(rows), std::nullopt};
+  io::Labels labels = Take(Within(io::Labels::FromFile(*path, rows.size()), "--labels"));
   for (const std::string& note : labels.notes) Tell("note", note);
-  if (platt) return JudgePlatt(arguments, rows, labels, *platt);
-  JudgeTemperature(arguments, rows, labels,
-                   is_given ? std::get_if<TemperatureCalibration>(&calibration) : nullptr);
+  return {std::move(rows), std::move(labels)};
+}
+
+void RunCalibrate(const Arguments& arguments) {
+  const Calibration calibration = ChooseCalibration(arguments);
+  const PlattScaling* const platt = std::get_if<PlattScaling>(&calibration);
+  auto [rows, labels] = LoadRowsAndLabels(arguments, platt && platt->yes.empty());
+  if (!platt && rows.columns() == 1) Reject("each row has one number; for log-odds, add --platt");
+  if (!labels) {
+    const auto apply = [&, &rows = rows](const auto& fit) {
+      Apply(fit, rows, arguments.Has("--json"));
+    };
+    return std::visit(apply, calibration);
+  }
+  if (platt) return JudgePlatt(arguments, rows, *labels, *platt);
+  JudgeTemperature(
+      arguments, rows, *labels,
+      arguments.Has("--load") ? std::get_if<TemperatureCalibration>(&calibration) : nullptr);
 }
 
 }  // namespace
@@ -263,6 +301,11 @@ Command CalibrateCommand() {
       {
           {"--labels", "FILE",
            "Text or .npy with the token observed after each row, or its class; -100 skips a row"},
+          {"--label", "COLUMN",
+           "Takes the labels from this column of ROWS, by name or number from 1"},
+          {"--columns", "COLUMN,...",
+           "With --label, the columns of the scores; by default, all others"},
+          {"--ignore", "COLUMN,...", "With --label, columns that are no scores, such as an id"},
           {"--platt", "",
            "Fits a slope and a bias to log-odds: a row is one, or the logits of no and yes"},
           {"--yes", "ID,ID,...",
@@ -279,6 +322,7 @@ Command CalibrateCommand() {
       .summary = "Finds the temperature that best fits the observed tokens or labels",
       .examples =
           "kbt calibrate rows.npy --labels tokens.txt\n"
+          "kbt calibrate judged.csv --platt --label verdict\n"
           "kbt calibrate rows.npy --yes 3763,3363 --no 645,1400 --labels answers.txt --save "
           "fit.json\n"
           "kbt calibrate new_rows.npy --load fit.json",

@@ -45,7 +45,7 @@ void PrintAsJson(const Portrait& portrait, const std::vector<double>& temperatur
   PrintJson(object);
 }
 
-// The page computes nothing, so it gets a state for each stop of its slider.
+// The page does not have the row, so it gets a state for each stop of its slider.
 Json ForPage(const Portrait& portrait, std::vector<double> stops) {
   constexpr int kStops = 120;
   const double middle = portrait.melting_point.value_or(1);
@@ -62,6 +62,7 @@ Json ForPage(const Portrait& portrait, std::vector<double> stops) {
   Json object = portrait.ToJson();
   const auto states = Take(portrait.StatesAt(stops));
   object["states"] = ToJson(states);
+  object["has_tail"] = portrait.TailTakesOver();
   object["start"] = std::ranges::find(stops, start) - stops.begin();
   return object;
 }
@@ -117,7 +118,7 @@ void ExplainText(const Arguments& arguments) {
     Take(job.sampler.Push(tokens[i]));
   });
   job.TellSeed(/*draws=*/false);
-  if (page) Take(io::WriteFile(*page, text.Page("", text_of)));
+  if (page) Take(io::WriteFile(*page, text.Page("", "", text_of)));
   const Json report = text.Report();
   arguments.Has("--json") ? PrintJson(report) : Print(DescribeText(report));
 }

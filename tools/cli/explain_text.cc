@@ -54,9 +54,13 @@ std::string Quantities(const Portrait& portrait, const States& states) {
   }
   if (!portrait.melting_point)
     return absl::StrCat(text, "\nThe live logits are all equal, so temperature changes nothing.");
-  return absl::StrCat(
-      text, StrFormat("\nIt melts at T = %.4g, where heat capacity peaks and the tail takes over.",
-                      *portrait.melting_point));
+  return text +
+         (portrait.TailTakesOver()
+              ? StrFormat(
+                    "\nIt melts at T = %.4g, where heat capacity peaks and the tail takes over.",
+                    *portrait.melting_point)
+              : StrFormat("\nHeat capacity peaks at T = %.4g, where the choices grow fastest.",
+                          *portrait.melting_point));
 }
 
 // The cuts may be sums over several rows.

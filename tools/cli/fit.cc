@@ -6,7 +6,6 @@
 #include "absl/strings/str_format.h"
 #include "sampler/study/page.h"
 #include "sampler/two_token/logistic.h"
-#include "sampler/two_token/yes_no.h"
 #include "tools/cli/command.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/io/classes.h"
@@ -64,27 +63,17 @@ void WriteFitPage(const std::string& path, const LogisticFit& fit, Json report,
 #include "tools/cli/pages/fit.html.inc"
       ;
   constexpr size_t kMostPoints = 5000;
-  constexpr int kCurveSteps = 400;
   const LogisticModel& model = fit.model;
   const size_t width = model.weights.size();
   const size_t shown = std::min(labels.size(), kMostPoints);
   Json data = {{"fit", std::move(report)}, {"verdict", VerdictOn(fit)}};
-  std::vector<double> across;  // The curve runs along the one feature, or else the log-odds.
   for (size_t i = 0; i < shown; ++i) {
     const size_t row = i * labels.size() / shown;
     const std::span<const double> x = features.subspan(row * width, width);
-    const Prediction prediction = Take(model.Predict(x));
-    across.push_back(width == 1 ? x[0] : prediction.log_odds);
     data["points"].push_back({{"line", table.LineOf(row)},
                               {"x", x.first(std::min<size_t>(width, 2))},
                               {"label", labels[row]},
-                              {"log_odds", prediction.log_odds},
-                              {"probability", prediction.probability}});
-  }
-  const auto [low, high] = std::ranges::minmax(across);
-  for (int i = 0; i <= kCurveSteps; ++i) {
-    const double at = std::lerp(low, high, 1.0 * i / kCurveSteps);
-    data["curve"].push_back({at, Sigmoid(width == 1 ? model.weights[0] * at + model.bias : at)});
+                              {"log_odds", Take(model.Predict(x)).log_odds}});
   }
   Take(io::WriteFile(path, study::RenderPage("kbt fit", kBody, data)));
 }

@@ -14,6 +14,7 @@
 #include "sampler/dialects/flags.h"
 #include "sampler/internal/rules/row_checks.h"
 #include "sampler/simd.h"
+#include "sampler/two_token/internal/as_given.h"
 #include "tools/cli/io/files.h"
 #include "tools/cli/io/vocabulary.h"
 #include "tools/cli/terminal.h"
@@ -195,14 +196,7 @@ io::Rows LoadRows(const Arguments& arguments) {
 }
 
 void WarnOfProbabilities(Logits row) {
-  double sum = 0;
-  bool has_fraction = false;
-  for (size_t i = 0; i < row.size(); ++i) {
-    if (!(row[i] >= 0 && row[i] <= 1)) return;
-    sum += row[i];
-    has_fraction |= row[i] > 0 && row[i] < 1;
-  }
-  if (!has_fraction || std::abs(sum - 1) >= 0.011) return;  // They may be rounded to two places.
+  if (!internal::LooksLikeProbabilities(row)) return;
   Tell("note",
        "these look like probabilities, but are read as logits; if they are, give their logs");
 }

@@ -39,7 +39,6 @@ void ChoosePositive(const Arguments& arguments, io::Classes& classes);
 std::vector<Flag> RowFlags();
 io::Rows LoadRows(const Arguments& arguments);
 
-// From 0 to 1, with a sum of 1: a common mistake, which gives a plausible answer.
 void WarnOfProbabilities(Logits row);
 
 struct Settings {

@@ -27,11 +27,12 @@ void BindStudy(nb::module_& module) {
       .def("report", [](const Study& self) { return self.Report().dump(); })
       .def(
           "page",
-          [](const Study& self, std::string_view subject, const std::vector<std::string>& texts) {
-            return self.Page(subject,
+          [](const Study& self, std::string_view subject, std::string_view advice,
+             const std::vector<std::string>& texts) {
+            return self.Page(subject, advice,
                              [&](Token id) { return id < std::ssize(texts) ? texts[id] : ""; });
           },
-          "subject"_a, "texts"_a);
+          "subject"_a, "advice"_a, "texts"_a);
 }
 
 }  // namespace kbt::python

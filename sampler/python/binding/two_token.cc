@@ -3,6 +3,7 @@
 #include "sampler/python/binding/record.h"
 #include "sampler/softmax.h"
 #include "sampler/two_token/calibration.h"
+#include "sampler/two_token/internal/as_given.h"
 #include "sampler/two_token/logistic.h"
 #include "sampler/two_token/yes_no.h"
 
@@ -27,14 +28,21 @@ Odds ScoreEach(size_t rows, const Score& score) {
   return odds;
 }
 
-std::vector<uint8_t> ToLabels(nb::handle source) {
-  const Doubles values = ToDoubles(source, "labels");
-  std::vector<uint8_t> labels;
-  for (const double label : std::span(values.data(), values.size())) {
-    if (label != 0 && label != 1) Reject("a label must be 0 or 1; got ", label);
-    labels.push_back(label == 1);
-  }
-  return labels;
+// `classes` are the names that a fit knows. If it has none, it gains those of the labels.
+std::vector<uint8_t> ToLabels(nb::handle source, std::vector<std::string>& classes) {
+  const nb::object classified = CallIn("kbt._classes", "classify", source, classes);
+  classes = nb::cast<std::vector<std::string>>(classified[1]);
+  const auto values = nb::cast<Doubles>(classified[0]);
+  return {values.data(), values.data() + values.size()};
+}
+
+// Token ids, or for rows of two logits two words.
+std::vector<Token> ToObserved(nb::handle source, const Rows& rows,
+                              std::vector<std::string>& classes) {
+  if (rows.columns() != 2 || !nb::cast<bool>(CallIn("kbt._classes", "has_words", source)))
+    return ToIds(source, "observed");
+  const std::vector<uint8_t> labels = ToLabels(source, classes);
+  return {labels.begin(), labels.end()};
 }
 
 Doubles ToMatrix(nb::handle features) {
@@ -85,16 +93,18 @@ void BindModel(nb::module_& module) {
       "fit_logistic",
       [](const ArrayLike& features, const ArrayLike& labels, double l2, int max_iterations) {
         const Doubles x = ToMatrix(features);
-        const std::vector<uint8_t> y = ToLabels(labels);
+        std::vector<std::string> classes;
+        const std::vector<uint8_t> y = ToLabels(labels, classes);
         if (x.shape(0) != y.size())
           Reject("there are ", x.shape(0), " rows but ", y.size(), " labels");
         LogisticFit fit =
             Unlocked([&] { return FitLogistic({x.data(), x.size()}, y, {l2, max_iterations}); });
         FromState(ConvertArray("column_names", features), fit.model.features);
+        if (!classes.empty()) fit.model.classes = {classes[0], classes[1]};
         return fit;
       },
       "features"_a, "labels"_a, "l2"_a = 0.0, "max_iterations"_a = FitOptions().max_iterations,
-      "Maximum likelihood on labels of 0 or 1. `l2` is scikit-learn's 1 / C.");
+      "Maximum likelihood on labels of two classes. `l2` is scikit-learn's 1 / C.");
 }
 
 // What both kinds of calibration have.
@@ -113,7 +123,7 @@ Record<Fit>& BindShared(Record<Fit>& record) {
   return record.Field("before", &Fit::before)
       .Field("after", &Fit::after)
       .Field("base_rate_loss", &Fit::base_rate_loss, "The loss of guessing each label at its rate.")
-      .Field("classes", &Fit::classes, "Their names, if `kbt calibrate` was given any.")
+      .Field("classes", &Fit::classes, "Their names, if the labels had any.")
       .Method(
           "to_json", [](const Fit& self) { return Take(SaveCalibration(self)); },
           "The saved form, which `kbt calibrate --load` reads.");
@@ -145,10 +155,9 @@ void BindCalibration(nb::module_& module) {
           "logits"_a, "The calibrated probabilities of a row or a matrix, in its shape.")
       .Method(
           "evaluate",
-          [](const TemperatureCalibration& self, const ArrayLike& logits,
-             const ArrayLike& observed) {
+          [](TemperatureCalibration self, const ArrayLike& logits, const ArrayLike& observed) {
             const Rows rows(logits);
-            const std::vector<Token> ids = ToIds(observed, "observed");
+            const std::vector<Token> ids = ToObserved(observed, rows, self.classes);
             return Unlocked([&] { return self.Evaluate(rows.All(), ids); });
           },
           "logits"_a, "observed"_a, "The same temperature, with the figures of held-out data.");
@@ -172,9 +181,9 @@ void BindCalibration(nb::module_& module) {
           "log_odds"_a, "The calibrated odds of each score.")
       .Method(
           "evaluate",
-          [](const PlattScaling& self, const ArrayLike& log_odds, const ArrayLike& labels) {
+          [](PlattScaling self, const ArrayLike& log_odds, const ArrayLike& labels) {
             const Doubles x = ToDoubles(log_odds, "log_odds");
-            const std::vector<uint8_t> y = ToLabels(labels);
+            const std::vector<uint8_t> y = ToLabels(labels, self.classes);
             return Unlocked([&] { return self.Evaluate({x.data(), x.size()}, y); });
           },
           "log_odds"_a, "labels"_a, "The same scaling, with the figures of held-out data.");
@@ -182,8 +191,11 @@ void BindCalibration(nb::module_& module) {
       "calibrate_temperature",
       [](const ArrayLike& logits, const ArrayLike& observed) {
         const Rows rows(logits);
-        const std::vector<Token> ids = ToIds(observed, "observed");
-        return Unlocked([&] { return CalibrateTemperature(rows.All(), ids); });
+        std::vector<std::string> classes;
+        const std::vector<Token> ids = ToObserved(observed, rows, classes);
+        auto fit = Unlocked([&] { return CalibrateTemperature(rows.All(), ids); });
+        fit.classes = classes;
+        return fit;
       },
       "logits"_a, "observed"_a,
       "The temperature that best fits the token observed after each row.");
@@ -191,10 +203,13 @@ void BindCalibration(nb::module_& module) {
       "calibrate_log_odds",
       [](const ArrayLike& log_odds, const ArrayLike& labels) {
         const Doubles x = ToDoubles(log_odds, "log_odds");
-        const std::vector<uint8_t> y = ToLabels(labels);
-        return Unlocked([&] { return CalibrateLogOdds({x.data(), x.size()}, y); });
+        std::vector<std::string> classes;
+        const std::vector<uint8_t> y = ToLabels(labels, classes);
+        auto fit = Unlocked([&] { return CalibrateLogOdds({x.data(), x.size()}, y); });
+        fit.classes = classes;
+        return fit;
       },
-      "log_odds"_a, "labels"_a, "Platt scaling, on labels of 0 or 1.");
+      "log_odds"_a, "labels"_a, "Platt scaling, on labels of two classes.");
 }
 
 }  // namespace
@@ -217,6 +232,8 @@ void BindTwoToken(nb::module_& module) {
       },
       "logits"_a, "yes"_a, "no"_a, "temperature"_a = 1.0,
       "One set of token ids against another, for a row or each row of a matrix.");
+  module.def("is_positive_word", internal::IsPositiveWord, "word"_a, "other"_a,
+             "For kbt._classes: whether `word` names class 1.");
   BindModel(module);
   BindCalibration(module);
 }

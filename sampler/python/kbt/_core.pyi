@@ -678,6 +678,9 @@ def score_yes_no(logits: numpy.typing.ArrayLike, yes: numpy.typing.ArrayLike, no
     One set of token ids against another, for a row or each row of a matrix.
     """
 
+def is_positive_word(word: str, other: str) -> bool:
+    """For kbt._classes: whether `word` names class 1."""
+
 class LogisticModel:
     """Two tokens whose logits are (0, w.x + b)."""
 
@@ -756,7 +759,9 @@ class LogisticFit:
     def accuracy(self) -> float: ...
 
 def fit_logistic(features: numpy.typing.ArrayLike, labels: numpy.typing.ArrayLike, l2: float = 0.0, max_iterations: int = 10000) -> LogisticFit:
-    """Maximum likelihood on labels of 0 or 1. `l2` is scikit-learn's 1 / C."""
+    """
+    Maximum likelihood on labels of two classes. `l2` is scikit-learn's 1 / C.
+    """
 
 class Quality:
     """How well probabilities agree with what happened."""
@@ -801,7 +806,7 @@ class TemperatureCalibration:
 
     @property
     def classes(self) -> list[str]:
-        """Their names, if `kbt calibrate` was given any."""
+        """Their names, if the labels had any."""
 
     def to_json(self) -> str:
         """The saved form, which `kbt calibrate --load` reads."""
@@ -847,7 +852,7 @@ class PlattScaling:
 
     @property
     def classes(self) -> list[str]:
-        """Their names, if `kbt calibrate` was given any."""
+        """Their names, if the labels had any."""
 
     def to_json(self) -> str:
         """The saved form, which `kbt calibrate --load` reads."""
@@ -869,7 +874,7 @@ def calibrate_temperature(logits: numpy.typing.ArrayLike, observed: numpy.typing
     """The temperature that best fits the token observed after each row."""
 
 def calibrate_log_odds(log_odds: numpy.typing.ArrayLike, labels: numpy.typing.ArrayLike) -> PlattScaling:
-    """Platt scaling, on labels of 0 or 1."""
+    """Platt scaling, on labels of two classes."""
 
 class StudyRecord:
     """For kbt.study, on one thread: the steps of its texts."""
@@ -882,7 +887,7 @@ class StudyRecord:
 
     def report(self) -> str: ...
 
-    def page(self, subject: str, texts: Sequence[str]) -> str: ...
+    def page(self, subject: str, advice: str, texts: Sequence[str]) -> str: ...
 
 def edit(sampler: Sampler, row: Annotated[NDArray[numpy.float32], dict(shape=(None,), order='C', device='cpu')], yielded: int) -> bool:
     """

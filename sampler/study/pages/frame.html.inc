@@ -17,6 +17,9 @@ R"html(<!doctype html>
   th, .quiet { color: var(--quiet); font-weight: normal; }
   .number { text-align: right; white-space: nowrap; }
   .columns { display: grid; gap: 0 2rem; grid-template-columns: repeat(auto-fit, minmax(min(22rem, 100%), 1fr)); }
+  .controls { display: flex; flex-wrap: wrap; gap: .5rem 1rem; align-items: center; margin: .9rem 0 0; }
+  .controls input { flex: 1 1 16rem; accent-color: var(--hot); }
+  .controls output { font-weight: 600; min-width: 6rem; }
   svg[id] { width: 100%; font-size: 12px; }
   svg text { fill: var(--quiet); }
   svg .grid { stroke: var(--rule); }
@@ -29,6 +32,8 @@ R"html(<!doctype html>
   const byId = id => document.getElementById(id);
   const short = (value, digits = 4) => value === null ? "∞" : String(Number(value.toPrecision(digits)));
   const percent = p => (p > 0 && p < 5e-5 ? (100 * p).toExponential(0) : (100 * p).toFixed(2)) + " %";
+  const sigmoid = a => 1 / (1 + Math.exp(-a));
+  const steps = (low, high, count = 400) => Array.from({length: count + 1}, (_, i) => low + (high - low) * i / count);
 
   // Text only ever enters the page here, as text.
   function add(parent, tag, attributes = {}, text = "") {

@@ -38,6 +38,7 @@ R"html(<style>
 </style>
 <h1>Which temperature and cut? <span id="subject" class="quiet"></span></h1>
 <p id="verdict"></p>
+<p id="advice" style="white-space: pre-wrap; overflow-wrap: anywhere"></p>
 <div class="scroll" tabindex="0">
   <table id="settings">
     <thead><tr><th><th>setting<th class="number">choices<th class="number">before the cut<th class="number">molten<th class="number">from the tail<th class="number">repetition<th></thead>
@@ -60,7 +61,7 @@ R"html(<style>
       <thead><tr><th>token<th class="number">energy<th class="track"><th class="number">p<th></thead>
       <tbody id="ladder"></tbody>
     </table>
-    <p class="quiet">Energy is the best logit less this one, and p is before the cut.</p>
+    <p class="quiet">Energy is minus the logit, and p is before the cut.</p>
     <p id="choices"></p>
     <table><tbody id="cuts"></tbody></table>
   </aside>
@@ -89,11 +90,11 @@ R"html(<style>
       add(line, "td", {class: "number"}, state);
     };
     let [rest, others] = [1, kept];
-    for (const [id, rank, energy] of step.rungs) {
-      const p = Math.exp(-surprise - (energy && energy / t));
+    for (const [id, rank, gap] of step.rungs) {
+      const p = Math.exp(-surprise - (gap && gap / t));
       const isKept = rank >= first && rank < first + kept;
       const name = labels.get(id) ? JSON.stringify(labels.get(id)) : String(id);
-      rung(name, energy.toFixed(2), p, isKept ? "kept" : "cut", (isKept ? "kept" : "cut") + (id === step.id ? " drawn" : ""));
+      rung(name, (step.least + gap).toFixed(2), p, isKept ? "kept" : "cut", (isKept ? "kept" : "cut") + (id === step.id ? " drawn" : ""));
       [rest, others] = [rest - p, others - isKept];
     }
     const more = step.live - step.rungs.length;
@@ -148,6 +149,7 @@ R"html(<style>
 
   byId("subject").textContent = data.subject;
   byId("verdict").textContent = data.verdict;
+  byId("advice").textContent = data.advice;
   data.settings.forEach((setting, i) => {
     const line = add(byId("settings").tBodies[0], "tr");
     add(line, "td", {}, i + 1);

@@ -2,33 +2,14 @@
 
 #include <algorithm>
 #include <optional>
-#include <tuple>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "sampler/internal/base/status.h"
+#include "sampler/two_token/internal/as_given.h"
 
 namespace kbt::io {
-namespace {
 
 using internal::Refuse;
-
-// Class 1 sorts higher.
-auto OrderOf(std::string_view label) {
-  constexpr std::string_view kYes[] = {"true", "yes", "y", "t", "on", "pos", "positive", "+"};
-  std::string word = absl::AsciiStrToLower(label);
-  return std::tuple(ParseNumber(label).value_or(0), std::ranges::count(kYes, word), word);
-}
-
-bool Negates(std::string_view negative, std::string_view word) {
-  constexpr std::string_view kNegations[] = {"in",  "im",   "ir",   "un",  "no ",
-                                             "non", "non-", "not ", "not_"};
-  return std::ranges::any_of(kNegations, [&](std::string_view prefix) {
-    return absl::EqualsIgnoreCase(negative, absl::StrCat(prefix, word));
-  });
-}
-
-}  // namespace
 
 absl::StatusOr<Classes> Classify(const std::vector<Label>& labels) {
   Classes classes;
@@ -55,7 +36,8 @@ absl::StatusOr<Classes> Classify(const std::vector<Label>& labels) {
   }
   classes.names = {std::string(seen[0].text), std::string(seen[1].text)};
   const auto& [a, b] = classes.names;
-  const bool first_is_positive = Negates(b, a) || (!Negates(a, b) && OrderOf(a) > OrderOf(b));
+  const double lead = ParseNumber(a).value_or(0) - ParseNumber(b).value_or(0);
+  const bool first_is_positive = lead != 0 ? lead > 0 : internal::IsPositiveWord(a, b);
   if (first_is_positive) KBT_RETURN_IF_ERROR(classes.MakePositive(seen[0].text));
   return classes;
 }

@@ -1,6 +1,10 @@
 #include "tools/cli/io/rows.h"
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <ranges>
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_split.h"
@@ -11,16 +15,15 @@ namespace {
 
 using internal::Within;
 
-absl::StatusOr<std::vector<std::vector<float>>> ToRows(const Table& table) {
-  // Leaving it out would renumber the tokens, and it is how pandas saves NaN.
-  if (table.indented()) return internal::Refuse("line ", table.LineOf(0), ", column 1 is empty");
-  std::vector<std::vector<float>> rows(table.rows(), std::vector<float>(table.columns()));
+absl::StatusOr<std::vector<std::vector<float>>> ToRows(const Table& table,
+                                                       const std::vector<size_t>& columns) {
+  std::vector<std::vector<float>> rows(table.rows(), std::vector<float>(columns.size()));
   for (size_t row = 0; row < table.rows(); ++row) {
-    for (size_t column = 0; column < table.columns(); ++column) {
+    for (size_t at = 0; const size_t column : columns) {
       KBT_ASSIGN_OR_RETURN(const double value, table.Number(row, column));
       const absl::StatusOr<float> logit = ToFloat32(value);
       if (!logit.ok()) return Within(logit.status(), table.Place(row, column));
-      rows[row][column] = *logit;
+      rows[row][at++] = *logit;
     }
   }
   return rows;
@@ -77,10 +80,34 @@ absl::StatusOr<Rows> Rows::FromText(std::string text, std::string name) {
   Rows rows;
   KBT_RETURN_IF_ERROR(Within(CheckWidth(text), name));
   KBT_ASSIGN_OR_RETURN(const Table table, Within(Table::Parse(std::move(text)), name));
-  KBT_ASSIGN_OR_RETURN(rows.text_rows_, Within(ToRows(table), name));
+  // Leaving it out would renumber the tokens, and it is how pandas saves NaN.
+  if (table.indented())
+    return internal::Refuse(name, ": line ", table.LineOf(0), ", column 1 is empty");
+  std::vector<size_t> columns(table.columns());
+  std::iota(columns.begin(), columns.end(), 0);
+  KBT_ASSIGN_OR_RETURN(rows.text_rows_, Within(ToRows(table, columns), name));
   rows.name_ = std::move(name);
   rows.notes_ = NotesOn(table);
   return rows;
+}
+
+absl::StatusOr<Rows> Rows::FromColumns(const Table& table, const std::vector<size_t>& columns) {
+  Rows rows;
+  KBT_ASSIGN_OR_RETURN(rows.text_rows_, ToRows(table, columns));
+  return rows;
+}
+
+std::optional<size_t> Rows::ColumnLikeLabels() const {
+  const auto is_whole = [](float x) { return x == std::trunc(x); };
+  if (npy_ || size() < 4 || std::ranges::all_of(text_rows_ | std::views::join, is_whole))
+    return std::nullopt;
+  for (size_t column = 0; column < columns(); ++column) {
+    std::set<float> seen;
+    for (size_t row = 0; row < size() && seen.size() <= 2; ++row)
+      seen.insert(std::isnan(text_rows_[row][column]) ? 0.5f : text_rows_[row][column]);
+    if (seen == std::set{0.f, 1.f} || seen == std::set{-1.f, 1.f}) return column;
+  }
+  return std::nullopt;
 }
 
 void Rows::StandUp() {

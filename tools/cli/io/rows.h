@@ -22,10 +22,14 @@ class Rows {
   // A .npy file or a table with a row a line, told apart by content; "-" is standard input.
   static absl::StatusOr<Rows> FromFile(const std::string& path);
   static absl::StatusOr<Rows> FromText(std::string text, std::string name);
+  static absl::StatusOr<Rows> FromColumns(const Table& table, const std::vector<size_t>& columns);
 
   size_t size() const { return npy_ ? npy_->rows() : text_rows_.size(); }
   size_t columns() const { return npy_ ? npy_->columns() : text_rows_[0].size(); }
   const std::vector<std::string>& notes() const { return notes_; }
+
+  // A column of text that has only 0 and 1, or only -1 and 1, where others have fractions.
+  std::optional<size_t> ColumnLikeLabels() const;
 
   // For a job whose rows hold one number: a lone row, such as a vector, is then a column.
   void StandUp();

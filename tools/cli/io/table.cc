@@ -202,6 +202,20 @@ absl::Status Table::FindRowNames() {
     return Refuse("line ", top->number,
                   " could be column numbers or a row; remove it, or start it with 0.0");
   }
+  if (width == 2 && CountsUp(top->cells, 0) && std::ranges::any_of(rows[0].cells, has_point)) {
+    // Whatever wrote a point in every other cell would have written this row as 0.0,1.0.
+    const bool is_header = std::ranges::all_of(rows, [&](const Line& row) {
+      return std::ranges::all_of(row.cells, [](std::string_view cell) {
+        return IsNumber(cell) && cell.find_first_of(".ei") != cell.npos;  // Or 1e-05, or inf.
+      });
+    });
+    notes_.push_back(
+        absl::StrCat("line ", top->number,
+                     is_header ? " is taken as column numbers; if it is a row, start it with 0.0"
+                               : " is read as a row; remove it if it is column numbers"));
+    if (is_header) lines_.erase(top);
+    return absl::OkStatus();
+  }
   std::vector<std::string_view> first_cells;
   for (const Line& row : rows) first_cells.push_back(row.cells.empty() ? "" : row.cells[0]);
   const bool as_r_saves = top->cells.size() + 1 == width && CountsUp(first_cells, 1);

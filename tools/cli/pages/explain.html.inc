@@ -1,7 +1,4 @@
 R"html(<style>
-  .controls { display: flex; flex-wrap: wrap; gap: .5rem 1rem; align-items: center; margin: .9rem 0 0; }
-  #slider { flex: 1 1 16rem; accent-color: var(--hot); }
-  #temperature { font-weight: 600; min-width: 6rem; }
   .token { font-family: ui-monospace, monospace; white-space: pre; max-width: 9rem; overflow: hidden; text-overflow: ellipsis; }
   .track { width: 45%; }
   .bar { height: .8rem; background: var(--cold); }
@@ -23,13 +20,18 @@ R"html(<style>
       <thead><tr><th>token<th class="number">energy<th><th class="number">p</thead>
       <tbody id="ladder"></tbody>
     </table>
+    <div id="two">
+      <h2>Two tokens make a sigmoid</h2>
+      <p id="formula" class="quiet"></p>
+      <svg id="sigmoid" role="img" aria-label="The second token's probability against the difference of the logits"></svg>
+    </div>
     <h2 id="cuts-title"></h2>
     <table><tbody id="cuts"></tbody></table>
   </div>
   <div>
     <h2>Entropy in nats, before the cut <span class="quiet">and, dashed, after it</span></h2>
     <svg id="entropy" role="img" aria-label="Entropy against temperature"></svg>
-    <h2>Heat capacity</h2>
+    <h2>Heat capacity, C</h2>
     <svg id="heat_capacity" role="img" aria-label="Heat capacity against temperature"></svg>
     <table><tbody id="quantities"></tbody></table>
   </div>
@@ -51,15 +53,29 @@ R"html(<style>
       if (row.melting_point !== null) {
         const at = plot.x(row.melting_point);
         add(plot.layer, "line", {x1: at, x2: at, y1: 0, y2: 150, stroke: "var(--hot)", "stroke-dasharray": "4 3"});
-        if (key === "entropy") add(plot.layer, "text", {x: at - 5, y: 22, "text-anchor": "end"}, "melts at " + short(row.melting_point, 3));
+        if (key === "entropy") add(plot.layer, "text", {x: at - 5, y: 22, "text-anchor": "end"}, (row.has_tail ? "melts at " : "C peaks at ") + short(row.melting_point, 3));
       }
       return {key, ...plot, dot: add(plot.svg, "circle", {r: 5, fill: "var(--hot)"})};
     });
     showTemperature();
   }
 
+  function showSigmoid(state) {
+    byId("two").hidden = row.live_tokens !== 2 || row.tokens.length !== 2;
+    if (byId("two").hidden) return;
+    const second = row.tokens[0].id > row.tokens[1].id ? 0 : 1;
+    const [yes, no] = [row.tokens[second], row.tokens[1 - second]];
+    const lead = no.energy - yes.energy;
+    const reach = Math.max(6, 1.5 * Math.abs(lead));
+    const plot = chart(byId("sigmoid"), 460, 210, axis([-reach, reach]), axis([0, 1], {padding: .05}), "a, its logit less the other's");
+    plot.curve(steps(-reach, reach).map(a => [a, sigmoid(a / state.temperature)]));
+    add(plot.svg, "circle", {r: 5, fill: "var(--hot)", cx: plot.x(lead), cy: plot.y(state.probabilities[second])});
+    byId("formula").textContent = `Token ${yes.label || yes.id} has p = 1 / (1 + exp(−a / T)), and here a = ${short(lead)}.`;
+  }
+
   function showTemperature() {
     const state = row.states[slider.value];
+    showSigmoid(state);
     byId("temperature").textContent = "T = " + short(state.temperature, 3);
     slider.setAttribute("aria-valuetext", short(state.temperature, 3));
     byId("ladder").replaceChildren();

@@ -11,6 +11,7 @@ from typing import Any
 
 import kbt
 from kbt import _core
+from kbt.study._advice import in_words, recommend
 from kbt.study._result import Study
 from kbt.study._settings import read_setting, usual_spread
 
@@ -65,4 +66,6 @@ def study(
     report = {"model": writer.name, "seed": seed} | json.loads(record.report())
     for entry, each in zip(report["settings"], tried, strict=True):
         entry.update(dialect=each.dialect, options=each.options)
-    return Study(report, record.page(writer.name, writer.texts) if page else None)
+    report["use"] = recommend(tried, report["settings"], dialect, writer.vocabulary)
+    advice = "\n".join(in_words(report["use"]))
+    return Study(report, record.page(writer.name, advice, writer.texts) if page else None)

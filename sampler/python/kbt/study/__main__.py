@@ -33,7 +33,11 @@ def _parse() -> argparse.Namespace:
         action="extend",
         help="JSON in any dialect; by default, the model's own and a usual spread",
     )
-    add("--dialect", choices=kbt.dialects(), help="by default, the one that has the keys")
+    add(
+        "--dialect",
+        choices=kbt.dialects(),
+        help="your engine; by default, the one that has the keys",
+    )
     add("--seed", type=int, default=0, help="the same for every setting; default 0")
     add("--max-new-tokens", metavar="N", type=int, default=100, help="of each text; default 100")
     add("--html", metavar="FILE", type=Path, help="also writes a page with every step")

@@ -5,6 +5,8 @@ import textwrap
 from dataclasses import dataclass
 from typing import Any
 
+from kbt.study._advice import in_words
+
 _LEGEND = (
     "Choices: how many equally likely tokens would be as uncertain as a step, after the cut and before "
     "it. Tail: the tokens that the model finds 1,000 times less likely than its best. Molten: steps past "
@@ -47,7 +49,7 @@ class Study:
         lines += ["", f"The texts start, after {printable(self.report['prompts'][0][:70])}"]
         for number, s in enumerate(self.settings, 1):
             lines.append(f"{number:>3}  {printable(s['texts'][0][:95])}")
-        return "\n".join(lines)
+        return "\n".join([*lines, "", *map(printable, in_words(self.report["use"]))])
 
     def _repr_html_(self) -> str | None:
         return self.html and (

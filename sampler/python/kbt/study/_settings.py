@@ -24,6 +24,7 @@ class Setting:
     name: str
     dialect: str
     options: dict[str, Any]
+    request: dict[str, Any] = field(default_factory=dict)  # Its keys that had an effect.
     key: str | None = field(default=None, repr=False)
 
 
@@ -50,7 +51,7 @@ def _in_any_dialect(request: dict[str, Any], vocabulary: kbt.Vocabulary) -> Sett
     dialect, first = next(iter(fits.items()))
     if any(reading.options != first.options for reading in fits.values()):
         raise kbt.BadArgument(f'{" and ".join(fits)} read this differently; add a key "dialect"')
-    return Setting(f"{_name(request)} ({dialect})", dialect, first.options)
+    return Setting(f"{_name(request)} ({dialect})", dialect, first.options, request)
 
 
 def read_setting(given: Any, dialect: str | None, vocabulary: kbt.Vocabulary) -> Setting:
@@ -63,6 +64,9 @@ def read_setting(given: Any, dialect: str | None, vocabulary: kbt.Vocabulary) ->
         raise kbt.BadArgument("""a setting must be a JSON object, such as '{"temperature": 0.8}'""")
     dialect = request.pop("dialect", dialect)
     key = request.pop("watermark_key", None)
+    if dialect == "transformers":  # Whoever studies a temperature means to sample.
+        is_greedy = request.get("temperature") == 0
+        request = {"do_sample": not is_greedy} | request
     # An error names the setting by its keys alone, since any value could be a misplaced secret.
     try:
         if dialect is None:
@@ -72,7 +76,7 @@ def read_setting(given: Any, dialect: str | None, vocabulary: kbt.Vocabulary) ->
         raise kbt.BadArgument(f"the setting with {', '.join(request)[:80]}: {error}") from None
     used = {name: value for name, value in request.items() if name not in reading.passed_over}
     idle = f"; passed over: {', '.join(reading.passed_over)}" if reading.passed_over else ""
-    return Setting(f"{_name(used)} ({dialect}{idle})", dialect, reading.options, key)
+    return Setting(f"{_name(used)} ({dialect}{idle})", dialect, reading.options, used, key)
 
 
 def usual_spread(defaults: Mapping[str, Any], vocabulary: kbt.Vocabulary) -> list[Setting]:
