@@ -1,7 +1,7 @@
 # kbt-llama. It needs nothing of llama.cpp, which the program that it runs brings.
 
-if(NOT KBT_HEAD OR NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
-  message(STATUS "kbt: no kbt-llama; it needs Linux and KBT_HEAD")
+if(NOT KBT_HEAD OR NOT KBT_DRAFT OR NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
+  message(STATUS "kbt: no kbt-llama; it needs Linux, KBT_HEAD and KBT_DRAFT")
   return()
 endif()
 

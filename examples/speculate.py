@@ -1,98 +1,111 @@
-"""distilgpt2 drafts for GPT-2, and the text is the one that GPT-2 writes alone.
+"""A small whole engine: a batch of requests, a mask, logprobs, a drafter, and a save and resume.
+
+distilgpt2 drafts for GPT-2, and each text is the one that GPT-2 writes alone.
 
 tools/bazel run //examples:speculate [-- TOKENS]
 """
 
-import copy
-import inspect
 import sys
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
 import transformers
 
 import kbt
 
-PROMPTS = [
-    "The ferry left the harbour an hour late, and",
-    "Water boils at a lower temperature on a mountain because",
-    "def mean(values):\n",
-    "Things to pack:\n1. Passport\n2.",
+REQUESTS: list[dict[str, Any]] = [
+    {"prompt": "The ferry left the harbour an hour late, and", "temperature": 0.8, "top_p": 0.95},
+    {"prompt": "Water boils at a lower temperature on a mountain because", "temperature": 0},
+    {"prompt": "def mean(values):\n", "temperature": 0.6, "presence_penalty": 0.5},
+    {"prompt": "The winning numbers were 4 17", "only_numbers": True},
 ]
-DRAFT_LENGTH = 4
+# What a step of the drafter costs, and a pass of GPT-2 with 0 to 4 drafted tokens. A real engine
+# would measure these.
+STEP, PASSES = 0.2, [1, 1.1, 1.2, 1.3, 1.4]
+TOKENIZER = transformers.AutoTokenizer.from_pretrained("openai-community/gpt2")
 
 
 class Model:
-    """Runs only the tokens that its cache lacks."""
+    """Runs several texts in one batch. To stay short, it keeps no cache."""
 
     def __init__(self, name: str) -> None:
         self._model = transformers.AutoModelForCausalLM.from_pretrained(name).eval()
-        self._cache = transformers.DynamicCache()
-        is_renamed = "cache" in inspect.signature(self._model.forward).parameters
-        self._with_cache = {"cache" if is_renamed else "past_key_values": self._cache}
-        self._seen: list[int] = []
 
-    def rows(self, text: list[int], count: int = 1) -> Any:
-        """The logits after each of the last `count` tokens."""
-        kept = 0
-        while kept < min(len(text) - count, len(self._seen)) and text[kept] == self._seen[kept]:
-            kept += 1
-        if kept < len(self._seen):
-            self._cache.crop(kept - len(self._seen))
-        self._seen = list(text)
-        output = self._model(torch.tensor([text[kept:]]), logits_to_keep=count, **self._with_cache)
-        return output.logits[0]
+    def rows(self, texts: list[list[int]], counts: list[int]) -> list[torch.Tensor]:
+        """For each text, the logits after each of its last `count` tokens."""
+        ids = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, texts)), batch_first=True)
+        states = self._model.base_model(ids, use_cache=False).last_hidden_state
+        return [
+            self._model.lm_head(state[len(text) - count : len(text)])
+            for state, text, count in zip(states, texts, counts, strict=True)
+        ]
 
 
-def text_of(sampler: kbt.Sampler) -> list[int]:
-    """The prompt and the output."""
-    return sampler.prompt + sampler.output
+@dataclass
+class Slot:
+    sampler: kbt.Sampler
+    mask: Any
+    drafter: kbt.Drafter = field(default_factory=kbt.Drafter)
+    logprobs: list[float] = field(default_factory=list)
+    sent: int = 0
+    passes: int = 0
+
+    def text(self) -> list[int]:
+        return self.sampler.prompt + self.sampler.output
 
 
-def speculate(target: Model, drafter: Model, sampler: kbt.Sampler, length: int) -> int:
-    """Writes at least `length` tokens, and returns how many passes of the target that took."""
-    passes = 0
-    while len(sampler.output) < length:
-        guesser = copy.copy(sampler)  # The same seed and history, and so the same noise.
-        draft = [guesser.sample(drafter.rows(text_of(guesser))) for _ in range(DRAFT_LENGTH)]
-        sampler.verify(target.rows(text_of(guesser), DRAFT_LENGTH + 1), draft)
-        passes += 1
-    return passes
+def admit(request: dict[str, Any]) -> Slot:
+    sampler = kbt.Sampler.from_request(request | {"seed": 1}, "openai")
+    sampler.reset(TOKENIZER.encode(request["prompt"]))
+    if not request.get("only_numbers"):
+        return Slot(sampler, None)
+    numbers = [
+        i for text, i in TOKENIZER.get_vocab().items() if text[0] == "Ġ" and text[1:].isdigit()
+    ]
+    return Slot(sampler, kbt.mask(numbers, len(TOKENIZER)))
 
 
-def agreement(sampler: kbt.Sampler, target_row: Any, draft_row: Any) -> list[float]:
-    """Whether a draft is accepted on shared noise, and its chance under the two other rules."""
-    p, q = np.zeros((2, target_row.shape[-1]))
-    for dense, row in ((p, target_row), (q, draft_row)):
-        kept = sampler.probabilities(row, by_id=True)
-        dense[kept.ids] = kept.probabilities
-    return [sampler.peek(draft_row) == sampler.peek(target_row), p @ q, np.minimum(p, q).sum()]
+def write(slots: list[Slot], length: int, target: Model, small: Model | None) -> None:
+    """Goes on until each slot has `length` tokens."""
+    while slots := [slot for slot in slots if len(slot.sampler.output) < length]:
+
+        def plan(slot: Slot) -> kbt.DraftPlan:
+            return slot.drafter.plan(STEP, PASSES[: length - len(slot.sampler.output)])
+
+        while small and (drafting := [slot for slot in slots if plan(slot).draft_on]):
+            rows = small.rows([s.text() + s.drafter.draft for s in drafting], [1] * len(drafting))
+            for slot, [row] in zip(drafting, rows, strict=True):
+                slot.drafter.propose(slot.sampler, row, slot.mask)
+
+        drafts = [slot.drafter.draft[: plan(slot).send] for slot in slots]
+        texts = [slot.text() + draft for slot, draft in zip(slots, drafts, strict=True)]
+        passes = target.rows(texts, [len(draft) + 1 for draft in drafts])
+        for slot, draft, matrix in zip(slots, drafts, passes, strict=True):
+            emitted = slot.sampler.verify_with_logprobs(matrix, draft, [slot.mask] * len(matrix))
+            slot.drafter.learn([each.token for each in emitted])
+            slot.logprobs += [each.logprob for each in emitted]
+            slot.sent += len(draft)
+            slot.passes += 1
 
 
 @torch.inference_mode()
-def main(length: int = 128) -> None:
-    """Continues each prompt twice, by `length` tokens."""
-    tokenizer = transformers.AutoTokenizer.from_pretrained("openai-community/gpt2")
-    target, drafter = Model("openai-community/gpt2"), Model("distilbert/distilgpt2")
-    rates = []
-    tokens = passes = 0
-    for prompt in PROMPTS:
-        plain = kbt.Sampler(temperature=0.8, top_p=0.95, seed=1)
-        plain.reset(tokenizer.encode(prompt))
-        fast = copy.copy(plain)
-        for _ in range(length):
-            row = target.rows(text_of(plain))
-            rates.append(agreement(plain, row, drafter.rows(text_of(plain))))
-            plain.sample(row)
-        passes += speculate(target, drafter, fast, length)
-        tokens += len(fast.output)
-        verdict = "unchanged" if fast.output[:length] == plain.output else "CHANGED"
-        print(f"{verdict}: {tokenizer.decode(text_of(fast))[:100]!r}")
-    shared, independent, ratio_test = np.mean(rates, axis=0)
-    print(f"Accepted over {len(rates)} steps: {shared:.0%} on shared noise,", end=" ")
-    print(f"{independent:.0%} on independent ones, {ratio_test:.0%} by the ratio test.")
-    print(f"{tokens / passes:.2f} tokens for each pass of GPT-2.")
+def main(length: int = 32) -> None:
+    target, small = Model("openai-community/gpt2"), Model("distilbert/distilgpt2")
+    plain, slots = ([admit(request) for request in REQUESTS] for _ in range(2))
+    write(plain, length, target, None)
+
+    write(slots, length // 2, target, small)
+    for slot in slots:  # As if the engine were restarted.
+        slot.sampler = kbt.Sampler.load(slot.sampler.save())
+    write(slots, length, target, small)
+
+    for slot, alone in zip(slots, plain, strict=True):
+        verdict = "unchanged" if slot.text() == alone.text() else "CHANGED"
+        print(f"{verdict}: {TOKENIZER.decode(slot.text())!r} [logprob {sum(slot.logprobs):.1f}]")
+    tokens, passes = length * len(slots), sum(slot.passes for slot in slots)
+    accepted = (tokens - passes) / max(sum(slot.sent for slot in slots), 1)
+    print(f"{accepted:.0%} of the drafts were accepted, for {tokens / passes:.2f} tokens a pass.")
 
 
 if __name__ == "__main__":

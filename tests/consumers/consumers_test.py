@@ -64,7 +64,7 @@ def test_the_install_is_complete(prefix):
 
 
 def test_the_libraries_show_only_the_c_api_and_need_only_the_runtimes(prefix):
-    headers = sh("cat include/kbt.h include/kbt_llama/c_api.h", prefix)
+    headers = sh("cat include/kbt.h include/kbt_draft.h include/kbt_llama/c_api.h", prefix)
     declared = set(re.findall(r"KBT_API [\w *]+?(kbt_\w+)\(", headers))
     released = {
         n for file in ROOT.glob("tests/release/*/symbols.txt") for n in file.read_text().split()

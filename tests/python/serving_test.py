@@ -101,8 +101,19 @@ def test_verify_emits_the_plain_tokens_up_to_the_first_disagreement():
 def test_distilgpt2_drafts_for_gpt2():
     out = run("examples/speculate.py", "16")
     assert out.count("unchanged: ") == 4
-    shared, independent, _ = map(int, re.findall(r"(\d+)%", out.splitlines()[-2]))
-    assert shared > independent + 10
+    assert re.search(r"were 4 17( \d+){16}'", out)
+    assert int(re.findall(r"(\d+)%", out.splitlines()[-1])[0]) > 50
+
+
+def test_a_drafter_takes_a_short_list_and_leaves_its_target_alone():
+    target, drafter = kbt.Sampler(seed=1), kbt.Drafter()
+    saved = target.save()
+    first = drafter.propose(target, [0.5, 30], ids=[7, 900])
+    assert (first.token, drafter.draft, target.save()) == (900, [900], saved)
+    assert first.chance > 0.9 and drafter.plan(0.1, [1, 1.1]).send == 1
+    target.push(3)
+    with pytest.raises(kbt.BadArgument, match="Learn first"):
+        drafter.propose(target, ROWS[0])
 
 
 def test_a_mask_in_another_layout_is_refused():

@@ -35,6 +35,7 @@ using nb::literals::operator""_a;
 void BindSampler(nb::module_& module);
 void BindBoltzmann(nb::module_& module);
 void BindTwoToken(nb::module_& module);
+void BindDraft(nb::module_& module);
 void BindStudy(nb::module_& module);
 void BindHalves(nb::module_& module);
 void BindCuda(nb::module_& module);

@@ -42,6 +42,7 @@ void Bind(nb::module_& module) {
   BindSampler(module);
   BindBoltzmann(module);
   BindTwoToken(module);
+  BindDraft(module);
   BindStudy(module);
   BindHalves(module);
 #ifdef KBT_CUDA

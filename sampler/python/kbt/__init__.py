@@ -8,7 +8,7 @@ The draw is exact, and a seed repeats it on any machine. `help(kbt.Sampler)` lis
 Start each request with `sampler.reset(prompt)`, and take `sampler.branch(i)` for several samples of
 one prompt. `Sampler.from_request` reads another engine's request, and `sample_batch` takes many rows.
 `sampler.sample_from(Head(weights), state)` draws without computing most of the logits.
-`sampler.score`, `sampler.replay` and `kbt.watermark.detect` check a finished text.
+`Drafter` proposes tokens for `sampler.verify`. `sampler.score`, `sampler.replay` and `kbt.watermark.detect` check a finished text.
 
 `kbt.boltzmann` explains temperature, `kbt.two_token` scores and fits yes/no choices. Three
 modules need torch, and are imported on their own: `kbt.transformers` has a drop-in for
@@ -23,10 +23,13 @@ from kbt._core import (
     VERSION,
     Cut,
     Distribution,
+    Drafter,
+    DraftPlan,
     Explanation,
     Head,
     LogprobRequest,
     Logprobs,
+    Proposal,
     ReplayReport,
     Sampler,
     Scores,
@@ -51,6 +54,8 @@ __all__ = [
     "BatchScores",
     "Cut",
     "Distribution",
+    "DraftPlan",
+    "Drafter",
     "Error",
     "Explanation",
     "Head",
@@ -58,6 +63,7 @@ __all__ = [
     "Logprobs",
     "NoCandidate",
     "NoSolution",
+    "Proposal",
     "Reading",
     "ReplayReport",
     "Sampler",

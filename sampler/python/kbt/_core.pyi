@@ -876,6 +876,70 @@ def calibrate_temperature(logits: numpy.typing.ArrayLike, observed: numpy.typing
 def calibrate_log_odds(log_odds: numpy.typing.ArrayLike, labels: numpy.typing.ArrayLike) -> PlattScaling:
     """Platt scaling, on labels of two classes."""
 
+class Proposal:
+    """A drafted token."""
+
+    def __repr__(self) -> str: ...
+
+    def __getstate__(self) -> tuple[int, dict[str, Any]]: ...
+
+    def __setstate__(self, arg: tuple[int, dict[str, Any]], /) -> None: ...
+
+    @property
+    def token(self) -> int: ...
+
+    @property
+    def chance(self) -> float:
+        """That the target draws it, if it draws those before it."""
+
+class DraftPlan:
+    """What Drafter.plan advises."""
+
+    def __repr__(self) -> str: ...
+
+    def __getstate__(self) -> tuple[int, dict[str, Any]]: ...
+
+    def __setstate__(self, arg: tuple[int, dict[str, Any]], /) -> None: ...
+
+    @property
+    def draft_on(self) -> bool:
+        """Whether to propose another token."""
+
+    @property
+    def send(self) -> int:
+        """How many of those proposed so far to verify."""
+
+class Drafter:
+    """One sequence's drafts for speculative decoding. It changes no token."""
+
+    def __init__(self) -> None: ...
+
+    def __copy__(self) -> Drafter: ...
+
+    def __deepcopy__(self, arg: object, /) -> Drafter: ...
+
+    @property
+    def draft(self) -> list[int]:
+        """The tokens proposed since the last `learn`."""
+
+    def propose(self, target: Sampler, logits: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None) -> Proposal:
+        """
+        Adds to the draft the token that `target` would draw from the draft model's row.
+
+        With `ids`, the row is a short list. `target` is left as it was.
+        """
+
+    def plan(self, step: float, passes: numpy.typing.ArrayLike) -> DraftPlan:
+        """
+        Given the cost of a step of the draft model, and of the target's pass with 0, 1, 2...
+        drafted tokens, in any one unit.
+        """
+
+    def learn(self, emitted: numpy.typing.ArrayLike) -> None:
+        """
+        Ends the draft, with the tokens that the target has drawn since it began.
+        """
+
 class StudyRecord:
     """For kbt.study, on one thread: the steps of its texts."""
 

@@ -1,0 +1,167 @@
+#include "sampler/draft/drafter.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "sampler/draft/internal/acceptance.h"
+#include "sampler/internal/base/status.h"
+#include "sampler/internal/draw/workspace.h"
+#include "sampler/internal/edit/sampler_state.h"
+
+namespace kbt {
+namespace {
+
+using internal::Acceptance;
+using internal::Refuse;
+
+constexpr size_t kIdleRoundsBeforeATry = 12;
+
+// Puts a sampler back as it was, however the scope ends.
+class Excursion {
+ public:
+  explicit Excursion(Sampler& sampler)
+      : sampler_(sampler),
+        length_(sampler.output().size()),
+        peeked_(internal::StateOf(sampler).peeked) {}
+  Excursion(const Excursion&) = delete;
+  ~Excursion() {
+    sampler_.Rewind(sampler_.output().size() - length_).IgnoreError();
+    internal::StateOf(sampler_).peeked = peeked_;
+  }
+
+ private:
+  Sampler& sampler_;
+  size_t length_;
+  std::optional<internal::Draw> peeked_;
+};
+
+// A draft model's error is in logits, so the lead is too: the noise is multiplied by T, and not the
+// logits divided. The rivals are the best few before any cut, since the target's may keep them.
+absl::StatusOr<Acceptance::Features> FeaturesOf(Token token, const internal::SamplerState& state,
+                                                Logits row, Mask mask) {
+  constexpr size_t kRivals = 8;
+  const internal::Scratch<internal::Workspace> space;
+  KBT_RETURN_IF_ERROR(state.Edit(row, mask, space->repeats, space->row));
+  space->candidates.Open(space->row);
+  const internal::Noise noise = state.noise();
+  const auto score = [&](Token id, double gap) {
+    return gap + state.options.temperature * noise.Score(id, 0);
+  };
+  const double own = space->row.At(token);
+  double rivals = 0;
+  double weights = 1;
+  for (const auto [logit, id] : space->candidates.Head(kRivals)) {
+    if (id == token) continue;
+    rivals += std::exp(score(id, logit - own) - score(token, 0));
+    weights += std::exp(logit - own);
+  }
+  return Acceptance::Features{1, std::clamp(-std::log(rivals), -3.0, 8.0),
+                              std::max(-std::log(weights), -6.0)};
+}
+
+// Tokens in a unit of cost, with the best fixed length.
+double BestRate(const DraftCosts& costs, double chance) {
+  double best = 0;
+  double tokens = 0;
+  for (double reach = 1, steps = 0; const double pass : costs.passes) {
+    tokens += std::exchange(reach, reach * chance);
+    best = std::max(best, tokens / (pass + costs.step * steps++));
+  }
+  return best;
+}
+
+}  // namespace
+
+struct Drafter::State {
+  struct Notes {
+    internal::Feedback feedback;
+    Acceptance::Features features;
+  };
+
+  Acceptance acceptance;
+  size_t idle_rounds = 0;
+  uint64_t digest = 0;  // Of the history that the draft follows.
+  std::vector<Token> draft;
+  std::vector<Notes> notes;
+};
+
+Drafter::Drafter() : state_(std::make_unique<State>()) {}
+Drafter::Drafter(const Drafter& other) : state_(std::make_unique<State>(*other.state_)) {}
+Drafter& Drafter::operator=(const Drafter& other) {
+  state_ = std::make_unique<State>(*other.state_);
+  return *this;
+}
+Drafter::~Drafter() = default;
+
+std::span<const Token> Drafter::draft() const { return state_->draft; }
+
+absl::StatusOr<Proposal> Drafter::Propose(Sampler& target, Logits row, Mask mask) {
+  State& s = *state_;
+  internal::SamplerState& state = internal::StateOf(target);
+  if (!s.draft.empty() && s.digest != state.history.digest())
+    return Refuse("the sampler's history has changed since this draft began; call Learn first");
+  s.digest = state.history.digest();
+
+  // Models of one family pad their rows differently.
+  std::vector<Token> ids;
+  if (!row.ids() && row.size() < static_cast<size_t>(state.options.vocab_size)) {
+    ids.resize(row.size());
+    std::iota(ids.begin(), ids.end(), 0);
+    row = Logits::ShortList(ids, row);
+  }
+
+  const Excursion excursion(target);
+  for (size_t i = 0; i < s.draft.size(); ++i) {
+    state.peeked = {s.draft[i], s.notes[i].feedback};
+    KBT_RETURN_IF_ERROR(target.Push(s.draft[i]));
+  }
+  KBT_ASSIGN_OR_RETURN(const Token token, target.Peek(row, mask));
+  KBT_ASSIGN_OR_RETURN(const Acceptance::Features features, FeaturesOf(token, state, row, mask));
+  s.notes.resize(s.draft.size() + 1);
+  s.notes.back() = {state.peeked.value_or(internal::Draw()).feedback, features};
+  s.draft.push_back(token);
+  return Proposal{token, s.acceptance.ChanceOf(features)};
+}
+
+// Time is worth the tokens that it would usually buy. So a draft's worth is the tokens that it is
+// expected to give, less those that its pass costs. The steps already taken are spent either way.
+absl::StatusOr<DraftPlan> Drafter::Plan(const DraftCosts& costs) const {
+  const auto is_cost = [](double cost) { return cost > 0 && std::isfinite(cost); };
+  if (costs.passes.empty() || !std::ranges::all_of(costs.passes, is_cost))
+    return Refuse("passes needs a positive, finite cost for each length of draft, from 0");
+  if (costs.step != 0 && !is_cost(costs.step))
+    return Refuse("step must be finite and at least 0; got ", costs.step);
+
+  const State& s = *state_;
+  const double rate = BestRate(costs, s.acceptance.usual());
+  DraftPlan plan;
+  double best = -rate * costs.passes[0];
+  double reach = 1;
+  double gain = 0;
+  for (size_t n = 1; n < costs.passes.size(); ++n) {
+    const bool is_drafted = n <= s.draft.size();
+    reach *= is_drafted ? s.acceptance.ChanceOf(s.notes[n - 1].features) : s.acceptance.usual();
+    gain += reach - (is_drafted ? 0 : rate * costs.step);
+    if (const double worth = gain - rate * costs.passes[n]; worth > best) {
+      best = worth;
+      plan = {!is_drafted, is_drafted ? n : plan.send};
+    }
+  }
+  // The target's next token judges a proposal even if it is not sent.
+  plan.draft_on |= s.draft.empty() && s.idle_rounds >= kIdleRoundsBeforeATry &&
+                   BestRate(costs, 1) > BestRate(costs, 0);
+  return plan;
+}
+
+void Drafter::Learn(std::span<const Token> emitted) {
+  State& s = *state_;
+  for (size_t i = 0; i < std::min(s.draft.size(), emitted.size()); ++i) {
+    s.acceptance.Learn(s.notes[i].features, s.draft[i] == emitted[i]);
+    if (s.draft[i] != emitted[i]) break;
+  }
+  s.idle_rounds = s.draft.empty() ? s.idle_rounds + 1 : 0;
+  s.draft.clear();
+}
+
+}  // namespace kbt

@@ -1,0 +1,62 @@
+// The chance that a proposal is accepted: a logistic regression that learns from each verdict.
+
+#ifndef KBT_SAMPLER_DRAFT_INTERNAL_ACCEPTANCE_H_
+#define KBT_SAMPLER_DRAFT_INTERNAL_ACCEPTANCE_H_
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <numeric>
+
+namespace kbt::internal {
+
+class Acceptance {
+ public:
+  // 1; how far the proposal's score, noise included, leads its rivals'; its logprob.
+  using Features = std::array<double, 3>;
+
+  double ChanceOf(const Features& x) const { return 1 / (1 + std::exp(-Dot(weights_, x))); }
+  double usual() const { return usual_; }  // Before the row is known.
+
+  // One Newton step on a Gaussian belief about the weights, which is an extended Kalman filter.
+  void Learn(const Features& x, bool is_accepted) {
+    const double p = ChanceOf(x);
+    const double verdict = is_accepted ? 1 : 0;
+    const double curvature = std::max(p * (1 - p), kLeastCurvature);
+    Features gain;
+    for (size_t i = 0; i < x.size(); ++i) gain[i] = Dot(covariance_[i], x);
+    const double damping = 1 + curvature * Dot(gain, x);
+    for (size_t i = 0; i < x.size(); ++i) {
+      weights_[i] += gain[i] * (verdict - p) / damping;
+      for (size_t j = 0; j < x.size(); ++j) {
+        // The belief drifts back to its first width, so that old verdicts fade.
+        const double narrowed = covariance_[i][j] - curvature * gain[i] * gain[j] / damping;
+        covariance_[i][j] = std::lerp(narrowed, kFirstCovariance[i][j], kDrift);
+      }
+    }
+    verdicts_ = std::min(verdicts_ + 1, kVerdictsAveraged);
+    usual_ += (verdict - usual_) / verdicts_;
+  }
+
+ private:
+  static constexpr std::array<Features, 3> kFirstCovariance = {
+      {{0.5, 0, 0}, {0, 0.05, 0}, {0, 0, 0.05}}};
+  static constexpr double kLeastCurvature = 0.02;  // A surprise would otherwise move it too far.
+  static constexpr double kDrift = 2e-4;
+  static constexpr double kVerdictsAveraged = 48;
+
+  static double Dot(const Features& a, const Features& b) {
+    return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+  }
+
+  // These start as they end for SmolLM2-135M as the drafter of SmolLM2-1.7B.
+  Features weights_ = {0.3, 0.6, 0.3};
+  double usual_ = 0.75;
+  double verdicts_ = 12;
+  std::array<Features, 3> covariance_ = kFirstCovariance;
+};
+
+}  // namespace kbt::internal
+
+#endif  // KBT_SAMPLER_DRAFT_INTERNAL_ACCEPTANCE_H_
