@@ -168,8 +168,7 @@ def test_a_streamer_gets_the_text():
     "setting",
     [
         {"num_beams": 2},
-        {"assistant_model": MODEL},
-        {"prompt_lookup_num_tokens": 3},
+        {"assistant_early_exit": 1},
         {"penalty_alpha": 0.6, "top_k": 4},
         {"dola_layers": "high"},
         {"force_words_ids": [[13]]},

@@ -13,7 +13,7 @@ RELEASES = {
     "newest": ["transformers==5.27.1", "pillow", "peft==0.22.0"],
     "pinned": ["pillow"],  # The rest is in tools/env/python.yml.
 }
-ALL = ["configs", "generate", "head", "images", "models", "owners", "routes", "study"]
+ALL = ["assisted", "configs", "generate", "head", "images", "models", "owners", "routes", "study"]
 
 
 def python_with(requirements):

@@ -38,7 +38,8 @@ def generate(
     On a model that is attached, what `attach` was given applies too.
 
     `output_scores` gives the logprobs that each token was drawn from; under greedy decoding, those
-    of the edited logits. Beam search and assistants raise `kbt.BadArgument`.
+    of the edited logits. `assistant_model` and `prompt_lookup_num_tokens` change no token, given equal
+    logits. Beam search raises `kbt.BadArgument`.
 
     Leave `inputs_tensor` out. transformers passes it when this function is its `custom_generate`.
     """

@@ -9,6 +9,8 @@ import transformers
 
 import kbt
 from kbt._attaching import switch
+from kbt.transformers._assistant import Assistant, can_share_noise
+from kbt.transformers._assisted import run_assisted
 from kbt.transformers._choosers import Chooser, FromRows
 from kbt.transformers._head import ThroughHead, obstacle, stand_aside
 from kbt.transformers._host import Host, Owners
@@ -17,9 +19,8 @@ from kbt.transformers._rows import Noise, hidden_input, without_padding
 from kbt.transformers._takeover import take_over
 
 _OURS = ["seed", "sequences", "kbt_options", "head", "kbt_scoring"]
+_FOR_DRAFTS = ["assistant_model", "tokenizer", "assistant_tokenizer"]
 _OTHER_SEARCHES = [
-    "assistant_model",
-    "prompt_lookup_num_tokens",
     "assistant_early_exit",
     "use_mtp",
     "custom_generate",
@@ -107,17 +108,34 @@ class Call:
                 self._noise = Noise(range(len(prompts)), None)
         samplers = self._noise.samplers(sampler, prompts, source, copies)
 
+        # This also works out whether the ranks of a sharded model must step together.
+        withheld = model._extract_generation_mode_kwargs(
+            None, {}, self._kwargs.get("synced_gpus"), None, self._kwargs.get("streamer")
+        )
+        kwargs = withheld | model_kwargs
+        assistant = self._kwargs.get("assistant_model")
+        looks_up = generation_config.prompt_lookup_num_tokens is not None
+        if (assistant is not None or looks_up) and not self._scoring:
+            if len(input_ids) > 1:
+                raise kbt.BadArgument("transformers' assisted decoding takes one prompt at a time")
+            if self._wants_head:
+                stand_aside("the model verifies drafts")
+            own = None
+            if not looks_up and can_share_noise(model, assistant, samplers[0], self._kwargs):
+                own = Assistant(model, assistant, samplers[0], generation_config.max_length)
+            kwargs |= {key: self._kwargs.get(key) for key in _FOR_DRAFTS}
+            kwargs["inputs_tensor"] = inputs_tensor
+            rows = FromRows(samplers, processors)
+            return run_assisted(
+                model, input_ids, rows, stopping_criteria, generation_config, own, kwargs
+            )
+
         chooser: Chooser
         hooks: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
         if self._can_use_head(model, generation_config, processors, len(input_ids)):
             chooser = hooks = ThroughHead(model, samplers)
         else:
             chooser = FromRows(samplers, processors, self._scoring)
-        # This also works out whether the ranks of a sharded model must step together.
-        withheld = model._extract_generation_mode_kwargs(
-            None, {}, self._kwargs.get("synced_gpus"), None, self._kwargs.get("streamer")
-        )
-        kwargs = withheld | model_kwargs
         with hooks:
             return run_loop(model, input_ids, chooser, stopping_criteria, generation_config, kwargs)
 
