@@ -17,7 +17,7 @@ import transformers
 from save_rows import cache_folder
 
 MODEL = "openai-community/gpt2"
-TYPES = {"f32": "ALL_F32", "f16": "MOSTLY_F16", "q8_0": "MOSTLY_Q8_0"}
+TYPES = {"f32": "ALL_F32", "f16": "MOSTLY_F16", "q8_0": "MOSTLY_Q8_0", "q4_0": "MOSTLY_Q4_0"}
 # By architecture, llama.cpp's name for how the tokenizer splits a text before it merges.
 SPLITTERS = {"gpt2": "gpt-2", "llama": "smollm"}
 

@@ -184,8 +184,8 @@ def test_no_chain_escapes_the_operators_options(release):
             server.text(samplers=["top_k", "penalties", "temperature"], repeat_penalty=2)
 
 
-def test_they_do_not_govern_the_drafter(release):
-    """Its history is empty at each pass, so it would never draft these."""
+def test_the_drafter_follows_them_with_the_texts_own_history(release):
+    """With a history of its own, which is empty at each pass, it would never draft these."""
     flags = ["-md", WIDE, "--spec-type", "draft-simple", "-np", "1", "--spec-draft-p-min", "0"]
     with serving(release, *flags) as server:
         free = server.complete(temperature=0, n_predict=24)["tokens"]

@@ -10,6 +10,12 @@
 #define KBT_SAMPLE "_Z21common_sampler_sampleP14common_samplerP13llama_contextib"
 #define KBT_CANDIDATES "_Z29common_sampler_get_candidatesP14common_samplerb"
 #define KBT_DRAFT "_Z24common_speculative_draftP18common_speculative"
+#define KBT_BEGIN "_Z24common_speculative_beginP18common_speculativeiRKSt6vectorIiSaIiEE"
+#define KBT_PARAMETERS "_Z35common_speculative_get_draft_paramsP18common_speculativei"
+#define KBT_REREAD "_Z26common_speculative_processP18common_speculativeRK12common_batch"
+#define KBT_REREAD_IN_B9222 "_Z26common_speculative_processP18common_speculativeRK11llama_batch"
+#define KBT_ACCEPT "_Z25common_speculative_acceptP18common_speculativeit"
+#define KBT_STATISTICS "_Z30common_speculative_print_statsPK18common_speculative"
 #define KBT_VERIFY \
   "_Z34common_sampler_sample_and_accept_nP14common_samplerP13llama_contextRKSt6vectorIiSaIiEES7_b"
 #define KBT_VERIFY_BY_RATIO                                                    \
@@ -24,6 +30,12 @@ Tokens Verify(void* sampler, llama_context*, const void* rows, const void* draft
 KBT_HIDES llama_token Sample(void* sampler, llama_context*, int index, bool) asm(KBT_SAMPLE);
 KBT_HIDES llama_token_data_array* CandidatesOf(void* sampler, bool sort) asm(KBT_CANDIDATES);
 KBT_HIDES void Draft(void* drafters) asm(KBT_DRAFT);
+drafts::Parameters& ParametersOf(void* drafters, int32_t sequence);
+KBT_HIDES void Begin(void* drafters, int32_t sequence, const void* prompt) asm(KBT_BEGIN);
+KBT_HIDES bool Reread(void* drafters, const void* batch) asm(KBT_REREAD);
+KBT_HIDES bool RereadInB9222(void* drafters, const void* batch) asm(KBT_REREAD_IN_B9222);
+KBT_HIDES void Accept(void* drafters, int32_t sequence, uint16_t count) asm(KBT_ACCEPT);
+KBT_HIDES void PrintStatistics(const void* drafters) asm(KBT_STATISTICS);
 KBT_HIDES Tokens VerifyByRatio(void* sampler, llama_context*, const void* rows, const void* draft,
                                const void* odds, bool) asm(KBT_VERIFY_BY_RATIO);
 
@@ -33,6 +45,19 @@ bool CanTakeWholeDraws() {
   static const bool can =
       dlsym(RTLD_NEXT, KBT_GET) && dlsym(RTLD_NEXT, KBT_SAMPLE) && dlsym(RTLD_NEXT, KBT_CANDIDATES);
   return can;
+}
+
+bool CanShareNoise() {
+  static const bool can = CanTakeWholeDraws() && dlsym(RTLD_NEXT, KBT_DRAFT) &&
+                          dlsym(RTLD_NEXT, KBT_BEGIN) && dlsym(RTLD_NEXT, KBT_PARAMETERS) &&
+                          dlsym(RTLD_NEXT, KBT_ACCEPT);
+  return can;
+}
+
+bool TimeReread(decltype(&Reread) real, void* drafters, const void* batch) {
+  bool is_done = false;
+  drafts::Reread([&] { is_done = real(drafters, batch); });
+  return is_done;
 }
 
 llama_sampler* ChainWithKbt(const void* sampler) {
@@ -48,8 +73,12 @@ void ReportMissingNames() {
     Log("this program lacks the common_sampler calls that kbt knows, so it may copy each row "
         "first. That is slower, and changes no token");
   } else if (!dlsym(RTLD_NEXT, KBT_DRAFT)) {
-    Log("this program lacks the common_speculative_draft that kbt knows, so --kbt-options govern "
-        "drafts too. That changes no token");
+    Log("this program lacks the common_speculative_draft that kbt knows, so its drafts are "
+        "its own, and --kbt-options govern them too. That changes no token");
+  }
+  if (dlsym(RTLD_NEXT, KBT_DRAFT) && !CanShareNoise()) {
+    Log("this program lacks calls that kbt needs for drafts, so they are greedy, with llama.cpp's "
+        "lengths. That changes no token");
   }
 }
 
@@ -76,7 +105,36 @@ void Draft(void* drafters) {
     Drafting() { is_drafting = true; }
     ~Drafting() { is_drafting = false; }
   } drafting;
-  KBT_REAL_NAMED(Draft, KBT_DRAFT)(drafters);
+  drafts::Draft(
+      drafters,
+      [&](int32_t sequence) -> auto& {
+        return KBT_REAL_NAMED(ParametersOf, KBT_PARAMETERS)(drafters, sequence);
+      },
+      [&] { KBT_REAL_NAMED(Draft, KBT_DRAFT)(drafters); });
+}
+
+void Begin(void* drafters, int32_t sequence, const void* prompt) {
+  KBT_REAL_NAMED(Begin, KBT_BEGIN)(drafters, sequence, prompt);
+  if (drafters && CanShareNoise()) drafts::Begin(drafters, sequence);
+}
+
+bool Reread(void* drafters, const void* batch) {
+  return TimeReread(KBT_REAL_NAMED(Reread, KBT_REREAD), drafters, batch);
+}
+
+bool RereadInB9222(void* drafters, const void* batch) {
+  return TimeReread(KBT_REAL_NAMED(Reread, KBT_REREAD_IN_B9222), drafters, batch);
+}
+
+void Accept(void* drafters, int32_t sequence, uint16_t count) {
+  KBT_REAL_NAMED(Accept, KBT_ACCEPT)(drafters, sequence, count);
+  drafts::Verified(sequence, count);
+}
+
+// The server calls this as each request ends.
+void PrintStatistics(const void* drafters) {
+  KBT_REAL_NAMED(PrintStatistics, KBT_STATISTICS)(drafters);
+  drafts::Report();
 }
 
 // The ratio test would choose tokens itself, so that neither a seed nor a watermark would hold.

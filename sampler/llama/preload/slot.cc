@@ -63,18 +63,23 @@ Slot* Slot::AtEndOf(llama_sampler* chain) {
   return Wrapped<Slot>::Find(last);
 }
 
-// The operator's options are for the text, and a drafter sees too little of it to follow them.
+// A drafter's own sampler sees too little of the text to follow the operator's options.
 void Slot::BecomeDrafter() {
   if (absl::StatusOr<Sampler> plain = SamplerFor(*model_, *request_, ""); plain.ok())
     text_ = Text(*std::move(plain));
   request_.reset();
 }
 
+// llama.cpp takes the first candidate, and stops before it if its p is under the user's least.
+absl::StatusOr<Token> Slot::Propose(const Sampler& own, const Step& step) {
+  KBT_ASSIGN_OR_RETURN(candidates_, CandidatesAt(step, own));
+  if (const auto proposed = tie_.Propose(step.logits))
+    candidates_ = {{proposed->token, 0, proposed->is_dropped ? -1 : candidates_[0].p}};
+  return candidates_[0].id;  // With no tie, the likeliest is best.
+}
+
 absl::StatusOr<Token> Slot::Peek(Sampler& sampler, const Step& step) {
-  if (is_drafting) {  // A draft is kept only if the target draws it too, so the likeliest is best.
-    KBT_ASSIGN_OR_RETURN(candidates_, CandidatesAt(step, sampler));
-    return candidates_[0].id;
-  }
+  if (is_drafting) return Propose(sampler, step);
   KBT_RETURN_IF_ERROR(model_->defaults.status());
   const HeadWork work;
   return internal::ggml::Peek(sampler, step.logits, step.mask, step.grammar, step.threads);
@@ -82,6 +87,7 @@ absl::StatusOr<Token> Slot::Peek(Sampler& sampler, const Step& step) {
 
 Token Slot::Draw(Step step) {
   if (is_drafting && request_) BecomeDrafter();
+  if (!is_drafting) tie_.TargetDraws(text_);
   if (text_.awaits_a_token() && turn != Turn::kRefused && !is_drafting) {
     LogOnce("this program draws again without accepting a token, so each draw takes new noise");
     text_.RenewNoise();
@@ -135,6 +141,7 @@ void Slot::Apply(llama_token_data_array& array) {
 
 void Slot::Accept(Token token) {
   text_.Accept(token);
+  if (is_drafting) tie_.DrafterAccepts();
   turn = Turn::kNew;
 }
 

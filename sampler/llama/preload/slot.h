@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "sampler/llama/preload/drafts.h"
 #include "sampler/llama/preload/host.h"
 #include "sampler/llama/preload/model.h"
 #include "sampler/llama/preload/text.h"
@@ -44,6 +45,7 @@ class Slot {
         model_(other.model_),
         request_(other.request_),
         text_(other.text_),
+        tie_(other.tie_),
         failure_(other.failure_) {}
 
   const Model& model() const { return *model_; }
@@ -64,11 +66,13 @@ class Slot {
  private:
   Slot(std::shared_ptr<const Model> model, std::string request, Sampler sampler);
   void BecomeDrafter();
+  absl::StatusOr<Token> Propose(const Sampler& own, const Step& step);
   absl::StatusOr<Token> Peek(Sampler& sampler, const Step& step);
 
   std::shared_ptr<const Model> model_;
   std::shared_ptr<const std::string> request_;  // Null in a drafter.
   Text text_;
+  drafts::Tie tie_;
   absl::Status failure_;
 
   // Of the latest draw.

@@ -48,6 +48,14 @@ void Text::LookBack(const std::function<void(const Sampler&)>& look) {
   look(shared_->sampler);
 }
 
+void Text::LookAhead(const std::function<void(Sampler&)>& look) {
+  if (!has_begun_) return;
+  const auto lock = Claim(/*alone=*/false);
+  for (const Token token : unpushed_) shared_->sampler.Push(token).IgnoreError();
+  look(shared_->sampler);
+  shared_->sampler.Rewind(shared_->sampler.output().size() - length_).IgnoreError();
+}
+
 void Text::RenewNoise() {
   const auto lock = Claim(/*alone=*/true);
   Sampler& sampler = shared_->sampler;

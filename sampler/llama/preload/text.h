@@ -33,6 +33,9 @@ class Text {
   // Calls `look` on the sampler as the latest Draw left it, even if its token has been accepted.
   void LookBack(const std::function<void(const Sampler&)>& look);
 
+  // Calls `look` on the sampler with every accepted token, which it must leave as it was.
+  void LookAhead(const std::function<void(Sampler&)>& look);
+
   bool awaits_a_token() const { return has_begun_ && unpushed_.empty(); }
   void RenewNoise();  // For another draw in the same place.
 
