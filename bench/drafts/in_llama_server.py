@@ -1,6 +1,6 @@
 """Tokens a second from llama-server with a draft model, as it is and under kbt-llama.
 
-tools/bazel run //bench/server:drafts -- TARGET.gguf DRAFTER.gguf [-- THE SERVER'S FLAGS]
+tools/bazel run //bench/drafts:in_llama_server -- TARGET.gguf DRAFTER.gguf [-- THE SERVER'S FLAGS]
 """
 
 import argparse
@@ -8,13 +8,8 @@ import contextlib
 from typing import Any
 
 from llama_server import current_prefix, serving
+from prompts import PROMPTS
 
-PROMPTS = [
-    "How should I plan a week in Lisbon on a small budget?",
-    "Tell a story about a ferry that is lost in fog.",
-    "Write a Python class for a least-recently-used cache, with tests.",
-    "A shop sells pens at $3 and pads at $7. Ann buys 12 items for $56. How many of each? Show every step.",
-]
 # The launcher, and flags for the server. The first is the one whose texts the others may equal.
 SIDES: dict[str, tuple[list[str], list[str] | None]] = {
     "none": (["tools/kbt-llama"], None),
