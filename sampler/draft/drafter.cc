@@ -71,6 +71,28 @@ double BestRate(const DraftCosts& costs, double chance) {
   return best;
 }
 
+struct Choice {
+  DraftPlan plan;
+  double worth = 0;
+};
+
+// Time is worth the tokens that it would usually buy. So a draft's worth is the tokens that it is
+// expected to give, less those that its pass costs. The steps already taken, which gave `chances`,
+// are spent either way, and any further token has the usual chance.
+Choice Choose(const DraftCosts& costs, double rate, std::span<const double> chances, double usual) {
+  Choice best = {{}, -rate * costs.passes[0]};
+  double reach = 1;
+  double gain = 0;
+  for (size_t n = 1; n < costs.passes.size(); ++n) {
+    const bool is_drafted = n <= chances.size();
+    reach *= is_drafted ? chances[n - 1] : usual;
+    gain += reach - (is_drafted ? 0 : rate * costs.step);
+    if (const double worth = gain - rate * costs.passes[n]; worth > best.worth)
+      best = {{!is_drafted, is_drafted ? n : best.plan.send}, worth};
+  }
+  return best;
+}
+
 }  // namespace
 
 struct Drafter::State {
@@ -124,8 +146,6 @@ absl::StatusOr<Proposal> Drafter::Propose(Sampler& target, Logits row, Mask mask
   return Proposal{token, s.acceptance.ChanceOf(features)};
 }
 
-// Time is worth the tokens that it would usually buy. So a draft's worth is the tokens that it is
-// expected to give, less those that its pass costs. The steps already taken are spent either way.
 absl::StatusOr<DraftPlan> Drafter::Plan(const DraftCosts& costs) const {
   const auto is_cost = [](double cost) { return cost > 0 && std::isfinite(cost); };
   if (costs.passes.empty() || !std::ranges::all_of(costs.passes, is_cost))
@@ -134,19 +154,21 @@ absl::StatusOr<DraftPlan> Drafter::Plan(const DraftCosts& costs) const {
     return Refuse("step must be finite and at least 0; got ", costs.step);
 
   const State& s = *state_;
-  const double rate = BestRate(costs, s.acceptance.usual());
-  DraftPlan plan;
-  double best = -rate * costs.passes[0];
-  double reach = 1;
-  double gain = 0;
-  for (size_t n = 1; n < costs.passes.size(); ++n) {
-    const bool is_drafted = n <= s.draft.size();
-    reach *= is_drafted ? s.acceptance.ChanceOf(s.notes[n - 1].features) : s.acceptance.usual();
-    gain += reach - (is_drafted ? 0 : rate * costs.step);
-    if (const double worth = gain - rate * costs.passes[n]; worth > best) {
-      best = worth;
-      plan = {!is_drafted, is_drafted ? n : plan.send};
-    }
+  const double usual = s.acceptance.usual();
+  const double rate = BestRate(costs, usual);
+  std::vector<double> chances(s.draft.size());
+  for (size_t i = 0; i < chances.size(); ++i)
+    chances[i] = s.acceptance.ChanceOf(s.notes[i].features);
+  auto [plan, worth] = Choose(costs, rate, chances, usual);
+
+  // A step also shows whether its token is worth sending, which can pay where the usual one is not.
+  if (!plan.draft_on && chances.size() + 1 < costs.passes.size()) {
+    chances.push_back(std::lerp(usual, 1.0, Acceptance::kForesight));
+    const double if_sure = Choose(costs, rate, chances, usual).worth;
+    chances.back() = std::lerp(usual, 0.0, Acceptance::kForesight);
+    const double if_unsure = Choose(costs, rate, chances, usual).worth;
+    plan.draft_on =
+        usual * (if_sure - worth) + (1 - usual) * (if_unsure - worth) > rate * costs.step;
   }
   // The target's next token judges a proposal even if it is not sent.
   plan.draft_on |= s.draft.empty() && s.idle_rounds >= kIdleRoundsBeforeATry &&

@@ -107,6 +107,18 @@ TEST(Drafter, ItsPlansRivalTheBestFixedLength) {
   }
 }
 
+TEST(Drafter, ACheapStepIsTakenToSeeIfItsTokenIsWorthSending) {
+  const DraftCosts costs = {0.01, {1, 1.8}};  // Only a chance over 0.8 pays, and the usual is 0.7.
+  Sampler sampler = Sampler::Create({.temperature = 0}).value();
+  for (const float lead : {0.01f, 9.0f}) {
+    Drafter drafter;
+    ASSERT_TRUE(drafter.Plan(costs)->draft_on);
+    ASSERT_TRUE(drafter.Propose(sampler, std::vector{lead, 0.0f}).ok());
+    EXPECT_EQ(drafter.Plan(costs)->send, lead > 1 ? 1 : 0);
+  }
+  EXPECT_FALSE(Drafter().Plan({0.5, {1, 1.8}})->draft_on);
+}
+
 TEST(Drafter, ItGivesUpOnABadModelAndNoticesAGoodOne) {
   const DraftCosts costs = {0.3, {1, 1.1, 1.2, 1.3}};
   Drafter drafter;

@@ -39,12 +39,12 @@ TEST(DraftLengths, ARequestThatMustRepeatGetsTheSameRulesWhateverCameBetween) {
   const std::vector<size_t> first = Trials(lengths, {.repeatable = 7, .limit = 3}, 1);
   EXPECT_GE(first.size(), 12);
   for (int i = 0; i < 50; ++i) lengths.Add({0, 5, 5, 99, 2}, 1, 3);
-  EXPECT_EQ(Trials(lengths, {.repeatable = 7, .limit = 3}, 1), first);
   const auto passes = [&](std::optional<uint64_t> prompt) {
     return std::get<DraftCosts>(lengths.For({.repeatable = prompt, .limit = 3}, 1)).passes;
   };
   EXPECT_THAT(passes(8), ElementsAre(10, 16, 22, 15));
   EXPECT_EQ(passes({})[0], 99);
+  EXPECT_EQ(Trials(lengths, {.repeatable = 7, .limit = 3}, 1), first);
 }
 
 }  // namespace

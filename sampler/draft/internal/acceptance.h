@@ -16,6 +16,10 @@ class Acceptance {
   // 1; how far the proposal's score, noise included, leads its rivals'; its logprob.
   using Features = std::array<double, 3>;
 
+  // The correlation of a proposal's chance with its verdict. This, and the first weights, were
+  // fitted to 1,600 proposals of SmolLM2-135M for SmolLM2-1.7B.
+  static constexpr double kForesight = 0.56;
+
   double ChanceOf(const Features& x) const { return 1 / (1 + std::exp(-Dot(weights_, x))); }
   double usual() const { return usual_; }  // Before the row is known.
 
@@ -50,9 +54,8 @@ class Acceptance {
     return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
   }
 
-  // These start as they end for SmolLM2-135M as the drafter of SmolLM2-1.7B.
-  Features weights_ = {0.3, 0.6, 0.3};
-  double usual_ = 0.75;
+  Features weights_ = {0.5, 0.75, 0.5};
+  double usual_ = 0.7;
   double verdicts_ = 12;
   std::array<Features, 3> covariance_ = kFirstCovariance;
 };

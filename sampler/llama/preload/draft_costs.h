@@ -37,22 +37,22 @@ class MeasuredCosts {
   }
 
   bool is_ready() const { return is_ready_; }
-  double plain() const { return plain_.Median(); }  // A round of a server with no drafter.
+  double plain() const { return plain_.Quartile(2); }  // A round of a server with no drafter.
 
   // Only when ready. Lengths that have not been measured lie on a line through those that have.
   DraftCosts UpTo(size_t limit) const {
-    const double first = first_step_.Median();
-    DraftCosts costs = {later_step_.empty() ? first : later_step_.Median(), {}};
+    const double first = first_step_.Usual();
+    DraftCosts costs = {later_step_.empty() ? first : later_step_.Usual(), {}};
     for (size_t n = 0; n <= limit; ++n) {
       auto above = passes_.lower_bound(n);
       const bool is_beyond = above == passes_.end();
       if (is_beyond) --above;
       const auto below = is_beyond || above->first == n ? passes_.begin() : std::prev(above);
-      const double slope = (above->second.Median() - below->second.Median()) /
+      const double slope = (above->second.Usual() - below->second.Usual()) /
                            static_cast<double>(std::max<size_t>(above->first - below->first, 1));
       const double gap = static_cast<double>(n) - static_cast<double>(above->first);
       // Some drafters do most of their work before their first token.
-      costs.passes.push_back(above->second.Median() +
+      costs.passes.push_back(above->second.Usual() +
                              gap * (is_beyond ? std::max(slope, 0.0) : slope) +
                              (n > 0 ? std::max(first - costs.step, 0.0) : 0));
     }
@@ -70,10 +70,12 @@ class MeasuredCosts {
       values_.push_back(seconds);
     }
     bool empty() const { return values_.empty(); }
-    double Median() const {
+    // Other work only ever adds time, so the lower quartile of a few is steadier than their median.
+    double Usual() const { return Quartile(1); }
+    double Quartile(size_t which) const {
       std::vector sorted(values_.begin(), values_.end());
       std::ranges::sort(sorted);
-      return sorted.empty() ? 0 : sorted[(sorted.size() - 1) / 2];
+      return sorted.empty() ? 0 : sorted[(sorted.size() - 1) * which / 4];
     }
 
    private:
