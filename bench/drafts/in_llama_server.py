@@ -1,6 +1,6 @@
 """Tokens a second from llama-server with a draft model, as it is and under kbt-llama.
 
-tools/bazel run //bench/drafts:in_llama_server -- TARGET.gguf DRAFTER.gguf [-- THE SERVER'S FLAGS]
+tools/bazel run //bench/drafts:in_llama_server -- TARGET.gguf DRAFTER.gguf [FLAGS FOR THE SERVERS THAT DRAFT]
 """
 
 import argparse
@@ -31,15 +31,14 @@ def summary(replies: list[Any], plain: list[Any]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("target")
     parser.add_argument("drafter")
-    parser.add_argument("flags", nargs="*")
     parser.add_argument("--texts", type=int, default=16, help="of up to 128 tokens; default 16")
     parser.add_argument("--sides", default=",".join(SIDES))
-    given = parser.parse_args()
+    given, extra = parser.parse_known_args()
     command = [current_prefix() / "bin/llama-server", "-m", given.target, "-c", "1024", "-np", "1"]
-    drafting = ["-md", given.drafter, "--spec-type", "draft-simple", *given.flags]
+    drafting = ["-md", given.drafter, "--spec-type", "draft-simple", *extra]
     with contextlib.ExitStack() as stack:
         servers = {}
         for side in given.sides.split(","):

@@ -189,7 +189,8 @@ def test_the_drafter_follows_them_with_the_texts_own_history(release):
     flags = ["-md", WIDE, "--spec-type", "draft-simple", "-np", "1", "--spec-draft-p-min", "0"]
     with serving(release, *flags) as server:
         free = server.complete(temperature=0, n_predict=24)["tokens"]
-    with serving(release, *flags, options={"banned_first_token_ids": free}) as server:
+    options, fixed = {"banned_first_token_ids": free}, (LAUNCHER, "--fixed-drafts")
+    with serving(release, *flags, options=options, launcher=fixed) as server:
         bound = server.complete(temperature=0, n_predict=24)
     assert bound["tokens"][0] not in free and bound["tokens"][-1] in free
     assert bound["timings"]["draft_n_accepted"] == bound["timings"]["draft_n"] > 10

@@ -160,5 +160,6 @@ def test_gpt2_split_over_processes(ranks, monkeypatch):
 
 
 def test_the_manuals_example_runs():
-    [example] = re.findall(r"```python\n(.*?)```", Path("docs/serving.md").read_text(), re.DOTALL)
-    exec(example, {})
+    page = Path("docs/serving.md").read_text().split("\n## CUDA\n")[0]
+    batch, draft = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    exec(batch + draft, {})
