@@ -6,7 +6,7 @@ import numpy.typing
 from numpy.typing import NDArray
 
 
-VERSION: str = '0.2.0'
+VERSION: str = '0.3.0'
 
 def simd_target() -> str:
     """The instruction set in use. All of them give the same tokens."""
