@@ -1,4 +1,4 @@
-"""The figures of docs/provenance.md: tools/bazel run //bench:provenance -- [watermark] [scoring]."""
+"""The watermark, scoring and replay: tools/bazel run //bench:provenance -- [watermark] [scoring]."""
 
 import functools
 import random

@@ -1,4 +1,4 @@
-"""Rewrites the tables of docs/performance.md and the README, and the chart, from bench/report's JSON."""
+"""Rewrites the tables of docs/performance.md and its chart from bench/report's JSON."""
 
 import json
 import re
@@ -83,15 +83,6 @@ def beside_peers(run: Run) -> Iterator[Row]:
         yield name, large, run.reads(setting, LARGE), *leads, small
 
 
-def headlines(run: Run) -> Iterator[Row]:
-    for setting, name in PLAIN.items():
-        lead, peer = min(
-            (run.lead(key, setting) or 0, peer)
-            for key, peer in [("vllm", "vLLM"), ("llama.cpp", "llama.cpp")]
-        )
-        yield name, run.reads(setting, LARGE), peer, lead
-
-
 def hostile(run: Run) -> Iterator[Row]:
     for shape in ("flat", "constant", "rising", "tied"):
         each = [m for name, m in run.medians.items() if re.fullmatch(f"kbt/.*/{shape}", name)]
@@ -148,10 +139,6 @@ def main(folder: Path) -> None:
         "The L2 cache": (features, f"{LARGE}/near"),
     }
     tables = {
-        "headlines": table(
-            "Setting | Time, as a multiple of only reading the row | The nearer peer | Times faster",
-            headlines(peers),
-        ),
         "peers": table(
             "Setting | µs | Reads | Times faster than vLLM | Than llama.cpp | µs on GPT-2's rows",
             beside_peers(peers),
@@ -177,9 +164,8 @@ def main(folder: Path) -> None:
         ),
         "shards": table("Setting | Bytes a rank | Mean rounds | Most rounds", shards(features)),
     }
-    for page in (Path("README.md"), Path("docs/performance.md")):
-        marked = r"(<!-- bench/report: (\w+) -->\n)(\|.*\n)*"
-        page.write_text(re.sub(marked, lambda m: m[1] + tables[m[2]], page.read_text()))
+    page, marked = Path("docs/performance.md"), r"(<!-- bench/report: (\w+) -->\n)(\|.*\n)*"
+    page.write_text(re.sub(marked, lambda m: m[1] + tables[m[2]], page.read_text()))
     chart(sizes, "docs/throughput.svg")
 
 

@@ -3,7 +3,7 @@
     python bench/engines/same_seed.py
 
 It needs kbt with its extras transformers and llama-cpp, gguf, and tools/ on PYTHONPATH. It prints
-the table of docs/python-engines.md.
+its table in docs/performance.md.
 """
 
 import argparse

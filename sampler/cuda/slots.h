@@ -1,9 +1,14 @@
 // Draws the CPU's tokens on a GPU, for a serving engine that owns all the state. It is compiled and
-// tested on the host, not yet run on a GPU, and this API may change. docs/cuda.md has an example.
+// tested on the host, not yet run on a GPU, and this API may change. docs/serving.md shows it.
 //
 // A slot is the engine's index for a running request. For each one the engine keeps Settings and a
 // digest, the 64-bit hash of the history, in two arrays on the device. It fills them from Pack when
 // it admits a request. A step is then Sample and Advance, and needs no word from the host.
+//
+// A batch waits for its slowest row, and some draws have that row's one thread block read much of
+// it again. Top-p does so for each winner that it drops deep in the tail. A top-k above the row's
+// length over 256, or a final logprob with neither top-k nor min-p, does so several times. Rows
+// that do not start at a multiple of 16 bytes are loaded one logit at a time.
 
 #ifndef KBT_SAMPLER_CUDA_SLOTS_H_
 #define KBT_SAMPLER_CUDA_SLOTS_H_
@@ -25,7 +30,8 @@ struct Slot {
 };
 
 // For rows of `columns` logits, from the sampler's history as it stands. With a scale, Sample gives
-// the drawn token's logprob.
+// the drawn token's logprob. Raw and tempered ones are summed in float32 during the scan, to about
+// 1e-6. Final ones are summed in double.
 //
 // It takes temperature, top-k, top-p and min-p in any order, and refuses other stages and all
 // edits.

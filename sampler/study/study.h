@@ -1,5 +1,5 @@
-// Texts written under several settings, compared by what they really drew from. docs/study.md
-// defines the columns and the verdict.
+// Texts written under several settings, compared by what they really drew from.
+// docs/boltzmann.md defines the columns and the verdict.
 
 #ifndef KBT_SAMPLER_STUDY_STUDY_H_
 #define KBT_SAMPLER_STUDY_STUDY_H_

@@ -11,8 +11,8 @@
 namespace kbt::study {
 namespace {
 
-// A setting gets the last verdict for which it reaches any of the three figures. docs/study.md
-// checks them against texts.
+// A setting gets the last verdict for which it reaches any of the three figures.
+// docs/performance.md checks them against texts.
 struct Grade {
   std::string_view name;
   double repetition;

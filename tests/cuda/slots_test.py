@@ -224,5 +224,6 @@ def test_refusals(call, words):
 
 
 def test_the_manual_runs():
-    [example] = re.findall(r"```python\n(.*?)```", Path("docs/cuda.md").read_text(), re.DOTALL)
+    section = Path("docs/serving.md").read_text().split("\n## CUDA\n")[1]
+    [example] = re.findall(r"```python\n(.*?)```", section, re.DOTALL)
     exec(example.replace('"cuda"', repr(DEVICE)), {})

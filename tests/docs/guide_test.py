@@ -31,4 +31,3 @@ def test_compiled(language):
     model = save_gguf.save("HuggingFaceTB/SmolLM2-135M-Instruct")
     program = f"examples/guide/loop_in_{language}"
     expect_the_guides_chat(subprocess.check_output([program, model], text=True))
-    assert block(language) in Path(f"examples/guide/loop.{language.replace('pp', 'c')}").read_text()

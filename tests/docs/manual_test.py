@@ -1,4 +1,4 @@
-"""The Python examples of the pages that have no test of their own run, and their asserts hold."""
+"""The manual's links lead somewhere, and the Python examples that have no other test hold."""
 
 import doctest
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 
-@pytest.mark.parametrize("page", ["dialects", "provenance", "python", "seeds", "study"])
+@pytest.mark.parametrize("page", ["boltzmann", "dialects", "guide", "provenance", "python"])
 def test_the_examples_of(page):
     examples = re.findall(r"```python\n(.*?)```", Path(f"docs/{page}.md").read_text(), re.S)
     assert "assert" in "".join(examples)
@@ -21,3 +21,21 @@ def test_a_students_page_needs_no_checkout(page, tmp_path, monkeypatch):
     examples = doctest.DocTestParser().get_doctest(text, {}, page, page, 0)
     failed, tried = doctest.DocTestRunner().run(examples)
     assert failed == 0 and tried > 10
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_somewhere():
+    checkout = Path("README.md").resolve().parent  # Links go to files that are not in the data.
+    links = [
+        (page, *link.partition("#")[::2])
+        for page in [*checkout.glob("*.md"), *checkout.glob("docs/*.md")]
+        for link in re.findall(r"\]\((?!https:)([^)]+)\)", page.read_text())
+    ]
+    assert len(links) > 100
+    for page, path, anchor in links:
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), (page, path, anchor)

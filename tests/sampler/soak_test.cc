@@ -1,4 +1,4 @@
-// The long runs, which take about forty minutes: tools/bazel run //tests:soak_test
+// The long runs, for a release: tools/bazel run //tests/sampler:soak_test
 
 #include <iostream>
 

@@ -17,7 +17,8 @@ TONE = (np.sin(0.2 * np.arange(16_000)) / 10).astype(np.float32)
 @pytest.fixture(scope="module")
 def manual():
     """The variables that the manual's examples leave behind."""
-    examples = re.findall(r"```python\n(.*?)```", Path("docs/transformers.md").read_text(), re.S)
+    section = Path("docs/python-engines.md").read_text().split("\n## ")[1]
+    examples = re.findall(r"```python\n(.*?)```", section, re.S)
     assert len(examples) == 4
     variables = {}
     for example in examples:

@@ -1,5 +1,15 @@
 // One row for each field of Options and each Stage. Validation, JSON, flags, --help, the dialects'
 // orders, what shards and GPUs offer, and docs/options.md all follow from these tables.
+//
+// To add a stage:
+// 1. Append its options to Options, and its name to Stage. Released programs depend on the order.
+// 2. In option_table.cc, add a row to kFields for each option, and one of kind kOther to kStages,
+//    at the stage's default place. Shards and GPUs then refuse it by name.
+// 3. Define it in tests/reference/reference.cc, and write it in draw/stages.cc with the calls of
+//    Candidates.
+// 4. Turn it on in RandomStages, in tests/support/cases.cc, so that the property tests compare the
+//    two.
+// 5. Describe it in docs/options.md. //tests/docs:docs_test prints the new table.
 
 #ifndef KBT_SAMPLER_INTERNAL_RULES_OPTION_TABLE_H_
 #define KBT_SAMPLER_INTERNAL_RULES_OPTION_TABLE_H_

@@ -21,7 +21,7 @@
 
 namespace kbt::internal::ggml {
 
-// The engine reads its head once for all the rows of a batch. docs/head.md has the measurement.
+// The engine reads its head once for all the rows of a batch. docs/performance.md measures it.
 inline constexpr int64_t kMostRows = 8;
 
 // Whether this thread's steps may skip the head. At first they may not, since whoever began a step

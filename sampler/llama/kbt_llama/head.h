@@ -7,7 +7,10 @@
 //   llama_token token;
 //   int32_t result = kbt_llama::decode_and_sample(context, batch, &sampler, 1, &token);
 //
-// Only that call skips the product. After llama_decode the logits are the usual ones.
+// Only that call skips the product. After llama_decode the logits are the usual ones. After it the
+// drawn token is the row's only candidate, and kbt_llama::logits still gives the true row.
+//
+// Link with -lkbt -lllama -lggml -lggml-base -ldl.
 
 #ifndef KBT_LLAMA_HEAD_H_
 #define KBT_LLAMA_HEAD_H_

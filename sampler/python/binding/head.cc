@@ -199,7 +199,7 @@ void BindHead(nb::module_& module, nb::class_<Shared>& sampler) {
       .def_prop_ro("screen_bytes", [](const OwnedHead& self) { return self.head.screen_bytes(); })
       .def_prop_ro(
           "counts", [](const OwnedHead& self) { return ByName(self.head.counts()); },
-          "Totals over its draws. docs/head.md defines them.");
+          "Totals over its draws. sampler/head/head.h defines them.");
   const auto def_draw = [&](const char* name, auto function, const char* doc) {
     sampler.def(name, function, "head"_a, "state"_a, "mask"_a = nb::none(), nb::kw_only(),
                 "allows"_a = nb::none(), "checks"_a = false, doc);

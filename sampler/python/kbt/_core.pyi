@@ -530,7 +530,7 @@ class Head:
 
     @property
     def counts(self) -> dict[str, int]:
-        """Totals over its draws. docs/head.md defines them."""
+        """Totals over its draws. sampler/head/head.h defines them."""
 
 class GgmlHook:
     """For kbt.llama_cpp: a context's cb_eval, and its data."""

@@ -1,7 +1,7 @@
 """Which temperature and cut suit a model? `study` writes under several settings and compares them.
 
-`python -m kbt.study --help` is the command, and docs/study.md the manual. It needs the extra
-`transformers`.
+`python -m kbt.study --help` is the command, and docs/boltzmann.md the manual. It needs the
+extra `transformers`.
 """
 
 import json

@@ -40,7 +40,7 @@ def _parse() -> argparse.Namespace:
     )
     add("--seed", type=int, default=0, help="the same for every setting; default 0")
     add("--max-new-tokens", metavar="N", type=int, default=100, help="of each text; default 100")
-    add("--html", metavar="FILE", type=Path, help="also writes a page with every step")
+    add("--html", metavar="FILE", type=Path, help="also writes a page of up to 50,000 steps")
     add("--json", action="store_true", help="prints one JSON object")
     arguments, unknown = parser.parse_known_args()
     if unknown:  # Without any value, which could be a secret.

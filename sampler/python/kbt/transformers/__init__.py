@@ -1,4 +1,4 @@
-"""Has kbt choose the tokens of transformers' `generate`. The manual is docs/transformers.md."""
+"""Has kbt choose the tokens of transformers' `generate`. See docs/python-engines.md."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar

@@ -14,7 +14,7 @@ import kbt
 from kbt.transformers._choosers import FromRows
 from kbt.transformers._tail import find_tail
 
-# torch reads its weights once for a whole batch. docs/head.md has the gain up to this size.
+# torch reads its weights once for a whole batch. docs/performance.md has the gain at this size.
 _MOST_ROWS = 8
 
 # For each output layer: its Head's bias and options, and the Head.

@@ -1,4 +1,4 @@
-"""Draws the CPU's tokens from torch tensors on a GPU. See docs/cuda.md.
+"""Draws the CPU's tokens from torch tensors on a GPU. See docs/serving.md.
 
 It is compiled and tested on the host, not yet run on a GPU.
 """
