@@ -84,16 +84,6 @@ absl::Status CheckCounts(size_t rows, size_t labels) {
                         : Refuse("there are ", rows, " rows but ", labels, " labels");
 }
 
-absl::Status CheckNotProbabilities(std::span<const double> log_odds) {
-  if (!std::ranges::all_of(log_odds, [](double x) { return x >= 0 && x <= 1; }) ||
-      std::ranges::none_of(log_odds, [](double x) { return x > 0 && x < 1; })) {
-    return absl::OkStatus();
-  }
-  return Refuse(
-      "every score is from 0 to 1, so these look like probabilities and not log-odds; give "
-      "ln(p / (1 - p)), or for scores of another kind fit a logistic model");
-}
-
 // The entropy of the labels' own frequencies.
 template <class Label>
 double BaseRateLoss(std::span<const Label> labels) {
@@ -121,9 +111,8 @@ absl::StatusOr<TemperatureCalibration> TemperatureCalibration::Evaluate(
   size_t like_probabilities = 0;
   for (size_t i = 0; i < rows.size(); ++i)
     like_probabilities += observed[i] != kIgnoredLabel && internal::LooksLikeProbabilities(rows[i]);
-  if (2 * like_probabilities > rows.size() - judged.skipped)
-    return Refuse(
-        "these rows sum to 1, so they look like probabilities and not logits; give their logs");
+  KBT_RETURN_IF_ERROR(
+      internal::CheckRowsAreLogits(like_probabilities, rows.size() - judged.skipped));
   KBT_ASSIGN_OR_RETURN(judged.after,
                        temperature == 1 ? judged.before : QualityAt(rows, observed, temperature));
   judged.base_rate_loss = BaseRateLoss(observed);
@@ -138,8 +127,7 @@ absl::StatusOr<PlattScaling> PlattScaling::Evaluate(std::span<const double> log_
       return Refuse("row ", i, ": its log-odds are ", log_odds[i]);
     if (labels[i] > 1) return Refuse("row ", i, ": a label must be 0 or 1; got ", labels[i]);
   }
-  // A few held-out log-odds could all lie there by chance.
-  if (log_odds.size() >= 8) KBT_RETURN_IF_ERROR(CheckNotProbabilities(log_odds));
+  KBT_RETURN_IF_ERROR(internal::CheckNotProbabilities(log_odds));
   PlattScaling judged = *this;
   judged.before = QualityAt(log_odds, labels, 1, 0);
   judged.after = QualityAt(log_odds, labels, slope, bias);
@@ -178,7 +166,7 @@ absl::StatusOr<TemperatureCalibration> CalibrateTemperature(std::span<const Logi
 absl::StatusOr<PlattScaling> CalibrateLogOdds(std::span<const double> log_odds,
                                               std::span<const uint8_t> labels) {
   KBT_RETURN_IF_ERROR(CheckCounts(log_odds.size(), labels.size()));
-  KBT_RETURN_IF_ERROR(CheckNotProbabilities(log_odds));
+  KBT_RETURN_IF_ERROR(internal::CheckNotProbabilities(log_odds, /*least=*/1));
   KBT_ASSIGN_OR_RETURN(const LogisticFit fit, FitLogistic(log_odds, labels));
   if (!fit.converged) {
     return absl::Status(kNoSolution, fit.separated

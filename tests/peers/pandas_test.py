@@ -121,6 +121,19 @@ def test_probabilities_in_place_of_logits_are_not_fitted():
     assert "look like probabilities" in kbt("probs rows.npy").stderr
 
 
+@pytest.mark.parametrize(
+    "kind, given", [("", [[0.9, 0.1]] * 4), ("--platt", [[0.9, 0.1]] * 4), ("--platt", [[0.9]] * 8)]
+)
+def test_a_saved_fit_is_not_applied_to_probabilities(kind, given):
+    np.save("rows.npy", [[2, 0]] * 4 + [[0, 2]] * 4)
+    save(LABELS + [1, 1, 1, 0])
+    kbt(f"calibrate rows.npy {kind} --labels labels --save fit")
+    assert kbt("calibrate rows.npy --load fit").stderr == ""
+    np.save("rows.npy", given)
+    refusal = kbt("calibrate rows.npy --load fit", 1)
+    assert "look like probabilities" in refusal.stderr and refusal.stdout == ""
+
+
 @pytest.mark.parametrize("labels", [[0, 1], ["no", "yes"], [False, True]])
 @pytest.mark.parametrize("saving", [{}, {"index": False, "sep": ";", "decimal": ","}])
 def test_labels_in_a_column_give_the_fit_of_labels_in_a_file(labels, saving):

@@ -89,3 +89,16 @@ def test_probabilities_are_not_calibrated_as_logits():
         kbt.two_token.calibrate_temperature(rows, labels)
     fit = kbt.two_token.calibrate_temperature(np.log(rows), ["no", "yes"] * 3)
     assert fit.temperature == kbt.two_token.calibrate_temperature(np.log(rows), labels).temperature
+
+
+def test_a_calibration_is_not_applied_to_probabilities():
+    p, labels = np.array([0.1, 0.8, 0.6, 0.4, 0.3, 0.9] * 2), [0, 1] * 6
+    rows = np.stack([1 - p, p], 1)
+    platt = kbt.two_token.calibrate_log_odds(np.log(p / (1 - p)), labels)
+    fit = kbt.two_token.calibrate_temperature(np.log(rows), labels)
+    for calibration, given in [(platt, p), (fit, rows), (fit, p / p.sum())]:
+        with pytest.raises(kbt.BadArgument, match="look like probabilities"):
+            calibration.apply(given)
+    # A true score or pair of logits often lies there.
+    assert platt.apply([0.5]).log_odds[0] == pytest.approx(platt.slope / 2 + platt.bias)
+    assert fit.apply([0.5, 0.5]).tolist() == [0.5, 0.5]

@@ -153,13 +153,7 @@ std::vector<double> LoadLogOdds(const PlattScaling& sides, io::Rows& rows,
     log_odds.push_back(score.log_odds);
     if (!std::isfinite(score.log_odds)) Reject("its log-odds are ", score.log_odds);
   }));
-  if (2 * like_probabilities > rows.size())
-    Reject("these rows sum to 1, so they look like probabilities and not logits; give their logs");
-  if (labels.empty() && rows.columns() == 1 &&
-      std::ranges::all_of(log_odds, [](double x) { return x >= 0 && x <= 1; }))
-    Tell("note",
-         "these look like probabilities, but are read as log-odds; if they are, give ln(p / (1 - "
-         "p))");
+  Take(internal::CheckRowsAreLogits(like_probabilities, rows.size()));
   return log_odds;
 }
 
@@ -196,6 +190,13 @@ void JudgePlatt(const Arguments& arguments, io::Rows& rows, const io::Labels& la
 
 void Apply(const PlattScaling& fit, io::Rows& rows, bool as_json) {
   const std::vector<double> log_odds = LoadLogOdds(fit, rows, {});
+  if (rows.columns() == 1) {
+    Take(internal::CheckNotProbabilities(log_odds));
+    if (!internal::CheckNotProbabilities(log_odds, /*least=*/1).ok())
+      Tell("note",
+           "these look like probabilities, but are read as log-odds; if they are, give "
+           "ln(p / (1 - p))");
+  }
   for (size_t i = 0; i < log_odds.size(); ++i) {
     const double scaled = fit.Apply(log_odds[i]);
     as_json ? PrintJson({{"row", i}, {"log_odds", scaled}, {"probability", Sigmoid(scaled)}})
@@ -204,11 +205,14 @@ void Apply(const PlattScaling& fit, io::Rows& rows, bool as_json) {
 }
 
 void Apply(const TemperatureCalibration& fit, io::Rows& rows, bool as_json) {
-  Take(rows.ForEach([&](size_t i, Logits row) {
-    if (i == 0) WarnOfProbabilities(row);
-    const std::vector<double> p = Take(Softmax(row, fit.temperature));
+  const std::vector<std::vector<float>> values = Take(rows.ReadAll());
+  const std::vector<Logits> all(values.begin(), values.end());
+  Take(internal::CheckNotProbabilities(all));
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (i == 0) WarnOfProbabilities(all[i]);
+    const std::vector<double> p = Take(Within(Softmax(all[i], fit.temperature), "row ", i));
     as_json ? PrintJson({{"row", i}, {"probabilities", p}}) : Print(absl::StrJoin(p, "\t"));
-  }));
+  }
 }
 
 // What --load names, or else a calibration of the kind that the flags ask to fit.

@@ -143,6 +143,7 @@ void BindCalibration(nb::module_& module) {
           [](const TemperatureCalibration& self,
              const ArrayLike& logits) -> nb::typed<nb::object, nb::ndarray<nb::numpy, double>> {
             const Rows rows(logits);
+            Unlocked([&] { return internal::CheckNotProbabilities(rows.All()); });
             std::vector<double> all;
             for (size_t i = 0; i < rows.size(); ++i) {
               const std::vector<double> p = Unlocked(
@@ -172,6 +173,7 @@ void BindCalibration(nb::module_& module) {
           "apply",
           [](const PlattScaling& self, const ArrayLike& log_odds) {
             const Doubles x = ToDoubles(log_odds, "log_odds");
+            Take(internal::CheckNotProbabilities(std::span(x.data(), x.size())));
             return ScoreEach(x.size(), [&](size_t i) -> absl::StatusOr<YesNo> {
               const double scaled = self.Apply(x.data()[i]);
               if (std::isnan(scaled)) Reject("its log-odds are NaN");

@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 
+#include "absl/status/status.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -26,6 +28,32 @@ inline bool LooksLikeProbabilities(Logits row) {
     has_fraction |= row[i] > 0 && row[i] < 1;
   }
   return has_fraction && std::abs(sum - 1) < 0.011;  // They may be rounded to two places.
+}
+
+// Fewer numbers than this could look like probabilities by chance, so only a fit refuses them.
+inline constexpr size_t kEnoughToTell = 8;
+
+inline absl::Status CheckRowsAreLogits(size_t like_probabilities, size_t rows) {
+  if (2 * like_probabilities <= rows) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "these rows sum to 1, so they look like probabilities and not logits; give their logs");
+}
+
+inline absl::Status CheckNotProbabilities(std::span<const Logits> rows) {
+  if (rows.empty() || rows.size() * rows[0].size() < kEnoughToTell) return absl::OkStatus();
+  return CheckRowsAreLogits(std::ranges::count_if(rows, LooksLikeProbabilities), rows.size());
+}
+
+inline absl::Status CheckNotProbabilities(std::span<const double> log_odds,
+                                          size_t least = kEnoughToTell) {
+  if (log_odds.size() < least ||
+      !std::ranges::all_of(log_odds, [](double x) { return x >= 0 && x <= 1; }) ||
+      std::ranges::none_of(log_odds, [](double x) { return x > 0 && x < 1; })) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      "every score is from 0 to 1, so these look like probabilities and not log-odds; give "
+      "ln(p / (1 - p)), or for scores of another kind fit a logistic model");
 }
 
 inline bool Negates(std::string_view negative, std::string_view word) {
