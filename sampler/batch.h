@@ -25,7 +25,7 @@ struct Slot {
 
   // Set by the call. A row that fails leaves its sampler as it was, and harms no other row.
   absl::StatusOr<Token> token = absl::StatusOr<Token>();
-  Logprobs logprobs = {};
+  Logprobs logprobs = {};  // Only if `token` is ok.
 };
 
 // Runs task(i) once for each i below `count`, on any threads, and returns when all have ended.

@@ -103,7 +103,8 @@ class LogitMatrix {
 };
 
 // The packed bitmask of xgrammar and llguidance: token t is allowed if bit t % 32 of word t / 32
-// is set. Tokens beyond its end are dead, so an empty mask kills all; std::nullopt masks none.
+// is set, so n tokens need (n + 31) / 32 words. Tokens beyond its end are dead, and an empty mask
+// kills all; std::nullopt masks none. It is a view: keep the words alive until the call returns.
 using Mask = std::optional<std::span<const uint32_t>>;
 
 // A mask that is asked about a few tokens at a time (lazy_mask.h). It sets allowed[i], which starts

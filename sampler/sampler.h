@@ -128,8 +128,8 @@ class Sampler {
   // Replaces all the options but the watermark's key, and refuses another key. History and adaptive
   // state stay. UpdateOptions, in dialects.h, changes only those that a request names.
   //
-  // A branch stays independent: if `sequence` is 0 or an ancestor's, it applies from the next
-  // Reset.
+  // If `sequence` is 0 or an ancestor's, a branch keeps its own until the next Reset. That starts
+  // the request which these options describe, so take any branches after it.
   absl::Status SetOptions(Options options);
 
   // The only call that changes the key, or with none clears it. A sampler that was loaded, or made
