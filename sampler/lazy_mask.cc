@@ -46,6 +46,7 @@ absl::StatusOr<Token> PeekLazily(Sampler& sampler, Logits logits, const LazyMask
                                  Mask mask) {
   if (!allows) return sampler.Peek(logits, mask);
   KBT_RETURN_IF_ERROR(internal::CheckRow(logits));
+  KBT_RETURN_IF_ERROR(internal::CheckMask(mask, logits, sampler.options().vocab_size));
   internal::SamplerState& state = internal::StateOf(sampler);
   if (state.has_only_prefix_cuts) {
     if (const auto token = internal::DrawLazily(state, logits, mask, {.allows = &allows})) {

@@ -133,6 +133,7 @@ class Head::Parts::ScreenedDraw final : internal::Refiner {
   }
 
   absl::StatusOr<Token> Run() {
+    KBT_RETURN_IF_ERROR(internal::CheckMask(draw_.mask, rows_));
     Count(&HeadCounts::draws);
     internal::SamplerState& own = internal::StateOf(sampler_);
     if (draw_.mask && IsSparse(*draw_.mask)) {

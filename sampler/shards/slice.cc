@@ -123,6 +123,7 @@ uint64_t FingerprintOf(Mask mask) {
 absl::Status TryToAnswer(const Query& query, SamplerState& state, Logits slice, size_t offset,
                          Mask mask, Message& message) {
   KBT_RETURN_IF_ERROR(CheckPrefixCuts(state.options, state.stages, "over shards"));
+  KBT_RETURN_IF_ERROR(CheckMask(mask, state.options.vocab_size));
   const size_t limit = IdLimit(state.options);
   const size_t begin = std::min(offset, limit);
   const size_t size = std::min(slice.size(), limit - begin);

@@ -127,6 +127,11 @@ TEST_F(OneHead, ATightMaskOpensOnlyWhatItAllows) {
   EXPECT_EQ(head_.counts().opened, 2);
 }
 
+TEST_F(OneHead, AMaskThatIsNotPackedIsRefused) {
+  const std::vector<uint32_t> ones(kRows, 1);
+  EXPECT_THAT(head_.Peek(sampler_, state_, {.mask = ones}), IsRefused("a bit for each token"));
+}
+
 TEST_F(OneHead, TheHostsArithmeticDefinesTheLogits) {
   const auto read = [&](Token id, float* values) {
     std::copy_n(&weights_[id * kWidth], kWidth, values);

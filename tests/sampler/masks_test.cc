@@ -15,6 +15,23 @@ Row ThreeAmong(float masked, float shift = 0) {
   return row;
 }
 
+TEST(Mask, WithAWordForEachTokenIsRefused) {
+  Sampler sampler = Make({.temperature = 0, .vocab_size = 1000});
+  const Row padded(1024, 0);
+  std::vector<uint32_t> words(1000);
+  words[10] = words[20] = 1;
+  const auto is_refused = IsRefused("with a bit for each token");
+  EXPECT_THAT(sampler.Peek(padded, words), is_refused);
+  EXPECT_THAT(sampler.Peek(Logits::ShortList(Ids{10, 320}, Row{1, 2}), words), is_refused);
+  const LazyMask all = [](auto, std::span<uint8_t> allowed) { std::ranges::fill(allowed, 1); };
+  EXPECT_THAT(PeekLazily(sampler, padded, all, words), is_refused);
+
+  // The same words are a packed mask when they are as few as one, or when another bit is set.
+  EXPECT_EQ(sampler.Peek(padded, std::span(words).first(32)).value(), 320);
+  words[0] = 0b100;
+  EXPECT_EQ(sampler.Peek(padded, words).value(), 2);
+}
+
 TEST(FiniteMask, IsMinusInfinityToEveryStageWithNoOptionSet) {
   for (const Options& options :
        {Options{.seed = 1, .adaptive_target = 0.3}, Options{.seed = 1, .target_entropy = 3},

@@ -259,6 +259,20 @@ TEST(Shards, WhatCannotWorkIsRefusedOnEveryRank) {
                  [](auto& rank) { rank.samplers[0] = Make({.seed = 1, .logit_bias = {{0, 2}}}); });
 }
 
+TEST(Shards, AMaskThatIsNotPackedIsRefused) {
+  Sampler sampler = Make({.vocab_size = 1000});
+  const std::vector<uint32_t> ones(1000, 1);
+  std::vector<Slot> slots = {{&sampler, ones}};
+  const Row row(1000, 0);
+  const auto gather = [](std::span<const std::byte> mine, std::span<std::byte> all) {
+    std::ranges::copy(mine, all.begin());
+    return absl::OkStatus();
+  };
+  EXPECT_THAT(SampleShards({row.data(), 1, row.size(), DType::kFloat32}, slots, {0, 1, gather}),
+              IsOk());
+  EXPECT_THAT(slots[0].token, IsRefused("a bit for each token"));
+}
+
 TEST(Shards, ACollectiveThatFailsLateLeavesEverySamplerAsItWas) {
   Sampler quick = Make({.temperature = 0});
   Sampler slow = Make({.top_p = 0.9, .seed = 1});

@@ -74,6 +74,7 @@ absl::Status SamplerState::Edit(Logits logits, Mask mask, SoftRules rules, Repea
 }
 
 absl::Status SamplerState::Edit(Logits logits, Mask mask, RepeatFinder& finder, Row& row) const {
+  KBT_RETURN_IF_ERROR(CheckMask(mask, logits, options.vocab_size));
   for (const SoftRules rules : kYieldingOrder) {
     KBT_RETURN_IF_ERROR(Edit(logits, mask, rules, finder, row));
     KBT_RETURN_IF_ERROR(row.FindBest());

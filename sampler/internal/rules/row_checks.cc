@@ -1,5 +1,6 @@
 #include "sampler/internal/rules/row_checks.h"
 
+#include <algorithm>
 #include <set>
 
 #include "sampler/errors.h"
@@ -22,6 +23,15 @@ absl::Status CheckLength(size_t size, size_t vocab_size) {
     return Refuse("the row has ", size, " logits; the limit is ", kMaxVocabSize);
   }
   return absl::OkStatus();
+}
+
+// The row may be padded, so such a mask need not be as long. For a very short row, a few spare
+// words are no sign.
+absl::Status CheckMask(Mask mask, size_t columns) {
+  if (!mask || columns <= 32 || 2 * mask->size() < columns || std::ranges::max(*mask) != 1)
+    return absl::OkStatus();
+  return Refuse("the mask has a 0 or 1 in each of ", mask->size(), " words; pack it into ",
+                (columns + 31) / 32, ", with a bit for each token");
 }
 
 // A real mask has words that are 0, that repeat, or that have a high bit, so this mostly stops
