@@ -119,6 +119,16 @@ TEST(Drafter, ACheapStepIsTakenToSeeIfItsTokenIsWorthSending) {
   EXPECT_FALSE(Drafter().Plan({0.5, {1, 1.8}})->draft_on);
 }
 
+TEST(Drafter, ANewOneTriesAModelThatOnlyGoodDraftsWouldPayFor) {
+  const DraftCosts costs = {0.7, {1, 1.1}};  // Only a chance over 0.8 pays.
+  Sampler sampler = Sampler::Create({.temperature = 0}).value();
+  Drafter drafter;
+  ASSERT_TRUE(drafter.Plan(costs)->draft_on);
+  ASSERT_TRUE(drafter.Propose(sampler, std::vector{1.0f, 0.0f}).ok());
+  drafter.Learn(std::vector{1});
+  EXPECT_FALSE(drafter.Plan(costs)->draft_on);
+}
+
 TEST(Drafter, ItGivesUpOnABadModelAndNoticesAGoodOne) {
   const DraftCosts costs = {0.3, {1, 1.1, 1.2, 1.3}};
   Drafter drafter;
