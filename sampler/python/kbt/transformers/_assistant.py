@@ -40,6 +40,7 @@ class Assistant:
     def __init__(self, model: Any, assistant: Any, sampler: kbt.Sampler, max_length: int) -> None:
         self._assistant, self._sampler, self._max_length = assistant, sampler, max_length
         self._step, self._passes = _costs(model, assistant)
+        self.num_drafting_tokens = len(self._passes) - 1  # The target's cache must undo so many.
         self._drafter = kbt.Drafter()
         self._written = 0
         self._cache = transformers.DynamicCache()
