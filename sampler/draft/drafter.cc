@@ -103,7 +103,7 @@ struct Drafter::State {
 
   Acceptance acceptance;
   size_t idle_rounds = kIdleRoundsBeforeATry;  // With no verdict yet, a try is due.
-  uint64_t digest = 0;  // Of the history that the draft follows.
+  uint64_t digest = 0;                         // Of the history that the draft follows.
   std::vector<Token> draft;
   std::vector<Notes> notes;
 };

@@ -59,7 +59,8 @@ std::string Quantities(const Portrait& portrait, const States& states) {
               ? StrFormat(
                     "\nIt melts at T = %.4g, where heat capacity peaks and the tail takes over.",
                     *portrait.melting_point)
-              : StrFormat("\nHeat capacity peaks at T = %.4g, where the choices grow fastest.",
+              : StrFormat("\nHeat capacity peaks at T = %.4g, where a rise of 1 %% multiplies the "
+                          "choices most.",
                           *portrait.melting_point));
 }
 

@@ -114,7 +114,7 @@ void BindBoltzmann(nb::module_& module) {
       "logits"_a, "oscillators"_a = usual.oscillators, "temperature"_a = usual.temperature,
       "quantum"_a = usual.quantum,
       "The distribution that counting a bath's states gives. It tends to the softmax as the bath "
-      "grows.");
+      "grows.\n\nEach token's gap to the best is rounded to whole quanta.");
 }
 
 }  // namespace kbt::python

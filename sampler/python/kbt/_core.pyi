@@ -653,6 +653,8 @@ class StateCounts:
 def count_states(logits: numpy.typing.ArrayLike, oscillators: int = 1000, temperature: float = 1.0, quantum: float = 0.01) -> StateCounts:
     """
     The distribution that counting a bath's states gives. It tends to the softmax as the bath grows.
+
+    Each token's gap to the best is rounded to whole quanta.
     """
 
 class Odds:

@@ -1,4 +1,4 @@
-"""A row of logits as a canonical ensemble: energy is minus the logit, and T is k_B T."""
+"""The thermodynamics of a row of logits, in which a token's energy is minus its logit."""
 
 from kbt._core import (
     StateCounts,
