@@ -67,7 +67,9 @@ absl::Status UnknownOption(std::string_view name) {
   const Field& nearest = *std::ranges::min_element(Fields(), {}, distance);
   if (distance(nearest) <= std::min<size_t>(2, typed.size() / 3))
     return Refuse("unknown option ", Describe(name), "; did you mean ", nearest.name, "?");
-  return Refuse("unknown option ", Describe(name), "; another engine's request needs its dialect");
+  return Refuse(
+      "unknown option ", Describe(name),
+      "; docs/options.md has kbt's names, and another engine's request needs its dialect");
 }
 
 Json ValueOf(const Options& options, const Field& field) {

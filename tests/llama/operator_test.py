@@ -46,6 +46,10 @@ def test_llama_cli():
         (["no-such-program"], "cannot find"),
         (["-m", "model.gguf"], "no option -m"),
         (["--kbt-options", "no-such.json", SERVER], "nor a file"),
+        (["--kbt-options", "", SERVER], "nor a file"),
+        (["--kbt-options", '{"top_k": 1}', "--kbt-options={}", SERVER], "given twice"),
+        ([SERVER, "--kbt-options", "{}"], "before the program"),
+        (["--kbt-options", '{"kbt": {"top_k": 1}}', SERVER], "the options themselves"),
         (["--kbt-options", '{"top_p": 2}', SERVER, "--version"], "top_p must be"),
         (["--kbt-options", '{"banned_sequences": [[1], 2.5]}', SERVER], "banned_sequences"),
     ],
@@ -59,6 +63,7 @@ def test_it_never_runs_a_program_without_kbt(arguments, words):
     "options, words",
     [
         ({"logit_bias": {"248320": 1}}, "248320"),
+        ({"logit_bias": {"a ferry": "-inf"}}, "use banned_sequences"),
         ({"vocab_size": 300_000}, "only 248320 tokens"),
         ({"allowed_token_ids": ["a ferry"]}, "2 tokens, not one"),
     ],
@@ -151,6 +156,7 @@ def test_the_key_marks_every_text_and_is_in_no_environment(tmp_path, way):
     assert b"KBT_LLAMA_OPTIONS" in seen[0] and b"hunter2" not in b"".join(seen) + os.fsencode(
         server.log()
     )
+    assert "--kbt-options sets watermark_key" in server.log()
     command = ["tools/kbt", "detect", "--options", file, "--json", "--tokens", json.dumps(text)]
     assert json.loads(subprocess.check_output(command))["p_value"] < 1e-6
 

@@ -61,7 +61,12 @@ class Spelling {
       Json pair = biases.is_object() ? Json::array({key, value}) : value;
       if (int64_t id = 0; biases.is_object() && absl::SimpleAtoi(key, &id)) pair[0] = id;
       if (pair.is_array() && pair.size() == 2 && pair[0].is_string()) {
+        const Json text = pair[0];
         Sequence(pair[0]);
+        if (pair[0].size() > 1 && (pair[1] == "-inf" || pair[1] == false)) {
+          Reject("logit_bias: this would ban each token of ", Describe(text),
+                 " in every word; use banned_sequences");
+        }
         for (const Json& id : pair[0]) pairs.push_back(Json::array({id, pair[1]}));
       } else {
         pairs.push_back(pair);
@@ -110,6 +115,7 @@ absl::StatusOr<Json> OwnOptions(const Vocabulary* vocabulary) try {
   Token unused = kMaxVocabSize;
   const Vocabulary any = {{"?"}, {0}, [&](std::string_view) { return std::vector{--unused}; }};
   Json own = Take(internal::ParseObject(TextOfOptions())).root;
+  if (own.contains("kbt")) Reject(R"(give the options themselves, outside any "kbt" object)");
   Spelling(vocabulary ? *vocabulary : any).All(own);
   if (!vocabulary) own.erase("vocab_size");
   Options options = Take(ReadOptions(own.dump()));

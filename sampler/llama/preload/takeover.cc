@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "absl/strings/str_join.h"
 #include "sampler/llama/preload/common.h"
 #include "sampler/llama/preload/links.h"
 #include "sampler/llama/preload/own_options.h"
@@ -94,6 +95,9 @@ void Greet() {
                      " is missing or has changed. Release b9222 and the manual's later ones fit."));
   }
   Log(absl::StrCat("kbt ", kVersion, " is sampling, with ", SimdTarget()));
+  std::vector<std::string> names;  // Not their values, since one may be a key.
+  for (const auto& option : own->items()) names.push_back(option.key());
+  if (has_own_options) Log("--kbt-options sets " + absl::StrJoin(names, ", "));
   ReportMissingNames();
 }
 
