@@ -52,6 +52,10 @@ TEST(Command, DetectGivesAVerdictAndAPlace) {
               AllOf(::testing::StartsWith("marked, in tokens "), HasSubstr(" of 380")));
   EXPECT_NEAR(json::parse(Output(detect + "--json"))["begin"].get<double>(), 300, 8);
   EXPECT_THAT(Output(detect + "--leave-out $TMP/answer"), ::testing::StartsWith("no mark found"));
+
+  const std::string servers = R"('{"watermark_key": "k", "banned_sequences": ["delve"]}')";
+  EXPECT_EQ(Output("cat $TMP/prompt $TMP/answer | kbt detect - --options " + servers),
+            Output(detect));
 }
 
 TEST(Command, NoOutputReplacesAnInput) {

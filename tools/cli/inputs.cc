@@ -12,6 +12,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "sampler/dialects/flags.h"
+#include "sampler/internal/base/json.h"
 #include "sampler/internal/rules/row_checks.h"
 #include "sampler/simd.h"
 #include "sampler/two_token/internal/as_given.h"
@@ -199,6 +200,16 @@ void WarnOfProbabilities(Logits row) {
   if (!internal::LooksLikeProbabilities(row)) return;
   Tell("note",
        "these look like probabilities, but are read as logits; if they are, give their logs");
+}
+
+std::optional<std::string> LoadWatermarkKey(const Arguments& arguments) {
+  std::string source;
+  const std::string json = LoadJson(arguments, "--options", source);
+  const auto is_key = [](const std::string& name) { return name == "watermark_key"; };
+  const internal::Document only_key = Take(Within(internal::ParseObject(json, {is_key}), source));
+  const Options options = Take(Within(ReadOptions(only_key.root.dump()), source));
+  return arguments.Has("--watermark-key") ? arguments.Text("--watermark-key")
+                                          : options.watermark_key;
 }
 
 std::string Settings::Label(Token id) const {

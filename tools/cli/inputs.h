@@ -50,6 +50,8 @@ struct Settings {
 };
 std::vector<Flag> SettingFlags();
 Settings LoadSettings(const Arguments& arguments);
+// The rest of --options is not read, so that a server's file serves, though it has text for ids.
+std::optional<std::string> LoadWatermarkKey(const Arguments& arguments);
 
 // All that a command needs to put rows through a sampler.
 struct Job {

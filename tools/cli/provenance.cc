@@ -11,8 +11,8 @@ namespace kbt::cli {
 namespace {
 
 void RunDetect(const Arguments& arguments) {
-  const Settings settings = LoadSettings(arguments);
-  if (!settings.options.watermark_key)
+  const std::optional<std::string> key = LoadWatermarkKey(arguments);
+  if (!key)
     Reject(R"(give --watermark-key, or --options with a file that has {"watermark_key": "..."})");
   if (arguments.Has("TOKENS") == arguments.Has("--tokens"))
     Reject("give either TOKENS or --tokens; see --help");
@@ -20,7 +20,7 @@ void RunDetect(const Arguments& arguments) {
       LoadTokens(arguments, arguments.Has("TOKENS") ? "TOKENS" : "--tokens");
   const std::vector<Token> leave_out =
       arguments.Has("--leave-out") ? LoadTokens(arguments, "--leave-out") : std::vector<Token>();
-  const Detection found = Take(DetectWatermark(tokens, *settings.options.watermark_key, leave_out));
+  const Detection found = Take(DetectWatermark(tokens, *key, leave_out));
   if (arguments.Has("--json")) {
     return PrintJson({{"is_marked", found.is_marked()},
                       {"p_value", found.p_value},
