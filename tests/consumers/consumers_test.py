@@ -16,7 +16,8 @@ ROOT = Path(__file__).resolve().parents[2]
 HERE = Path(__file__).parent
 PROGRAMS = [
     ROOT / "tests/c/c_api_test.c",
-    *(ROOT / "examples" / name for name in ("sample.c", "sample.cc", "yes_no.cc")),
+    ROOT / "examples/sample.c",
+    ROOT / "examples/sample.cc",
 ]
 RUNTIMES = {"libc", "libm", "libpthread", "librt", "libstdc++", "libgcc_s", "ld-linux-x86-64"}
 

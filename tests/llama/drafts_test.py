@@ -3,7 +3,6 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 import save_gguf
 from servers import CURRENT, LAUNCHER, OLD, serving
 

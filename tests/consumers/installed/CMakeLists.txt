@@ -9,5 +9,5 @@ target_link_libraries(in_cpp PRIVATE kbt::kbt)
 
 add_executable(with_archive c_api_test.c)
 target_link_libraries(with_archive PRIVATE kbt::c_static)
-add_executable(with_two_tokens yes_no.cc)
+add_executable(with_two_tokens two_tokens.cc)
 target_link_libraries(with_two_tokens PRIVATE kbt::two_token)
