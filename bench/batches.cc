@@ -34,18 +34,20 @@ class Batch {
   }
 
   // Takes each draw back, so that the history keeps its length.
-  void Step(Rotation& rotation) {
+  LogitMatrix Step(Rotation& rotation) {
     const size_t first = rotation.Next() % (rotation.count() / slots_.size()) * slots_.size();
-    matrix_ = rotation.Matrix(first, slots_.size());
-    SampleBatch(*matrix_, slots_, executor_).IgnoreError();
+    const LogitMatrix matrix = rotation.Matrix(first, slots_.size());
+    SampleBatch(matrix, slots_, executor_).IgnoreError();
     for (const Slot& slot : slots_) {
       if (!slot.sampler->Rewind(1).ok()) throw std::runtime_error(slot.token.status().ToString());
     }
+    return matrix;
   }
 
-  void CheckLastStep() {
+  void CheckAStep(Rotation& rotation) {
+    const LogitMatrix matrix = Step(rotation);
     for (size_t i = 0; i < slots_.size(); ++i) {
-      if (slots_[i].token.value() != samplers_[i].Peek((*matrix_)[i]).value())
+      if (slots_[i].token.value() != samplers_[i].Peek(matrix[i]).value())
         throw std::runtime_error("a token is not that of a lone sampler");
     }
   }
@@ -54,7 +56,6 @@ class Batch {
   Executor executor_;
   std::vector<Sampler> samplers_;
   std::vector<Slot> slots_;
-  std::optional<LogitMatrix> matrix_;
 };
 
 double HeapBytes() {
@@ -82,8 +83,7 @@ void EnterBatch(const Setting& setting, Load load, const Track& track) {
   benchmark::RegisterBenchmark(name,
                                [=](benchmark::State& state) {
                                  Rotation& rotation = *track.rotation;
-                                 (*batch).Step(rotation);
-                                 (*batch).CheckLastStep();
+                                 (*batch).CheckAStep(rotation);
                                  while (state.KeepRunningBatch(static_cast<int64_t>(load.rows)))
                                    (*batch).Step(rotation);
                                  state.SetItemsProcessed(state.iterations());

@@ -7,7 +7,7 @@ using namespace kbt::internal;
 struct kbt_drafter : kbt::Drafter {};
 
 kbt_status kbt_drafter_create(const kbt_drafter* model, kbt_drafter** drafter) {
-  return Guard({{"drafter", drafter}},
+  return Guard({{"drafter", static_cast<void*>(drafter)}},
                [&] { *drafter = model ? new kbt_drafter(*model) : new kbt_drafter(); });
 }
 

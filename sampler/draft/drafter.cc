@@ -111,7 +111,7 @@ struct Drafter::State {
 Drafter::Drafter() : state_(std::make_unique<State>()) {}
 Drafter::Drafter(const Drafter& other) : state_(std::make_unique<State>(*other.state_)) {}
 Drafter& Drafter::operator=(const Drafter& other) {
-  state_ = std::make_unique<State>(*other.state_);
+  if (this != &other) *state_ = *other.state_;
   return *this;
 }
 Drafter::~Drafter() = default;
