@@ -35,8 +35,7 @@ tokenizer = transformers.AutoTokenizer.from_pretrained(SMALL, padding_side="left
 
 @functools.cache
 def load(name: str) -> Any:
-    dtype = "bfloat16" if name == LARGE else "float32"
-    return transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
+    return transformers.AutoModelForCausalLM.from_pretrained(name, dtype="float32")
 
 
 def chat(question: str) -> list[int]:
