@@ -51,7 +51,7 @@ endfunction()
 
 add_library(kbt_cpp STATIC)
 add_library(kbt::kbt ALIAS kbt_cpp)
-set(layers base rules kernels edit draw lazy)
+set(layers base rules kernels edit state draw lazy)
 list(TRANSFORM layers PREPEND sampler/internal/)
 kbt_compile(kbt_cpp sampler sampler/dialects sampler/boltzmann sampler/boltzmann/internal sampler/provenance
   sampler/provenance/internal ${layers})

@@ -19,7 +19,7 @@ endif()
 target_link_libraries(kbt_c_objects PRIVATE ${KBT_C_NEEDS})
 
 add_library(kbt_c SHARED $<TARGET_OBJECTS:kbt_c_objects>)
-set_target_properties(kbt_c PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1 INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(kbt_c PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 2 INSTALL_RPATH_USE_LINK_PATH ON)
 target_link_libraries(kbt_c PRIVATE ${KBT_C_NEEDS})
 if(APPLE)
   target_link_options(kbt_c PRIVATE LINKER:-exported_symbol,_kbt_* LINKER:-dead_strip)

@@ -11,7 +11,7 @@ namespace gpu = kbt::experimental::cuda;
 int main() {
   const kbt::Sampler sampler = kbt::Sampler::Create({.temperature = 1.7, .seed = 2}).value();
   struct Buffers {
-    gpu::Slot slot;
+    gpu::PackedSampler slot;
     float logits[3] = {3, 1, 0.2f};
     int32_t slot_of_row = 0;
     int64_t token = 0;

@@ -22,27 +22,27 @@ absl::Status CheckPromptSize(size_t size) {
 
 struct Sampler::State : internal::SamplerState {
   // It first does all that can run out of memory, so that a failure changes nothing.
-  void StartOutput(internal::History prompt, bool as_in_0_2) {
-    editor = internal::Editor(options, prompt, as_in_0_2);
-    follows_0_2 = as_in_0_2;
+  void StartOutput(internal::History prompt) {
+    internal::Editor restarted(options, prompt);
+    if (options.watermark_key) marker = internal::Marker(*options.watermark_key, prompt);
+    editor = std::move(restarted);
     branched.reset();
     history = std::move(prompt);
     undo.clear();
     peeked.reset();
   }
 
-  absl::Status Restart(std::span<const Token> prompt, bool as_in_0_2) {
-    KBT_RETURN_IF_ERROR(CheckPromptSize(prompt.size()));
-    StartOutput(internal::History(prompt), as_in_0_2);
-    feedback = {};
-    return absl::OkStatus();
+  // Call after the history grows to `size`, or before it shrinks to that.
+  void MoveTo(size_t size) {
+    editor.MoveTo(history, size);
+    if (marker) marker->MoveTo(history, size);
   }
 
   absl::StatusOr<Token> Peek(Logits logits, Mask mask, const LogprobRequest* request,
                              Logprobs* logprobs) {
     internal::Step step(*this, logits);
     KBT_RETURN_IF_ERROR(step.Narrow(mask));
-    const internal::Draw draw = step.Choose();
+    const internal::Drawn draw = step.Choose();
     if (request) KBT_RETURN_IF_ERROR(step.Report(draw.token, *request, *logprobs));
     peeked = draw;
     return draw.token;
@@ -104,10 +104,11 @@ absl::Status Sampler::Push(Token token) {
   const bool learns = s.peeked && s.peeked->token == token && s.peeked->feedback != s.feedback;
   if (learns && s.undo.size() == s.undo.capacity()) s.undo.reserve(2 * s.undo.size() + 1);
   s.editor.MakeRoomForOne();
+  if (s.marker) s.marker->MakeRoomForOne();
   s.history.Push(token);  // The last step that can run out of memory.
   if (learns) s.undo.push_back({size, std::exchange(s.feedback, s.peeked->feedback)});
   s.peeked.reset();
-  s.editor.MoveTo(s.history, size + 1);
+  s.MoveTo(size + 1);
   return absl::OkStatus();
 }
 
@@ -133,18 +134,21 @@ absl::Status Sampler::Rewind(size_t count) {
     s.feedback = s.undo.back().feedback;
   }
   s.peeked.reset();
-  s.editor.MoveTo(s.history, size);
+  s.MoveTo(size);
   s.history.Truncate(size);
   if (s.branched && output().size() < s.branched->at) s.NoteBranch();
   return absl::OkStatus();
 }
 
 absl::Status Sampler::SetPrompt(std::span<const Token> prompt) {
-  return state_->Restart(prompt, state_->follows_0_2);
+  KBT_RETURN_IF_ERROR(CheckPromptSize(prompt.size()));
+  state_->StartOutput(internal::History(prompt));
+  state_->feedback = {};
+  return absl::OkStatus();
 }
 
 absl::Status Sampler::Reset(std::span<const Token> prompt) {
-  KBT_RETURN_IF_ERROR(state_->Restart(prompt, /*as_in_0_2=*/false));
+  KBT_RETURN_IF_ERROR(SetPrompt(prompt));
   if (!options().seed) state_->seed = internal::Seed(std::nullopt);
   if (const auto sequence = state_->lineage.sequence_after_reset) {
     state_->options.sequence = *sequence;
@@ -157,7 +161,7 @@ void Sampler::Reset() { Reset({}).IgnoreError(); }
 
 absl::Status Sampler::AppendPrompt(std::span<const Token> tokens) {
   KBT_RETURN_IF_ERROR(CheckPromptSize(state_->history.tokens().size() + tokens.size()));
-  state_->StartOutput(state_->history.AsPromptWith(tokens), /*as_in_0_2=*/false);
+  state_->StartOutput(state_->history.AsPromptWith(tokens));
   return absl::OkStatus();
 }
 

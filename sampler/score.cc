@@ -12,8 +12,8 @@ absl::Status internal::ScoreStep(Sampler& sampler, Logits row, Mask mask, Token 
   Step step(state, row);
   KBT_RETURN_IF_ERROR(step.Narrow(mask));
   KBT_RETURN_IF_ERROR(CheckId(token, step.vocab_size(), "the text"));
-  const Draw draw = step.Choose();
-  const Draw given = draw.token == token ? draw : Draw{token, step.LearnFrom(token)};
+  const Drawn draw = step.Choose();
+  const Drawn given = draw.token == token ? draw : Drawn{token, step.LearnFrom(token)};
   KBT_RETURN_IF_ERROR(step.Score(token, scale, scores));
   scores.drawn.push_back(draw.token);
   state.peeked = given;

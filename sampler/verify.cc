@@ -5,7 +5,7 @@
 
 #include "sampler/internal/base/scratch.h"
 #include "sampler/internal/base/status.h"
-#include "sampler/internal/edit/sampler_state.h"
+#include "sampler/internal/state/sampler_state.h"
 #include "sampler/sampler.h"
 
 namespace kbt {
@@ -33,7 +33,7 @@ absl::StatusOr<std::span<const Token>> Follow(Sampler& sampler, LogitMatrix rows
   draft = std::span(*copy).first(draft.size());
 
   internal::SamplerState& state = internal::StateOf(sampler);
-  const std::optional<internal::Draw> peeked = state.peeked;
+  const std::optional<internal::Drawn> peeked = state.peeked;
   for (size_t i = 0;; ++i) {
     const Mask mask = masks.empty() ? std::nullopt : masks[i];
     const absl::StatusOr<Token> token = logprobs

@@ -57,7 +57,7 @@ template <class Body>
 kbt_status Guard(std::initializer_list<Needed> pointers, Body body) noexcept {
   try {
     for (const auto& [name, pointer, count] : pointers) {
-      if (pointer == nullptr && count > 0) Reject(name, " is null");
+      if (pointer == nullptr && count > 0) Throw(name, " is null");
     }
     static_assert(std::is_void_v<decltype(body())>, "a status would be lost");
     body();
@@ -74,12 +74,12 @@ kbt_status Guard(std::initializer_list<Needed> pointers, Body body) noexcept {
 }
 
 inline DType TypeOf(int32_t dtype) {
-  if (dtype < KBT_F32 || dtype > KBT_BF16) Reject("dtype ", dtype, " is unknown");
+  if (dtype < KBT_F32 || dtype > KBT_BF16) Throw("dtype ", dtype, " is unknown");
   return static_cast<DType>(dtype);
 }
 
 inline Mask MaskOf(const uint32_t* words, size_t count) {
-  if (words == nullptr && count > 0) Reject("mask is null, but mask_words is not 0");
+  if (words == nullptr && count > 0) Throw("mask is null, but mask_words is not 0");
   return words ? Mask({words, count}) : Mask();
 }
 inline Mask MaskOf(const kbt_row& row) { return MaskOf(row.mask, row.mask_words); }
@@ -99,7 +99,7 @@ inline Logits LogitsOf(const kbt_row& row) {
 
 inline LogitMatrix MatrixOf(const kbt_matrix& m) {
   if (m.stride > 0 && m.stride < m.columns)
-    Reject("the stride of ", m.stride, " is less than the ", m.columns, " columns");
+    Throw("the stride of ", m.stride, " is less than the ", m.columns, " columns");
   return {m.logits, m.rows, m.columns, TypeOf(m.dtype),
           static_cast<ptrdiff_t>(m.stride > 0 ? m.stride : m.columns)};
 }
@@ -119,21 +119,21 @@ struct HostExecutor {
 // Empty for null. It borrows `mask`.
 inline LazyMask LazyMaskOf(const kbt_lazy_mask* mask) {
   if (mask == nullptr) return {};
-  if (mask->allows == nullptr) Reject("the lazy mask's function is null");
+  if (mask->allows == nullptr) Throw("the lazy mask's function is null");
   return [mask](std::span<const Token> ids, std::span<uint8_t> allowed) {
     mask->allows(mask->context, ids.data(), ids.size(), allowed.data());
   };
 }
 
 inline Scale ScaleOf(int32_t scale) {
-  if (scale < KBT_SCALE_RAW || scale > KBT_SCALE_FINAL) Reject("scale ", scale, " is unknown");
+  if (scale < KBT_SCALE_RAW || scale > KBT_SCALE_FINAL) Throw("scale ", scale, " is unknown");
   return static_cast<Scale>(scale);
 }
 
 inline LogprobRequest RequestOf(const kbt_logprobs& asked) {
   if ((asked.top > 0 && !(asked.top_ids && asked.top_logprobs)) ||
       (asked.named_count > 0 && !(asked.named_ids && asked.named_logprobs))) {
-    Reject("an array of the logprobs is null");
+    Throw("an array of the logprobs is null");
   }
   return {ScaleOf(asked.scale), asked.top, {asked.named_ids, asked.named_count}};
 }

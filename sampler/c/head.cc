@@ -30,7 +30,7 @@ kbt_head* MakeHead(Weights weights, size_t rows, const kbt_head_options* given) 
 }
 
 kbt::HiddenState HiddenOf(const kbt_hidden& hidden) {
-  if (hidden.state == nullptr) Reject("state is null");
+  if (hidden.state == nullptr) Throw("state is null");
   return {std::span(hidden.state, hidden.width), hidden.host};
 }
 
@@ -56,7 +56,7 @@ kbt_status kbt_head_create_for_host(const kbt_host_weights* weights,
                                     const kbt_head_options* options, kbt_head** head) {
   return Guard({{"weights", weights}, {"head", static_cast<const void*>(head)}}, [&] {
     const kbt_host_weights w = *weights;
-    if (!w.read || !w.multiply) Reject("a callback of the weights is null");
+    if (!w.read || !w.multiply) Throw("a callback of the weights is null");
     const auto read = [w](kbt::Token id, float* values) { w.read(w.context, id, values); };
     const auto multiply = [w](const kbt::HiddenState& state, std::span<const kbt::Token> ids,
                               float* products) {

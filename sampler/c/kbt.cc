@@ -62,11 +62,11 @@ kbt_status kbt_vocab_create(const char* const* texts, const size_t* lengths, siz
                 {"vocab", static_cast<void*>(vocab)}},
                [&] {
                  if (std::max(count, end_count) > kbt::kMaxVocabSize)
-                   Reject("a vocabulary has at most ", kbt::kMaxVocabSize, " tokens");
+                   Throw("a vocabulary has at most ", kbt::kMaxVocabSize, " tokens");
                  auto made = std::make_unique<kbt_vocab>();
                  for (size_t id = 0; id < count; ++id) {
                    if (texts[id] == nullptr && lengths[id] > 0)
-                     Reject("the text of token ", id, " is null");
+                     Throw("the text of token ", id, " is null");
                    made->texts.emplace_back(std::string_view(texts[id], lengths[id]));
                  }
                  made->end_of_generation.assign(end_ids, end_ids + end_count);
@@ -213,10 +213,6 @@ kbt_status kbt_reset_with_prompt(kbt_sampler* sampler, const int32_t* ids, size_
 kbt_status kbt_append_prompt(kbt_sampler* sampler, const int32_t* ids, size_t count) {
   return Guard({{"sampler", sampler}, {"ids", ids, count}},
                [&] { Take(sampler->AppendPrompt({ids, count})); });
-}
-
-kbt_status kbt_reset(kbt_sampler* sampler) {
-  return Guard({{"sampler", sampler}}, [&] { sampler->Reset(); });
 }
 
 kbt_status kbt_get_seed(const kbt_sampler* sampler, uint64_t* seed) {

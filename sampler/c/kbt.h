@@ -159,7 +159,6 @@ KBT_API kbt_status kbt_rewind(kbt_sampler* sampler, size_t count);
 
 /* Each starts again. A reset takes a new seed if the options give none; kbt_set_prompt does not. */
 KBT_API kbt_status kbt_reset_with_prompt(kbt_sampler* sampler, const int32_t* ids, size_t count);
-KBT_API kbt_status kbt_reset(kbt_sampler* sampler);
 KBT_API kbt_status kbt_set_prompt(kbt_sampler* sampler, const int32_t* ids, size_t count);
 
 /* For a chat's next turn: the output and then these join the prompt, and a new output starts. */
@@ -242,11 +241,8 @@ typedef struct kbt_detection {
   size_t contexts;
 } kbt_detection;
 
-KBT_API kbt_status kbt_detect_watermark(const int32_t* tokens, size_t count, const char* key,
-                                        kbt_detection* detection);
-
-/* Also gives the passage that looks most marked, which is tokens[*begin] to tokens[*end - 1]. A
- * context that occurs in `leave_out`, such as the prompt or a template, is not scored. */
+/* Looks for the key's mark. The passage that looks most marked is tokens[*begin] to
+ * tokens[*end - 1]. A context that occurs in `leave_out`, such as the prompt, is not scored. */
 KBT_API kbt_status kbt_locate_watermark(const int32_t* tokens, size_t count, const char* key,
                                         const int32_t* leave_out, size_t leave_out_count,
                                         kbt_detection* detection, size_t* begin, size_t* end);

@@ -16,7 +16,7 @@ struct GivenText {
   explicit GivenText(const kbt_text& text)
       : masks(MasksOf(text.masks, text.mask_words, text.rows.rows)) {
     const kbt::LogitMatrix matrix = MatrixOf(text.rows);
-    if (!text.tokens && matrix.rows() > 0) Reject("tokens is null");
+    if (!text.tokens && matrix.rows() > 0) Throw("tokens is null");
     tokens = {text.tokens, matrix.rows()};
     for (size_t i = 0; i < matrix.rows(); ++i) rows.push_back(matrix[i]);
   }
@@ -32,12 +32,6 @@ kbt_status kbt_set_watermark_key(kbt_sampler* sampler, const char* key) {
   return Guard({{"sampler", sampler}}, [&] {
     Take(sampler->SetWatermarkKey(key ? std::optional<std::string>(key) : std::nullopt));
   });
-}
-
-kbt_status kbt_detect_watermark(const int32_t* tokens, size_t count, const char* key,
-                                kbt_detection* detection) {
-  size_t place = 0;
-  return kbt_locate_watermark(tokens, count, key, nullptr, 0, detection, &place, &place);
 }
 
 kbt_status kbt_locate_watermark(const int32_t* tokens, size_t count, const char* key,

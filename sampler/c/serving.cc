@@ -64,7 +64,7 @@ std::span<const kbt::Token> Verify(kbt::Sampler& sampler, kbt::LogitMatrix rows,
     const kbt::LogprobRequest other = InRow(i, [&] { return RequestOf(out[i]); });
     if (other.scale != request.scale || other.top != request.top ||
         !std::ranges::equal(other.named, request.named)) {
-      Reject("rows 0 and ", i, " ask for different logprobs");
+      Throw("rows 0 and ", i, " ask for different logprobs");
     }
   }
   const Scratch<std::vector<kbt::Logprobs>> found;
@@ -96,7 +96,7 @@ kbt_status kbt_verify(kbt_sampler* sampler, const kbt_matrix* matrix, const int3
                 {"tokens", tokens},
                 {"count", count}},
                [&] {
-                 if (matrix->rows == 0) Reject("the matrix has no rows");
+                 if (matrix->rows == 0) Throw("the matrix has no rows");
                  const auto emitted = Verify(*sampler, MatrixOf(*matrix), {draft, drafted},
                                              MasksOf(masks, mask_words, matrix->rows), logprobs);
                  std::ranges::copy(emitted, tokens);

@@ -27,7 +27,7 @@ struct Settings {
 };
 
 // Every pointer but the stream is to device memory, and is aligned for its type.
-struct Step {
+struct SampleCall {
   LogitMatrix logits;
   const int32_t* slots = nullptr;  // For each row, its slot. A negative one skips the row.
 
@@ -53,7 +53,7 @@ struct Step {
   const int32_t* mask_rows = nullptr;
 };
 
-// The tokens that join their slots' histories. The pointers are as in Step.
+// The tokens that join their slots' histories. The pointers are as in SampleCall.
 struct Accepted {
   // `width` for each row. A negative one ends its row, as a rejected draft does.
   const int64_t* tokens = nullptr;

@@ -27,7 +27,7 @@ absl::Status CheckRows(size_t rows) {
   return Refuse("there are ", rows, " rows; the limit is ", INT32_MAX);
 }
 
-absl::Status CheckLogits(const Step& step) {
+absl::Status CheckLogits(const SampleCall& step) {
   const Logits first = step.logits[0];
   KBT_RETURN_IF_ERROR(internal::CheckRow(first));
   KBT_RETURN_IF_ERROR(internal::CheckLength(first.size(), 0));
@@ -50,7 +50,7 @@ size_t WorkspaceBytes(size_t rows, size_t columns) {
   return rows * internal::gpu::BlocksOf(columns) * sizeof(internal::gpu::Summary);
 }
 
-absl::Status Sample(const Step& step) {
+absl::Status Sample(const SampleCall& step) {
   const size_t rows = step.logits.rows();
   if (rows == 0) return absl::OkStatus();
   KBT_RETURN_IF_ERROR(CheckArray(step.slots, "slots"));

@@ -6,8 +6,8 @@
 #include "sampler/cuda/internal/kernels/job.h"
 #include "sampler/cuda/slots.h"
 #include "sampler/internal/base/status.h"
-#include "sampler/internal/edit/sampler_state.h"
 #include "sampler/internal/rules/option_table.h"
+#include "sampler/internal/state/sampler_state.h"
 
 namespace kbt::experimental::cuda {
 namespace {
@@ -52,7 +52,8 @@ absl::Status CheckOffered(const internal::SamplerState& state) {
 
 }  // namespace
 
-absl::StatusOr<Slot> Pack(const Sampler& sampler, size_t columns, std::optional<Scale> scale) {
+absl::StatusOr<PackedSampler> Pack(const Sampler& sampler, size_t columns,
+                                   std::optional<Scale> scale) {
   const internal::SamplerState& state = internal::StateOf(sampler);
   const Options& options = state.options;
   const size_t vocab_size = options.vocab_size > 0 ? options.vocab_size : columns;
@@ -71,7 +72,7 @@ absl::StatusOr<Slot> Pack(const Sampler& sampler, size_t columns, std::optional<
     request.cuts.top_p_follows_top_k = false;
   }
   ChooseMasses(request);
-  Slot slot = {.settings = {}, .digest = state.history.digest()};
+  PackedSampler slot = {.settings = {}, .digest = state.history.digest()};
   std::memcpy(&slot.settings, &request, sizeof(Request));
   return slot;
 }

@@ -24,7 +24,7 @@
 
 namespace kbt::experimental::cuda {
 
-struct Slot {
+struct PackedSampler {
   Settings settings;
   uint64_t digest;
 };
@@ -35,8 +35,8 @@ struct Slot {
 //
 // It takes temperature, top-k, top-p and min-p in any order, and refuses other stages and all
 // edits.
-absl::StatusOr<Slot> Pack(const Sampler& sampler, size_t columns,
-                          std::optional<Scale> scale = std::nullopt);
+absl::StatusOr<PackedSampler> Pack(const Sampler& sampler, size_t columns,
+                                   std::optional<Scale> scale = std::nullopt);
 
 size_t WorkspaceBytes(size_t rows, size_t columns);
 
@@ -45,7 +45,7 @@ size_t WorkspaceBytes(size_t rows, size_t columns);
 //
 // Both put kernels on the stream, and neither waits nor allocates, so a CUDA graph can capture
 // them.
-absl::Status Sample(const Step& step);
+absl::Status Sample(const SampleCall& step);
 absl::Status Advance(const Accepted& accepted);
 
 }  // namespace kbt::experimental::cuda

@@ -7,7 +7,7 @@
 #include "sampler/dialects/values.h"
 #include "sampler/internal/base/json.h"
 #include "sampler/internal/base/status.h"
-#include "sampler/internal/edit/sampler_state.h"
+#include "sampler/internal/state/sampler_state.h"
 
 namespace kbt {
 namespace {
@@ -98,7 +98,6 @@ std::string Save(const Sampler& sampler) {
     saved["sequence_after_reset"] = *sequence;
   if (state.branched) saved["branched_at"] = state.branched->at;
   if (state.branched && state.branched->subkey) saved["subkey"] = *state.branched->subkey;
-  if (state.follows_0_2) saved["follows_0_2"] = true;
   saved["feedback"] = Note(0, state.feedback);
   saved["undo"] = Json::array();
   for (const auto& [size, feedback] : state.undo)
@@ -122,9 +121,6 @@ absl::StatusOr<Sampler> Load(std::string_view json) {
   KBT_ASSIGN_OR_RETURN(Options options, ReadOptions(options_json));
   KBT_ASSIGN_OR_RETURN(Sampler sampler, Sampler::Create(std::move(options)));
   internal::SamplerState& state = internal::StateOf(sampler);
-  state.follows_0_2 = saved["version"] == 2;
-  if (saved.contains("follows_0_2"))
-    KBT_RETURN_IF_ERROR(Read(saved, "follows_0_2", state.follows_0_2));
   KBT_RETURN_IF_ERROR(sampler.SetPrompt(prompt));
   for (const Token token : output) KBT_RETURN_IF_ERROR(sampler.Push(token));
   uint64_t seed = 0;

@@ -7,7 +7,7 @@
 #include "sampler/draft/internal/acceptance.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/draw/workspace.h"
-#include "sampler/internal/edit/sampler_state.h"
+#include "sampler/internal/state/sampler_state.h"
 
 namespace kbt {
 namespace {
@@ -33,7 +33,7 @@ class Excursion {
  private:
   Sampler& sampler_;
   size_t length_;
-  std::optional<internal::Draw> peeked_;
+  std::optional<internal::Drawn> peeked_;
 };
 
 // A draft model's error is in logits, so the lead is too: the noise is multiplied by T, and not the
@@ -141,7 +141,7 @@ absl::StatusOr<Proposal> Drafter::Propose(Sampler& target, Logits row, Mask mask
   KBT_ASSIGN_OR_RETURN(const Token token, target.Peek(row, mask));
   KBT_ASSIGN_OR_RETURN(const Acceptance::Features features, FeaturesOf(token, state, row, mask));
   s.notes.resize(s.draft.size() + 1);
-  s.notes.back() = {state.peeked.value_or(internal::Draw()).feedback, features};
+  s.notes.back() = {state.peeked.value_or(internal::Drawn()).feedback, features};
   s.draft.push_back(token);
   return Proposal{token, s.acceptance.ChanceOf(features)};
 }

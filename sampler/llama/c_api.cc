@@ -16,7 +16,7 @@ struct kbt_ggml_hook : ggml::Hook {
 kbt_status kbt_ggml_hook_create(void* (*find)(void*, const char*), void (*say)(void*, const char*),
                                 void* context, int32_t checks, kbt_ggml_hook** hook) {
   return Guard({{"hook", static_cast<const void*>(hook)}}, [&] {
-    if (!find || !say) Reject("find or say is null");
+    if (!find || !say) Throw("find or say is null");
     *hook = new kbt_ggml_hook([=](const char* name) { return find(context, name); },
                               [=](const std::string& line) { say(context, line.c_str()); },
                               checks != 0);

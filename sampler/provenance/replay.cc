@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "sampler/internal/base/status.h"
-#include "sampler/internal/edit/sampler_state.h"
 #include "sampler/internal/rules/row_checks.h"
+#include "sampler/internal/state/sampler_state.h"
 #include "sampler/provenance/internal/ruled_out.h"
 
 namespace kbt {
@@ -168,7 +168,7 @@ absl::StatusOr<ReplayReport> Replay(const Sampler& sampler, std::span<const Logi
       ++report.matches;
     } else {
       // The trials peek, and must not change what the sampler learns from this token.
-      const std::optional<internal::Draw> scored = internal::StateOf(copy).peeked;
+      const std::optional<internal::Drawn> scored = internal::StateOf(copy).peeked;
       if (!NoteLoss({copy, rows[i], mask, tokens[i]}, margin, report) && !is_ruled_out)
         is_ruled_out =
             internal::IsRuledOut(internal::StateOf(copy), rows[i], mask, tokens[i], margin);

@@ -43,9 +43,9 @@
 #include <span>
 
 #include "absl/status/status.h"
-#include "sampler/internal/edit/sampler_state.h"
 #include "sampler/internal/rules/noise.h"
 #include "sampler/internal/rules/prefix_cuts.h"
+#include "sampler/internal/state/sampler_state.h"
 #include "sampler/shards/message.h"
 #include "sampler/shards/nth_search.h"
 

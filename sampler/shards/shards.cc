@@ -4,7 +4,7 @@
 
 #include "sampler/internal/base/scratch.h"
 #include "sampler/internal/base/status.h"
-#include "sampler/internal/edit/sampler_state.h"
+#include "sampler/internal/state/sampler_state.h"
 #include "sampler/shards/search.h"
 #include "sampler/shards/slice.h"
 

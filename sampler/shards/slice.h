@@ -5,7 +5,7 @@
 
 #include <cstddef>
 
-#include "sampler/internal/edit/sampler_state.h"
+#include "sampler/internal/state/sampler_state.h"
 #include "sampler/logits.h"
 #include "sampler/shards/message.h"
 

@@ -67,7 +67,7 @@ static void TestHistory(void) {
          strcmp(json, "{\"seed\":4075944232,\"version\":3}") == 0);
 
   OK(kbt_set_options(sampler, "{\"seed\": 1022351568}", NULL, NULL));
-  OK(kbt_reset(sampler));
+  OK(kbt_reset_with_prompt(sampler, NULL, 0));
   OK(kbt_sampler_clone(sampler, &copy));
   OK(kbt_update_options(copy, "{\"sequence\": 5}", NULL, NULL));
   EXPECT(Draws(copy, &even, "020311223032"));
@@ -151,7 +151,7 @@ static void TestBadInput(void) {
   REFUSED(kbt_sample(sampler, &kRow, &(kbt_logprobs){.scale = 3}, &token), "scale 3");
   REFUSED(kbt_set_prompt(sampler, NULL, 1), "ids is null");
   REFUSED(kbt_rewind(sampler, 1), "rewind");
-  REFUSED(kbt_reset(NULL), "null");
+  REFUSED(kbt_reset_with_prompt(NULL, NULL, 0), "null");
   FAILS(kbt_sample(sampler, &((kbt_row){.logits = bad, .size = 2}), NULL, &token), KBT_BAD_LOGIT,
         "token 1");
   FAILS(kbt_sample(sampler, &((kbt_row){.logits = bad, .size = 2, .mask = &none}), NULL, &token),
@@ -392,9 +392,9 @@ static void TestFinishedText(void) {
   EXPECT(detection.contexts == 0 && detection.p_value == 1);
   OK(kbt_locate_watermark(tokens, kSteps, "k", NULL, 0, &detection, &begin, &end));
   EXPECT(begin == 0 && end == kSteps);
-  OK(kbt_detect_watermark(tokens, kSteps, "k", &detection));
+  OK(kbt_locate_watermark(tokens, kSteps, "k", NULL, 0, &detection, &begin, &end));
   EXPECT(detection.p_value < 1e-9 && detection.contexts == kSteps - 4);
-  OK(kbt_reset(sampler));
+  OK(kbt_reset_with_prompt(sampler, NULL, 0));
   OK(kbt_score(sampler, &text, KBT_SCALE_FINAL, logprobs, NULL, drawn));
   EXPECT(memcmp(drawn, tokens, sizeof(tokens)) == 0 && logprobs[7] < -3.91 && logprobs[7] > -3.92);
   OK(kbt_replay(sampler, &text, 0.1, &report));

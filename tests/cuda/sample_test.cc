@@ -48,7 +48,7 @@ class Device {
     std::vector<gpu::Settings> settings;
     std::vector<uint64_t> digests;
     for (const Sampler& sampler : samplers) {
-      const gpu::Slot slot = gpu::Pack(sampler, columns, scale).value();
+      const gpu::PackedSampler slot = gpu::Pack(sampler, columns, scale).value();
       if (slot_of_row.size() == settings.size())
         slot_of_row.push_back(static_cast<int32_t>(settings.size()));
       settings.push_back(slot.settings);
@@ -96,7 +96,7 @@ class Device {
   std::optional<DeviceArray<uint64_t>> digests_;
 
  public:
-  gpu::Step step;
+  gpu::SampleCall step;
 };
 
 Outcome OutcomeOf(const absl::Status& status) {

@@ -85,7 +85,7 @@ class Session {
         return kbt_set_prompt(sampler_, prompt.data(), prompt.size());
       }
       case 4:
-        return kbt_reset(sampler_);
+        return kbt_reset_with_prompt(sampler_, nullptr, 0);
       case 5: {
         kbt_sampler* parent = sampler_;
         const kbt_status status = kbt_sampler_branch(parent, Byte(), &sampler_);

@@ -58,22 +58,21 @@ TEST(Watermark, KeepsItsPublishedVectors) {
   });
 }
 
-TEST(Watermark, ASamplerThatVersion1BeganGoesOnWithItUntilItIsReset) {
+TEST(Watermark, Version1StaysDetectableAndItsSamplersGoOnWithVersion2) {
   ForEachVector("tests/data/watermark.jsonl", [](const nlohmann::json& v, double p_value) {
-    const Options options = {.seed = v["seed"], .watermark_key = v["key"]};
-    const Ids prompt = v["prompt"];
-    nlohmann::json saved = nlohmann::json::parse(Save(Make(options, prompt)));
-    saved["version"] = 2;
-    Sampler sampler = Load(Save(Load(saved.dump()).value())).value();
-    ASSERT_THAT(sampler.SetWatermarkKey(v["key"]), IsOk());
-    const Row row = v["logits"];
-    EXPECT_EQ(Draw(sampler, row, v["tokens"].size()), v["tokens"].get<Ids>());
     // Version 1 has a quarter of the false alarms.
     EXPECT_LE(p_value, 4.0001 * v["p_value"].get<double>());
 
-    Sampler fresh = Make(options, prompt);
-    ASSERT_THAT(sampler.Reset(prompt), IsOk());
-    EXPECT_EQ(Draw(sampler, row, 40), Draw(fresh, row, 40));
+    Sampler fresh = Make({.seed = v["seed"], .watermark_key = v["key"]}, v["prompt"]);
+    const Row row = v["logits"];
+    for (const nlohmann::json& stored :
+         {nlohmann::json{{"version", 2}}, nlohmann::json{{"version", 3}, {"follows_0_2", true}}}) {
+      nlohmann::json saved = nlohmann::json::parse(Save(fresh));
+      saved.update(stored);
+      Sampler sampler = Load(saved.dump()).value();
+      ASSERT_THAT(sampler.SetWatermarkKey(v["key"]), IsOk());
+      EXPECT_EQ(Draw(sampler, row, 40), Draw(fresh, row, 40));
+    }
   });
 }
 

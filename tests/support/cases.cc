@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include <utility>
-#include "sampler/internal/edit/sampler_state.h"
+#include "sampler/internal/state/sampler_state.h"
 
 #include "sampler/internal/rules/option_table.h"
 

@@ -73,8 +73,8 @@ Observed ToKnownClasses(const std::vector<std::string>& classes, const io::Label
     const auto known = std::ranges::find_if(
         classes, [&](const std::string& name) { return io::IsSameLabel(name, label.text); });
     if (known == classes.end() && !IsIgnored(label)) {
-      Reject("labels: line ", label.line, " has ", io::Quote(label.text),
-             ", but the fit's classes are ", io::Quote(classes[0]), " and ", io::Quote(classes[1]));
+      Throw("labels: line ", label.line, " has ", io::Quote(label.text),
+            ", but the fit's classes are ", io::Quote(classes[0]), " and ", io::Quote(classes[1]));
     }
     observed.labels.push_back(known == classes.end() ? kIgnoredLabel
                                                      : static_cast<Token>(known - classes.begin()));
@@ -143,15 +143,15 @@ std::vector<double> LoadLogOdds(const PlattScaling& sides, io::Rows& rows,
     like_probabilities += row.size() > 1 && internal::LooksLikeProbabilities(row);
     if (!labels.empty() && labels[i] == kIgnoredLabel) return;
     if (!has_sides && row.size() > 2)
-      Reject("it has ", row.size(),
-             " numbers; put one log-odds on each line, or name tokens with --yes and --no");
+      Throw("it has ", row.size(),
+            " numbers; put one log-odds on each line, or name tokens with --yes and --no");
     YesNo score = {.log_odds = row[0]};
     if (has_sides || row.size() == 2) {
       score = Take(has_sides ? ScoreYesNo(row, sides.yes, sides.no)
                              : ScoreYesNo(row, std::array{1}, std::array{0}));
     }
     log_odds.push_back(score.log_odds);
-    if (!std::isfinite(score.log_odds)) Reject("its log-odds are ", score.log_odds);
+    if (!std::isfinite(score.log_odds)) Throw("its log-odds are ", score.log_odds);
   }));
   Take(internal::CheckRowsAreLogits(like_probabilities, rows.size()));
   return log_odds;
@@ -219,20 +219,20 @@ void Apply(const TemperatureCalibration& fit, io::Rows& rows, bool as_json) {
 Calibration ChooseCalibration(const Arguments& arguments) {
   const auto yes = LoadIds(arguments, "--yes");
   const auto no = LoadIds(arguments, "--no");
-  if (yes.has_value() != no.has_value()) Reject("--yes and --no go together");
+  if (yes.has_value() != no.has_value()) Throw("--yes and --no go together");
   const bool is_platt = arguments.Has("--platt") || yes;
   Calibration calibration = is_platt ? Calibration(PlattScaling()) : TemperatureCalibration();
   if (const auto path = arguments.Text("--load")) {
     for (const char* flag : {"--save", "--positive"}) {
-      if (arguments.Has(flag)) Reject(flag, " is for a new fit, and does not go with --load");
+      if (arguments.Has(flag)) Throw(flag, " is for a new fit, and does not go with --load");
     }
     const std::string json = Take(io::ReadFile(*path));
     calibration = Take(Within(LoadCalibration(json), *path));
   }
   PlattScaling* const platt = std::get_if<PlattScaling>(&calibration);
-  if (is_platt && !platt) Reject("--load has a temperature, and not a Platt scaling");
+  if (is_platt && !platt) Throw("--load has a temperature, and not a Platt scaling");
   if (yes && no) {
-    if (yes->empty() || no->empty()) Reject("--yes and --no each need a token");
+    if (yes->empty() || no->empty()) Throw("--yes and --no each need a token");
     platt->yes = *yes;
     platt->no = *no;
   }
@@ -241,13 +241,13 @@ Calibration ChooseCalibration(const Arguments& arguments) {
 
 // The labels are a column of ROWS.
 std::pair<io::Rows, io::Labels> LoadLabelledRows(const Arguments& arguments) {
-  if (arguments.Has("--labels")) Reject("give --label or --labels, not both");
+  if (arguments.Has("--labels")) Throw("give --label or --labels, not both");
   const io::Table table = Take(io::Table::FromFile(arguments.Required("ROWS")));
   for (const std::string& note : table.notes()) Tell("note", note);
   const size_t label = FindColumn(table, "--label", arguments.Required("--label"));
   std::vector<size_t> columns = LoadColumns(arguments, table);
   std::erase(columns, label);
-  if (columns.empty()) Reject("no column is left for the scores");
+  if (columns.empty()) Throw("no column is left for the scores");
   io::Labels labels;
   for (size_t row = 0; row < table.rows(); ++row)
     labels.all.push_back({table.LineOf(row), table.Cell(row, label)});
@@ -259,14 +259,14 @@ std::pair<io::Rows, std::optional<io::Labels>> LoadRowsAndLabels(const Arguments
                                                                  bool takes_scores) {
   if (arguments.Has("--label")) return LoadLabelledRows(arguments);
   if (arguments.Has("--columns") || arguments.Has("--ignore"))
-    Reject("--columns and --ignore go with --label");
+    Throw("--columns and --ignore go with --label");
   const std::optional<std::string> path = arguments.Text("--labels");
   if (!path && !arguments.Has("--load"))
-    Reject("--labels is required, or --label if the labels are a column of ROWS");
+    Throw("--labels is required, or --label if the labels are a column of ROWS");
   io::Rows rows = LoadRows(arguments);
   if (const std::optional<size_t> column = rows.ColumnLikeLabels()) {
-    Reject("column ", *column + 1, " looks like labels and not logits; name it with --label, or ",
-           "save the logits as .npy");
+    Throw("column ", *column + 1, " looks like labels and not logits; name it with --label, or ",
+          "save the logits as .npy");
   }
   if (takes_scores) {
     if (!path && rows.size() == 1 && rows.columns() == 2)
@@ -283,7 +283,7 @@ void RunCalibrate(const Arguments& arguments) {
   const Calibration calibration = ChooseCalibration(arguments);
   const PlattScaling* const platt = std::get_if<PlattScaling>(&calibration);
   auto [rows, labels] = LoadRowsAndLabels(arguments, platt && platt->yes.empty());
-  if (!platt && rows.columns() == 1) Reject("each row has one number; for log-odds, add --platt");
+  if (!platt && rows.columns() == 1) Throw("each row has one number; for log-odds, add --platt");
   if (!labels) {
     const auto apply = [&, &rows = rows](const auto& fit) {
       Apply(fit, rows, arguments.Has("--json"));

@@ -12,19 +12,19 @@ std::optional<std::string> Arguments::Text(std::string_view name) const {
 
 std::string Arguments::Required(std::string_view name) const {
   if (auto text = Text(name)) return *std::move(text);
-  Reject(name, " is required; see --help");
+  Throw(name, " is required; see --help");
 }
 
 uint64_t Arguments::Count(std::string_view name, uint64_t fallback) const {
   const std::optional<std::string> text = Text(name);
   if (!text || absl::SimpleAtoi(*text, &fallback)) return fallback;
-  Reject(name, " must be a whole number, not negative; got ", io::Quote(*text));
+  Throw(name, " must be a whole number, not negative; got ", io::Quote(*text));
 }
 
 double Arguments::Number(std::string_view name, double fallback) const {
   const std::optional<std::string> text = Text(name);
   if (!text || absl::SimpleAtod(*text, &fallback)) return fallback;
-  Reject(name, " must be a number; got ", io::Quote(*text));
+  Throw(name, " must be a number; got ", io::Quote(*text));
 }
 
 }  // namespace kbt::cli

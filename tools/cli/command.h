@@ -15,8 +15,8 @@
 namespace kbt::cli {
 
 // A command fails by throwing, and main prints the message.
-using internal::Reject;
 using internal::Take;
+using internal::Throw;
 using internal::Within;
 
 struct Flag {

@@ -24,7 +24,7 @@ std::vector<double> LoadTemperatures(const Arguments& arguments) {
   if (!text) return temperatures;
   for (const std::string_view item : absl::StrSplit(*text, ',')) {
     if (!absl::SimpleAtod(item, &temperatures.emplace_back()))
-      Reject("--temperatures: ", io::Quote(item), " is not a number");
+      Throw("--temperatures: ", io::Quote(item), " is not a number");
     Take(Within(Validate({.temperature = temperatures.back()}), "--temperatures"));
   }
   return temperatures;
@@ -90,12 +90,12 @@ std::string NameOf(const Options& options) {
 // The rows are the steps of one text, so the history grows.
 void ExplainText(const Arguments& arguments) {
   for (const char* flag : {"--row", "--top", "--temperatures"}) {
-    if (arguments.Has(flag)) Reject(flag, " is for single rows, and does not go with --tokens");
+    if (arguments.Has(flag)) Throw(flag, " is for single rows, and does not go with --tokens");
   }
   const std::vector<Token> tokens = LoadTokens(arguments, "--tokens");
   Job job = LoadJob(arguments);
   if (tokens.size() != job.rows.size())
-    Reject("there are ", job.rows.size(), " rows but ", tokens.size(), " tokens");
+    Throw("there are ", job.rows.size(), " rows but ", tokens.size(), " tokens");
   const std::optional<std::string> page = arguments.Text("--html");
 
   const std::vector<std::string>& texts = job.settings.vocabulary.texts;
@@ -127,16 +127,16 @@ void RunExplain(const Arguments& arguments) {
   if (arguments.Has("--tokens")) return ExplainText(arguments);
   const std::optional<std::string> page = arguments.Text("--html");
   const uint64_t rungs = arguments.Count("--top", page ? 16 : 10);
-  if (rungs == 0) Reject("--top must be at least 1");
+  if (rungs == 0) Throw("--top must be at least 1");
   const uint64_t chosen = arguments.Count("--row", 0);
   const std::vector<double> temperatures = LoadTemperatures(arguments);
   Job job = LoadJob(arguments);
   if (chosen >= job.rows.size())
-    Reject("--row is ", chosen, ", but the rows are 0 to ", job.rows.size() - 1);
+    Throw("--row is ", chosen, ", but the rows are 0 to ", job.rows.size() - 1);
   const size_t count = arguments.Has("--row") ? 1 : job.rows.size();
   if (page && (count > kMostPageRows || rungs > kMostPageRungs)) {
-    Reject("a page holds at most ", kMostPageRows, " rows and ", kMostPageRungs,
-           " top tokens; pick a row with --row");
+    Throw("a page holds at most ", kMostPageRows, " rows and ", kMostPageRungs,
+          " top tokens; pick a row with --row");
   }
 
   const bool as_json = arguments.Has("--json");

@@ -24,8 +24,8 @@ std::vector<size_t> ChooseFeatures(const Arguments& arguments, const io::Table& 
                                    size_t label) {
   std::vector<size_t> columns = LoadColumns(arguments, table);
   if (std::erase(columns, label) > 0 && arguments.Has("--columns"))
-    Reject("--columns has column ", label + 1, ", which is the label");
-  if (columns.empty()) Reject("no column is left to be a feature");
+    Throw("--columns has column ", label + 1, ", which is the label");
+  if (columns.empty()) Throw("no column is left to be a feature");
   return columns;
 }
 
@@ -82,7 +82,7 @@ void RunFit(const Arguments& arguments) {
   const double l2 = arguments.Number("--l2", 0);
   const io::Table table = LoadTable(arguments);
   if (table.columns() < 2)
-    Reject("line ", table.LineOf(0), " has one cell; a fit needs features and a label");
+    Throw("line ", table.LineOf(0), " has one cell; a fit needs features and a label");
   const size_t label_column = LabelColumn(arguments, table);
   const std::vector<size_t> columns = ChooseFeatures(arguments, table, label_column);
   std::vector<std::string> names;

@@ -38,7 +38,7 @@ std::string LoadJson(const Arguments& arguments, std::string_view flag, std::str
   // It may be a key, or JSON that has lost its braces, so it is not shown.
   if (std::error_code unused; !is_json && value != "-" && !std::filesystem::exists(value, unused) &&
                               !value.ends_with(".json")) {
-    Reject(flag, " is neither a JSON object nor the name of a file");
+    Throw(flag, " is neither a JSON object nor the name of a file");
   }
   return is_json ? value : Take(io::ReadFile(value, kMaxJsonBytes));
 }
@@ -47,7 +47,7 @@ Options LoadOptions(const Arguments& arguments, const Vocabulary* vocabulary) {
   const Dialect dialect = Take(DialectNamed(arguments.Text("--dialect").value_or("kbt")));
   std::string source;
   const std::string defaults = LoadJson(arguments, "--defaults", source);
-  if (defaults.empty()) Reject(source, " is empty");
+  if (defaults.empty()) Throw(source, " is empty");
   const std::string json = LoadJson(arguments, "--options", source);
   Reading reading;
   if (dialect == Dialect::kKbt &&
@@ -84,7 +84,7 @@ std::optional<std::vector<uint32_t>> LoadMask(const Arguments& arguments) {
     const bool parsed =
         item.starts_with("0x") ? absl::SimpleHexAtoi(item, &word) : absl::SimpleAtoi(item, &word);
     if (!parsed || word < INT32_MIN || word > UINT32_MAX) {
-      Reject("--mask: ", io::Quote(item), " is not a 32-bit word");
+      Throw("--mask: ", io::Quote(item), " is not a 32-bit word");
     }
     words.push_back(static_cast<uint32_t>(word));
   }
@@ -96,7 +96,7 @@ std::vector<Token> LoadHistory(const Arguments& arguments, std::string_view flag
   return LoadIds(arguments, flag).value_or(std::vector<Token>());
 } catch (const internal::Failure& failure) {
   if (std::error_code unused; !std::filesystem::exists(arguments.Text(flag).value_or(""), unused))
-    Reject(failure.status.message(), ", and no file has that name");
+    Throw(failure.status.message(), ", and no file has that name");
   return LoadTokens(arguments, flag);
 }
 
@@ -109,7 +109,7 @@ std::optional<std::vector<Token>> LoadIds(const Arguments& arguments, std::strin
   const bool has_digits = std::ranges::any_of(*text, absl::ascii_isdigit);
   const auto letters = static_cast<size_t>(std::ranges::count_if(*text, absl::ascii_isalpha));
   if (!has_digits || (!absl::StrContains(*text, '[') && 2 * letters > text->size())) {
-    Reject(flag, " takes token ids, such as 464,3290, and not text; got ", io::Quote(*text));
+    Throw(flag, " takes token ids, such as 464,3290, and not text; got ", io::Quote(*text));
   }
   // In brackets, no line of it can pass for a header.
   return Take(Within(
@@ -139,7 +139,7 @@ size_t FindColumn(const io::Table& table, std::string_view flag, std::string_vie
   size_t number = 0;
   if (!absl::SimpleAtoi(name, &number)) return Take(table.ColumnNamed(name));
   if (number >= 1 && number <= table.columns()) return number - 1;
-  Reject(flag, " is ", number, ", but the columns are 1 to ", table.columns());
+  Throw(flag, " is ", number, ", but the columns are 1 to ", table.columns());
 }
 
 Flag ColumnsFlag() {
@@ -156,7 +156,7 @@ std::vector<size_t> LoadColumns(const Arguments& arguments, const io::Table& tab
     for (const std::string_view name : absl::StrSplit(names, ',', absl::SkipWhitespace())) {
       const size_t column = FindColumn(table, flag, absl::StripAsciiWhitespace(name));
       if (std::ranges::count(columns, column) > 0)
-        Reject(flag, " has column ", column + 1, " twice");
+        Throw(flag, " has column ", column + 1, " twice");
       columns.push_back(column);
     }
     return columns;
@@ -187,8 +187,8 @@ io::Rows LoadRows(const Arguments& arguments) {
   if (const auto target = arguments.Text("--simd")) Take(SetSimdTarget(*target));
   const std::optional<std::string> path = arguments.Text("ROWS");
   const std::optional<std::string> text = arguments.Text("--logits");
-  if (path && text) Reject("give ROWS or --logits, not both; ROWS is ", io::Quote(*path));
-  if (!path && !text) Reject("give ROWS, or a row with --logits; see --help");
+  if (path && text) Throw("give ROWS or --logits, not both; ROWS is ", io::Quote(*path));
+  if (!path && !text) Throw("give ROWS, or a row with --logits; see --help");
   io::Rows rows = Take(text ? io::Rows::FromText(*text, "--logits") : io::Rows::FromFile(*path));
   for (const std::string& note : rows.notes()) Tell("note", note);
   constexpr size_t kLogitsWorthAWait = size_t{1} << 26;
@@ -289,15 +289,15 @@ Job LoadJob(const Arguments& arguments) {
   auto mask = LoadMask(arguments);
   io::Rows rows = LoadRows(arguments);
   if (rows.columns() == 1 && rows.size() > 1 && !ids) {
-    Reject("ROWS is one column, which would be ", rows.size(),
-           " steps with one token each; put a row of logits on one line");
+    Throw("ROWS is one column, which would be ", rows.size(),
+          " steps with one token each; put a row of logits on one line");
   }
   const size_t columns =
       ids && !ids->empty() ? std::max(0, std::ranges::max(*ids)) + size_t{1} : rows.columns();
   // No one writes ids in hex.
   if (mask && internal::LooksLikeIds(*mask, columns) &&
       !absl::StrContains(arguments.Required("--mask"), "0x")) {
-    Reject(
+    Throw(
         "--mask looks like token ids; give those to --allowed-token-ids, or write a bitmask in "
         "hex");
   }

@@ -45,8 +45,7 @@ void RefuseToOverwrite(const Command& command, const Arguments& arguments) {
       const std::optional<std::string> other = arguments.Text(flag.name);
       if (!other || flag.name == output || flag.form.find("FILE") == flag.form.npos) continue;
       if (*other == *path || fs::equivalent(*other == "-" ? "/dev/stdin" : *other, *path, unused))
-        Reject(output, " would replace ", *path, ", which is ", flag.name,
-               "; give it another name");
+        Throw(output, " would replace ", *path, ", which is ", flag.name, "; give it another name");
     }
   }
 }
@@ -87,11 +86,11 @@ void Main(int argc, char** argv) {
       const auto is_in_name = [](char c) { return absl::ascii_isalnum(c) || c == '-' || c == '_'; };
       if (extra.starts_with("--")) {
         const std::string name(extra.begin(), std::ranges::find_if_not(extra, is_in_name));
-        Reject("there is no flag ", name, " here; see --help");
+        Throw("there is no flag ", name, " here; see --help");
       }
     }
-    if (!app.get_subcommands().empty()) Reject("there are too many arguments; see --help");
-    Reject("there is no command ", app.remaining().front(), "; see --help");
+    if (!app.get_subcommands().empty()) Throw("there are too many arguments; see --help");
+    Throw("there is no command ", app.remaining().front(), "; see --help");
   }
   for (const Command& command : commands) {
     if (!app.got_subcommand(command.name)) continue;
@@ -99,7 +98,7 @@ void Main(int argc, char** argv) {
     RefuseToOverwrite(command, arguments);
     return command.run(arguments);
   }
-  Reject("name a command, such as sample or probs; see --help");
+  Throw("name a command, such as sample or probs; see --help");
 }
 
 }  // namespace

@@ -39,8 +39,8 @@ std::vector<size_t> FeatureColumns(const Arguments& arguments, const io::Table& 
   if (arguments.Has("--columns") || arguments.Has("--ignore")) {
     columns = LoadColumns(arguments, table);
     if (columns.size() == model.weights.size()) return columns;
-    Reject("that gives ", columns.size(), " columns, but the model takes ", model.weights.size(),
-           " features");
+    Throw("that gives ", columns.size(), " columns, but the model takes ", model.weights.size(),
+          " features");
   }
   const bool named =
       std::set(model.features.begin(), model.features.end()).size() == columns.size();
@@ -51,12 +51,12 @@ std::vector<size_t> FeatureColumns(const Arguments& arguments, const io::Table& 
     return columns;
   }
   if (table.indented() && table.header().empty())
-    Reject("line ", table.LineOf(0), ", column 1 is empty");
+    Throw("line ", table.LineOf(0), ", column 1 is empty");
   if (table.columns() == columns.size() + 1 && HoldsLabels(table, columns.size(), model)) {
     Tell("note", "the last column is taken as labels");
   } else if (table.columns() != columns.size()) {
-    Reject("line ", table.LineOf(0), " has ", table.columns(), " cells, but the model takes ",
-           columns.size(), " features");
+    Throw("line ", table.LineOf(0), " has ", table.columns(), " cells, but the model takes ",
+          columns.size(), " features");
   }
   std::iota(columns.begin(), columns.end(), 0);
   return columns;

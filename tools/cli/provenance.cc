@@ -13,9 +13,9 @@ namespace {
 void RunDetect(const Arguments& arguments) {
   const std::optional<std::string> key = LoadWatermarkKey(arguments);
   if (!key)
-    Reject(R"(give --watermark-key, or --options with a file that has {"watermark_key": "..."})");
+    Throw(R"(give --watermark-key, or --options with a file that has {"watermark_key": "..."})");
   if (arguments.Has("TOKENS") == arguments.Has("--tokens"))
-    Reject("give either TOKENS or --tokens; see --help");
+    Throw("give either TOKENS or --tokens; see --help");
   const std::vector<Token> tokens =
       LoadTokens(arguments, arguments.Has("TOKENS") ? "TOKENS" : "--tokens");
   const std::vector<Token> leave_out =

@@ -28,7 +28,7 @@ void PrintStep(const Job& job, size_t row, Token token, const Logprobs* logprobs
 
 void RunSample(const Arguments& arguments) {
   const uint64_t draws = arguments.Count("--draws", 1);
-  if (draws == 0) Reject("--draws must be at least 1");
+  if (draws == 0) Throw("--draws must be at least 1");
   const bool wants_logprobs =
       arguments.Has("--logprobs") || arguments.Has("--named-logprobs") || arguments.Has("--scale");
   const bool as_json = arguments.Has("--json") || wants_logprobs;

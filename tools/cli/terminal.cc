@@ -30,7 +30,7 @@ void ClearProgress() {
 }
 
 void Written(bool ok) {
-  if (!ok) internal::Reject("cannot write the output: ", std::strerror(errno));
+  if (!ok) internal::Throw("cannot write the output: ", std::strerror(errno));
 }
 
 }  // namespace

@@ -58,7 +58,7 @@ struct Failure : std::runtime_error {
 };
 
 template <class... Parts>
-[[noreturn]] void Reject(const Parts&... parts) {
+[[noreturn]] void Throw(const Parts&... parts) {
   throw Failure(Refuse(parts...));
 }
 

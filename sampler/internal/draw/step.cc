@@ -130,7 +130,7 @@ Distribution Step::Kept(Listing listing) {
   return kept;
 }
 
-Draw Step::Choose() {
+Drawn Step::Choose() {
   Advance(Phase::kNarrowed, Phase::kChosen);
   const Token token = candidates_.GumbelArgmax(noise_).id;
   KBT_ASSERT(std::isfinite(space_->row.At(token)));

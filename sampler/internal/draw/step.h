@@ -7,8 +7,8 @@
 
 #include "absl/status/status.h"
 #include "sampler/internal/draw/workspace.h"
-#include "sampler/internal/edit/sampler_state.h"
 #include "sampler/internal/rules/noise.h"
+#include "sampler/internal/state/sampler_state.h"
 #include "sampler/options.h"
 #include "sampler/results.h"
 
@@ -25,7 +25,7 @@ class Step {
   absl::StatusOr<Explanation> Explain(Mask mask);
   absl::Status Narrow(Mask mask);
   Distribution Kept(Listing listing);
-  Draw Choose();
+  Drawn Choose();
   absl::Status Report(Token drawn, const LogprobRequest& request, Logprobs& logprobs);
 
   // For a given token, which must have a logit: what the sampler would have learnt by drawing it,

@@ -12,9 +12,8 @@
 namespace kbt::internal {
 
 struct Budget::Rules {
-  Rules(const Options& o, bool renews)
+  explicit Rules(const Options& o)
       : budget(static_cast<size_t>(o.reasoning_budget)),
-        renews(renews),
         start(o.reasoning_start),
         closing(o.reasoning_message),
         ends(o.reasoning_other_ends),
@@ -36,7 +35,6 @@ struct Budget::Rules {
   }
 
   size_t budget;
-  bool renews;
   std::vector<Token> start;
   std::vector<Token> closing;  // The message, and then the end.
   std::vector<std::vector<Token>> ends;
@@ -44,9 +42,8 @@ struct Budget::Rules {
   std::map<Token, std::string> fragments;
 };
 
-Budget::Budget(const Options& options, const History& history, bool renews)
-    : rules_(std::make_shared<Rules>(options, renews)),
-      mask_(std::ranges::max(rules_->closing) / 32 + 1) {
+Budget::Budget(const Options& options, const History& history)
+    : rules_(std::make_shared<Rules>(options)), mask_(std::ranges::max(rules_->closing) / 32 + 1) {
   const auto& opening = options.reasoning_opening;
   for (const Token token : opening ? std::span(*opening) : history.prompt())
     Append(token, !opening);
@@ -92,7 +89,7 @@ void Budget::MoveTo(const History& history, size_t size) {
   const size_t end = output_start_ + size - history.prompt().size();
   if (end < text_.size()) text_.resize(end);
   while (events_.back().size > end) events_.pop_back();
-  while (text_.size() < end) Append(history.output()[text_.size() - output_start_], rules_->renews);
+  while (text_.size() < end) Append(history.output()[text_.size() - output_start_], false);
 
   if (forced_) mask_[*forced_ / 32] = 0;
   forced_.reset();

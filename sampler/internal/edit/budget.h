@@ -18,9 +18,7 @@ namespace kbt::internal {
 
 class Budget {
  public:
-  // A start tag inside a block counts for nothing, unless it `renews`. In a prompt it always does,
-  // since an earlier one may only be quoted.
-  Budget(const Options& options, const History& history, bool renews);
+  Budget(const Options& options, const History& history);
 
   // As in Tally.
   void MakeRoomForOne();
@@ -38,6 +36,8 @@ class Budget {
     Phase phase;
   };
 
+  // A start tag inside a block counts for nothing, unless it `renews`. In a prompt it does, since
+  // an earlier one may only be quoted.
   void Append(Token token, bool renews);
   bool AwaitsCharacter(bool has_waited) const;
 

@@ -19,7 +19,7 @@ void ApplyBias(Token id, double bias, Target& row) {
 
 }  // namespace
 
-Editor::Editor(const Options& o, const History& history, bool as_in_0_2, const Editor* earlier) {
+Editor::Editor(const Options& o, const History& history, const Editor* earlier) {
   if (o.allowed_token_ids) {
     std::vector<uint32_t>& words = allowed_.emplace();
     for (const Token id : *o.allowed_token_ids) {
@@ -65,12 +65,7 @@ Editor::Editor(const Options& o, const History& history, bool as_in_0_2, const E
                           .most = DrySaturation(o)});
     breakers_ = std::make_shared<Breakers>(o);
   }
-  if (o.reasoning_budget >= 0) budget_.emplace(o, history, as_in_0_2);
-  if (o.watermark_key && earlier && earlier->marker_) {
-    marker_.emplace(*earlier->marker_).SetKey(*o.watermark_key);
-  } else if (o.watermark_key) {
-    marker_.emplace(*o.watermark_key, history);
-  }
+  if (o.reasoning_budget >= 0) budget_.emplace(o, history);
 }
 
 template <class Visit>
@@ -80,7 +75,6 @@ void Editor::ForEachFollower(Visit visit) {
   if (ngrams_) visit(*ngrams_);
   if (dry_) visit(*dry_);
   if (budget_) visit(*budget_);
-  if (marker_) visit(*marker_);
 }
 
 void Editor::MakeRoomForOne() {

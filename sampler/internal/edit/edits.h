@@ -12,7 +12,6 @@
 #include "sampler/internal/edit/breakers.h"
 #include "sampler/internal/edit/budget.h"
 #include "sampler/internal/edit/history.h"
-#include "sampler/internal/edit/marker.h"
 #include "sampler/internal/edit/repeat_index.h"
 #include "sampler/internal/edit/repeats.h"
 #include "sampler/internal/edit/row.h"
@@ -41,8 +40,7 @@ class Editor {
  public:
   Editor() = default;
   // It copies what it can from `earlier`, which must follow the same history.
-  Editor(const Options& options, const History& history, bool as_in_0_2,
-         const Editor* earlier = nullptr);
+  Editor(const Options& options, const History& history, const Editor* earlier = nullptr);
 
   // After this, MoveTo one token further cannot run out of memory.
   void MakeRoomForOne();
@@ -58,8 +56,6 @@ class Editor {
     if (budget_ && budget_->forced()) return budget_->mask();
     return allowed_ ? Mask(*allowed_) : std::nullopt;
   }
-
-  const std::optional<Marker>& marker() const { return marker_; }
 
   // To a Row or a ChangeList.
   template <class Target>
@@ -92,7 +88,6 @@ class Editor {
   std::optional<RepeatIndex> ngrams_;  // and for a larger one.
   std::optional<RepeatIndex> dry_;
   std::optional<Budget> budget_;
-  std::optional<Marker> marker_;
   std::shared_ptr<const Breakers> breakers_;  // Shared by a sampler's copies. Null without DRY.
 };
 

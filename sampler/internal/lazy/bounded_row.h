@@ -11,9 +11,9 @@
 #include <span>
 #include <vector>
 
-#include "sampler/internal/edit/sampler_state.h"
 #include "sampler/internal/kernels/buffer.h"
 #include "sampler/internal/rules/rank.h"
+#include "sampler/internal/state/sampler_state.h"
 #include "sampler/logits.h"
 
 namespace kbt::internal {

@@ -11,8 +11,8 @@
 #include <optional>
 #include <vector>
 
-#include "sampler/internal/edit/sampler_state.h"
 #include "sampler/internal/lazy/bounded_row.h"
+#include "sampler/internal/state/sampler_state.h"
 #include "sampler/logits.h"
 
 namespace kbt::internal {

@@ -48,8 +48,7 @@ class WatermarkKeys {
 
   explicit WatermarkKeys(std::string_view key);
 
-  Noise NoiseOfVersion1(size_t subkey, const Context& context) const;
-  static size_t PickOfVersion1(const Noise& ordinary) { return Word(ordinary.key(), 3) >> 63; }
+  Noise NoiseOfVersion1(size_t subkey, const Context& context) const;  // For the detector.
 
   uint64_t Hash(const Context& context) const;
   static Noise NoiseOf(size_t subkey, uint64_t hash) { return Noise(Word(hash, subkey)); }

@@ -72,7 +72,7 @@ class State {
     prompt_.clear();
     status_ = KBT_OK;
     message_.clear();
-    Record(kbt_reset(sampler()));
+    Record(kbt_reset_with_prompt(sampler(), nullptr, 0));
   }
 
   // Only peeks, since a host may apply twice for one token, and then accepts the one it takes.

@@ -27,17 +27,18 @@ namespace kbt::preload {
 using Tokens = std::vector<llama_token>;
 llama_sampler* ChainOf(const void* sampler);
 Tokens Verify(void* sampler, llama_context*, const void* rows, const void* draft, bool);
-KBT_HIDES llama_token Sample(void* sampler, llama_context*, int index, bool) asm(KBT_SAMPLE);
-KBT_HIDES llama_token_data_array* CandidatesOf(void* sampler, bool sort) asm(KBT_CANDIDATES);
-KBT_HIDES void Draft(void* drafters) asm(KBT_DRAFT);
+KBT_INTERPOSES llama_token Sample(void* sampler, llama_context*, int index, bool) asm(KBT_SAMPLE);
+KBT_INTERPOSES llama_token_data_array* CandidatesOf(void* sampler, bool sort) asm(KBT_CANDIDATES);
+KBT_INTERPOSES void Draft(void* drafters) asm(KBT_DRAFT);
 drafts::Parameters& ParametersOf(void* drafters, int32_t sequence);
-KBT_HIDES void Begin(void* drafters, int32_t sequence, const void* prompt) asm(KBT_BEGIN);
-KBT_HIDES bool Reread(void* drafters, const void* batch) asm(KBT_REREAD);
-KBT_HIDES bool RereadInB9222(void* drafters, const void* batch) asm(KBT_REREAD_IN_B9222);
-KBT_HIDES void Accept(void* drafters, int32_t sequence, uint16_t count) asm(KBT_ACCEPT);
-KBT_HIDES void PrintStatistics(const void* drafters) asm(KBT_STATISTICS);
-KBT_HIDES Tokens VerifyByRatio(void* sampler, llama_context*, const void* rows, const void* draft,
-                               const void* odds, bool) asm(KBT_VERIFY_BY_RATIO);
+KBT_INTERPOSES void Begin(void* drafters, int32_t sequence, const void* prompt) asm(KBT_BEGIN);
+KBT_INTERPOSES bool Reread(void* drafters, const void* batch) asm(KBT_REREAD);
+KBT_INTERPOSES bool RereadInB9222(void* drafters, const void* batch) asm(KBT_REREAD_IN_B9222);
+KBT_INTERPOSES void Accept(void* drafters, int32_t sequence, uint16_t count) asm(KBT_ACCEPT);
+KBT_INTERPOSES void PrintStatistics(const void* drafters) asm(KBT_STATISTICS);
+KBT_INTERPOSES Tokens VerifyByRatio(void* sampler, llama_context*, const void* rows,
+                                    const void* draft, const void* odds,
+                                    bool) asm(KBT_VERIFY_BY_RATIO);
 
 namespace {
 
@@ -63,7 +64,7 @@ bool TimeReread(decltype(&Reread) real, void* drafters, const void* batch) {
 llama_sampler* ChainWithKbt(const void* sampler) {
   llama_sampler* const chain =
       CanTakeWholeDraws() ? KBT_REAL_NAMED(ChainOf, KBT_GET)(sampler) : nullptr;
-  return Slot::AtEndOf(chain) ? chain : nullptr;
+  return SlotSampler::AtEndOf(chain) ? chain : nullptr;
 }
 
 }  // namespace
@@ -95,7 +96,7 @@ llama_token Sample(void* sampler, llama_context* context, int index, bool gramma
 }
 
 llama_token_data_array* CandidatesOf(void* sampler, bool sort) {
-  Slot* const slot = Slot::AtEndOf(ChainWithKbt(sampler));
+  SlotSampler* const slot = SlotSampler::AtEndOf(ChainWithKbt(sampler));
   llama_token_data_array* const ours = slot ? slot->Candidates() : nullptr;
   return ours ? ours : KBT_REAL_NAMED(CandidatesOf, KBT_CANDIDATES)(sampler, sort);
 }

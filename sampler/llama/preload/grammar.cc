@@ -80,13 +80,13 @@ llama_sampler* StandIn(llama_sampler* real, const llama_vocab* vocab, const char
 }  // namespace
 }  // namespace kbt::preload
 
-KBT_HIDES llama_sampler* llama_sampler_init_grammar(const llama_vocab* vocab, const char* rules,
-                                                    const char* root) {
+KBT_INTERPOSES llama_sampler* llama_sampler_init_grammar(const llama_vocab* vocab,
+                                                         const char* rules, const char* root) {
   return kbt::preload::StandIn(KBT_REAL(llama_sampler_init_grammar)(vocab, rules, root), vocab,
                                rules);
 }
 
-KBT_HIDES llama_sampler* llama_sampler_init_grammar_lazy_patterns(
+KBT_INTERPOSES llama_sampler* llama_sampler_init_grammar_lazy_patterns(
     const llama_vocab* vocab, const char* rules, const char* root, const char** patterns,
     size_t pattern_count, const llama_token* tokens, size_t token_count) {
   return kbt::preload::StandIn(

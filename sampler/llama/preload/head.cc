@@ -179,8 +179,8 @@ void RetireHead() {
 
 // This is where a context's cb_eval goes. llama_context_params changes between releases, and this
 // does not.
-KBT_HIDES void ggml_backend_sched_set_eval_callback(void* scheduler, EvalCallback callback,
-                                                    void* data) {
+KBT_INTERPOSES void ggml_backend_sched_set_eval_callback(void* scheduler, EvalCallback callback,
+                                                         void* data) {
   using namespace kbt::preload;
   if (!Mode().empty()) {
     ContextOf(scheduler)->has_own_callback = callback != nullptr;
@@ -189,13 +189,13 @@ KBT_HIDES void ggml_backend_sched_set_eval_callback(void* scheduler, EvalCallbac
   KBT_REAL(ggml_backend_sched_set_eval_callback)(scheduler, callback, data);
 }
 
-KBT_HIDES int ggml_backend_sched_graph_compute_async(void* scheduler, void* graph) {
+KBT_INTERPOSES int ggml_backend_sched_graph_compute_async(void* scheduler, void* graph) {
   kbt::internal::ggml::LatestStep() = {};
   if (kbt::preload::has_drawn) return kbt::preload::Compute(scheduler, graph);
   return KBT_REAL(ggml_backend_sched_graph_compute_async)(scheduler, graph);
 }
 
-KBT_HIDES void ggml_backend_sched_free(void* scheduler) {
+KBT_INTERPOSES void ggml_backend_sched_free(void* scheduler) {
   using kbt::preload::contexts;
   {
     const std::scoped_lock lock(contexts.mutex);
@@ -205,9 +205,9 @@ KBT_HIDES void ggml_backend_sched_free(void* scheduler) {
 }
 
 // llama.cpp copies the logits out of the graph. Of a skipped row, only the start matters.
-KBT_HIDES void ggml_backend_tensor_get_async(void* backend,
-                                             const kbt::internal::ggml::Tensor* tensor, void* to,
-                                             size_t offset, size_t bytes) {
+KBT_INTERPOSES void ggml_backend_tensor_get_async(void* backend,
+                                                  const kbt::internal::ggml::Tensor* tensor,
+                                                  void* to, size_t offset, size_t bytes) {
   const kbt::internal::ggml::StepReport& step = kbt::internal::ggml::LatestStep();
   if (tensor != step.deferred || offset != 0 || bytes % tensor->strides[1] != 0)
     return KBT_REAL(ggml_backend_tensor_get_async)(backend, tensor, to, offset, bytes);
@@ -216,13 +216,13 @@ KBT_HIDES void ggml_backend_tensor_get_async(void* backend,
                 static_cast<float*>(to) + i * tensor->sizes[0]);
 }
 
-KBT_HIDES float* llama_get_logits_ith(llama_context* context, int32_t index) {
+KBT_INTERPOSES float* llama_get_logits_ith(llama_context* context, int32_t index) {
   float* const row = KBT_REAL(llama_get_logits_ith)(context, index);
   if (!kbt::preload::Mode().empty()) kbt::preload::FillOrLog(context, row);
   return row;
 }
 
-KBT_HIDES float* llama_get_logits(llama_context* context) {
+KBT_INTERPOSES float* llama_get_logits(llama_context* context) {
   using namespace kbt::preload;
   float* const first = KBT_REAL(llama_get_logits)(context);
   if (Mode().empty() || !first) return first;

@@ -21,7 +21,7 @@
   }()
 #define KBT_REAL(function) KBT_REAL_NAMED(function, #function)
 
-#define KBT_HIDES [[gnu::visibility("default")]]
+#define KBT_INTERPOSES [[gnu::visibility("default")]]
 
 namespace kbt::preload {
 

@@ -16,11 +16,12 @@
 // After b9222, the first of these gained a leading integer and the second lost one. Integers and
 // floats travel in separate registers on x86-64 and aarch64, so one function can take either form.
 extern "C" {
-KBT_HIDES llama_sampler* InitPenalties(int32_t first, int32_t second, float repeat, float frequency,
-                                       float presence) asm("llama_sampler_init_penalties");
-KBT_HIDES llama_sampler* InitDry(const llama_vocab* vocab, float multiplier, float base, intptr_t a,
-                                 intptr_t b, intptr_t c, intptr_t d,
-                                 intptr_t e) asm("llama_sampler_init_dry");
+KBT_INTERPOSES llama_sampler* InitPenalties(int32_t first, int32_t second, float repeat,
+                                            float frequency,
+                                            float presence) asm("llama_sampler_init_penalties");
+KBT_INTERPOSES llama_sampler* InitDry(const llama_vocab* vocab, float multiplier, float base,
+                                      intptr_t a, intptr_t b, intptr_t c, intptr_t d,
+                                      intptr_t e) asm("llama_sampler_init_dry");
 }
 
 namespace kbt::preload {
@@ -219,8 +220,8 @@ llama_sampler* InitDry(const llama_vocab* vocab, float multiplier, float base, i
                {"dry_sequence_breakers", std::vector<std::string>(breakers, breakers + rest[3])}});
 }
 
-KBT_HIDES llama_sampler* llama_sampler_init_logit_bias(int32_t size, int32_t count,
-                                                       const llama_logit_bias* biases) {
+KBT_INTERPOSES llama_sampler* llama_sampler_init_logit_bias(int32_t size, int32_t count,
+                                                            const llama_logit_bias* biases) {
   Json pairs = Json::array();
   for (int32_t i = 0; i < count; ++i)
     pairs.push_back(Json::array({biases[i].token, Typed(biases[i].bias)}));
@@ -228,68 +229,69 @@ KBT_HIDES llama_sampler* llama_sampler_init_logit_bias(int32_t size, int32_t cou
               {{"logit_bias", std::move(pairs)}});
 }
 
-KBT_HIDES llama_sampler* llama_sampler_init_top_k(int32_t k) {
+KBT_INTERPOSES llama_sampler* llama_sampler_init_top_k(int32_t k) {
   return Note(KBT_REAL(llama_sampler_init_top_k)(k), "top_k", {{"top_k", k}});
 }
 
-KBT_HIDES llama_sampler* llama_sampler_init_top_p(float p, size_t min_keep) {
+KBT_INTERPOSES llama_sampler* llama_sampler_init_top_p(float p, size_t min_keep) {
   return Note(KBT_REAL(llama_sampler_init_top_p)(p, min_keep), "top_p", Cut("top_p", p, min_keep));
 }
 
-KBT_HIDES llama_sampler* llama_sampler_init_min_p(float p, size_t min_keep) {
+KBT_INTERPOSES llama_sampler* llama_sampler_init_min_p(float p, size_t min_keep) {
   return Note(KBT_REAL(llama_sampler_init_min_p)(p, min_keep), "min_p", Cut("min_p", p, min_keep));
 }
 
-KBT_HIDES llama_sampler* llama_sampler_init_typical(float p, size_t min_keep) {
+KBT_INTERPOSES llama_sampler* llama_sampler_init_typical(float p, size_t min_keep) {
   return Note(KBT_REAL(llama_sampler_init_typical)(p, min_keep), "typ_p",
               Cut("typical_p", p, min_keep));
 }
 
-KBT_HIDES llama_sampler* llama_sampler_init_xtc(float p, float threshold, size_t min_keep,
-                                                uint32_t seed) {
+KBT_INTERPOSES llama_sampler* llama_sampler_init_xtc(float p, float threshold, size_t min_keep,
+                                                     uint32_t seed) {
   Json keys = Cut("xtc_probability", p, min_keep);
   keys["xtc_threshold"] = Typed(threshold);
   return Note(KBT_REAL(llama_sampler_init_xtc)(p, threshold, min_keep, seed), "xtc", keys);
 }
 
-KBT_HIDES llama_sampler* llama_sampler_init_top_n_sigma(float n) {
+KBT_INTERPOSES llama_sampler* llama_sampler_init_top_n_sigma(float n) {
   return Note(KBT_REAL(llama_sampler_init_top_n_sigma)(n), "top_n_sigma",
               {{"top_n_sigma", Typed(n)}});
 }
 
-KBT_HIDES llama_sampler* llama_sampler_init_temp(float t) {
+KBT_INTERPOSES llama_sampler* llama_sampler_init_temp(float t) {
   return Note(KBT_REAL(llama_sampler_init_temp)(t), "temperature", {{"temperature", Typed(t)}});
 }
 
-KBT_HIDES llama_sampler* llama_sampler_init_temp_ext(float t, float range, float exponent) {
+KBT_INTERPOSES llama_sampler* llama_sampler_init_temp_ext(float t, float range, float exponent) {
   return Note(KBT_REAL(llama_sampler_init_temp_ext)(t, range, exponent), "temperature",
               {{"temperature", Typed(t)},
                {"dynatemp_range", Typed(range)},
                {"dynatemp_exponent", Typed(exponent)}});
 }
 
-KBT_HIDES llama_sampler* llama_sampler_init_greedy() {
+KBT_INTERPOSES llama_sampler* llama_sampler_init_greedy() {
   return Note(KBT_REAL(llama_sampler_init_greedy)(), "greedy", Json::object());
 }
 
-KBT_HIDES llama_sampler* llama_sampler_init_dist(uint32_t seed) {
+KBT_INTERPOSES llama_sampler* llama_sampler_init_dist(uint32_t seed) {
   return Note(KBT_REAL(llama_sampler_init_dist)(seed), "dist", {{"seed", seed}});
 }
 
-KBT_HIDES llama_sampler* llama_sampler_init_adaptive_p(float target, float decay, uint32_t seed) {
+KBT_INTERPOSES llama_sampler* llama_sampler_init_adaptive_p(float target, float decay,
+                                                            uint32_t seed) {
   return Note(
       KBT_REAL(llama_sampler_init_adaptive_p)(target, decay, seed), "adaptive_p",
       {{"seed", seed}, {"adaptive_target", Typed(target)}, {"adaptive_decay", Typed(decay)}});
 }
 
-KBT_HIDES llama_sampler* llama_sampler_init_mirostat(int32_t size, uint32_t seed, float tau,
-                                                     float eta, int32_t fitted) {
+KBT_INTERPOSES llama_sampler* llama_sampler_init_mirostat(int32_t size, uint32_t seed, float tau,
+                                                          float eta, int32_t fitted) {
   llama_sampler* const made = KBT_REAL(llama_sampler_init_mirostat)(size, seed, tau, eta, fitted);
   kbt::preload::Forget(made);
   return fitted == 100 ? Note(made, "mirostat", Mirostat(1, seed, tau, eta)) : made;
 }
 
-KBT_HIDES llama_sampler* llama_sampler_init_mirostat_v2(uint32_t seed, float tau, float eta) {
+KBT_INTERPOSES llama_sampler* llama_sampler_init_mirostat_v2(uint32_t seed, float tau, float eta) {
   return Note(KBT_REAL(llama_sampler_init_mirostat_v2)(seed, tau, eta), "mirostat",
               Mirostat(2, seed, tau, eta));
 }

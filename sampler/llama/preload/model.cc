@@ -72,11 +72,11 @@ absl::StatusOr<std::shared_ptr<const Model>> LatestModel() {
 
 }  // namespace kbt::preload
 
-KBT_HIDES const llama_vocab* llama_model_get_vocab(const llama_model* model) {
+KBT_INTERPOSES const llama_vocab* llama_model_get_vocab(const llama_model* model) {
   return kbt::preload::latest_vocab = KBT_REAL(llama_model_get_vocab)(model);
 }
 
-KBT_HIDES void llama_model_free(llama_model* model) {
+KBT_INTERPOSES void llama_model_free(llama_model* model) {
   using namespace kbt::preload;
   if (model) {
     const std::scoped_lock lock(models_mutex);

@@ -13,8 +13,8 @@ namespace {
 
 using internal::Describe;
 using internal::Json;
-using internal::Reject;
 using internal::Take;
+using internal::Throw;
 
 // They come by a path, since every child and `ps` can read the environment.
 const std::string& TextOfOptions() {
@@ -22,7 +22,7 @@ const std::string& TextOfOptions() {
     const char* const path = std::getenv("KBT_LLAMA_OPTIONS");
     if (!path || !*path) return "{}";
     const std::ifstream file(path);
-    if (!file) Reject("cannot read ", path);
+    if (!file) Throw("cannot read ", path);
     return (std::ostringstream() << file.rdbuf()).str();
   }());
   return text;
@@ -40,7 +40,7 @@ class Spelling {
   void OneToken(Json& value, std::string_view key) const {
     if (!value.is_string()) return;
     const std::vector<Token> ids = vocabulary_.tokenize(value.get<std::string>());
-    if (ids.size() != 1) Reject(key, ": ", Describe(value), " is ", ids.size(), " tokens, not one");
+    if (ids.size() != 1) Throw(key, ": ", Describe(value), " is ", ids.size(), " tokens, not one");
     value = ids[0];
   }
 
@@ -64,8 +64,8 @@ class Spelling {
         const Json text = pair[0];
         Sequence(pair[0]);
         if (pair[0].size() > 1 && (pair[1] == "-inf" || pair[1] == false)) {
-          Reject("logit_bias: this would ban each token of ", Describe(text),
-                 " in every word; use banned_sequences");
+          Throw("logit_bias: this would ban each token of ", Describe(text),
+                " in every word; use banned_sequences");
         }
         for (const Json& id : pair[0]) pairs.push_back(Json::array({id, pair[1]}));
       } else {
@@ -115,13 +115,13 @@ absl::StatusOr<Json> OwnOptions(const Vocabulary* vocabulary) try {
   Token unused = kMaxVocabSize;
   const Vocabulary any = {{"?"}, {0}, [&](std::string_view) { return std::vector{--unused}; }};
   Json own = Take(internal::ParseObject(TextOfOptions())).root;
-  if (own.contains("kbt")) Reject(R"(give the options themselves, outside any "kbt" object)");
+  if (own.contains("kbt")) Throw(R"(give the options themselves, outside any "kbt" object)");
   Spelling(vocabulary ? *vocabulary : any).All(own);
   if (!vocabulary) own.erase("vocab_size");
   Options options = Take(ReadOptions(own.dump()));
   if (!vocabulary) return own;
   const auto size = std::ssize(vocabulary->texts);
-  if (options.vocab_size > size) Reject("vocab_size: the model has only ", size, " tokens");
+  if (options.vocab_size > size) Throw("vocab_size: the model has only ", size, " tokens");
   if (options.vocab_size == 0) own["vocab_size"] = options.vocab_size = size;
   Take(Validate(options));
   return own;

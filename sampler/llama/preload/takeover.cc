@@ -8,7 +8,7 @@
 #include "sampler/llama/preload/common.h"
 #include "sampler/llama/preload/links.h"
 #include "sampler/llama/preload/own_options.h"
-#include "sampler/llama/preload/slot.h"
+#include "sampler/llama/preload/slot_sampler.h"
 #include "sampler/simd.h"
 #include "sampler/version.h"
 
@@ -33,7 +33,7 @@ absl::StatusOr<llama_sampler*> SlotFor(std::shared_ptr<const Model> model,
                                        std::span<llama_sampler* const> links) {
   const std::optional<std::string> request = RequestOf(links);
   if (!request) return internal::Refuse("kbt has no such sampler, or cannot run it in that place");
-  return Slot::Make(std::move(model), *request);
+  return SlotSampler::Make(std::move(model), *request);
 }
 
 // The server answers the request with this.
@@ -74,7 +74,7 @@ void TakeOver(llama_sampler* chain) {
     const size_t left = links.size() - taken;
     if (left > 0)
       LogOnce(absl::StrCat("llama.cpp keeps ", NamesOf(links.first(left)), ": ", why.message()));
-    Wrapped<Slot>::Find(*slot)->leading_top_k = LeadingTopK(links.first(left));
+    Wrapped<SlotSampler>::Find(*slot)->leading_top_k = LeadingTopK(links.first(left));
     for (size_t i = links.size(); i-- > left;)
       llama_sampler_free(llama_sampler_chain_remove(chain, static_cast<int32_t>(i)));
     return KBT_REAL(llama_sampler_chain_add)(chain, *slot);
@@ -107,7 +107,7 @@ const bool has_greeted = (Greet(), true);
 }  // namespace
 }  // namespace kbt::preload
 
-KBT_HIDES void llama_sampler_chain_add(llama_sampler* chain, llama_sampler* link) {
+KBT_INTERPOSES void llama_sampler_chain_add(llama_sampler* chain, llama_sampler* link) {
   KBT_REAL(llama_sampler_chain_add)(chain, link);
   if (kbt::preload::Chooses(link)) kbt::preload::TakeOver(chain);
 }

@@ -15,7 +15,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "sampler/internal/edit/sampler_state.h"
+#include "sampler/internal/state/sampler_state.h"
 #include "sampler/sampler.h"
 
 namespace kbt::preload {
@@ -50,7 +50,7 @@ class Text {
 
   std::shared_ptr<Shared> shared_;
   size_t length_ = 0;
-  std::optional<internal::Draw> peeked_;
+  std::optional<internal::Drawn> peeked_;
   std::vector<Token> unpushed_;
   bool has_begun_ = false;
 };

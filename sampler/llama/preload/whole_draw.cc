@@ -23,7 +23,7 @@ bool IsIdleBudget(llama_sampler* sampler) {
 }  // namespace
 
 WholeDraw::WholeDraw(llama_sampler* chain, llama_context* context, int32_t index)
-    : chain_(chain), slot_(Slot::AtEndOf(chain)) {
+    : chain_(chain), slot_(SlotSampler::AtEndOf(chain)) {
   if (!slot_ || (llama_sampler_chain_get(chain, 1) && slot_->leading_top_k <= 0) ||
       llama_get_sampled_token_ith(context, index) != -1) {
     return;
@@ -31,27 +31,27 @@ WholeDraw::WholeDraw(llama_sampler* chain, llama_context* context, int32_t index
   columns_ = ColumnsOf(context);
   if (const float* const few = llama_get_sampled_logits_ith(context, index)) {
     const size_t count = llama_get_sampled_logits_count_ith(context, index);
-    step_ = {Logits::ShortList({llama_get_sampled_candidates_ith(context, index), count},
-                               std::span(few, count))};
+    row_ = {Logits::ShortList({llama_get_sampled_candidates_ith(context, index), count},
+                              std::span(few, count))};
   } else if (const float* const row = KBT_REAL(llama_get_logits_ith)(context, index)) {
-    step_ = {std::span(row, columns_)};
+    row_ = {std::span(row, columns_)};
   } else {
     return;
   }
-  step_.threads = llama_n_threads(context);
+  row_.threads = llama_n_threads(context);
   current = this;
 }
 
 void WholeDraw::Apply(llama_sampler* sampler, llama_token_data_array& array) {
   if (sampler == chain_) {
     current = nullptr;
-    array.data[0] = {slot_->leading_top_k > 0 ? DrawThroughLinks() : slot_->Draw(std::move(step_)),
+    array.data[0] = {slot_->leading_top_k > 0 ? DrawThroughLinks() : slot_->Draw(std::move(row_)),
                      0, 1};
     array.selected = 0;
-  } else if (Grammar* const grammar = Wrapped<Grammar>::Find(sampler); grammar && !step_.grammar) {
-    step_.grammar = grammar->Mask();
-    if (!step_.mask && grammar->matches_only_text())
-      step_.mask = slot_->model().prefixes.MaskOf(step_.grammar);
+  } else if (Grammar* const grammar = Wrapped<Grammar>::Find(sampler); grammar && !row_.grammar) {
+    row_.grammar = grammar->Mask();
+    if (!row_.mask && grammar->matches_only_text())
+      row_.mask = slot_->model().prefixes.MaskOf(row_.grammar);
   } else if (!IsIdleBudget(sampler)) {
     Restrict(sampler);
   }
@@ -61,8 +61,8 @@ void WholeDraw::Apply(llama_sampler* sampler, llama_token_data_array& array) {
 llama_token WholeDraw::DrawThroughLinks() {
   const Options first_k = {.temperature = 1e30, .top_k = slot_->leading_top_k, .seed = 0};
   absl::StatusOr<std::vector<llama_token_data>> few =
-      CandidatesAt(step_, Sampler::Create(first_k).value());
-  if (!few.ok()) return slot_->Draw(std::move(step_));  // Which fails in the usual way.
+      CandidatesAt(row_, Sampler::Create(first_k).value());
+  if (!few.ok()) return slot_->Draw(std::move(row_));  // Which fails in the usual way.
   llama_token_data_array array = {few->data(), few->size(), -1, false};
   llama_sampler_apply(chain_, &array);
   return array.data[array.selected].id;
@@ -75,7 +75,7 @@ void WholeDraw::Restrict(llama_sampler* sampler) {
   std::vector<uint8_t> allowed(columns_);
   Ask(sampler, ids, allowed);
   std::vector<uint32_t>& words =
-      step_.mask ? *step_.mask : step_.mask.emplace((columns_ + 31) / 32, ~0u);
+      row_.mask ? *row_.mask : row_.mask.emplace((columns_ + 31) / 32, ~0u);
   for (const llama_token id : ids) words[id / 32] &= ~(uint32_t{!allowed[id]} << id % 32);
 }
 
@@ -83,32 +83,33 @@ void WholeDraw::Restrict(llama_sampler* sampler) {
 
 using kbt::preload::WholeDraw;
 
-KBT_HIDES float* llama_get_sampled_probs_ith(llama_context* context, int32_t index) {
+KBT_INTERPOSES float* llama_get_sampled_probs_ith(llama_context* context, int32_t index) {
   return WholeDraw::current ? nullptr : KBT_REAL(llama_get_sampled_probs_ith)(context, index);
 }
 
-KBT_HIDES float* llama_get_sampled_logits_ith(llama_context* context, int32_t index) {
+KBT_INTERPOSES float* llama_get_sampled_logits_ith(llama_context* context, int32_t index) {
   if (WholeDraw::current) return &kbt::preload::placeholder_logit;
   return KBT_REAL(llama_get_sampled_logits_ith)(context, index);
 }
 
-KBT_HIDES llama_token* llama_get_sampled_candidates_ith(llama_context* context, int32_t index) {
+KBT_INTERPOSES llama_token* llama_get_sampled_candidates_ith(llama_context* context,
+                                                             int32_t index) {
   if (WholeDraw::current) return &kbt::preload::placeholder_id;
   return KBT_REAL(llama_get_sampled_candidates_ith)(context, index);
 }
 
-KBT_HIDES uint32_t llama_get_sampled_logits_count_ith(llama_context* context, int32_t index) {
+KBT_INTERPOSES uint32_t llama_get_sampled_logits_count_ith(llama_context* context, int32_t index) {
   return WholeDraw::current ? 1 : KBT_REAL(llama_get_sampled_logits_count_ith)(context, index);
 }
 
-KBT_HIDES void llama_sampler_apply(llama_sampler* sampler, llama_token_data_array* array) {
+KBT_INTERPOSES void llama_sampler_apply(llama_sampler* sampler, llama_token_data_array* array) {
   if (WholeDraw::current && sampler) return WholeDraw::current->Apply(sampler, *array);
   KBT_REAL(llama_sampler_apply)(sampler, array);
 }
 
 // libllama may be linked to call its own functions, and not those that this library hides.
-KBT_HIDES llama_token llama_sampler_sample(llama_sampler* sampler, llama_context* context,
-                                           int32_t index) {
+KBT_INTERPOSES llama_token llama_sampler_sample(llama_sampler* sampler, llama_context* context,
+                                                int32_t index) {
   WholeDraw whole(sampler, context, index);
   if (!WholeDraw::current) {
     llama_get_logits_ith(context, index);  // It computes a row that the head skipped.
@@ -121,8 +122,9 @@ KBT_HIDES llama_token llama_sampler_sample(llama_sampler* sampler, llama_context
   return drawn.id;
 }
 
-KBT_HIDES bool llama_set_sampler(llama_context* context, int32_t sequence, llama_sampler* chain) {
-  const bool is_ours = kbt::preload::Slot::AtEndOf(chain) != nullptr;
+KBT_INTERPOSES bool llama_set_sampler(llama_context* context, int32_t sequence,
+                                      llama_sampler* chain) {
+  const bool is_ours = kbt::preload::SlotSampler::AtEndOf(chain) != nullptr;
   if (is_ours)
     kbt::preload::LogOnce("--backend-sampling has no effect: kbt draws each token, on the CPU");
   return KBT_REAL(llama_set_sampler)(context, sequence, is_ours ? nullptr : chain) && !is_ours;

@@ -8,7 +8,7 @@
 #ifndef KBT_SAMPLER_LLAMA_PRELOAD_WHOLE_DRAW_H_
 #define KBT_SAMPLER_LLAMA_PRELOAD_WHOLE_DRAW_H_
 
-#include "sampler/llama/preload/slot.h"
+#include "sampler/llama/preload/slot_sampler.h"
 
 namespace kbt::preload {
 
@@ -29,9 +29,9 @@ class WholeDraw {
   void Restrict(llama_sampler* sampler);
 
   llama_sampler* chain_;
-  Slot* slot_;
+  SlotSampler* slot_;
   size_t columns_ = 0;
-  Step step_;
+  MaskedRow row_;
 };
 
 }  // namespace kbt::preload

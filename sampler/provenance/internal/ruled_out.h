@@ -3,7 +3,7 @@
 #ifndef KBT_SAMPLER_PROVENANCE_INTERNAL_RULED_OUT_H_
 #define KBT_SAMPLER_PROVENANCE_INTERNAL_RULED_OUT_H_
 
-#include "sampler/internal/edit/sampler_state.h"
+#include "sampler/internal/state/sampler_state.h"
 #include "sampler/logits.h"
 
 namespace kbt::internal {

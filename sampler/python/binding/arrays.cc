@@ -22,7 +22,7 @@ nb::ndarray<nb::ro> Borrow(nb::handle source, const char* converter, const char*
     array = nb::cast<nb::ndarray<nb::ro>>(ConvertArray(converter, source, name), /*convert=*/false);
   }
   if (array.device_type() != nb::device::cpu::value) {
-    Reject(name, " must be in the CPU's memory; copy them there with .cpu()");
+    Throw(name, " must be in the CPU's memory; copy them there with .cpu()");
   }
   return array;
 }
@@ -40,15 +40,15 @@ Rows::Rows(nb::handle source, const char* name)
       data_(static_cast<const char*>(array_.data())) {
   const size_t rank = array_.ndim();
   if (rank == 0 || rank > 2) {
-    Reject(name, " must have 1 or 2 dimensions; got ", rank, ". Take ", name,
-           "[:, -1] for a batch's last step, or ", name, "[0] for one sequence's steps");
+    Throw(name, " must have 1 or 2 dimensions; got ", rank, ". Take ", name,
+          "[:, -1] for a batch's last step, or ", name, "[0] for one sequence's steps");
   }
   const bool is_double = Is(array_, Code::Float, 64);
   type_ = Is(array_, Code::Float, 16)    ? DType::kFloat16
           : Is(array_, Code::Bfloat, 16) ? DType::kBFloat16
                                          : DType::kFloat32;
   if (type_ == DType::kFloat32 && !is_double && !Is(array_, Code::Float, 32)) {
-    Reject(name, " must be float32, float16, bfloat16 or float64");
+    Throw(name, " must be float32, float16, bfloat16 or float64");
   }
   length_ = array_.shape(rank - 1);
   if (rank == 2) {
@@ -74,7 +74,7 @@ void Rows::Copy(size_t width) {
       std::memcpy(&wide, from, sizeof(wide));
       const auto value = static_cast<float>(wide);
       if (std::isinf(value) && !std::isinf(wide))
-        Reject("token ", i, ": ", wide, " is beyond the range of float32");
+        Throw("token ", i, ": ", wide, " is beyond the range of float32");
       std::memcpy(to, &value, sizeof(value));
     }
   }
@@ -90,7 +90,7 @@ std::vector<Logits> Rows::All() const {
 }
 
 Logits Rows::One() const {
-  if (count_ != 1) Reject("expected one row of ", name_, "; got ", count_);
+  if (count_ != 1) Throw("expected one row of ", name_, "; got ", count_);
   return (*this)[0];
 }
 
@@ -102,18 +102,18 @@ Words::Words(const MaybeArray& source, size_t columns) {
   if (!(Is(array_, Code::Int, 32) || Is(array_, Code::UInt, 32)) || rank == 0 ||
       array_.size() != array_.shape(rank - 1) ||
       (array_.size() > 1 && array_.stride(rank - 1) != 1)) {
-    Reject("mask must be one contiguous row of int32 or uint32 words, with a bit for each token",
-           kPack);
+    Throw("mask must be one contiguous row of int32 or uint32 words, with a bit for each token",
+          kPack);
   }
   mask_ = std::span(static_cast<const uint32_t*>(array_.data()), array_.size());
   if (columns > 1 && mask_->size() == columns && std::ranges::max(*mask_) == 1) {
-    Reject("mask has a 0 or 1 for each token", kPack);
+    Throw("mask has a 0 or 1 for each token", kPack);
   }
   const bool is_list = nb::isinstance<nb::list>(*source) || nb::isinstance<nb::tuple>(*source);
   if (internal::LooksLikeIds(*mask_, columns) ||
       (is_list && internal::IsFarShorter(mask_->size(), columns))) {
-    Reject("mask looks like ", mask_->size(), " token ids, where the bitmask of this row has ",
-           (columns + 31) / 32, " words", kPack);
+    Throw("mask looks like ", mask_->size(), " token ids, where the bitmask of this row has ",
+          (columns + 31) / 32, " words", kPack);
   }
 }
 

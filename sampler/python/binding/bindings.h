@@ -28,8 +28,8 @@ namespace kbt::python {
 namespace nb = nanobind;
 using internal::Failure;
 using internal::InRow;
-using internal::Reject;
 using internal::Take;
+using internal::Throw;
 using nb::literals::operator""_a;
 
 void BindSampler(nb::module_& module);

@@ -19,11 +19,11 @@ nb::bytearray PackSlots(const std::vector<Shared*>& shared, size_t columns,
                         std::optional<std::string_view> scale) {
   const std::optional<Scale> named = scale ? std::optional(Take(ScaleNamed(*scale))) : std::nullopt;
   nb::bytearray bytes;
-  bytes.resize(shared.size() * sizeof(cuda::Slot));
+  bytes.resize(shared.size() * sizeof(cuda::PackedSampler));
   auto* settings = static_cast<cuda::Settings*>(bytes.data());
   auto* digests = reinterpret_cast<uint64_t*>(settings + shared.size());
   for (size_t i = 0; i < shared.size(); ++i) {
-    const cuda::Slot slot = Take(shared[i]->With([&](Sampler& sampler) {
+    const cuda::PackedSampler slot = Take(shared[i]->With([&](Sampler& sampler) {
       return internal::Within(cuda::Pack(sampler, columns, named), "sampler ", i);
     }));
     settings[i] = slot.settings;

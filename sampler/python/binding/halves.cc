@@ -4,8 +4,8 @@
 
 #include "sampler/dialects/merge.h"
 #include "sampler/internal/base/scratch.h"
-#include "sampler/internal/edit/sampler_state.h"
 #include "sampler/internal/rules/option_table.h"
+#include "sampler/internal/state/sampler_state.h"
 #include "sampler/python/binding/shared.h"
 
 namespace kbt::python {
@@ -30,7 +30,7 @@ void BindHalves(nb::module_& module) {
       "edit",
       [](Shared& sampler, const EngineRow& row, size_t yielded) {
         if (yielded >= std::size(internal::kYieldingOrder))
-          Reject("there are not so many soft rules");
+          Throw("there are not so many soft rules");
         return sampler.WithoutGil([&](Sampler& s) {
           EditInPlace(s, SpanOf(row), internal::kYieldingOrder[yielded]);
           return internal::HasSoftRules(s.options()) &&

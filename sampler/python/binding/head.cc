@@ -33,11 +33,11 @@ std::map<std::string, uint64_t> ByName(const HeadCounts& counts) {
 }
 
 Executor OnThreads(int threads) {
-  if (threads < 0) Reject("threads must be at least 0; got ", threads);
+  if (threads < 0) Throw("threads must be at least 0; got ", threads);
   const auto parallel =
       std::bit_cast<internal::head::Parallel>(nb::cast<uintptr_t>(Convert("openmp")));
   if (threads > 1 && !parallel)
-    Reject("threads: a Head shares an engine's OpenMP threads; import torch first");
+    Throw("threads: a Head shares an engine's OpenMP threads; import torch first");
   return internal::head::OnOpenMp(parallel, threads);
 }
 
@@ -66,11 +66,11 @@ struct OwnedHead {
 void Init(OwnedHead* self, const ArrayLike& source, const MaybeArray& bias, float scale,
           float soft_cap, bool rounds_to_bfloat16, float margin, int threads) {
   if (nb::hasattr(source, "weight"))
-    Reject("weights is a layer; pass its .weight, and its .bias if it has one");
+    Throw("weights is a layer; pass its .weight, and its .bias if it has one");
   const Rows weights(source, "weights");
-  if (weights.rank() != 2) Reject("weights must have 2 dimensions, with a row for each token");
+  if (weights.rank() != 2) Throw("weights must have 2 dimensions, with a row for each token");
   const std::vector<float> biases = bias ? ToFloats(*bias, "bias") : std::vector<float>();
-  if (bias && biases.empty()) Reject("the bias is empty; leave it out");
+  if (bias && biases.empty()) Throw("the bias is empty; leave it out");
   Executor executor = OnThreads(threads);
   Head head = Unlocked([&] {
     return Head::Create(weights.matrix(), {biases, scale, soft_cap, rounds_to_bfloat16, margin},

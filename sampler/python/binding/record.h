@@ -17,7 +17,7 @@ namespace kbt::python {
 inline constexpr int kRecordFormat = 1;
 
 inline void CheckRecordFormat(int version) {
-  if (version != kRecordFormat) Reject("this kbt cannot read a result of version ", version);
+  if (version != kRecordFormat) Throw("this kbt cannot read a result of version ", version);
 }
 
 // What a field is in a pickle, where that is not what it is in C++.

@@ -166,7 +166,7 @@ void BindDraws(nb::class_<Shared>& sampler) {
 
 void Push(Shared& self, const ArrayLike& tokens) {
   if (int64_t token = 0; nb::try_cast(tokens, token)) {
-    if (!std::in_range<Token>(token)) Reject(token, " is no token id");
+    if (!std::in_range<Token>(token)) Throw(token, " is no token id");
     return Take(self.With([&](Sampler& s) { return s.Push(static_cast<Token>(token)); }));
   }
   const std::vector<Token> ids = ToIds(tokens, "the tokens");
@@ -197,7 +197,7 @@ void BindHistory(nb::class_<Shared>& sampler) {
       .def(
           "rewind",
           [](Shared& self, int64_t count) {
-            if (count < 0) Reject("cannot rewind ", count, " tokens");
+            if (count < 0) Throw("cannot rewind ", count, " tokens");
             Take(self.With([&](Sampler& s) { return s.Rewind(count); },
                            [&](const Sampler&) { return count > 1 << 15; }));
           },

@@ -70,7 +70,7 @@ class OwnedRequest {
  public:
   OwnedRequest(int64_t top, const MaybeArray& named, std::string_view scale)
       : scale_name_(scale), scale_(Take(ScaleNamed(scale))), top_(static_cast<size_t>(top)) {
-    if (top < 0) Reject("top must be at least 0; got ", top);
+    if (top < 0) Throw("top must be at least 0; got ", top);
     if (named) named_ = ToIds(*named, "named");
   }
 

@@ -47,7 +47,7 @@ std::vector<Token> ToObserved(nb::handle source, const Rows& rows,
 
 Doubles ToMatrix(nb::handle features) {
   Doubles matrix = ToDoubles(features, "features");
-  if (matrix.ndim() != 2) Reject("features must have 2 dimensions; got ", matrix.ndim());
+  if (matrix.ndim() != 2) Throw("features must have 2 dimensions; got ", matrix.ndim());
   return matrix;
 }
 
@@ -96,7 +96,7 @@ void BindModel(nb::module_& module) {
         std::vector<std::string> classes;
         const std::vector<uint8_t> y = ToLabels(labels, classes);
         if (x.shape(0) != y.size())
-          Reject("there are ", x.shape(0), " rows but ", y.size(), " labels");
+          Throw("there are ", x.shape(0), " rows but ", y.size(), " labels");
         LogisticFit fit =
             Unlocked([&] { return FitLogistic({x.data(), x.size()}, y, {l2, max_iterations}); });
         FromState(ConvertArray("column_names", features), fit.model.features);
@@ -115,9 +115,9 @@ Record<Fit>& BindShared(Record<Fit>& record) {
       [](std::string_view json) {
         const Calibration loaded = Take(LoadCalibration(json));
         if (const Fit* fit = std::get_if<Fit>(&loaded)) return *fit;
-        Reject("this is the saved form of a ", std::holds_alternative<PlattScaling>(loaded)
-                                                   ? "PlattScaling"
-                                                   : "TemperatureCalibration");
+        Throw("this is the saved form of a ", std::holds_alternative<PlattScaling>(loaded)
+                                                  ? "PlattScaling"
+                                                  : "TemperatureCalibration");
       },
       "json"_a, "From what to_json or `kbt calibrate --save` gave.");
   return record.Field("before", &Fit::before)
@@ -176,7 +176,7 @@ void BindCalibration(nb::module_& module) {
             Take(internal::CheckNotProbabilities(std::span(x.data(), x.size())));
             return ScoreEach(x.size(), [&](size_t i) -> absl::StatusOr<YesNo> {
               const double scaled = self.Apply(x.data()[i]);
-              if (std::isnan(scaled)) Reject("its log-odds are NaN");
+              if (std::isnan(scaled)) Throw("its log-odds are NaN");
               return YesNo{scaled, Sigmoid(scaled)};
             });
           },

@@ -86,8 +86,13 @@ void StoredThingsOpen() {
   kbt::Sampler sampler = kbt::Load(Stored("sampler.json")).value();
   EXPECT(sampler.options() == kbt::ReadOptions(Stored("options.json"), kbt::Dialect::kKbt).value());
   EXPECT(sampler.Rewind(2).ok());
-  for (const kbt::Token token : {0, 1, 1, 2, 3, 1, 4, 3, 0, 4, 4, 1})
-    EXPECT(sampler.Sample(kRow).value() == token);
+  kbt::Sampler fresh = kbt::Sampler::Create(sampler.options()).value();
+  EXPECT(fresh.SetPrompt(sampler.prompt()).ok());
+  for (const kbt::Token token : sampler.output()) EXPECT(fresh.Push(token).ok());
+  for (const kbt::Token token : {0, 1, 1, 2, 3, 1, 4, 3, 0, 4, 4, 1}) {  // As 0.2 went on.
+    EXPECT(sampler.Peek(kRow).value() == fresh.Peek(kRow).value());
+    EXPECT(sampler.Push(token).ok() && fresh.Push(token).ok());
+  }
   EXPECT(Near(std::log(kbt::DetectWatermark(sampler.output(), "a key")->p_value), -7.286511));
   EXPECT(kbt::kWatermarkVersion == 2);
 

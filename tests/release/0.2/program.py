@@ -35,7 +35,12 @@ here = Path(__file__).parent
 pickled, logprobs, scores, detection, scaling = pickle.loads((here / "stored.pickle").read_bytes())
 for sampler in pickled, kbt.Sampler.load((here / "sampler.json").read_text()):
     sampler.rewind(2)
-    assert [sampler.sample(row) for _ in range(12)] == [0, 1, 1, 2, 3, 1, 4, 3, 0, 4, 4, 1]
+    fresh = kbt.Sampler(**sampler.options, watermark_key="a key", prompt=sampler.prompt)
+    fresh.push(sampler.output)
+    for token in 0, 1, 1, 2, 3, 1, 4, 3, 0, 4, 4, 1:  # As 0.2 went on.
+        assert sampler.peek(row) == fresh.peek(row)
+        sampler.push(token)
+        fresh.push(token)
 for found, factor in (detection, 1), (kbt.watermark.detect(sampler.output, key="a key"), 4):
     assert isclose(log(found.p_value / factor), -8.672805, rel_tol=1e-5)
 assert logprobs.token == scores.drawn[0] == 0 and list(logprobs.top) == [0, 4]

@@ -65,9 +65,9 @@ struct Summary {
   float logprob_mass;
 };
 
-// A checked Step, with its matrix as plain numbers.
+// A checked SampleCall, with its matrix as plain numbers.
 struct Job {
-  experimental::cuda::Step step;
+  experimental::cuda::SampleCall step;
   const char* logits;
   ptrdiff_t row_bytes;
   DType type;

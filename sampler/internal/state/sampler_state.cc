@@ -1,4 +1,4 @@
-#include "sampler/internal/edit/sampler_state.h"
+#include "sampler/internal/state/sampler_state.h"
 
 #include <algorithm>
 #include <utility>
@@ -11,7 +11,15 @@ namespace kbt::internal {
 void SamplerState::Adopt(Options valid) {
   if (valid.watermark_key) valid.watermark_fingerprint.reset();
   std::vector<Stage> active = ActiveStages(valid);
-  editor = Editor(valid, history, follows_0_2, &editor);
+  Editor adopted(valid, history, &editor);
+  if (!valid.watermark_key) {
+    marker.reset();
+  } else if (marker) {
+    marker->SetKey(*valid.watermark_key);
+  } else {
+    marker.emplace(*valid.watermark_key, history);
+  }
+  editor = std::move(adopted);
   options = std::move(valid);
   stages = std::move(active);
   has_only_prefix_cuts = BeyondPrefixCuts(options, stages).empty();
@@ -20,15 +28,11 @@ void SamplerState::Adopt(Options valid) {
   peeked.reset();
 }
 
-Noise SamplerState::MarkedNoise(const Marker& marker, const Noise& ordinary) const {
-  if (!marker.has_new_context()) return ordinary;
-  const Context context = ContextAfter(history.tokens());
-  if (follows_0_2)
-    return marker.keys().NoiseOfVersion1(WatermarkKeys::PickOfVersion1(ordinary), context);
+Noise SamplerState::MarkedNoise(const Noise& ordinary) const {
   const size_t since_start = history.output().size() - (branched ? branched->at : 0);
   if (since_start < WatermarkKeys::kUnmarkedStart || WatermarkKeys::Skips(ordinary))
     return ordinary;
-  return WatermarkKeys::NoiseOf(Subkey(), marker.keys().Hash(context));
+  return WatermarkKeys::NoiseOf(Subkey(), marker->keys().Hash(ContextAfter(history.tokens())));
 }
 
 uint8_t SamplerState::Subkey() const {

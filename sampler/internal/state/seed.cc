@@ -1,4 +1,4 @@
-#include "sampler/internal/edit/seed.h"
+#include "sampler/internal/state/seed.h"
 
 #ifndef _WIN32
 #include <pthread.h>

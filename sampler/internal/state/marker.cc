@@ -1,4 +1,4 @@
-#include "sampler/internal/edit/marker.h"
+#include "sampler/internal/state/marker.h"
 
 #include <algorithm>
 

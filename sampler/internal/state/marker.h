@@ -1,7 +1,7 @@
 // Which steps of a history a watermark may mark: those whose context has not occurred before.
 
-#ifndef KBT_SAMPLER_INTERNAL_EDIT_MARKER_H_
-#define KBT_SAMPLER_INTERNAL_EDIT_MARKER_H_
+#ifndef KBT_SAMPLER_INTERNAL_STATE_MARKER_H_
+#define KBT_SAMPLER_INTERNAL_STATE_MARKER_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -45,4 +45,4 @@ class Marker {
 
 }  // namespace kbt::internal
 
-#endif  // KBT_SAMPLER_INTERNAL_EDIT_MARKER_H_
+#endif  // KBT_SAMPLER_INTERNAL_STATE_MARKER_H_

@@ -1,4 +1,4 @@
-#include "sampler/llama/preload/slot.h"
+#include "sampler/llama/preload/slot_sampler.h"
 
 #include <algorithm>
 #include <cmath>
@@ -25,12 +25,12 @@ absl::StatusOr<Sampler> SamplerFor(const Model& model, const std::string& reques
 
 }  // namespace
 
-absl::StatusOr<std::vector<llama_token_data>> CandidatesAt(const Step& step,
+absl::StatusOr<std::vector<llama_token_data>> CandidatesAt(const MaskedRow& row,
                                                            const Sampler& sampler) {
-  const Logits logits = step.logits;
-  KBT_RETURN_IF_ERROR(FillIfSkipped(logits, step.threads));
+  const Logits logits = row.logits;
+  KBT_RETURN_IF_ERROR(FillIfSkipped(logits, row.threads));
   const std::optional<std::vector<uint32_t>> mask =
-      step.grammar ? internal::EquivalentMask(sampler, logits, step.grammar, step.mask) : step.mask;
+      row.grammar ? internal::EquivalentMask(sampler, logits, row.grammar, row.mask) : row.mask;
   KBT_ASSIGN_OR_RETURN(const Distribution kept, sampler.Probabilities(logits, mask));
   std::unordered_map<Token, size_t> places;  // In a short list.
   for (size_t i = 0; logits.ids() && i < logits.size(); ++i) places[(*logits.ids())[i]] = i;
@@ -46,53 +46,55 @@ absl::StatusOr<std::vector<llama_token_data>> CandidatesAt(const Step& step,
   return candidates;
 }
 
-Slot::Slot(std::shared_ptr<const Model> model, std::string request, Sampler sampler)
+SlotSampler::SlotSampler(std::shared_ptr<const Model> model, std::string request, Sampler sampler)
     : model_(std::move(model)),
       request_(std::make_shared<std::string>(std::move(request))),
       text_(std::move(sampler)) {}
 
-absl::StatusOr<llama_sampler*> Slot::Make(std::shared_ptr<const Model> model, std::string request) {
+absl::StatusOr<llama_sampler*> SlotSampler::Make(std::shared_ptr<const Model> model,
+                                                 std::string request) {
   KBT_ASSIGN_OR_RETURN(Sampler sampler, SamplerFor(*model, request, model->defaults.value_or("")));
-  return Wrapped<Slot>::Make(new Slot(std::move(model), std::move(request), std::move(sampler)));
+  return Wrapped<SlotSampler>::Make(
+      new SlotSampler(std::move(model), std::move(request), std::move(sampler)));
 }
 
-Slot* Slot::AtEndOf(llama_sampler* chain) {
+SlotSampler* SlotSampler::AtEndOf(llama_sampler* chain) {
   llama_sampler* last = nullptr;
   for (int32_t i = 0; llama_sampler* const link = llama_sampler_chain_get(chain, i); ++i)
     last = link;
-  return Wrapped<Slot>::Find(last);
+  return Wrapped<SlotSampler>::Find(last);
 }
 
 // A drafter's own sampler sees too little of the text to follow the operator's options.
-void Slot::BecomeDrafter() {
+void SlotSampler::BecomeDrafter() {
   if (absl::StatusOr<Sampler> plain = SamplerFor(*model_, *request_, ""); plain.ok())
     text_ = Text(*std::move(plain));
   request_.reset();
 }
 
 // llama.cpp takes the first candidate, and stops before it if its p is under the user's least.
-absl::StatusOr<Token> Slot::Propose(const Sampler& own, const Step& step) {
-  KBT_ASSIGN_OR_RETURN(candidates_, CandidatesAt(step, own));
-  if (const auto proposed = tie_.Propose(step.logits))
+absl::StatusOr<Token> SlotSampler::Propose(const Sampler& own, const MaskedRow& row) {
+  KBT_ASSIGN_OR_RETURN(candidates_, CandidatesAt(row, own));
+  if (const auto proposed = tie_.Propose(row.logits))
     candidates_ = {{proposed->token, 0, proposed->is_dropped ? -1 : candidates_[0].p}};
   return candidates_[0].id;  // With no tie, the likeliest is best.
 }
 
-absl::StatusOr<Token> Slot::Peek(Sampler& sampler, const Step& step) {
-  if (is_drafting) return Propose(sampler, step);
+absl::StatusOr<Token> SlotSampler::Peek(Sampler& sampler, const MaskedRow& row) {
+  if (is_drafting) return Propose(sampler, row);
   KBT_RETURN_IF_ERROR(model_->defaults.status());
   const HeadWork work;
-  return internal::ggml::Peek(sampler, step.logits, step.mask, step.grammar, step.threads);
+  return internal::ggml::Peek(sampler, row.logits, row.mask, row.grammar, row.threads);
 }
 
-Token Slot::Draw(Step step) {
+Token SlotSampler::Draw(MaskedRow row) {
   if (is_drafting && request_) BecomeDrafter();
   if (!is_drafting) tie_.TargetDraws(text_);
   if (text_.awaits_a_token() && turn != Turn::kRefused && !is_drafting) {
     LogOnce("this program draws again without accepting a token, so each draw takes new noise");
     text_.RenewNoise();
   }
-  const Step& kept = step_.emplace(std::move(step));
+  const MaskedRow& kept = row_.emplace(std::move(row));
   candidates_.clear();
   if (failure_.ok()) {
     const absl::StatusOr<Token> token =
@@ -107,11 +109,11 @@ Token Slot::Draw(Step step) {
   return token_;
 }
 
-llama_token_data_array* Slot::Candidates() {
-  if (!step_ && candidates_.empty()) return nullptr;
+llama_token_data_array* SlotSampler::Candidates() {
+  if (!row_ && candidates_.empty()) return nullptr;
   if (candidates_.empty() && failure_.ok()) {
     text_.LookBack([&](const Sampler& sampler) {
-      candidates_ = CandidatesAt(*step_, sampler).value_or(candidates_);
+      candidates_ = CandidatesAt(*row_, sampler).value_or(candidates_);
     });
   }
   const auto selected =
@@ -121,7 +123,7 @@ llama_token_data_array* Slot::Candidates() {
   return &array_;
 }
 
-void Slot::Apply(llama_token_data_array& array) {
+void SlotSampler::Apply(llama_token_data_array& array) {
   std::vector<Token> ids(array.size);
   std::vector<float> values(array.size);
   bool is_a_row = array.size == model_->vocabulary.texts.size();
@@ -136,20 +138,20 @@ void Slot::Apply(llama_token_data_array& array) {
   if (array.size < kept.size) array.data = kept.data;
   if (array.data != kept.data) std::copy_n(kept.data, kept.size, array.data);
   array = {array.data, kept.size, kept.selected, false};
-  step_.reset();
+  row_.reset();
 }
 
-void Slot::Accept(Token token) {
+void SlotSampler::Accept(Token token) {
   text_.Accept(token);
   if (is_drafting) tie_.DrafterAccepts();
   turn = Turn::kNew;
 }
 
-void Slot::Reset() {
+void SlotSampler::Reset() {
   text_.Reset();
   failure_ = {};
   candidates_.clear();
-  step_.reset();
+  row_.reset();
 }
 
 }  // namespace kbt::preload

@@ -1,7 +1,7 @@
 // The seed in use, which is given or comes from the system.
 
-#ifndef KBT_SAMPLER_INTERNAL_EDIT_SEED_H_
-#define KBT_SAMPLER_INTERNAL_EDIT_SEED_H_
+#ifndef KBT_SAMPLER_INTERNAL_STATE_SEED_H_
+#define KBT_SAMPLER_INTERNAL_STATE_SEED_H_
 
 #include <cstdint>
 #include <optional>
@@ -25,4 +25,4 @@ class Seed {
 
 }  // namespace kbt::internal
 
-#endif  // KBT_SAMPLER_INTERNAL_EDIT_SEED_H_
+#endif  // KBT_SAMPLER_INTERNAL_STATE_SEED_H_

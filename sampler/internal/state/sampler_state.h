@@ -1,7 +1,7 @@
 // What a Sampler holds: everything but the row that a draw depends on.
 
-#ifndef KBT_SAMPLER_INTERNAL_EDIT_SAMPLER_STATE_H_
-#define KBT_SAMPLER_INTERNAL_EDIT_SAMPLER_STATE_H_
+#ifndef KBT_SAMPLER_INTERNAL_STATE_SAMPLER_STATE_H_
+#define KBT_SAMPLER_INTERNAL_STATE_SAMPLER_STATE_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -12,14 +12,15 @@
 #include "absl/status/status.h"
 #include "sampler/internal/edit/edits.h"
 #include "sampler/internal/edit/history.h"
-#include "sampler/internal/edit/seed.h"
 #include "sampler/internal/rules/formulas.h"
 #include "sampler/internal/rules/noise.h"
+#include "sampler/internal/state/marker.h"
+#include "sampler/internal/state/seed.h"
 #include "sampler/options.h"
 
 namespace kbt::internal {
 
-struct Draw {
+struct Drawn {
   Token token;
   Feedback feedback;  // What the sampler learns if it takes the token.
 };
@@ -42,9 +43,9 @@ struct SamplerState {
 
   Noise noise() const {
     const Noise ordinary(seed.value(), options.sequence, history.digest());
-    return editor.marker() ? MarkedNoise(*editor.marker(), ordinary) : ordinary;
+    return marker && marker->has_new_context() ? MarkedNoise(ordinary) : ordinary;
   }
-  Noise MarkedNoise(const Marker& marker, const Noise& ordinary) const;
+  Noise MarkedNoise(const Noise& ordinary) const;
   uint8_t Subkey() const;  // The watermark's, for this output.
 
   // Call before the sequence number changes, and when a rewind passes the place of the branch.
@@ -75,13 +76,11 @@ struct SamplerState {
   Seed seed;
   Lineage lineage;
   std::optional<Branched> branched;
-  // A text that release 0.2 saved goes on as it began: with version 1 of the watermark, and with a
-  // reasoning budget that each start tag renews.
-  bool follows_0_2 = false;
   History history;
   Editor editor;
+  std::optional<Marker> marker;  // If there is a watermark_key.
   Feedback feedback;
-  std::optional<Draw> peeked;
+  std::optional<Drawn> peeked;
 
   // The feedback as it was when the history had this size, for each token that changed it.
   struct Undo {
@@ -93,4 +92,4 @@ struct SamplerState {
 
 }  // namespace kbt::internal
 
-#endif  // KBT_SAMPLER_INTERNAL_EDIT_SAMPLER_STATE_H_
+#endif  // KBT_SAMPLER_INTERNAL_STATE_SAMPLER_STATE_H_

@@ -1,7 +1,7 @@
 // kbt's sampler for one request, which takes the place of a chain's links.
 
-#ifndef KBT_SAMPLER_LLAMA_PRELOAD_SLOT_H_
-#define KBT_SAMPLER_LLAMA_PRELOAD_SLOT_H_
+#ifndef KBT_SAMPLER_LLAMA_PRELOAD_SLOT_SAMPLER_H_
+#define KBT_SAMPLER_LLAMA_PRELOAD_SLOT_SAMPLER_H_
 
 #include <memory>
 #include <optional>
@@ -17,7 +17,7 @@
 namespace kbt::preload {
 
 // All that a draw depends on, where it lies.
-struct Step {
+struct MaskedRow {
   Logits logits = std::span<const float>();
   LazyMask grammar = {};                           // It is asked only about tokens that matter.
   std::optional<std::vector<uint32_t>> mask = {};  // For a token that a budget forces, say.
@@ -25,22 +25,22 @@ struct Step {
 };
 
 // The tokens that the sampler keeps, likeliest first.
-absl::StatusOr<std::vector<llama_token_data>> CandidatesAt(const Step& step,
+absl::StatusOr<std::vector<llama_token_data>> CandidatesAt(const MaskedRow& row,
                                                            const Sampler& sampler);
 
 // True while the program drafts on this thread.
 inline thread_local bool is_drafting = false;
 
-class Slot {
+class SlotSampler {
  public:
   static constexpr char kName[] = "kbt";
 
   // `request` is in llama.cpp's dialect.
   static absl::StatusOr<llama_sampler*> Make(std::shared_ptr<const Model> model,
                                              std::string request);
-  static Slot* AtEndOf(llama_sampler* chain);  // Or null.
+  static SlotSampler* AtEndOf(llama_sampler* chain);  // Or null.
 
-  Slot(const Slot& other)
+  SlotSampler(const SlotSampler& other)
       : leading_top_k(other.leading_top_k),
         model_(other.model_),
         request_(other.request_),
@@ -51,7 +51,7 @@ class Slot {
   const Model& model() const { return *model_; }
 
   // A failure is thrown, if the program catches. Otherwise it ends the text.
-  Token Draw(Step step);
+  Token Draw(MaskedRow row);
 
   // The tokens that the latest Draw chose among, likeliest first. They are worked out only now, so
   // its step must be unchanged. Null if there has been no Draw.
@@ -64,10 +64,10 @@ class Slot {
   int32_t leading_top_k = 0;  // If the links that llama.cpp keeps start with one.
 
  private:
-  Slot(std::shared_ptr<const Model> model, std::string request, Sampler sampler);
+  SlotSampler(std::shared_ptr<const Model> model, std::string request, Sampler sampler);
   void BecomeDrafter();
-  absl::StatusOr<Token> Propose(const Sampler& own, const Step& step);
-  absl::StatusOr<Token> Peek(Sampler& sampler, const Step& step);
+  absl::StatusOr<Token> Propose(const Sampler& own, const MaskedRow& row);
+  absl::StatusOr<Token> Peek(Sampler& sampler, const MaskedRow& row);
 
   std::shared_ptr<const Model> model_;
   std::shared_ptr<const std::string> request_;  // Null in a drafter.
@@ -76,7 +76,7 @@ class Slot {
   absl::Status failure_;
 
   // Of the latest draw.
-  std::optional<Step> step_;
+  std::optional<MaskedRow> row_;
   Token token_ = 0;
   std::vector<llama_token_data> candidates_;
   llama_token_data_array array_ = {};
@@ -84,4 +84,4 @@ class Slot {
 
 }  // namespace kbt::preload
 
-#endif  // KBT_SAMPLER_LLAMA_PRELOAD_SLOT_H_
+#endif  // KBT_SAMPLER_LLAMA_PRELOAD_SLOT_SAMPLER_H_
