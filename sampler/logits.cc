@@ -25,4 +25,15 @@ float Logits::Widen(const void* data, size_t i, DType type) {
   return type == DType::kFloat16 ? FromFloat16(bits) : std::bit_cast<float>(uint32_t{bits} << 16);
 }
 
+std::vector<uint32_t> PackMask(std::span<const Token> allowed) {
+  std::vector<uint32_t> words;
+  for (const Token token : allowed) {
+    const auto id = static_cast<size_t>(token);
+    if (id >= kMaxVocabSize) continue;  // No row has it.
+    if (id / 32 >= words.size()) words.resize(id / 32 + 1);
+    words[id / 32] |= 1u << id % 32;
+  }
+  return words;
+}
+
 }  // namespace kbt

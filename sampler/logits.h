@@ -11,6 +11,7 @@
 #include <optional>
 #include <ranges>
 #include <span>
+#include <vector>
 
 namespace kbt {
 
@@ -106,6 +107,14 @@ class LogitMatrix {
 // is set, so n tokens need (n + 31) / 32 words. Tokens beyond its end are dead, and an empty mask
 // kills all; std::nullopt masks none. It is a view: keep the words alive until the call returns.
 using Mask = std::optional<std::span<const uint32_t>>;
+
+// The words of the mask that allows these tokens alone.
+std::vector<uint32_t> PackMask(std::span<const Token> allowed);
+
+inline bool Allows(Mask mask, Token token) {
+  const auto id = static_cast<size_t>(token);
+  return !mask || (id / 32 < mask->size() && ((*mask)[id / 32] >> id % 32 & 1) != 0);
+}
 
 // A mask that is asked about a few tokens at a time (lazy_mask.h). It sets allowed[i], which starts
 // at 0, if it allows ids[i].

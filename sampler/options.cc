@@ -7,6 +7,7 @@
 
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/rules/option_table.h"
+#include "sampler/internal/rules/policy.h"
 #include "sampler/internal/rules/watermark.h"
 #include "sampler/results.h"
 
@@ -98,6 +99,11 @@ absl::Status CheckReasoning(const Options& o) {
 }
 
 }  // namespace
+
+bool HostOptions::operator==(const HostOptions& other) const {
+  return policy == other.policy ||
+         (policy && other.policy && policy->record == other.policy->record);
+}
 
 std::string_view StageName(Stage stage) {
   const internal::StageInfo* info = internal::FindStage(stage);

@@ -4,6 +4,7 @@
 #define KBT_SAMPLER_OPTIONS_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -53,6 +54,16 @@ struct BreakerSet {
   std::vector<Token> firsts;
   std::vector<std::vector<Token>> tails;
   bool operator==(const BreakerSet&) const = default;
+};
+
+namespace internal {
+struct Policy;
+}
+
+// A host's limits and overrides, which all the options that were read under them share.
+struct HostOptions {
+  std::shared_ptr<const internal::Policy> policy = {};
+  bool operator==(const HostOptions& other) const;
 };
 
 // As a window: all of the history.
@@ -195,9 +206,9 @@ struct Options {
   // What stored options hold in place of the key. A sampler that has it does not draw until it is
   // given that key.
   std::optional<std::string> watermark_fingerprint = {};
-  // The limits and overrides in the defaults that a request was read with, as JSON. They are
-  // already part of the fields above, and are kept so that they bind later updates too.
-  std::string host_options = {};
+  // From the defaults that a request was read with. They bind every draw and every update. The
+  // host's bans, biases and allowed ids are only in here, and the lists above are the request's.
+  HostOptions host_options = {};
 
   bool operator==(const Options&) const = default;
 };

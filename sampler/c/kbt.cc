@@ -7,6 +7,7 @@
 
 #include "sampler/c/boundary.h"
 #include "sampler/dialects.h"
+#include "sampler/internal/rules/policy.h"
 #include "sampler/lazy_mask.h"
 #include "sampler/sampler.h"
 #include "sampler/saved.h"
@@ -151,7 +152,8 @@ kbt_status kbt_update_options(kbt_sampler* sampler, const char* options, const c
 kbt_status kbt_set_options(kbt_sampler* sampler, const char* options, const char* dialect,
                            const kbt_vocab* vocab) {
   return Guard({{"sampler", sampler}, {"options", options}}, [&] {
-    const char* const hosts = sampler->options().host_options.c_str();
+    const char* const hosts =
+        PolicyOf(sampler->options()) ? PolicyOf(sampler->options())->record.c_str() : nullptr;
     Take(sampler->SetOptions(Read(options, dialect, vocab, hosts).options));
   });
 }

@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "sampler/dialects.h"
 #include "sampler/dialects/values.h"
+#include "sampler/internal/rules/policy.h"
 #include "sampler/internal/rules/watermark.h"
 
 namespace kbt {
@@ -24,9 +25,8 @@ Json AsJson(const T& value) {
     return Json::array({key, bias == -INFINITY ? Json("-inf") : Json(bias)});
   } else if constexpr (std::is_same_v<T, BreakerSet>) {
     return Json::array({AsJson(value.firsts), AsJson(value.tails)});
-  } else if constexpr (std::is_same_v<T, std::string>) {  // host_options, which is JSON already.
-    absl::StatusOr<Document> parsed = ParseObject(value);
-    return parsed.ok() ? std::move(parsed->root) : Json();
+  } else if constexpr (std::is_same_v<T, HostOptions>) {
+    return value.policy ? std::move(ParseObject(value.policy->record)->root) : Json();
   } else if constexpr (std::is_same_v<T, std::optional<std::string>>) {
     return value ? Json(*value) : Json();
   } else if constexpr (requires { *value; }) {
@@ -56,19 +56,14 @@ size_t EditDistance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
-const Field* FindField(std::string_view name) {
-  const auto found = std::ranges::find(Fields(), name, &Field::name);
-  return found == Fields().end() ? nullptr : &*found;
-}
-
 absl::Status UnknownOption(std::string_view name) {
   const std::string typed = absl::AsciiStrToLower(name.substr(0, 64));
   const auto distance = [&](const Field& field) { return EditDistance(typed, field.name); };
   const Field& nearest = *std::ranges::min_element(Fields(), {}, distance);
   if (distance(nearest) <= std::min<size_t>(2, typed.size() / 3))
-    return Refuse("unknown option ", Describe(name), "; did you mean ", nearest.name, "?");
+    return Refuse("unknown option ", DescribeName(name), "; did you mean ", nearest.name, "?");
   return Refuse(
-      "unknown option ", Describe(name),
+      "unknown option ", DescribeName(name),
       "; docs/options.md has kbt's names, and another engine's request needs its dialect");
 }
 
@@ -76,23 +71,15 @@ Json ValueOf(const Options& options, const Field& field) {
   return std::visit([&](auto member) { return AsJson(options.*member); }, field.member);
 }
 
-void CopyField(const Field& field, const Options& from, Options& to) {
-  std::visit([&](auto member) { to.*member = from.*member; }, field.member);
-}
-
 absl::Status SetField(Options& options, const Field& field, const Json& value) {
+  if (value.is_null()) {
+    ClearField(field, options);
+    return absl::OkStatus();
+  }
   return std::visit(
       [&](auto member) -> absl::Status {
-        auto read = Options().*member;
-        if (std::is_same_v<decltype(read), std::optional<std::string>> && !value.is_null() &&
-            !value.is_string()) {
-          return Refuse("expected text");  // It is a secret, so not what it got.
-        }
-        if constexpr (std::is_same_v<decltype(read), std::string>) {
-          if (!value.is_null()) read = value.dump();
-        } else if (!value.is_null()) {
-          KBT_RETURN_IF_ERROR(FromJson(value, read));
-        }
+        std::remove_reference_t<decltype(options.*member)> read = {};
+        KBT_RETURN_IF_ERROR(FromJson(value, read));
         options.*member = std::move(read);
         return absl::OkStatus();
       },

@@ -13,14 +13,11 @@
 namespace kbt::internal {
 
 // The version of options, and of a saved sampler, that this release writes.
-inline constexpr int kLatestFormat = 3;
+inline constexpr int kLatestFormat = 4;
 
-const Field* FindField(std::string_view name);  // Null if there is none.
 absl::Status UnknownOption(std::string_view name);
 
 Json ValueOf(const Options& options, const Field& field);
-
-void CopyField(const Field& field, const Options& from, Options& to);
 
 // Null sets the default. On an error, the field stays as it was.
 absl::Status SetField(Options& options, const Field& field, const Json& value);

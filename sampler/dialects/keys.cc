@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "sampler/dialects.h"
 #include "sampler/dialects/fields.h"
 
 namespace kbt::internal {
@@ -30,6 +31,7 @@ const Json& Switches() {
 constexpr std::string_view kDetails[] = {"dry_penalty_last_n",
                                          "eos_token_id",
                                          "generation_prompt",
+                                         "host_options",
                                          "ignore_eos",
                                          "kbt",
                                          "kbt_overrides",
@@ -45,6 +47,13 @@ constexpr std::string_view kDetails[] = {"dry_penalty_last_n",
 
 constexpr std::string_view kWrappers[] = {
     "extra_body", "generation_config", "options", "parameters", "params", "sampling_params"};
+
+// Whether this is an object of sampling keys under a name that some API nests them in.
+bool WrapsSamplingKeys(std::string_view key, const Json& value) {
+  return std::ranges::count(kWrappers, key) > 0 && value.is_object() &&
+         std::ranges::any_of(value.get_ref<const Json::object_t&>(),
+                             [](const auto& item) { return IsSamplingKey(item.first); });
+}
 
 }  // namespace
 
@@ -74,10 +83,27 @@ bool AsksForSampling(std::string_view key, const Json& value) {
   return !SetField(options, *field, value).ok() || options != Options();
 }
 
-bool WrapsSamplingKeys(std::string_view key, const Json& value) {
-  return std::ranges::count(kWrappers, key) > 0 && value.is_object() &&
-         std::ranges::any_of(value.get_ref<const Json::object_t&>(),
-                             [](const auto& item) { return IsSamplingKey(item.first); });
+absl::StatusOr<SamplingKeys> ParseSamplingKeys(std::string_view json, bool is_own_dialect) {
+  // Far more than a bias on every token of a vocabulary. kbt's own dialect has no such limit, since
+  // it must read back whatever ToJson wrote.
+  constexpr size_t kMostForeignValues = size_t{1} << 21;
+  if (json.size() > kMaxJsonBytes)
+    return Refuse("the options take ", json.size(), " bytes; the limit is ", kMaxJsonBytes);
+  SamplingKeys keys;
+  const auto wants = [&](const std::string& key) {
+    if (IsSamplingKey(key)) return true;
+    if (keys.others.size() < kMaxPassedOver) keys.others.push_back(key);
+    return false;
+  };
+  KBT_ASSIGN_OR_RETURN(keys.document,
+                       ParseObject(json, {wants, is_own_dialect ? SIZE_MAX : kMostForeignValues}));
+  if (is_own_dialect && !keys.others.empty()) return UnknownOption(keys.others.front());
+  for (const auto& [key, value] : keys.document.root.items()) {
+    if (!is_own_dialect && WrapsSamplingKeys(key, value))
+      return Refuse(key,
+                    ": this engine would not see the settings in here; move them to the top level");
+  }
+  return keys;
 }
 
 }  // namespace kbt::internal

@@ -3,7 +3,9 @@
 #ifndef KBT_SAMPLER_DIALECTS_KEYS_H_
 #define KBT_SAMPLER_DIALECTS_KEYS_H_
 
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "sampler/internal/base/json.h"
 
@@ -14,8 +16,11 @@ bool IsSamplingKey(std::string_view key);
 // Whether this is a sampling key, with a value that turns something on.
 bool AsksForSampling(std::string_view key, const Json& value);
 
-// Whether this is an object of sampling keys under a name that some API nests them in.
-bool WrapsSamplingKeys(std::string_view key, const Json& value);
+struct SamplingKeys {
+  Document document;                // An object with the keys that concern sampling.
+  std::vector<std::string> others;  // The names of the rest, of which kbt's own dialect has none.
+};
+absl::StatusOr<SamplingKeys> ParseSamplingKeys(std::string_view json, bool is_own_dialect);
 
 }  // namespace kbt::internal
 

@@ -67,8 +67,9 @@ std::vector<BreakerSet> FindSets(Request& request, std::span<const std::string> 
     sets.push_back({std::move(ids), {}});
     for (Bits bits = start.second; bits != 0 && request.status().ok(); bits &= bits - 1) {
       const std::string_view breaker = breakers[std::countr_zero(bits)];
-      std::vector<Token> tail = request.Tokenize(
-          absl::StrCat("dry_sequence_breakers: ", Describe(breaker)), breaker.substr(start.first));
+      std::vector<Token> tail =
+          request.Tokenize(absl::StrCat("dry_sequence_breakers: ", DescribeWords(breaker)),
+                           breaker.substr(start.first));
       tail.resize(std::min(tail.size(), kLongestTail));
       sets.back().tails.push_back(std::move(tail));
     }

@@ -83,7 +83,7 @@ constexpr Link kLinks[] = {
 
 void TurnOff(const Link& link, Options& o) {
   for (const std::string_view name : absl::StrSplit(link.fields, ' '))
-    CopyField(*FindField(name), {}, o);
+    ClearField(*FindField(name), o);
 }
 
 bool HasDry(const Options& o) { return o.dry_multiplier != 0 && o.dry_window != 0; }
@@ -216,7 +216,8 @@ void AddBias(Request& request, const Json& target, const Json& value, Options& o
   const bool is_text = target.is_string();
   if (!BiasFromJson(value, bias).ok() || target == "" ||
       (!is_text && !(FromJson(target, id).ok() && static_cast<size_t>(id) < kMaxVocabSize))) {
-    return request.PassOver(absl::StrCat("logit_bias.", Describe(target)));
+    return request.PassOver(absl::StrCat(
+        "logit_bias.", is_text ? DescribeWords(target.get<std::string>()) : Describe(target)));
   }
   o.skips_absent_ids |= !is_text;
   for (const Token each :
@@ -273,7 +274,10 @@ Options LlamaCppDefaults() {
 void ReadLlamaCpp(Request& request, Options& o) {
   const bool had_dry = HasDry(o);
   ReadLinks(request, o);
-  if (HasDry(o) && (!had_dry || request.Find("dry_sequence_breakers"))) ReadBreakers(request, o);
+  const bool has_dry =
+      HasDry(o) ||
+      request.host()->LeavesOpen("dry_multiplier", {"dry_sequence_breakers", "dry_breaker_sets"});
+  if (has_dry && (!had_dry || request.Find("dry_sequence_breakers"))) ReadBreakers(request, o);
   request.ReadClamped("min_keep", o.min_keep, 1);
   ReadBias(request, o);
   request.ReadSeed(o.seed, {-1, 0xFFFFFFFF});

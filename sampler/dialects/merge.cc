@@ -1,11 +1,10 @@
 #include "sampler/dialects/merge.h"
 
 #include <algorithm>
-#include <set>
 #include <string_view>
 #include <utility>
 
-#include "sampler/dialects/fields.h"
+#include "absl/strings/str_split.h"
 #include "sampler/dialects/flags.h"
 #include "sampler/dialects/limits.h"
 #include "sampler/dialects/readers.h"
@@ -13,94 +12,8 @@
 namespace kbt::internal {
 namespace {
 
-constexpr char kOwn[] = "kbt";
-constexpr char kOverrides[] = "kbt_overrides";
-constexpr char kKey[] = "watermark_key";
-
-// Some of kbt's own options, from one owner.
-struct Layer {
-  bool Names(std::string_view name) const { return named.contains(FindField(name)); }
-
-  absl::Status Set(std::string_view key, const Json& value) {
-    if (key == "version") {
-      for (int version = 1; version <= kLatestFormat; ++version) {
-        if (value.is_null() || value == version) return absl::OkStatus();
-      }
-      return Refuse("version: this kbt reads options up to version ", kLatestFormat, "; got ",
-                    Describe(value));
-    }
-    const Field* field = FindField(key);
-    if (field == nullptr) return UnknownOption(key);
-    named.insert(field);
-    return Within(SetField(values, *field, value), key);
-  }
-
-  // Those of the object under this key, if there is one.
-  absl::Status SetAll(const Json& outer, const char* key) {
-    const auto object = outer.find(key);
-    if (object == outer.end() || object->is_null()) return absl::OkStatus();
-    if (!object->is_object())  // Its value is not shown, since it could hold a key.
-      return Refuse(key, ": expected an object; got a JSON ", object->type_name());
-    for (const auto& [name, value] : object->items())
-      KBT_RETURN_IF_ERROR(Within(Set(name, value), key));
-    return absl::OkStatus();
-  }
-
-  Options values;
-  std::set<const Field*> named;
-};
-
-// Whether a key at the top level of another engine's request, or of its defaults, is kbt's own.
-bool IsAddition(std::string_view key, const Json& value, bool is_hosts) {
-  if (key == "vocab_size" || key == "sequence") return value.is_number();  // Common words.
-  if (key == kKey) return true;
-  return !value.is_null() && (key == "mask_floor" || (is_hosts && key == "allowed_token_ids"));
-}
-
-absl::StatusOr<Layer> ReadLayer(Request& request, const Json& object, bool is_own_dialect) {
-  const bool is_hosts = &object == &request.defaults();
-  Layer layer;
-  for (const auto& [key, value] : object.get_ref<const Json::object_t&>()) {
-    if (key == kOwn || key == kOverrides) continue;
-    if (!is_own_dialect && !IsAddition(key, value, is_hosts)) continue;
-    KBT_RETURN_IF_ERROR(layer.Set(key, value));
-    request.Take(key);
-  }
-  KBT_RETURN_IF_ERROR(layer.SetAll(object, kOwn));
-  request.Take(kOwn);
-  return layer;
-}
-
-// Whether the stronger layer's value simply replaces the weaker's.
-bool IsOrdinary(const Field& field) {
-  return !IsLimit(field.name) && field.name != kKey && field.role != Role::kRecord;
-}
-
-absl::Status ChooseKey(const Layer& asked, const Layer& host, const Layer& overrides, Options& o) {
-  // Even the right key is refused, or a client could test its guesses.
-  if (asked.Names(kKey))
-    return Refuse(kKey, ": a request cannot set or clear it; the host gives it in the defaults");
-  for (const Options* given : {&host.values, &overrides.values}) {
-    if (given->watermark_key) o.watermark_key = given->watermark_key;
-    if (given->watermark_fingerprint) o.watermark_fingerprint = given->watermark_fingerprint;
-  }
-  // Stored options that come back as a request must not go on unmarked.
-  if (!o.watermark_key && !o.watermark_fingerprint)
-    o.watermark_fingerprint = asked.values.watermark_fingerprint;
-  return absl::OkStatus();
-}
-
-void ReadEngineKeys(Request& request, ReadEngine read_engine, const Layer& host, Options& o) {
-  // Without do_sample, a temperature of the host's tells transformers' reader that this samples.
-  const Json* const temperature = request.Find("temperature");
-  if (host.Names("temperature") && !request.Find("do_sample") &&
-      !(temperature && *temperature == 0))
-    o.temperature = host.values.temperature;
-  read_engine(request, o);
-}
-
-// Whether the engine's keys in the request set this option, by any name.
-bool EngineSets(const Request& request, std::string_view option, const Layer& host) {
+// Layer 4: the options that the engine's keys in the request have set in `o`, by any name.
+Layer SetByEngineKeys(const Request& request, const Options& o) {
   constexpr std::pair<std::string_view, std::string_view> kOtherNames[] = {
       {"repetition_penalty", "repeat_penalty"},
       {"repetition_window", "repeat_last_n"},
@@ -111,7 +24,6 @@ bool EngineSets(const Request& request, std::string_view option, const Layer& ho
       {"order", "samplers"},
       {"mirostat", "mirostat_mode"},
       {"min_new_tokens", "min_tokens"},
-      {"target_entropy", "temperature"},
       {"reasoning_budget", "reasoning_budget_tokens"},
       {"reasoning_budget", "thinking_budget_tokens"},
       {"reasoning_budget", "thinking_token_budget"},
@@ -120,68 +32,124 @@ bool EngineSets(const Request& request, std::string_view option, const Layer& ho
       {"reasoning_end", "reasoning_budget_end_tags"},
       {"reasoning_other_ends", "reasoning_budget_end_tags"},
       {"reasoning_message", "reasoning_budget_message"}};
-  if (request.Names("do_sample") &&
-      (option == "temperature" || option == "target_entropy" || option == "dynatemp_range") &&
-      (request.object()["do_sample"] == false || host.values.temperature == 0)) {
-    return true;
-  }
-  return request.Names(option) || std::ranges::any_of(kOtherNames, [&](auto names) {
-           return names.first == option && request.Names(names.second);
-         });
-}
-
-// Sets one option, and turns off a weaker layer's option that does the same job in another way.
-void Replace(const Layer& layer, const Field& field, Options& o) {
-  constexpr std::pair<std::string_view, std::string_view> kRivals[] = {
-      {"target_entropy", "temperature"},
-      {"target_entropy", "dynatemp_range"},
-      {"mirostat", "adaptive_target"},
-      {"adaptive_target", "mirostat"}};
-  CopyField(field, layer.values, o);
-  const auto turn_off = [&](std::string_view name) {
-    if (!layer.Names(name)) CopyField(*FindField(name), {}, o);
+  Layer layer;
+  const auto add = [&](std::string_view option) {
+    const Field* field = FindField(option);
+    if (field && IsOrdinary(*field) && layer.named.insert(field).second)
+      CopyField(*field, o, layer.values);
   };
-  for (const auto& [name, rival] : kRivals) {
-    if (field.name == name && IsSet(o, field)) turn_off(rival);
+  for (const auto& item : request.object().items()) {
+    if (request.Names(item.key())) add(item.key());
   }
-  if (field.name == "temperature" && IsSet(o, field)) turn_off("target_entropy");
-  if (field.name == "dry_sequence_breakers") turn_off("dry_breaker_sets");
-  if (field.name == "reasoning_end") turn_off("reasoning_other_ends");
+  for (const auto& [option, key] : kOtherNames) {
+    if (request.Names(key)) add(option);
+  }
+  if (request.Names("do_sample") &&
+      (request.object()["do_sample"] == false || request.host()->own.values.temperature == 0)) {
+    add("temperature");
+    add("dynatemp_range");
+  }
+  return layer;
 }
 
-// A new request's lists join those of its engine's keys. An update's replace the earlier ones.
-absl::Status ApplyRequest(const Layer& asked, bool is_update, Options& o) {
-  Options joining;
-  for (const Field* field : asked.named) {
-    if (field->role == Role::kRecord) continue;
-    if (IsLimit(field->name) && !is_update && IsSet(o, *field) && IsSet(asked.values, *field)) {
-      CopyField(*field, asked.values, joining);
-    } else {
-      Replace(asked, *field, o);
-    }
+void ReplaceOrdinary(const Layer& layer, Options& o) {
+  for (const Field* field : layer.named) {
+    if (IsOrdinary(*field)) layer.Replace(*field, o);
   }
-  joining.banned_sequences_see_prompt = o.banned_sequences_see_prompt;
+}
+
+// Layers 2 to 4.
+void ApplyDefaultsAndEngineKeys(Request& request, const Engine& engine, Options& o) {
+  const Layer& own = request.host()->own;
+  // Without do_sample, a temperature of the host's tells transformers' reader that this samples.
+  const Json* const temperature = request.Find("temperature");
+  if (!request.is_update() && own.Names("temperature") && !request.Find("do_sample") &&
+      !(temperature && *temperature == 0)) {
+    o.temperature = own.values.temperature;
+  }
+  if (engine.read) engine.read(request, o);
+  const Layer sent = engine.read ? SetByEngineKeys(request, o) : Layer();
+  if (!request.is_update()) ReplaceOrdinary(own, o);
+  ReplaceOrdinary(sent, o);
+}
+
+// Layer 5. A new request's lists join those of its engine's keys. An update's replace the earlier.
+absl::Status ApplyRequest(const Layer& asked, bool is_update, Options& o) {
+  ReplaceOrdinary(asked, o);
+  Options joining = {.banned_sequences_see_prompt = o.banned_sequences_see_prompt};
+  for (const Field* field : asked.named) {
+    const bool joins = !is_update && IsSet(o, *field) && IsSet(asked.values, *field);
+    if (IsLimit(*field)) CopyField(*field, asked.values, joins ? joining : o);
+  }
   return Narrow(joining, o);
 }
 
-// What binds a later update, in the form of defaults. Empty if nothing does.
-std::string RecordOf(const Layer& host, const Layer& overrides) {
-  Document record;
-  Json& own = record.root[kOwn];
-  for (const Field* field : host.named) {
-    if (IsLimit(field->name) && IsSet(host.values, *field))
-      own[field->name] = ValueOf(host.values, *field);
+// Layer 6. `unasked` has the options as they would be without the request.
+void ApplyOverrides(const Request& request, const Options& unasked, Options& o) {
+  constexpr std::pair<std::string_view, std::string_view> kDependsOn[] = {
+      {"dynatemp_range", "dynatemp_exponent"},
+      {"top_k", "top_k_keeps_ties"},
+      {"top_p", "min_keep"},
+      {"min_p", "min_keep"},
+      {"typical_p", "min_keep"},
+      {"epsilon_cutoff", "min_keep"},
+      {"eta_cutoff", "min_keep"},
+      {"xtc_probability", "min_keep xtc_threshold"},
+      {"mirostat", "mirostat_tau mirostat_eta"},
+      {"adaptive_target", "adaptive_decay"},
+      {"repetition_penalty", "repetition_window repetition_sees_prompt"},
+      {"frequency_penalty", "frequency_window frequency_sees_prompt"},
+      {"presence_penalty", "presence_window presence_sees_prompt"},
+      {"dry_multiplier", "dry_base dry_allowed_length dry_window dry_sees_prompt"}};
+  const Layer& overrides = request.host()->overrides;
+  const Options& fixed = overrides.values;
+  const auto keep = [&](std::string_view names) {
+    for (const std::string_view name : absl::StrSplit(names, ' '))
+      CopyField(*FindField(name), unasked, o);
+  };
+  for (const auto& [name, details] : kDependsOn) {
+    if (IsSet(fixed, *FindField(name))) keep(details);
   }
-  for (const Field* field : overrides.named) {
-    if (field->name != kKey && field->role != Role::kRecord)
-      record.root[kOverrides][field->name] = ValueOf(overrides.values, *field);
+  if (overrides.Names("temperature"))
+    o.dynatemp_range = fixed.temperature == 0 ? 0 : unasked.dynatemp_range;
+  // If the host has no tags, they are the request's to give.
+  if (fixed.reasoning_budget >= 0 && !unasked.reasoning_start.empty()) keep("reasoning_start");
+  if (fixed.reasoning_budget >= 0 && !unasked.reasoning_end.empty())
+    keep("reasoning_end reasoning_other_ends");
+  if (fixed.min_new_tokens > 0 || fixed.min_length > 0) {
+    Unite(unasked.eos_token_ids, o.eos_token_ids);
+    Unite(request.vocabulary().end_of_generation, o.eos_token_ids);
   }
-  if (own.is_null() && !record.root.contains(kOverrides)) return "";
-  for (const char* name : {"banned_sequences_see_prompt", "reasoning_message", "reasoning_end"}) {
-    if (host.Names(name)) own[name] = ValueOf(host.values, *FindField(name));
+  ReplaceOrdinary(overrides, o);
+  // The one in use is the host's, or that of a branch of it.
+  if (request.is_update() && overrides.Names("sequence")) keep("sequence");
+}
+
+// What a request that names nothing comes to, before the overrides. No text is resolved.
+Options Unasked(const Request& request, const Engine& engine) {
+  const Json nothing = Json::object();
+  const Vocabulary none;
+  Request empty(nothing, request.host(), none, /*is_update=*/false);
+  Options o = engine.defaults();
+  ApplyDefaultsAndEngineKeys(empty, engine, o);
+  return o;
+}
+
+absl::Status ChooseKey(const Request& request, const Layer& asked, Options& o) {
+  // Even the right key is refused, or a client could test its guesses.
+  if (asked.Names("watermark_key"))
+    return Refuse(
+        "watermark_key: a request cannot set or clear it; the host gives it in the defaults");
+  for (const Layer* host : {&request.host()->own, &request.host()->overrides}) {
+    if (request.is_update()) break;
+    if (host->values.watermark_key) o.watermark_key = host->values.watermark_key;
+    if (host->values.watermark_fingerprint)
+      o.watermark_fingerprint = host->values.watermark_fingerprint;
   }
-  if (own.is_null()) record.root.erase(kOwn);
-  return record.root.dump();
+  // Stored options that come back as a request must not go on unmarked.
+  if (!o.watermark_key && !o.watermark_fingerprint)
+    o.watermark_fingerprint = asked.values.watermark_fingerprint;
+  return absl::OkStatus();
 }
 
 // In an engine that is greedy unless it is told to sample, a cut alone does nothing.
@@ -195,82 +163,39 @@ void PassOverIdleStages(const Layer& layer, std::string_view prefix, Request& re
 
 }  // namespace
 
-absl::Status Merge(Request& request, ReadEngine read_engine, Options& o) {
-  const bool is_update = request.is_update();
-  KBT_ASSIGN_OR_RETURN(Layer asked, ReadLayer(request, request.object(), !read_engine));
-  KBT_ASSIGN_OR_RETURN(
-      const Layer host,
-      Within(ReadLayer(request, request.defaults(), !read_engine), "the defaults"));
-  Layer overrides;
-  KBT_RETURN_IF_ERROR(overrides.SetAll(request.defaults(), kOverrides));
+absl::StatusOr<Options> Merge(Request& request, const Engine& engine, const Options* current) {
+  const std::shared_ptr<const Host>& host = request.host();
+  const Json& object = request.object();
+  if (object.contains(kOverrides)) return Refuse(kOverrides, " belongs in the defaults");
+  Layer asked;
+  KBT_RETURN_IF_ERROR(engine.read ? asked.ReadAdditions(object, /*is_hosts=*/false)
+                                  : asked.Read(object));
+  KBT_RETURN_IF_ERROR(asked.ReadUnder(object, kOwn));
+  KBT_RETURN_IF_ERROR(asked.MoveTo({host}));
+  request.Take(kOwn);
   request.Take(kOverrides);
-  if (request.object().contains(kOverrides)) return Refuse(kOverrides, " belongs in the defaults");
-  KBT_RETURN_IF_ERROR(ChooseKey(asked, host, overrides, o));
+  for (const std::string_view key : asked.additions) request.Take(key);
+  for (const std::string_view key : host->own.additions) request.Take(key);
 
-  Options limits = host.values;
-  KBT_RETURN_IF_ERROR(Narrow(overrides.values, limits));
-  o.host_options = RecordOf(host, overrides);
-  // Options in use, and options that a reading gave, have the host's biases in them already.
-  if (is_update) TakeOutBiases(limits, o);
-  if (asked.values.host_options == o.host_options) TakeOutBiases(limits, asked.values);
-
-  if (read_engine) ReadEngineKeys(request, read_engine, host, o);
+  Options o = current ? *current : engine.defaults();
+  KBT_RETURN_IF_ERROR(ChooseKey(request, asked, o));
+  ApplyDefaultsAndEngineKeys(request, engine, o);
   KBT_RETURN_IF_ERROR(request.status());
-  for (const Field* field : host.named) {
-    const bool is_beaten = is_update || (read_engine && EngineSets(request, field->name, host));
-    if (IsOrdinary(*field) && !is_beaten) Replace(host, *field, o);
-  }
-  KBT_RETURN_IF_ERROR(ApplyRequest(asked, is_update, o));
-  for (const Field* field : overrides.named) {
-    if (IsOrdinary(*field)) Replace(overrides, *field, o);
-  }
-  // A host that asks for greedy decoding gets it.
-  if (overrides.Names("temperature") && o.temperature == 0)
-    o.dynatemp_range = overrides.values.dynatemp_range;
-  KBT_RETURN_IF_ERROR(Narrow(limits, o));
-  // A request that narrows the vocabulary need not know which ids the host has named.
-  if (o.vocab_size != limits.vocab_size) o.skips_absent_ids |= HighestId(limits) >= o.vocab_size;
+  KBT_RETURN_IF_ERROR(ApplyRequest(asked, request.is_update(), o));
+  if (!host->overrides.named.empty())
+    ApplyOverrides(request, current ? *current : Unasked(request, engine), o);
+  KBT_RETURN_IF_ERROR(Bind(host, o));
   ReadOpening(request, o);
   KBT_RETURN_IF_ERROR(request.status());
   FitBudgetTo(request.vocabulary(), o);
   KBT_RETURN_IF_ERROR(Validate(o));
+  KBT_RETURN_IF_ERROR(CheckForcedTokens(*host, o));
 
-  if (o.temperature == 0 && o.dynatemp_range == 0 && request.WasTaken("do_sample") && !is_update) {
-    PassOverIdleStages(host, "defaults.kbt.", request);
+  if (o.temperature == 0 && o.dynatemp_range == 0 && request.WasTaken("do_sample") && !current) {
+    PassOverIdleStages(host->own, "defaults.kbt.", request);
     PassOverIdleStages(asked, "kbt.", request);
   }
-  Options hosts = host.values;
-  for (const Field* field : overrides.named) CopyField(*field, overrides.values, hosts);
-  return CheckForcedTokens(limits, hosts, o);
-}
-
-absl::StatusOr<Options> ReadOwnOptions(const Json& object) {
-  Layer nested;
-  KBT_RETURN_IF_ERROR(nested.SetAll(object, kOwn));
-  if (nested.Names(kKey)) return Refuse(kKey, ": a \"kbt\" object cannot set or clear it");
-  Layer layer;
-  for (const auto& [key, value] : object.items()) {
-    if (key != kOwn) KBT_RETURN_IF_ERROR(layer.Set(key, value));
-  }
-  for (const Field* field : nested.named) CopyField(*field, nested.values, layer.values);
-  KBT_RETURN_IF_ERROR(Validate(layer.values));
-  return std::move(layer.values);
-}
-
-absl::StatusOr<Options> AfterEdits(Options options) {
-  KBT_ASSIGN_OR_RETURN(const Document record,
-                       ParseObject(options.host_options.empty() ? "{}" : options.host_options));
-  for (const Field& field : Fields()) {
-    if (field.role == Role::kEdit && field.name != "reasoning_budget")
-      CopyField(field, {}, options);
-  }
-  for (const char* key : {kOwn, kOverrides}) {
-    Layer layer;
-    KBT_RETURN_IF_ERROR(layer.SetAll(record.root, key));
-    KBT_RETURN_IF_ERROR(Narrow(layer.values, options));
-    TakeOutBiases(layer.values, options);
-  }
-  return options;
+  return o;
 }
 
 }  // namespace kbt::internal

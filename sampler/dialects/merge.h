@@ -7,8 +7,9 @@
 //   5. the request's "kbt" object
 //   6. the host's "kbt_overrides"
 //
-// Each replaces the options that it names. But the limits of 3 and 6 only ever narrow (limits.h),
-// and the watermark's key comes from those two alone.
+// Each replaces the options that it names, and an override also fixes the options that it depends
+// on. But the limits of 3 and 6 only ever narrow (limits.h), and the watermark's key comes from
+// those two alone. tests/dialects/merge_model_test.cc has the rule as a short model.
 
 #ifndef KBT_SAMPLER_DIALECTS_MERGE_H_
 #define KBT_SAMPLER_DIALECTS_MERGE_H_
@@ -20,18 +21,13 @@
 
 namespace kbt::internal {
 
-using ReadEngine = void (*)(Request&, Options&);
+struct Engine {
+  Options (*defaults)();             // Layer 1.
+  void (*read)(Request&, Options&);  // 2 and 4. Null for kbt's dialect, whose keys are all 3 and 5.
+};
 
-// `o` comes in as layer 1. `read_engine` reads 2 and 4. It is null for kbt's own dialect, where all
-// the keys belong to 3 and 5.
-absl::Status Merge(Request& request, ReadEngine read_engine, Options& o);
-
-// Options as ToJson wrote them, or as the host wrote them by hand. They may hold the key.
-absl::StatusOr<Options> ReadOwnOptions(const Json& object);
-
-// The options for a row that has had its edits, and then been changed by other code. That may have
-// revived any token, so the host's bans apply again.
-absl::StatusOr<Options> AfterEdits(Options options);
+// `current` is null, or the options that an update changes.
+absl::StatusOr<Options> Merge(Request& request, const Engine& engine, const Options* current);
 
 }  // namespace kbt::internal
 

@@ -26,9 +26,6 @@ void ReadOpening(Request& request, Options& o);    // Once the tags are settled,
 // Turns llama.cpp's breakers, which are text, into sets.
 void ReadBreakers(Request& request, Options& o);
 
-// Reads transformers' eos_token_id, which is one id or a list.
-bool ReadEosTokenId(Request& request, std::vector<Token>& ids);
-
 }  // namespace kbt::internal
 
 #endif  // KBT_SAMPLER_DIALECTS_READERS_H_

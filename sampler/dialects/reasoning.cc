@@ -48,7 +48,8 @@ std::vector<Token> TokenizeTag(Request& request, std::string_view key, std::stri
 void ReadReasoning(Request& request, Options& o) {
   if (!request.Read("reasoning_budget_tokens", o.reasoning_budget, {-1}))
     request.Read("thinking_budget_tokens", o.reasoning_budget, {-1});
-  if (o.reasoning_budget < 0) return;
+  if (o.reasoning_budget < 0 && !request.host()->LeavesOpen("reasoning_budget", {"reasoning_end"}))
+    return;
   const auto read = [&](std::string_view key, std::vector<Token>& ids) {
     if (std::string tag; request.Read(key, tag)) ids = TokenizeTag(request, key, tag);
   };

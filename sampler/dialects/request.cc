@@ -60,7 +60,7 @@ std::vector<Token> Request::TryTokenize(std::string_view text) {
 std::vector<Token> Request::Tokenize(std::string_view key, std::string_view text) {
   std::vector<Token> ids = TryTokenize(text);
   if (ids.empty() && (vocabulary_.tokenize || !Texts(key).empty())) {
-    Fail(key, absl::StrCat(Describe(text),
+    Fail(key, absl::StrCat(DescribeWords(text),
                            vocabulary_.tokenize
                                ? " has no tokens"
                                : " is not one token, and the vocabulary has no tokenizer"));

@@ -19,6 +19,7 @@
 
 #include "absl/status/status.h"
 #include "sampler/dialects.h"
+#include "sampler/dialects/host.h"
 #include "sampler/dialects/values.h"
 #include "sampler/internal/base/json.h"
 #include "sampler/internal/rules/option_table.h"
@@ -28,11 +29,18 @@ namespace kbt::internal {
 // Keys must outlive the Request.
 class Request {
  public:
-  Request(const Json& object, const Json& defaults, const Vocabulary& vocabulary, bool is_update)
-      : object_(object), defaults_(defaults), vocabulary_(vocabulary), is_update_(is_update) {}
+  // An update has no defaults but the options in use.
+  Request(const Json& object, std::shared_ptr<const Host> host, const Vocabulary& vocabulary,
+          bool is_update)
+      : object_(object),
+        defaults_((is_update ? Host::Of(Options()) : host)->defaults.document.root),
+        host_(std::move(host)),
+        vocabulary_(vocabulary),
+        is_update_(is_update) {}
 
   const Json& object() const { return object_; }
   const Json& defaults() const { return defaults_; }
+  const std::shared_ptr<const Host>& host() const { return host_; }
   const Vocabulary& vocabulary() const { return vocabulary_; }
   // Whether it changes options that are in use. If not, it changes the dialect's defaults.
   bool is_update() const { return is_update_; }
@@ -107,6 +115,7 @@ class Request {
  private:
   const Json& object_;
   const Json& defaults_;
+  std::shared_ptr<const Host> host_;
   const Vocabulary& vocabulary_;
   bool is_update_;
   std::unordered_map<std::string, std::vector<Token>> tokenized_;

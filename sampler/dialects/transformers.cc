@@ -51,7 +51,11 @@ void KeepPossible(std::vector<Token>& ids, Options& o) {
 }
 
 void ReadEndOfText(Request& request, Options& o) {
-  if (ReadEosTokenId(request, o.eos_token_ids)) KeepPossible(o.eos_token_ids, o);
+  if (const Json* ends = request.Find("eos_token_id")) {  // One id, or a list.
+    o.eos_token_ids = ends->is_array() ? request.Get("eos_token_id", std::vector<Token>())
+                                       : std::vector{request.Get<Token>("eos_token_id", 0)};
+    KeepPossible(o.eos_token_ids, o);
+  }
   request.ReadClamped("min_length", o.min_length, 0);
   if (request.Find("min_new_tokens")) o.min_length = 0;  // It takes precedence.
   request.ReadClamped("min_new_tokens", o.min_new_tokens, 0);
@@ -91,13 +95,6 @@ void ReadBiases(Request& request, Options& o) {
 }
 
 }  // namespace
-
-bool ReadEosTokenId(Request& request, std::vector<Token>& ids) {
-  const Json* value = request.Find("eos_token_id");
-  if (!value || value->is_array()) return request.Read("eos_token_id", ids);
-  ids = {request.Get<Token>("eos_token_id", 0)};
-  return true;
-}
 
 Options TransformersDefaults() { return {.temperature = 0, .top_k = 50, .top_k_keeps_ties = true}; }
 

@@ -64,7 +64,8 @@ absl::Status FromJson(const Json& value, int64_t& out) { return IntegerFromJson(
 absl::Status FromJson(const Json& value, uint64_t& out) { return IntegerFromJson(value, out); }
 
 absl::Status FromJson(const Json& value, std::string& out) {
-  if (!value.is_string()) return Expected("text", value);
+  if (!value.is_string())
+    return Refuse("expected text; got a JSON ", value.type_name());  // It may be a key.
   out = value.get<std::string>();
   return absl::OkStatus();
 }
@@ -77,7 +78,7 @@ absl::Status FromJson(const Json& value, Stage& out) {
   }
   const auto names =
       absl::StrJoin(Stages(), ", ", [](std::string* s, StageInfo i) { *s += i.name; });
-  return Refuse(Describe(value), " is not a stage (", names,
+  return Refuse(DescribeName(value), " is not a stage (", names,
                 "); edits, bans and masks always come first");
 }
 
@@ -107,7 +108,8 @@ absl::Status FromJson(const Json& value, std::vector<TokenBias>& out) {
   out.clear();
   for (const auto& [id, bias] : value.items()) {
     TokenBias& entry = out.emplace_back();
-    if (!absl::SimpleAtoi(id, &entry.id)) return Expected("a token id", id);
+    if (!absl::SimpleAtoi(id, &entry.id))
+      return Refuse("expected a token id; got ", DescribeName(id));
     KBT_RETURN_IF_ERROR(BiasFromJson(bias, entry.bias));
   }
   return absl::OkStatus();

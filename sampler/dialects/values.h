@@ -32,6 +32,7 @@ absl::Status FromJson(const Json& value, TokenBias& out);               // [id, 
 absl::Status FromJson(const Json& value, SequenceBias& out);            // [[ids], bias]
 absl::Status FromJson(const Json& value, std::vector<TokenBias>& out);  // Or {"id": bias}.
 absl::Status FromJson(const Json& value, BreakerSet& out);              // [[firsts], [[tail], ...]]
+absl::Status FromJson(const Json& value, HostOptions& out);             // In host.cc.
 
 // A number, or for a ban "-inf" or false, since JSON has no infinity.
 absl::Status BiasFromJson(const Json& value, double& out);

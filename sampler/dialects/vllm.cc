@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/strings/ascii.h"
+#include "sampler/dialects/limits.h"
 #include "sampler/dialects/readers.h"
 
 namespace kbt::internal {
@@ -28,13 +29,20 @@ void ReadBadWords(Request& request, Options& o) {
 void ReadMinTokens(Request& request, Options& o) {
   const bool was_on = o.min_new_tokens > 0;
   request.Read("min_tokens", o.min_new_tokens, {0});
-  if (o.min_new_tokens <= 0) return;
+  if (o.min_new_tokens <= 0 && !request.host()->LeavesOpen("min_new_tokens", {})) return;
   if (!request.Read("stop_token_ids", o.eos_token_ids) && was_on) return;
-  std::ranges::copy(request.EndsOfGeneration(), std::back_inserter(o.eos_token_ids));
-  if (std::vector<Token> ids;
-      request.defaults().contains("eos_token_id") && ReadEosTokenId(request, ids))
-    std::ranges::copy(ids, std::back_inserter(o.eos_token_ids));
-  if (o.eos_token_ids.empty()) {
+  // vLLM adds the server's and the model's end tokens to the request's.
+  std::vector<Token> ends(request.EndsOfGeneration().begin(), request.EndsOfGeneration().end());
+  for (const char* key : {"stop_token_ids", "eos_token_id"}) {
+    const auto value = request.defaults().find(key);
+    if (value == request.defaults().end() || value->is_null()) continue;
+    request.Take(key);
+    std::vector<Token> ids;
+    request.Check(key, FromJson(value->is_array() ? *value : Json::array({*value}), ids));
+    Unite(ids, ends);
+  }
+  Unite(ends, o.eos_token_ids);
+  if (o.eos_token_ids.empty() && o.min_new_tokens > 0) {
     request.Fail("min_tokens",
                  "this needs stop_token_ids, or a vocabulary with its end-of-generation ids");
   }

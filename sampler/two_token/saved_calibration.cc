@@ -98,7 +98,7 @@ absl::StatusOr<Calibration> LoadCalibration(std::string_view json) {
   if (method == "platt") return ReadFit<PlattScaling>(document.root);
   if (method == "temperature") return ReadFit<TemperatureCalibration>(document.root);
   return internal::Refuse("the method must be platt or temperature; got ",
-                          internal::Describe(method));
+                          internal::DescribeName(method));
 }
 
 }  // namespace kbt

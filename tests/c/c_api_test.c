@@ -64,7 +64,7 @@ static void TestHistory(void) {
   OK(kbt_get_seed(sampler, &seed));
   OK(kbt_get_options(sampler, &json));
   EXPECT(count == 2 && seed == 4075944232u &&
-         strcmp(json, "{\"seed\":4075944232,\"version\":3}") == 0);
+         strcmp(json, "{\"seed\":4075944232,\"version\":4}") == 0);
 
   OK(kbt_set_options(sampler, "{\"seed\": 1022351568}", NULL, NULL));
   OK(kbt_reset_with_prompt(sampler, NULL, 0));
@@ -279,7 +279,7 @@ static void TestReading(void) {
   const char* options = NULL;
   const char* const* keys = NULL;
   OK(kbt_read_request("{\"n\": 2}", "openai", NULL, "{\"top_p\": 0.5}", &options, &keys));
-  EXPECT(strcmp(options, "{\"top_p\":0.5,\"version\":3}") == 0);
+  EXPECT(strcmp(options, "{\"top_p\":0.5,\"version\":4}") == 0);
   EXPECT(strcmp(keys[0], "n") == 0 && keys[1] == NULL);
   REFUSED(kbt_read_request("{\"n\": 2}", NULL, NULL, NULL, &options, NULL), "unknown option");
 }

@@ -137,7 +137,7 @@ TEST(Command, TakesNegativeValuesMasksShortListsAndSwitches) {
 TEST(Command, FlagsOverrideAnOptionsFile) {
   EXPECT_EQ(Output("kbt options --top-k 3 --top-p 0.5 > $TMP/o.json; kbt options --options "
                    "$TMP/o.json --top-k 4"),
-            "{\"top_k\":4,\"top_p\":0.5,\"version\":3}\n");
+            "{\"top_k\":4,\"top_p\":0.5,\"version\":4}\n");
 }
 
 TEST(Command, FlagsBuildOnWhatADialectRead) {

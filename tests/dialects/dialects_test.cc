@@ -39,7 +39,7 @@ TEST(Kbt, Version1StaysReadable) {
       .top_k = 5, .seed = UINT64_MAX, .order = {Stage::kTopK}, .logit_bias = {{3, -kInf}}};
   const std::string json =
       R"({"logit_bias":[[3,"-inf"]],"order":["top_k"],"seed":18446744073709551615,"top_k":5,"version":)";
-  EXPECT_EQ(ToJson(options), json + "3}");
+  EXPECT_EQ(ToJson(options), json + "4}");
   EXPECT_EQ(Read(json + "1}", kKbt), options);
 }
 
@@ -66,7 +66,7 @@ TEST(Kbt, RefusesByName) {
       {R"({"logit_bias": {"cat": 1}})", "logit_bias: expected a token id"},
       {R"({"allowed_token_ids": [4294967296]})", "allowed_token_ids"},
       {R"({"order": ["top_k", "penalties"]})", "edits, bans and masks always come first"},
-      {R"({"version": 4})", "version"},
+      {R"({"version": 5})", "version"},
       {"[1]", "expected a JSON object"},
       {"", "not valid JSON"},
       {deep, "at most 256 deep"},

@@ -144,7 +144,7 @@ TEST(Budget, SurvivesRewindForkSaveAndSpeculation) {
   ASSERT_THAT(sampler.Rewind(2), IsOk());
   for (Sampler copy : {sampler.Branch(1), Load(Save(sampler)).value()})
     EXPECT_THAT(Draw(copy, kRow, 2), ElementsAre(4, 0));
-  EXPECT_THAT(Save(sampler), HasSubstr(R"("version":3})"));
+  EXPECT_THAT(Save(sampler), HasSubstr(R"("version":4})"));
   ASSERT_THAT(sampler.Rewind(2), IsOk());
   const LogitMatrix rows(kRow.data(), 4, kRow.size(), DType::kFloat32, 0);
   EXPECT_THAT(sampler.Verify(rows, Ids{0, 0, 0}).value(), ElementsAre(0, 3));

@@ -107,14 +107,14 @@ TEST(Sampler, SavedVersion1StaysReadable) {
            std::to_string(at) + R"(}],"version":1})";
   };
   Sampler sampler = Load(saved(1)).value();
-  EXPECT_EQ(Save(sampler), absl::StrReplaceAll(saved(1), {{"\":1}\",", "\":3}\","},
-                                                          {"version\":1}", "version\":3}"}}));
+  EXPECT_EQ(Save(sampler), absl::StrReplaceAll(saved(1), {{"\":1}\",", "\":4}\","},
+                                                          {"version\":1}", "version\":4}"}}));
   EXPECT_THAT(sampler.Probabilities(LogOf({5, 3, 2})).value().ids, ElementsAre(0));
   ASSERT_THAT(sampler.Rewind(1), IsOk());
   ExpectSameFuture(sampler, Make({.seed = 7, .mirostat = 2}, {2}), kEven);
   EXPECT_THAT(Load(saved(0)).status(), IsRefused("not in the output"));
-  EXPECT_THAT(Load(R"({"format": "kbt.sampler", "version": 4})").status(),
-              IsRefused("version 3; got 4"));
+  EXPECT_THAT(Load(R"({"format": "kbt.sampler", "version": 5})").status(),
+              IsRefused("version 4; got 5"));
 }
 
 TEST(Sampler, AnErrorChangesNothing) {

@@ -79,7 +79,7 @@ void WriteExplainPage(const std::string& path, Json rows) {
 
 std::string NameOf(const Options& options) {
   Json fields = Json::parse(kbt::ToJson(options));
-  for (const char* key : {"version", "watermark_fingerprint", "host_options"}) fields.erase(key);
+  for (const char* key : {"version", "watermark_fingerprint", "host_policy"}) fields.erase(key);
   std::string name;
   for (const auto& [key, value] : fields.items())
     absl::StrAppend(&name, name.empty() ? "" : ", ", key,

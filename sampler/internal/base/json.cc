@@ -11,10 +11,6 @@
 namespace kbt::internal {
 namespace {
 
-std::string Shorten(std::string_view text, size_t limit) {
-  return absl::StrCat(text.substr(0, limit), text.size() > limit ? "..." : "");
-}
-
 // Empties the containers from the inside out, which leaves their destructors nothing to allocate.
 void Dismantle(Json& value) {
   if (!value.is_structured()) return;
@@ -38,22 +34,6 @@ std::vector<size_t> FindLoneSurrogates(std::string_view text) {
     }
   }
   return places;
-}
-
-// By any spelling of the option that a typo or a shell's quoting leaves.
-bool MayHoldAKey(std::string_view text) {
-  const std::string lower = absl::AsciiStrToLower(text);
-  return absl::StrContains(lower, "water") || absl::StrContains(lower, "key");
-}
-
-// A parser's message quotes what it last read, which may be a watermark's key: one in its place, or
-// one saved alone in a file, which then opens no object or list.
-absl::Status WithoutSecrets(const absl::Status& status, std::string_view text) {
-  const bool is_bare = text.find_first_of("{[") != text.find_first_not_of(" \t\r\n");
-  if (!is_bare && !MayHoldAKey(text)) return status;
-  const std::string_view message = status.message();
-  return Refuse(
-      message.substr(0, std::min(message.find("; last read"), message.find(" parsing '"))));
 }
 
 class Builder : public Json::json_sax_t {
@@ -81,7 +61,10 @@ class Builder : public Json::json_sax_t {
   bool parse_error(size_t /*at*/, const std::string& /*token*/,
                    const Json::exception& error) override {
     const std::string_view message = error.what();  // "[json.exception.kind.number] cause"
-    return Fail("not valid JSON: ", Shorten(message.substr(message.find(' ') + 1), 200));
+    const std::string_view cause = message.substr(message.find(' ') + 1);
+    // It goes on to quote the input, which may hold a secret.
+    return Fail("not valid JSON: ",
+                cause.substr(0, std::min(cause.find("; last read"), cause.find(" parsing '"))));
   }
 
   const absl::Status& status() const { return status_; }
@@ -139,7 +122,7 @@ absl::StatusOr<Document> ParseJson(std::string_view text, const JsonFilter& filt
   }
   Document document;
   if (Builder builder(document.root, filter); !Json::sax_parse(text, &builder))
-    return WithoutSecrets(builder.status(), text);
+    return builder.status();
   return document;
 }
 
@@ -154,7 +137,7 @@ absl::StatusOr<Document> ParseVersioned(std::string_view text, const char* forma
   KBT_ASSIGN_OR_RETURN(Document document, ParseObject(text));
   Json& object = document.root;
   if (object["format"] != format)
-    return Refuse("expected the format \"", format, "\"; got ", Describe(object["format"]));
+    return Refuse("expected the format \"", format, "\"; got ", DescribeName(object["format"]));
   int version = latest;
   while (version > 0 && object["version"] != version) --version;
   if (version == 0) {
@@ -166,12 +149,23 @@ absl::StatusOr<Document> ParseVersioned(std::string_view text, const char* forma
 
 std::string Describe(const Json& value) {
   if (value.is_structured()) return value.is_array() ? "a list" : "an object";
-  // Such as options that were encoded twice, or a whole "name=value" in place of the name.
-  if (const auto* text = value.get_ptr<const std::string*>();
-      text && MayHoldAKey(*text) && text->find_first_of(":= ") != text->npos) {
-    return "a text";
+  return value.is_string() ? "text" : value.dump();
+}
+
+std::string DescribeName(const Json& name) {
+  if (!name.is_string()) return Describe(name);
+  const std::string& text = name.get_ref<const std::string&>();
+  size_t length = 0;
+  while (length < 60 && length < text.size() &&
+         (absl::ascii_isalnum(text[length]) || absl::StrContains("_-.", text[length]))) {
+    ++length;
   }
-  return Shorten(value.dump(-1, ' ', false, Json::error_handler_t::replace), 60);
+  return absl::StrCat("\"", text.substr(0, length), length < text.size() ? "...\"" : "\"");
+}
+
+std::string DescribeWords(std::string_view text) {
+  return Json(absl::StrCat(text.substr(0, 60), text.size() > 60 ? "..." : ""))
+      .dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 }  // namespace kbt::internal

@@ -43,8 +43,11 @@ absl::StatusOr<Document> ParseObject(std::string_view text, const JsonFilter& fi
 // An object whose "format" and "version" are these.
 absl::StatusOr<Document> ParseVersioned(std::string_view text, const char* format, int latest);
 
-// A value, briefly, for an error message.
+// For error messages. A slip in the quoting can put a secret anywhere, so a value that is text is
+// never shown, and a name only as far as it is a name. Words for a tokenizer are shown.
 std::string Describe(const Json& value);
+std::string DescribeName(const Json& name);
+std::string DescribeWords(std::string_view text);
 
 // `owner` names the object in an error.
 template <class T>

@@ -4,28 +4,15 @@
 #include <cmath>
 
 namespace kbt::internal {
-namespace {
 
-// Whether the text ends in all of the sequence but its last token.
-bool Awaits(std::span<const Token> text, std::span<const Token> sequence) {
-  return EndsIn(text, sequence.first(sequence.size() - 1));
-}
-
-template <class Target>
-void ApplyBias(Token id, double bias, Target& row) {
-  row.Apply(
-      {.id = id, .minus = -static_cast<float>(bias), .bans = bias == -INFINITY, .is_bias = true});
-}
-
-}  // namespace
-
-Editor::Editor(const Options& o, const History& history, const Editor* earlier) {
+Editor::Editor(const Options& o, const History& history, const Editor* earlier)
+    : logit_biases_(o), sequence_biases_(o) {
+  if (const Policy* policy = PolicyOf(o); policy && policy->allowed)
+    hosts_allowed_ = *policy->allowed;
   if (o.allowed_token_ids) {
-    std::vector<uint32_t>& words = allowed_.emplace();
-    for (const Token id : *o.allowed_token_ids) {
-      words.resize(std::max<size_t>(words.size(), id / 32 + 1));
-      words[id / 32] |= 1u << id % 32;
-    }
+    std::vector<Token> ids = *o.allowed_token_ids;
+    std::erase_if(ids, [&](Token id) { return !Allows(hosts_allowed_, id); });
+    allowed_ = PackMask(ids);
   }
   const auto tally = [&](Scope scope) {
     for (size_t i = 0; earlier && i < earlier->penalties_.size(); ++i) {
@@ -90,10 +77,8 @@ void Editor::Apply(const Options& o, const History& history, SoftRules rules, Re
                    Target& row) const {
   if (forced()) return;
   ApplyBans(o, history, rules, finder, row);
-  for (const auto& [id, bias] : o.logit_bias) ApplyBias(id, bias, row);
-  for (const auto& [ids, bias] : o.sequence_bias) {
-    if (Awaits(history.tokens(), ids)) ApplyBias(ids.back(), bias, row);
-  }
+  logit_biases_.Apply(o, history.tokens(), row);
+  sequence_biases_.Apply(o, history.tokens(), row);
   if (o.dry_before_penalties) ApplyDry(o, history, finder, row);
   for (const Penalties& p : penalties_) {
     const std::span<const Tally::Count> counts = p.tally.counts();
@@ -112,11 +97,15 @@ void Editor::ApplyBans(const Options& o, const History& history, SoftRules rules
   const auto ban_all = [&](std::span<const Token> ids) {
     for (const Token id : ids) ban(id);
   };
-  for (const std::vector<Token>& ids : o.banned_sequences) {
-    if (Awaits(history.Within({.with_prompt = o.banned_sequences_see_prompt}), ids))
-      ban(ids.back());
+  for (const Options* owner : {&o, PolicyOf(o) ? &PolicyOf(o)->limits : nullptr}) {
+    if (!owner) continue;
+    const std::span<const Token> text = history.Within(
+        {.with_prompt = o.banned_sequences_see_prompt || owner->banned_sequences_see_prompt});
+    for (const std::vector<Token>& ids : owner->banned_sequences) {
+      if (Acts(ids, text)) ban(ids.back());
+    }
+    if (history.output().empty()) ban_all(owner->banned_first_token_ids);
   }
-  if (history.output().empty()) ban_all(o.banned_first_token_ids);
   if (rules == SoftRules::kNone) return;
   if (std::ssize(history.output()) < o.min_new_tokens ||
       std::ssize(history.tokens()) < o.min_length) {

@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "sampler/internal/edit/biases.h"
 #include "sampler/internal/edit/breakers.h"
 #include "sampler/internal/edit/budget.h"
 #include "sampler/internal/edit/history.h"
@@ -54,7 +55,7 @@ class Editor {
   // That token, or else allowed_token_ids, for the scan.
   Mask allowed() const {
     if (budget_ && budget_->forced()) return budget_->mask();
-    return allowed_ ? Mask(*allowed_) : std::nullopt;
+    return allowed_ ? Mask(*allowed_) : hosts_allowed_;
   }
 
   // To a Row or a ChangeList.
@@ -82,7 +83,10 @@ class Editor {
   void ApplyDry(const Options& options, const History& history, RepeatFinder& finder,
                 Target& row) const;
 
-  std::optional<std::vector<uint32_t>> allowed_;
+  Mask hosts_allowed_;                            // In the options' policy.
+  std::optional<std::vector<uint32_t>> allowed_;  // The request's, less what the host forbids.
+  Biases<&Options::logit_bias> logit_biases_;
+  Biases<&Options::sequence_bias> sequence_biases_;
   std::vector<Penalties> penalties_;
   std::optional<Tally> unigrams_;      // For a no_repeat_ngram_size of 1,
   std::optional<RepeatIndex> ngrams_;  // and for a larger one.

@@ -5,10 +5,12 @@
 #include <iterator>
 #include <ranges>
 #include <type_traits>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/rules/noise.h"
+#include "sampler/internal/rules/policy.h"
 #include "sampler/internal/rules/rank.h"
 
 namespace kbt::internal {
@@ -94,7 +96,7 @@ constexpr Field kFields[] = {
     {KBT_FIELD(banned_first_token_ids), kEdit, kAny, "Banned as the first token of the output."},
     {KBT_FIELD(skips_absent_ids), kEditDetail, kAny,
      "A bias or ban on an id beyond the row is passed over, and is no error."},
-    {KBT_FIELD(host_options), kRecord, kAny, ""},
+    {"host_policy", &Options::host_options, kRecord, kAny, ""},
     // Lengths.
     {KBT_FIELD(eos_token_ids), kEditDetail, kAny,
      "They end a turn, and are banned until min_new_tokens and min_length are reached."},
@@ -224,6 +226,8 @@ template <class T>
 uint64_t Mix(uint64_t digest, const T& value) {
   if constexpr (std::is_same_v<T, double>) {
     return Word(digest, std::bit_cast<uint64_t>(value));
+  } else if constexpr (std::is_same_v<T, HostOptions>) {
+    return value.policy ? Word(digest, value.policy->digest) : digest;
   } else if constexpr (std::is_scalar_v<T>) {
     return Word(digest, static_cast<uint64_t>(value));
   } else if constexpr (requires { *value; }) {
@@ -255,6 +259,17 @@ absl::Status CheckTemperature(double temperature) {
 }
 
 std::span<const Field> Fields() { return kFields; }
+
+const Field* FindField(std::string_view name) {
+  const Field* field = std::ranges::find(kFields, name, &Field::name);
+  return field == std::end(kFields) ? nullptr : field;
+}
+
+void CopyField(const Field& field, const Options& from, Options& to) {
+  std::visit([&](auto member) { to.*member = from.*member; }, field.member);
+}
+
+void ClearField(const Field& field, Options& options) { CopyField(field, Defaults(), options); }
 
 bool IsSet(const Options& options, const Field& field) {
   return std::visit([&](auto member) { return options.*member != Defaults().*member; },
@@ -301,11 +316,14 @@ std::string_view FirstEdit(const Options& options) {
   for (const Field& field : kFields) {
     if (field.role == kEdit && IsSet(options, field)) return field.name;
   }
-  return "";
+  return PolicyOf(options) ? FirstEdit(PolicyOf(options)->limits) : "";
 }
 
 absl::Status CheckIds(const Options& options, size_t vocab_size) {
   if (options.skips_absent_ids) vocab_size = kMaxVocabSize;
+  const Policy* policy = PolicyOf(options);
+  if (policy && std::cmp_greater_equal(policy->highest_id, vocab_size))
+    return CheckIds(policy->limits, vocab_size);
   absl::Status status;
   for (const Field& field : kFields) {
     ForEachId(options, field, [&](Token id) {
@@ -318,15 +336,15 @@ absl::Status CheckIds(const Options& options, size_t vocab_size) {
 uint64_t Digest(const Options& options) {
   uint64_t digest = 0;
   for (const Field& field : kFields) {
-    if (field.role == kNoise || field.role == kRecord) continue;
+    if (field.role == kNoise || field.name == "watermark_fingerprint") continue;
     std::visit([&](auto member) { digest = Mix(Word(digest, 0), options.*member); }, field.member);
   }
   return digest;
 }
 
 Token HighestId(const Options& options) {
-  Token highest = -1;
-  if (options.skips_absent_ids) return highest;
+  if (options.skips_absent_ids) return -1;
+  Token highest = PolicyOf(options) ? PolicyOf(options)->highest_id : -1;
   for (const Field& field : kFields) {
     ForEachId(options, field, [&](Token id) { highest = std::max(highest, id); });
   }

@@ -61,7 +61,7 @@ struct Field {
   MemberOf<double, int64_t, uint64_t, bool, std::optional<double>, std::optional<uint64_t>,
            std::vector<Stage>, std::vector<Token>, std::optional<std::vector<Token>>,
            std::vector<std::vector<Token>>, std::vector<TokenBias>, std::vector<SequenceBias>,
-           std::vector<BreakerSet>, std::optional<std::string>, std::string>
+           std::vector<BreakerSet>, std::optional<std::string>, HostOptions>
       member;
   Role role;
   Bounds bounds;
@@ -71,7 +71,10 @@ struct Field {
 };
 
 std::span<const Field> Fields();
+const Field* FindField(std::string_view name);  // Null if there is none.
 
+void CopyField(const Field& field, const Options& from, Options& to);
+void ClearField(const Field& field, Options& options);   // To its default.
 bool IsSet(const Options& options, const Field& field);  // To other than its default.
 
 struct StageInfo {
@@ -100,6 +103,8 @@ std::string_view BeyondPrefixCuts(const Options& options, std::span<const Stage>
 absl::Status CheckPrefixCuts(const Options& options, std::span<const Stage> stages,
                              std::string_view where);
 
+// From here on, the options include their host's limits.
+
 // The name of the first edit that is on; empty if there is none.
 std::string_view FirstEdit(const Options& options);
 
@@ -111,7 +116,7 @@ inline size_t IdLimit(const Options& options) {
 // Refuses an id that needs a logit, and is negative or not below `vocab_size`.
 absl::Status CheckIds(const Options& options, size_t vocab_size);
 
-// A hash of all but the options of kNoise and kRecord, the same in every process.
+// A hash of all but the options that pick the noise, the same in every process.
 uint64_t Digest(const Options& options);
 
 // The highest id that a row must have a logit for, or -1.

@@ -11,7 +11,7 @@
 namespace kbt::preload {
 namespace {
 
-using internal::Describe;
+using internal::DescribeWords;
 using internal::Json;
 using internal::Take;
 using internal::Throw;
@@ -40,7 +40,9 @@ class Spelling {
   void OneToken(Json& value, std::string_view key) const {
     if (!value.is_string()) return;
     const std::vector<Token> ids = vocabulary_.tokenize(value.get<std::string>());
-    if (ids.size() != 1) Throw(key, ": ", Describe(value), " is ", ids.size(), " tokens, not one");
+    if (ids.size() != 1)
+      Throw(key, ": ", DescribeWords(value.get<std::string>()), " is ", ids.size(),
+            " tokens, not one");
     value = ids[0];
   }
 
@@ -64,7 +66,7 @@ class Spelling {
         const Json text = pair[0];
         Sequence(pair[0]);
         if (pair[0].size() > 1 && (pair[1] == "-inf" || pair[1] == false)) {
-          Throw("logit_bias: this would ban each token of ", Describe(text),
+          Throw("logit_bias: this would ban each token of ", DescribeWords(text.get<std::string>()),
                 " in every word; use banned_sequences");
         }
         for (const Json& id : pair[0]) pairs.push_back(Json::array({id, pair[1]}));
@@ -116,6 +118,9 @@ absl::StatusOr<Json> OwnOptions(const Vocabulary* vocabulary) try {
   const Vocabulary any = {{"?"}, {0}, [&](std::string_view) { return std::vector{--unused}; }};
   Json own = Take(internal::ParseObject(TextOfOptions())).root;
   if (own.contains("kbt")) Throw(R"(give the options themselves, outside any "kbt" object)");
+  if (!own.value("seed", Json()).is_null()) {
+    Throw("seed: it would make all the choices of a request equal; pass the server's own --seed");
+  }
   Spelling(vocabulary ? *vocabulary : any).All(own);
   if (!vocabulary) own.erase("vocab_size");
   Options options = Take(ReadOptions(own.dump()));

@@ -87,8 +87,8 @@ void Greet() {
   const absl::StatusOr<internal::Json> own = OwnOptions(nullptr);
   if (!own.ok()) Stop(absl::StrCat("--kbt-options: ", own.status().message()));
   has_own_options = !own->empty();
-  has_own_rules = own->size() > own->count("seed") + own->count("sequence") +
-                                    own->count("watermark_key") + own->count("version");
+  has_own_rules =
+      own->size() > own->count("sequence") + own->count("watermark_key") + own->count("version");
   if (const std::string name = Misfit(); !name.empty()) {
     Stop(
         absl::StrCat("this version of llama.cpp does not fit kbt ", kVersion, ": its ", name,

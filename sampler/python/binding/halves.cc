@@ -2,7 +2,7 @@
 
 #include <iterator>
 
-#include "sampler/dialects/merge.h"
+#include "sampler/dialects/limits.h"
 #include "sampler/internal/base/scratch.h"
 #include "sampler/internal/rules/option_table.h"
 #include "sampler/internal/state/sampler_state.h"
@@ -58,7 +58,16 @@ void BindHalves(nb::module_& module) {
       [](Shared& sampler) -> std::optional<Shared*> {
         Sampler copy = sampler.WithHistory([](Sampler& s) { return s; });
         if (internal::FirstEdit(copy.options()).empty()) return std::nullopt;
-        Take(copy.SetOptions(Take(internal::AfterEdits(copy.options()))));
+        Options o = copy.options();
+        for (const internal::Field& field : internal::Fields()) {
+          if (field.role == internal::Role::kEdit && field.name != "reasoning_budget")
+            ClearField(field, o);
+        }
+        if (const auto policy = std::exchange(o.host_options, {}).policy) {
+          Take(internal::Narrow(policy->limits, o));
+          internal::TakeOutBiases(policy->limits, o);
+        }
+        Take(copy.SetOptions(std::move(o)));
         return new Shared(std::move(copy));
       },
       "sampler"_a, nb::rv_policy::take_ownership,

@@ -1,0 +1,85 @@
+// Where a request's biases meet its host's.
+
+#ifndef KBT_SAMPLER_INTERNAL_EDIT_BIASES_H_
+#define KBT_SAMPLER_INTERNAL_EDIT_BIASES_H_
+
+#include <cmath>
+#include <cstddef>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "sampler/internal/edit/history.h"
+#include "sampler/internal/rules/policy.h"
+
+namespace kbt::internal {
+
+// Whether a ban or a bias acts on the token after this text.
+template <class Entry>
+bool Acts(const Entry& entry, std::span<const Token> text) {
+  return EndsIn(text, IdsOf(entry).first(IdsOf(entry).size() - 1));
+}
+
+// For logit_bias or sequence_bias. Two biases of the same tokens are added before either is
+// applied, so that the logit is rounded once. A request cannot raise a token that the host lowers.
+template <auto kList>
+class Biases {
+ public:
+  Biases() = default;
+  explicit Biases(const Options& o) {
+    if (!PolicyOf(o) || (PolicyOf(o)->limits.*kList).empty()) return;
+    const auto& hosts = PolicyOf(o)->limits.*kList;
+    std::set<size_t> joined;
+    for (const auto& own : o.*kList) {
+      double& share = hosts_shares_.emplace_back();
+      for (const auto& host : ActingOn(kLastId(own), hosts)) {
+        if (std::ranges::equal(IdsOf(host), IdsOf(own)) &&
+            joined.insert(&host - hosts.data()).second) {
+          share = host.bias;
+        }
+      }
+    }
+    joined_.assign(joined.begin(), joined.end());
+  }
+
+  template <class Target>
+  void Apply(const Options& o, std::span<const Token> text, Target& row) const {
+    const auto apply = [&](Token id, double bias) {
+      row.Apply({.id = id,
+                 .minus = -static_cast<float>(bias),
+                 .bans = bias == -INFINITY,
+                 .is_bias = true});
+    };
+    const Policy* const policy = PolicyOf(o);
+    for (size_t i = 0; i < (o.*kList).size(); ++i) {
+      const auto& own = (o.*kList)[i];
+      if (!Acts(own, text)) continue;
+      const bool is_ignored = policy && own.bias > 0 && Lowers(policy->limits, kLastId(own), text);
+      apply(kLastId(own), (is_ignored ? 0 : own.bias) + (joined_.empty() ? 0 : hosts_shares_[i]));
+    }
+    for (size_t i = 0, next = 0; policy && i < (policy->limits.*kList).size(); ++i) {
+      const auto& host = (policy->limits.*kList)[i];
+      if (next < joined_.size() && joined_[next] == i) {
+        ++next;
+      } else if (Acts(host, text)) {
+        apply(kLastId(host), host.bias);
+      }
+    }
+  }
+
+ private:
+  static bool Lowers(const Options& limits, Token id, std::span<const Token> text) {
+    double sum = 0;
+    for (const TokenBias& entry : ActingOn(id, limits.logit_bias)) sum += entry.bias;
+    for (const SequenceBias& entry : ActingOn(id, limits.sequence_bias))
+      sum += Acts(entry, text) ? entry.bias : 0;
+    return sum < 0;
+  }
+
+  std::vector<double> hosts_shares_;  // For each of the request's biases.
+  std::vector<size_t> joined_;        // The places of those shares in the host's list, rising.
+};
+
+}  // namespace kbt::internal
+
+#endif  // KBT_SAMPLER_INTERNAL_EDIT_BIASES_H_
