@@ -21,8 +21,7 @@ absl::Status Run() {
   if (absl::Status status = sampler->Reset(std::vector<kbt::Token>{5, 6, 7}); !status.ok())
     return status;
 
-  std::vector<uint32_t> mask((kVocabSize + 31) / 32);
-  for (const kbt::Token id : {10, 20, 999}) mask[id / 32] |= 1u << id % 32;
+  const std::vector<uint32_t> mask = kbt::PackMask({{10, 20, 999}});
   const kbt::Logits row(bits.data(), kVocabSize, kbt::DType::kBFloat16);
   kbt::Logprobs logprobs;
   const absl::StatusOr<kbt::Token> token = sampler->Sample(row, mask, {.top = 5}, logprobs);

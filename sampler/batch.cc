@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <new>
 #include <vector>
 
 #include "sampler/internal/base/scratch.h"
@@ -25,15 +26,14 @@ void internal::RunOn(const Executor& executor, size_t count,
   if (thrown) std::rethrow_exception(thrown);
 }
 
-absl::Status internal::CheckSlots(LogitMatrix rows, std::span<Slot> slots) {
-  if (rows.rows() != slots.size()) {
-    return Refuse("there are ", slots.size(), " samplers for ", rows.rows(), " rows");
+absl::Status internal::CheckSlots(size_t rows, std::span<Slot> slots) {
+  if (rows != slots.size()) {
+    return Refuse("there are ", slots.size(), " samplers for ", rows, " rows");
   }
   const Scratch<std::vector<std::pair<uintptr_t, size_t>>> places;
   places->clear();
   for (size_t i = 0; i < slots.size(); ++i) {
-    if (slots[i].sampler == nullptr) return Refuse("the sampler of row ", i, " is null");
-    places->emplace_back(reinterpret_cast<uintptr_t>(slots[i].sampler), i);
+    if (slots[i].sampler) places->emplace_back(reinterpret_cast<uintptr_t>(slots[i].sampler), i);
   }
   std::ranges::sort(*places);
   const auto twice =
@@ -47,14 +47,31 @@ absl::Status internal::FailAll(std::span<Slot> slots, const absl::Status& error)
   return error;
 }
 
-absl::Status SampleBatch(LogitMatrix rows, std::span<Slot> slots, const Executor& executor) {
-  if (const absl::Status status = internal::CheckSlots(rows, slots); !status.ok())
+namespace {
+
+absl::StatusOr<Token> DrawFor(Slot& slot, Logits row) try {
+  if (slot.sampler == nullptr) return -1;
+  const Draw draw = {slot.mask,
+                     internal::Borrow(slot.allows),
+                     internal::Borrow(slot.stage),
+                     slot.processed,
+                     slot.request.value_or(LogprobRequest()),
+                     slot.request ? &slot.logprobs : nullptr,
+                     slot.listing.value_or(Listing::kById),
+                     slot.listing ? &slot.kept : nullptr};
+  return slot.peeks ? slot.sampler->Peek(row, draw) : slot.sampler->Sample(row, draw);
+} catch (const std::bad_alloc&) {
+  throw;
+} catch (const std::exception& error) {
+  return absl::InternalError(
+      absl::StrCat("the lazy mask or the custom stage threw: ", error.what()));
+}
+
+template <class Rows>
+absl::Status SampleRows(Rows rows, size_t count, std::span<Slot> slots, const Executor& executor) {
+  if (const absl::Status status = internal::CheckSlots(count, slots); !status.ok())
     return internal::FailAll(slots, status);
-  const auto fill = [&](size_t i) {
-    Slot& s = slots[i];
-    s.token = s.request ? s.sampler->Sample(rows[i], s.mask, *s.request, s.logprobs)
-                        : s.sampler->Sample(rows[i], s.mask);
-  };
+  const auto fill = [&](size_t i) { slots[i].token = DrawFor(slots[i], rows[i]); };
   if (!executor || slots.size() < 2) {
     for (size_t i = 0; i < slots.size(); ++i) fill(i);
     return absl::OkStatus();
@@ -66,6 +83,17 @@ absl::Status SampleBatch(LogitMatrix rows, std::span<Slot> slots, const Executor
       slot.token = internal::Refuse("the executor did not run this row");
   }
   return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status SampleBatch(LogitMatrix rows, std::span<Slot> slots, const Executor& executor) {
+  return SampleRows(rows, rows.rows(), slots, executor);
+}
+
+absl::Status SampleBatch(std::span<const Logits> rows, std::span<Slot> slots,
+                         const Executor& executor) {
+  return SampleRows(rows, rows.size(), slots, executor);
 }
 
 }  // namespace kbt

@@ -25,8 +25,8 @@ float Logits::Widen(const void* data, size_t i, DType type) {
   return type == DType::kFloat16 ? FromFloat16(bits) : std::bit_cast<float>(uint32_t{bits} << 16);
 }
 
-std::vector<uint32_t> PackMask(std::span<const Token> allowed) {
-  std::vector<uint32_t> words;
+std::vector<uint32_t> PackMask(std::span<const Token> allowed, std::vector<uint32_t> words) {
+  words.clear();
   for (const Token token : allowed) {
     const auto id = static_cast<size_t>(token);
     if (id >= kMaxVocabSize) continue;  // No row has it.

@@ -108,16 +108,16 @@ class LogitMatrix {
 // kills all; std::nullopt masks none. It is a view: keep the words alive until the call returns.
 using Mask = std::optional<std::span<const uint32_t>>;
 
-// The words of the mask that allows these tokens alone.
-std::vector<uint32_t> PackMask(std::span<const Token> allowed);
+// The words of the mask that allows these tokens alone. Move an old mask in to reuse its memory.
+std::vector<uint32_t> PackMask(std::span<const Token> allowed, std::vector<uint32_t> words = {});
 
 inline bool Allows(Mask mask, Token token) {
   const auto id = static_cast<size_t>(token);
   return !mask || (id / 32 < mask->size() && ((*mask)[id / 32] >> id % 32 & 1) != 0);
 }
 
-// A mask that is asked about a few tokens at a time (lazy_mask.h). It sets allowed[i], which starts
-// at 0, if it allows ids[i].
+// A mask that is costly to compute, such as a grammar that tests tokens one by one. It is asked
+// about a few at a time, and sets allowed[i], which starts at 0, if it allows ids[i].
 using LazyMask = std::function<void(std::span<const Token> ids, std::span<uint8_t> allowed)>;
 
 }  // namespace kbt

@@ -29,6 +29,7 @@ enum class Stage : uint8_t {
   kXtc,
   kMirostat,   // Only ever last.
   kAdaptiveP,  // Only ever last.
+  kCustom,     // The place of a draw's own stage, if it has one. By default, before those two.
 };
 
 // As in JSON and flags: "top_k".

@@ -52,7 +52,7 @@ struct Explanation {
 enum class Scale : uint8_t {
   kRaw,       // The model's own: before masks, edits and temperature.
   kTempered,  // After masks, edits and temperature, but before any cut.
-  kFinal,     // The one that the token was drawn from.
+  kFinal,     // The one that the token was drawn from. Only this includes a custom stage.
 };
 
 // "raw", "tempered" or "final".

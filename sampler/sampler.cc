@@ -1,12 +1,14 @@
 #include "sampler/sampler.h"
 
 #include <algorithm>
+#include <cstring>
 #include <optional>
+#include <type_traits>
 #include <utility>
 
 #include "sampler/internal/base/status.h"
-#include "sampler/internal/draw/step.h"
 #include "sampler/internal/rules/watermark.h"
+#include "sampler/internal/state/sampler_state.h"
 
 namespace kbt {
 namespace {
@@ -26,6 +28,7 @@ struct Sampler::State : internal::SamplerState {
     internal::Editor restarted(options, prompt);
     if (options.watermark_key) marker = internal::Marker(*options.watermark_key, prompt);
     editor = std::move(restarted);
+    ++revision;
     branched.reset();
     history = std::move(prompt);
     undo.clear();
@@ -34,18 +37,9 @@ struct Sampler::State : internal::SamplerState {
 
   // Call after the history grows to `size`, or before it shrinks to that.
   void MoveTo(size_t size) {
+    ++revision;
     editor.MoveTo(history, size);
     if (marker) marker->MoveTo(history, size);
-  }
-
-  absl::StatusOr<Token> Peek(Logits logits, Mask mask, const LogprobRequest* request,
-                             Logprobs* logprobs) {
-    internal::Step step(*this, logits);
-    KBT_RETURN_IF_ERROR(step.Narrow(mask));
-    const internal::Drawn draw = step.Choose();
-    if (request) KBT_RETURN_IF_ERROR(step.Report(draw.token, *request, *logprobs));
-    peeked = draw;
-    return draw.token;
   }
 };
 
@@ -67,35 +61,6 @@ Sampler& Sampler::operator=(const Sampler& other) { return *this = Sampler(other
 Sampler& Sampler::operator=(Sampler&& other) noexcept = default;
 Sampler::~Sampler() = default;
 
-absl::StatusOr<Token> Sampler::Sample(Logits logits, Mask mask) {
-  KBT_ASSIGN_OR_RETURN(const Token token, Peek(logits, mask));
-  KBT_RETURN_IF_ERROR(Push(token));
-  return token;
-}
-
-absl::StatusOr<Token> Sampler::Sample(Logits logits, Mask mask, const LogprobRequest& request,
-                                      Logprobs& logprobs) {
-  KBT_ASSIGN_OR_RETURN(const Token token, Peek(logits, mask, request, logprobs));
-  KBT_RETURN_IF_ERROR(Push(token));
-  return token;
-}
-
-absl::StatusOr<Token> Sampler::Peek(Logits logits, Mask mask) {
-  return state_->Peek(logits, mask, nullptr, nullptr);
-}
-
-absl::StatusOr<Token> Sampler::Peek(Logits logits, Mask mask, const LogprobRequest& request,
-                                    Logprobs& logprobs) {
-  return state_->Peek(logits, mask, &request, &logprobs);
-}
-
-absl::StatusOr<Token> Sampler::Peek(Logits logits, Mask mask, Distribution& kept) {
-  internal::Step step(*state_, logits);
-  KBT_RETURN_IF_ERROR(step.Narrow(mask));
-  kept = step.Kept(Listing::kById);
-  return state_->peeked.emplace(step.Choose()).token;
-}
-
 absl::Status Sampler::Push(Token token) {
   State& s = *state_;
   const size_t size = s.history.tokens().size();
@@ -110,17 +75,6 @@ absl::Status Sampler::Push(Token token) {
   s.peeked.reset();
   s.MoveTo(size + 1);
   return absl::OkStatus();
-}
-
-absl::StatusOr<Distribution> Sampler::Probabilities(Logits logits, Mask mask,
-                                                    Listing listing) const {
-  internal::Step step(*state_, logits);
-  KBT_RETURN_IF_ERROR(step.Narrow(mask));
-  return step.Kept(listing);
-}
-
-absl::StatusOr<Explanation> Sampler::Explain(Logits logits, Mask mask) const {
-  return internal::Step(*state_, logits).Explain(mask);
 }
 
 absl::Status Sampler::Rewind(size_t count) {
@@ -138,6 +92,37 @@ absl::Status Sampler::Rewind(size_t count) {
   s.history.Truncate(size);
   if (s.branched && output().size() < s.branched->at) s.NoteBranch();
   return absl::OkStatus();
+}
+
+Checkpoint Sampler::checkpoint() const {
+  Checkpoint checkpoint;
+  checkpoint.size_ = state_->history.tokens().size();
+  checkpoint.digest_ = state_->history.digest();
+  static_assert(std::is_trivially_copyable_v<decltype(state_->peeked)> &&
+                sizeof(state_->peeked) <= sizeof(checkpoint.peeked_));
+  std::memcpy(checkpoint.peeked_.data(), &state_->peeked, sizeof(state_->peeked));
+  return checkpoint;
+}
+
+absl::Status Sampler::Restore(const Checkpoint& checkpoint) {
+  const internal::History& history = state_->history;
+  const size_t since = history.tokens().size() - checkpoint.size_;
+  if (since > output().size() || history.DigestOfFirst(checkpoint.size_) != checkpoint.digest_)
+    return Refuse("the sampler's output no longer leads through this checkpoint");
+  KBT_RETURN_IF_ERROR(Rewind(since));
+  std::memcpy(static_cast<void*>(&state_->peeked), checkpoint.peeked_.data(),
+              sizeof(state_->peeked));
+  return absl::OkStatus();
+}
+
+void Sampler::Discard() {
+  State& s = *state_;
+  if (s.lineage.ancestors.empty()) s.lineage.ancestors.push_back(s.options.sequence);
+  if (!s.lineage.sequence_after_reset) s.lineage.sequence_after_reset = s.options.sequence;
+  s.NoteBranch();
+  s.options.sequence = internal::BranchSequence(s.options.sequence, 0);
+  if (s.peeked) s.feedback.mu = s.peeked->feedback.mu;
+  s.peeked.reset();
 }
 
 absl::Status Sampler::SetPrompt(std::span<const Token> prompt) {

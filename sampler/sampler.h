@@ -7,6 +7,7 @@
 #ifndef KBT_SAMPLER_SAMPLER_H_
 #define KBT_SAMPLER_SAMPLER_H_
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -16,6 +17,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "sampler/draw.h"
 #include "sampler/errors.h"
 #include "sampler/logits.h"
 #include "sampler/options.h"
@@ -32,13 +34,18 @@ SamplerState& StateOf(Sampler& sampler);
 const SamplerState& StateOf(const Sampler& sampler);
 // As SetOptions, for options that were derived from the sampler's own, so any `sequence` is meant.
 absl::Status ChangeOptions(Sampler& sampler, Options options);
-// One step of Sampler::Score. A Push of the token then learns as if it had been drawn.
-absl::Status ScoreStep(Sampler& sampler, Logits row, Mask mask, Token token, Scale scale,
-                       Scores& scores);
 }  // namespace internal
 
 // The longest history, prompt included.
 inline constexpr size_t kMaxHistory = size_t{1} << 28;
+
+// A place in a sampler's output, with the draw that it had peeked there. It is a few words.
+class Checkpoint {
+  friend class Sampler;
+  size_t size_ = 0;
+  uint64_t digest_ = 0;
+  std::array<std::byte, 56> peeked_ = {};
+};
 
 // One sequence being generated: its options, its seed and its history.
 //
@@ -63,21 +70,41 @@ class Sampler {
   Sampler& operator=(Sampler&& other) noexcept;
   ~Sampler();
 
-  // Draws the next token and records it: Peek, then Push.
-  absl::StatusOr<Token> Sample(Logits logits, Mask mask = std::nullopt);
+  // Draws the next token. Sample records it, and Peek leaves that to Push. These two are templates
+  // only so that braces around a mask, or around nothing, pick the short calls below.
+  template <class = void>
+  absl::StatusOr<Token> Sample(Logits logits, const Draw& draw) {
+    return Take(logits, draw, true);
+  }
+  template <class = void>
+  absl::StatusOr<Token> Peek(Logits logits, const Draw& draw) {
+    return Take(logits, draw, false);
+  }
 
-  // Also fills `logprobs`, for a pass of exponentials over the tokens of the scale. The raw scale
-  // reads masked and banned tokens too, so NaN there is an error.
+  // Short forms, for the usual draws.
+  absl::StatusOr<Token> Sample(Logits logits, Mask mask = std::nullopt) {
+    return Sample(logits, Draw{.mask = mask});
+  }
+  absl::StatusOr<Token> Peek(Logits logits, Mask mask = std::nullopt) {
+    return Peek(logits, Draw{.mask = mask});
+  }
   absl::StatusOr<Token> Sample(Logits logits, Mask mask, const LogprobRequest& request,
-                               Logprobs& logprobs);
-
-  // Draws the next token without recording it.
-  absl::StatusOr<Token> Peek(Logits logits, Mask mask = std::nullopt);
+                               Logprobs& logprobs) {
+    return Sample(logits, Draw{.mask = mask, .request = request, .logprobs = &logprobs});
+  }
   absl::StatusOr<Token> Peek(Logits logits, Mask mask, const LogprobRequest& request,
-                             Logprobs& logprobs);
+                             Logprobs& logprobs) {
+    return Peek(logits, Draw{.mask = mask, .request = request, .logprobs = &logprobs});
+  }
+  absl::StatusOr<Token> Peek(Logits logits, Mask mask, Distribution& kept) {
+    return Peek(logits, Draw{.mask = mask, .listing = Listing::kById, .kept = &kept});
+  }
 
-  // Also gives what Probabilities would, by id, and runs the stages only once for both.
-  absl::StatusOr<Token> Peek(Logits logits, Mask mask, Distribution& kept);
+  // For a host whose own logits processors take a whole batch, and so cannot be a custom stage.
+  // Writes the row after the bans, biases and penalties. Run the processors on that, and give the
+  // result to the draw as `processed`. A token that a least length or an n-gram ban holds back is
+  // written 100,000 lower, so that the rule can still yield if the processors leave nothing else.
+  absl::Status Process(Logits logits, std::span<float> processed) const;
 
   // Records a token as output. Mirostat and adaptive-p learn from it only if the latest Peek drew
   // it, since they know the probability of no other. It refuses -1, which marks a failed row.
@@ -90,29 +117,52 @@ class Sampler {
   // `masks` is empty or has one for each row. Rows after the first disagreement are not read,
   // and a drafted id outside the vocabulary is a disagreement like any other.
   absl::StatusOr<std::span<const Token>> Verify(LogitMatrix rows, std::span<const Token> draft,
-                                                std::span<const Mask> masks = {});
+                                                std::span<const Mask> masks = {},
+                                                const CustomStage& stage = {});
 
   // `logprobs` has room for each row, and is filled for each token emitted.
   absl::StatusOr<std::span<const Token>> Verify(LogitMatrix rows, std::span<const Token> draft,
                                                 std::span<const Mask> masks,
                                                 const LogprobRequest& request,
-                                                std::span<Logprobs> logprobs);
+                                                std::span<Logprobs> logprobs,
+                                                const CustomStage& stage = {});
 
   // Follows a given text through a copy of this sampler, where rows[i] is the row that tokens[i]
   // was drawn from. So a trainer gets the logprobs that its rollout had, after penalties and cuts.
   // Mirostat and adaptive-p learn from each token that they keep. `masks` is as in Verify.
   absl::StatusOr<Scores> Score(std::span<const Logits> rows, std::span<const Token> tokens,
-                               Scale scale = Scale::kRaw, std::span<const Mask> masks = {}) const;
+                               Scale scale = Scale::kRaw, std::span<const Mask> masks = {},
+                               const CustomStage& stage = {}) const;
+
+  // One step of Score, on this sampler: appends to `scores`, and records the token as if drawn.
+  absl::Status Follow(Logits logits, Token token, Scale scale, Scores& scores,
+                      const Draw& draw = {});
 
   // The tokens that the next draw chooses among. Listing them by rank takes a sort.
+  template <class = void>
+  absl::StatusOr<Distribution> Probabilities(Logits logits, const Draw& draw) const {
+    return Kept(logits, draw);
+  }
   absl::StatusOr<Distribution> Probabilities(Logits logits, Mask mask = std::nullopt,
-                                             Listing listing = Listing::kByRank) const;
+                                             Listing listing = Listing::kByRank) const {
+    return Kept(logits, {.mask = mask, .listing = listing});
+  }
 
   // What the next draw does to the row, stage by stage. For people, not for a hot path.
-  absl::StatusOr<Explanation> Explain(Logits logits, Mask mask = std::nullopt) const;
+  absl::StatusOr<Explanation> Explain(Logits logits, Mask mask = std::nullopt,
+                                      std::optional<Logits> processed = {}) const;
 
   // Undoes the last `count` tokens of the output exactly, adaptive state included.
   absl::Status Rewind(size_t count);
+
+  // Goes back to a checkpoint of this sampler or of a copy, at the cost of the tokens since. It
+  // refuses if the history no longer leads through that place. Options stay as they are.
+  Checkpoint checkpoint() const;
+  absl::Status Restore(const Checkpoint& checkpoint);
+
+  // Throws away the latest Peek, so that the next is independent of it: a Branch(0) in place, which
+  // lasts until the next Reset. Mirostat learns from that draw, as llama.cpp's does.
+  void Discard();
 
   // Starts again from this prompt, with the same seed.
   absl::Status SetPrompt(std::span<const Token> prompt);
@@ -151,6 +201,8 @@ class Sampler {
   friend const internal::SamplerState& internal::StateOf(const Sampler&);
   struct State;
   explicit Sampler(std::unique_ptr<State> state);
+  absl::StatusOr<Token> Take(Logits logits, const Draw& draw, bool records);
+  absl::StatusOr<Distribution> Kept(Logits logits, const Draw& draw) const;
 
   std::unique_ptr<State> state_;
 };

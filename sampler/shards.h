@@ -32,7 +32,7 @@ struct Shard {
 // included, and any order, but must cover the ids from 0 on exactly once.
 //
 // All the edits work, with temperature, top-k, top-p and min-p in any order. A slot that asks for
-// another stage, or for logprobs, is refused by name.
+// another stage, or for more than a mask and a token, is refused by name.
 //
 // What goes wrong on one rank, such as NaN or a sampler out of step, is that slot's error on all
 // of them. The result is as for SampleBatch, or the collective's own error.

@@ -31,10 +31,11 @@ static void Chat(Engine engine) {
   kbt_sampler* sampler = NULL;
   Check(kbt_sampler_create("{\"temperature\": 0.5, \"min_p\": 0.1, \"seed\": 1}", "kbt", NULL,
                            &sampler));
-  uint32_t* yes_or_no = calloc((engine.vocab_size + 31) / 32, sizeof(uint32_t));
+  const size_t words = (engine.vocab_size + 31) / 32;
+  uint32_t* yes_or_no = malloc(words * sizeof(uint32_t));
   if (!yes_or_no) Stop("out of memory");
   const int32_t allowed[] = {FirstToken(engine, "Yes"), FirstToken(engine, "No")};
-  for (int i = 0; i < 2; ++i) yes_or_no[allowed[i] / 32] |= 1u << allowed[i] % 32;
+  Check(kbt_pack_mask(allowed, 2, yes_or_no, words));
 
   Answer(engine, sampler, kFirstTurn, yes_or_no);
   Answer(engine, sampler, kSecondTurn, NULL);

@@ -33,9 +33,8 @@ absl::Status Answer(Engine engine, kbt::Sampler& sampler, const char* turn, kbt:
 absl::Status Chat(Engine engine) {
   auto sampler = kbt::Sampler::Create({.temperature = 0.5, .min_p = 0.1, .seed = 1});
   if (!sampler.ok()) return sampler.status();
-  std::vector<uint32_t> yes_or_no((engine.vocab_size + 31) / 32);
-  for (const kbt::Token id : {FirstToken(engine, "Yes"), FirstToken(engine, "No")})
-    yes_or_no[id / 32] |= 1u << id % 32;
+  const kbt::Token allowed[] = {FirstToken(engine, "Yes"), FirstToken(engine, "No")};
+  const std::vector<uint32_t> yes_or_no = kbt::PackMask(allowed);
 
   const absl::Status first = Answer(engine, *sampler, kFirstTurn, yes_or_no);
   return first.ok() ? Answer(engine, *sampler, kSecondTurn, std::nullopt) : first;

@@ -8,7 +8,6 @@
 #include "sampler/c/boundary.h"
 #include "sampler/dialects.h"
 #include "sampler/internal/rules/policy.h"
-#include "sampler/lazy_mask.h"
 #include "sampler/sampler.h"
 #include "sampler/saved.h"
 #include "sampler/simd.h"
@@ -187,10 +186,11 @@ kbt_status kbt_probabilities(const kbt_sampler* sampler, const kbt_row* row, int
                });
 }
 
-kbt_status kbt_sample_lazily(kbt_sampler* sampler, const kbt_row* row, const kbt_lazy_mask* mask,
-                             int32_t* token) {
-  return Guard({{"sampler", sampler}, {"row", row}, {"mask", mask}, {"token", token}}, [&] {
-    *token = Take(SampleLazily(*sampler, LogitsOf(*row), LazyMaskOf(mask), MaskOf(*row)));
+kbt_status kbt_pack_mask(const int32_t* ids, size_t count, uint32_t* words, size_t word_count) {
+  return Guard({{"ids", ids, count}, {"words", words}}, [&] {
+    if (word_count == 0) Throw("word_count is 0");
+    Take(CheckEachId({ids, count}, std::min(32 * word_count, kbt::kMaxVocabSize), "the mask"));
+    std::fill(std::ranges::copy(kbt::PackMask({ids, count}), words).out, words + word_count, 0);
   });
 }
 

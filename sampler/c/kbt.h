@@ -115,6 +115,10 @@ typedef struct kbt_row {
   size_t mask_words;    /* Set it with `mask`: tokens beyond these words are dead. */
 } kbt_row;
 
+/* Fills a mask of `word_count` words, so that it allows these tokens alone. */
+KBT_API kbt_status kbt_pack_mask(const int32_t* ids, size_t count, uint32_t* words,
+                                 size_t word_count);
+
 typedef struct kbt_logprobs {
   /* The request, with room for its answers. */
   int32_t scale;
@@ -149,10 +153,39 @@ typedef struct kbt_lazy_mask {
   void* context;
 } kbt_lazy_mask;
 
-/* Gives the token of the whole mask, but asks only about tokens that could matter. See
- * sampler/lazy_mask.h. */
-KBT_API kbt_status kbt_sample_lazily(kbt_sampler* sampler, const kbt_row* row,
-                                     const kbt_lazy_mask* mask, int32_t* token);
+/* A stage of your own. It gets the tokens that are left, best first, and rewrites their logits in
+ * place: -INFINITY drops a token, and NAN fails the draw. It must not change the sampler. */
+typedef struct kbt_stage {
+  void (*run)(void* context, const int32_t* ids, double* logits, size_t count);
+  void* context;
+} kbt_stage;
+
+/* All that one draw may take and give. The parts combine freely; see sampler/draw.h. */
+typedef struct kbt_draw_slot {
+  kbt_sampler* sampler; /* Null skips the row, whose token is then -1. */
+  kbt_row row;
+  kbt_lazy_mask lazy_mask; /* These two are off while their function is null. */
+  kbt_stage stage;
+  kbt_logprobs* logprobs; /* May be null. */
+  int32_t* kept_ids; /* Both null, or with room for row.size values, as in kbt_probabilities. */
+  double* kept_probabilities;
+  int32_t peeks; /* If not 0, recording the token is left to kbt_push. */
+
+  /* Set by the call. A draw that fails has the token -1, and its sampler is as it was. */
+  int32_t token;
+  kbt_status status;
+  const char* error; /* Empty on success. Valid until this thread's next kbt_draw or batch. */
+  size_t kept_count;
+} kbt_draw_slot;
+
+/* Runs task(work, i) once for each i below `count`, on any threads, and waits for them all. */
+typedef void (*kbt_executor_fn)(void* context, size_t count, void (*task)(void* work, size_t i),
+                                void* work);
+
+/* Makes one draw, or a batch of them; `executor` may be null. A draw that fails harms no other. The
+ * result is the status of the first that failed. */
+KBT_API kbt_status kbt_draw(kbt_draw_slot* slots, size_t count, kbt_executor_fn executor,
+                            void* context);
 
 KBT_API kbt_status kbt_push(kbt_sampler* sampler, int32_t token);
 KBT_API kbt_status kbt_rewind(kbt_sampler* sampler, size_t count);
@@ -186,7 +219,7 @@ typedef struct kbt_matrix {
 
 /* One row's part in a batch. */
 typedef struct kbt_slot {
-  kbt_sampler* sampler;
+  kbt_sampler* sampler; /* Null skips the row, whose token is then -1. */
   const uint32_t* mask; /* As in kbt_row. */
   size_t mask_words;
   kbt_logprobs* logprobs; /* May be null. */
@@ -196,10 +229,6 @@ typedef struct kbt_slot {
   kbt_status status;
   const char* error; /* Empty on success. Valid until this thread's next batch. */
 } kbt_slot;
-
-/* Runs task(work, i) once for each i below `count`, on any threads, and waits for them all. */
-typedef void (*kbt_executor_fn)(void* context, size_t count, void (*task)(void* work, size_t i),
-                                void* work);
 
 /* Samples each row with its slot; `executor` may be null. KBT_OK says that the batch ran, so look
  * at the status of every slot. */

@@ -1,4 +1,4 @@
-// Batches, speculative decoding and shards, from C.
+// Whole draws, batches, speculative decoding and shards, from C.
 
 #include <algorithm>
 #include <span>
@@ -15,23 +15,38 @@ namespace {
 
 using Slots = std::span<kbt::Slot>;
 
+void ReadSlot(kbt_sampler* sampler, kbt::Mask mask, const kbt_logprobs* logprobs, kbt::Slot& slot) {
+  slot = {.sampler = sampler, .mask = mask, .logprobs = std::move(slot.logprobs)};
+  if (logprobs) slot.request = RequestOf(*logprobs);
+}
+
 kbt::LogitMatrix ReadBatch(const kbt_matrix& matrix, const kbt_slot* given, Slots slots) {
   for (size_t i = 0; i < slots.size(); ++i) {
-    InRow(i, [&] {
-      slots[i].sampler = given[i].sampler;
-      slots[i].mask = MaskOf(given[i].mask, given[i].mask_words);
-      slots[i].request.reset();
-      if (given[i].logprobs) slots[i].request = RequestOf(*given[i].logprobs);
-    });
+    const kbt_slot& own = given[i];
+    InRow(i,
+          [&] { ReadSlot(own.sampler, MaskOf(own.mask, own.mask_words), own.logprobs, slots[i]); });
   }
   return MatrixOf(matrix);
 }
 
+kbt::Logits ReadDraw(const kbt_draw_slot& given, kbt::Slot& slot) {
+  ReadSlot(given.sampler, MaskOf(given.row), given.logprobs, slot);
+  if (given.lazy_mask.allows) slot.allows = LazyMaskOf(&given.lazy_mask);
+  if (given.stage.run) {
+    slot.stage = [stage = given.stage](std::span<const kbt::Token> ids, std::span<double> logits) {
+      stage.run(stage.context, ids.data(), logits.data(), ids.size());
+    };
+  }
+  if (!given.kept_ids != !given.kept_probabilities) Throw("an array of the kept tokens is null");
+  if (given.kept_ids) slot.listing = kbt::Listing::kById;
+  slot.peeks = given.peeks != 0;
+  return LogitsOf(given.row);
+}
+
 // Calls run(slots), and gives the caller's slots its results.
-template <class Run>
-kbt_status WithSlots(const kbt_matrix* matrix, kbt_slot* given, Run run) {
-  const size_t count = matrix ? matrix->rows : 0;
-  const kbt_status status = Guard({{"matrix", matrix}, {"slots", given, count}}, [&] {
+template <class Given, class Run>
+kbt_status WithSlots(Given* given, size_t count, Run run) {
+  const kbt_status status = Guard({{"slots", given, count}}, [&] {
     const Scratch<std::vector<kbt::Slot>> slots;
     slots->resize(count);
     Take(run(Slots(*slots)));
@@ -44,7 +59,8 @@ kbt_status WithSlots(const kbt_matrix* matrix, kbt_slot* given, Run run) {
       given[i].token = token.value_or(-1);
       given[i].status = CodeOf(token.status());
       given[i].error = (*errors)[i].c_str();
-      if (token.ok() && given[i].logprobs) CopyOut((*slots)[i].logprobs, *given[i].logprobs);
+      if (given[i].token >= 0 && given[i].logprobs)
+        CopyOut((*slots)[i].logprobs, *given[i].logprobs);
     }
   });
   for (size_t i = 0; status != KBT_OK && given != nullptr && i < count; ++i) {
@@ -76,10 +92,30 @@ std::span<const kbt::Token> Verify(kbt::Sampler& sampler, kbt::LogitMatrix rows,
 
 }  // namespace
 
+kbt_status kbt_draw(kbt_draw_slot* slots, size_t count, kbt_executor_fn executor, void* context) {
+  const HostExecutor execute = {executor, context};
+  const kbt_status status = WithSlots(slots, count, [&](Slots read) {
+    const Scratch<std::vector<kbt::Logits>> rows;
+    rows->clear();
+    for (size_t i = 0; i < count; ++i)
+      rows->push_back(InRow(i, [&] { return ReadDraw(slots[i], read[i]); }));
+    KBT_RETURN_IF_ERROR(
+        kbt::SampleBatch(*rows, read, executor ? std::cref(execute) : kbt::Executor()));
+    for (size_t i = 0; i < count; ++i)
+      slots[i].kept_count = CopyOut(read[i].kept, slots[i].kept_ids, slots[i].kept_probabilities);
+    return absl::OkStatus();
+  });
+  for (size_t i = 0; status == KBT_OK && i < count; ++i) {
+    if (slots[i].status != KBT_OK) return Fail(slots[i].status, slots[i].error);
+  }
+  return status;
+}
+
 kbt_status kbt_sample_batch(const kbt_matrix* matrix, kbt_slot* slots, kbt_executor_fn executor,
                             void* context) {
   const HostExecutor execute = {executor, context};
-  return WithSlots(matrix, slots, [&](Slots read) {
+  return WithSlots(slots, matrix ? matrix->rows : 0, [&](Slots read) {
+    if (!matrix) return Refuse("matrix is null");
     return kbt::SampleBatch(ReadBatch(*matrix, slots, read), read,
                             executor ? std::cref(execute) : kbt::Executor());
   });
@@ -111,8 +147,9 @@ kbt_status kbt_sample_shards(const kbt_matrix* matrix, kbt_slot* slots, const kb
     return code == 0 ? absl::OkStatus()
                      : absl::UnavailableError(absl::StrCat("all_gather returned ", code));
   };
-  return WithSlots(matrix, slots, [&](Slots read) {
-    if (!shard || !shard->all_gather) return Refuse("shard or all_gather is null");
+  return WithSlots(slots, matrix ? matrix->rows : 0, [&](Slots read) {
+    if (!matrix || !shard || !shard->all_gather)
+      return Refuse("matrix, shard or all_gather is null");
     kbt::LogitMatrix rows(nullptr, 0, 0, kbt::DType::kFloat32);
     absl::Status failure = shard->failure ? Refuse(shard->failure) : absl::OkStatus();
     try {

@@ -10,6 +10,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "sampler/dialects/fields.h"
+#include "sampler/dialects/limits.h"
 #include "sampler/dialects/readers.h"
 
 namespace kbt::internal {
@@ -179,9 +180,7 @@ void SetOrder(std::span<const Link* const> listed, Request& request, Options& o)
   for (const Link* link : chain) {
     if (link->stage && link->stage != Stage::kAdaptiveP) o.order.push_back(*link->stage);
   }
-  for (const StageInfo& info : Stages()) {
-    if (std::ranges::count(o.order, info.stage) == 0) o.order.push_back(info.stage);
-  }
+  Unite(DefaultOrder(), o.order);
 }
 
 // The keys of a link that is not in the chain stay unread, and so are passed over.

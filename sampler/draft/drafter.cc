@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "absl/cleanup/cleanup.h"
 #include "sampler/draft/internal/acceptance.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/draw/workspace.h"
@@ -16,25 +17,6 @@ using internal::Acceptance;
 using internal::Refuse;
 
 constexpr size_t kIdleRoundsBeforeATry = 12;
-
-// Puts a sampler back as it was, however the scope ends.
-class Excursion {
- public:
-  explicit Excursion(Sampler& sampler)
-      : sampler_(sampler),
-        length_(sampler.output().size()),
-        peeked_(internal::StateOf(sampler).peeked) {}
-  Excursion(const Excursion&) = delete;
-  ~Excursion() {
-    sampler_.Rewind(sampler_.output().size() - length_).IgnoreError();
-    internal::StateOf(sampler_).peeked = peeked_;
-  }
-
- private:
-  Sampler& sampler_;
-  size_t length_;
-  std::optional<internal::Drawn> peeked_;
-};
 
 // A draft model's error is in logits, so the lead is too: the noise is multiplied by T, and not the
 // logits divided. The rivals are the best few before any cut, since the target's may keep them.
@@ -97,7 +79,7 @@ Choice Choose(const DraftCosts& costs, double rate, std::span<const double> chan
 
 struct Drafter::State {
   struct Notes {
-    internal::Feedback feedback;
+    Checkpoint peeked;
     Acceptance::Features features;
   };
 
@@ -120,7 +102,7 @@ std::span<const Token> Drafter::draft() const { return state_->draft; }
 
 absl::StatusOr<Proposal> Drafter::Propose(Sampler& target, Logits row, Mask mask) {
   State& s = *state_;
-  internal::SamplerState& state = internal::StateOf(target);
+  const internal::SamplerState& state = internal::StateOf(target);
   if (!s.draft.empty() && s.digest != state.history.digest())
     return Refuse("the sampler's history has changed since this draft began; call Learn first");
   s.digest = state.history.digest();
@@ -133,15 +115,17 @@ absl::StatusOr<Proposal> Drafter::Propose(Sampler& target, Logits row, Mask mask
     row = Logits::ShortList(ids, row);
   }
 
-  const Excursion excursion(target);
+  const absl::Cleanup restore = [&, start = target.checkpoint()] {
+    target.Restore(start).IgnoreError();
+  };
   for (size_t i = 0; i < s.draft.size(); ++i) {
-    state.peeked = {s.draft[i], s.notes[i].feedback};
+    KBT_RETURN_IF_ERROR(target.Restore(s.notes[i].peeked));
     KBT_RETURN_IF_ERROR(target.Push(s.draft[i]));
   }
   KBT_ASSIGN_OR_RETURN(const Token token, target.Peek(row, mask));
   KBT_ASSIGN_OR_RETURN(const Acceptance::Features features, FeaturesOf(token, state, row, mask));
   s.notes.resize(s.draft.size() + 1);
-  s.notes.back() = {state.peeked.value_or(internal::Drawn()).feedback, features};
+  s.notes.back() = {target.checkpoint(), features};
   s.draft.push_back(token);
   return Proposal{token, s.acceptance.ChanceOf(features)};
 }

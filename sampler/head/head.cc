@@ -15,7 +15,6 @@
 #include "sampler/internal/base/scratch.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/lazy/lazy_draw.h"
-#include "sampler/lazy_mask.h"
 
 namespace kbt {
 namespace {
@@ -135,7 +134,7 @@ class Head::Parts::ScreenedDraw final : internal::Refiner {
   absl::StatusOr<Token> Run() {
     KBT_RETURN_IF_ERROR(internal::CheckMask(draw_.mask, rows_));
     Count(&HeadCounts::draws);
-    internal::SamplerState& own = internal::StateOf(sampler_);
+    const internal::SamplerState& own = internal::StateOf(sampler_);
     if (draw_.mask && IsSparse(*draw_.mask)) {
       OpenOnly(*draw_.mask);
       return FromRow();
@@ -150,10 +149,7 @@ class Head::Parts::ScreenedDraw final : internal::Refiner {
       token = internal::DrawLazily(own, Scan(), draw_.mask,
                                    {draw_.allows && *draw_.allows ? draw_.allows : nullptr, this});
     }
-    if (token && !draw_.checks) {
-      own.peeked.reset();  // No stage that learns from a draw is on.
-      return *token;
-    }
+    if (token && !draw_.checks) return *token;  // No stage that learns from a draw is on.
     parts_.Open(state_, parts_.every_id, space_->row.data(), draw_.executor);
     absl::StatusOr<Token> whole = FromRow();
     token ? Compare(*token != whole.value_or(-1)) : Count(&HeadCounts::whole_rows);
@@ -200,8 +196,8 @@ class Head::Parts::ScreenedDraw final : internal::Refiner {
 
   absl::StatusOr<Token> FromRow() {
     const std::span<const float> row(space_->row.data(), rows_);
-    return draw_.allows ? PeekLazily(sampler_, row, *draw_.allows, draw_.mask)
-                        : sampler_.Peek(row, draw_.mask);
+    return sampler_.Peek(row, {.mask = draw_.mask,
+                               .allows = draw_.allows ? internal::Borrow(*draw_.allows) : nullptr});
   }
 
   kbt::Logits Scan() {

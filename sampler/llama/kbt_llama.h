@@ -89,7 +89,7 @@ inline kbt_status set_grammar(llama_sampler* sampler, llama_sampler* grammar) {
     llama_sampler_free(grammar);
     return KBT_BAD_ARGUMENT;
   }
-  detail::StateOf(sampler).grammar().Adopt(grammar);
+  detail::StateOf(sampler).SetGrammar(grammar);
   return KBT_OK;
 }
 

@@ -6,7 +6,6 @@
 
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/rules/row_checks.h"
-#include "sampler/internal/state/sampler_state.h"
 #include "sampler/provenance/internal/ruled_out.h"
 
 namespace kbt {
@@ -162,19 +161,14 @@ absl::StatusOr<ReplayReport> Replay(const Sampler& sampler, std::span<const Logi
   bool is_ruled_out = false;
   for (size_t i = 0; i < rows.size(); ++i) {
     const Mask mask = masks.empty() ? std::nullopt : masks[i];
-    KBT_RETURN_IF_ERROR(internal::Within(
-        internal::ScoreStep(copy, rows[i], mask, tokens[i], Scale::kFinal, scores), "row ", i));
-    if (scores.drawn.back() == tokens[i]) {
+    KBT_ASSIGN_OR_RETURN(const Token drawn, internal::Within(copy.Peek(rows[i], mask), "row ", i));
+    if (drawn == tokens[i]) {
       ++report.matches;
-    } else {
-      // The trials peek, and must not change what the sampler learns from this token.
-      const std::optional<internal::Drawn> scored = internal::StateOf(copy).peeked;
-      if (!NoteLoss({copy, rows[i], mask, tokens[i]}, margin, report) && !is_ruled_out)
-        is_ruled_out =
-            internal::IsRuledOut(internal::StateOf(copy), rows[i], mask, tokens[i], margin);
-      internal::StateOf(copy).peeked = scored;
+    } else if (!NoteLoss({copy, rows[i], mask, tokens[i]}, margin, report) && !is_ruled_out) {
+      is_ruled_out = internal::IsRuledOut(copy, rows[i], mask, tokens[i], drawn, margin);
     }
-    KBT_RETURN_IF_ERROR(copy.Push(tokens[i]));
+    KBT_RETURN_IF_ERROR(internal::Within(
+        copy.Follow(rows[i], tokens[i], Scale::kFinal, scores, {.mask = mask}), "row ", i));
     report.expected_matches += probabilities.emplace_back(std::exp(scores.logprobs.back()));
   }
   report.p_value = ChanceOfAtMost(report.steps - report.matches, probabilities);

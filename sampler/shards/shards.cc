@@ -19,11 +19,23 @@ using internal::ShardSearch;
 static_assert(sizeof(Message) == kShardMessageBytes);
 constexpr size_t kMaxRanks = 1 << 16;
 
+absl::Status CheckOffered(const Slot& slot) {
+  if (!slot.sampler) return Refuse("it skips this row");
+  const char* const part = slot.request     ? "logprobs are"
+                           : slot.listing   ? "the kept tokens are"
+                           : slot.allows    ? "a lazy mask is"
+                           : slot.stage     ? "a custom stage is"
+                           : slot.processed ? "a processed row is"
+                                            : nullptr;
+  return part ? Refuse(part, " not offered over shards") : absl::OkStatus();
+}
+
 // The rounds of one call. Its vectors are kept for the next.
 class Exchange {
  public:
   absl::Status Run(LogitMatrix slices, std::span<Slot> slots, const Shard& shard) {
-    absl::Status checked = shard.failure.ok() ? internal::CheckSlots(slices, slots) : shard.failure;
+    absl::Status checked =
+        shard.failure.ok() ? internal::CheckSlots(slices.rows(), slots) : shard.failure;
     if (!checked.ok()) {
       // The others are waiting, so this rank still takes part in one round.
       mine_.assign(slots.size(), Message::Of(checked));
@@ -33,13 +45,15 @@ class Exchange {
 
     open_.clear();
     for (size_t i = 0; i < slots.size(); ++i) {
-      open_.push_back({i, ShardSearch(internal::StateOf(*slots[i].sampler))});
+      open_.push_back(
+          {i, ShardSearch(slots[i].sampler ? internal::StateOf(*slots[i].sampler) : nobody_)});
     }
     while (!open_.empty()) {
       mine_.clear();
       for (const auto& [i, search] : open_) {
-        mine_.push_back(slots[i].request
-                            ? Message::Of(Refuse("logprobs are not offered over shards"))
+        const absl::Status offered = CheckOffered(slots[i]);
+        mine_.push_back(!offered.ok()
+                            ? Message::Of(offered)
                             : internal::Answer(search.query(), internal::StateOf(*slots[i].sampler),
                                                slices[i], shard.offset, slots[i].mask));
       }
@@ -49,7 +63,8 @@ class Exchange {
 
     // Not before, since a collective that fails must leave every sampler as it was.
     for (Slot& slot : slots) {
-      if (!slot.token.ok()) continue;
+      if (!slot.sampler) slot.token = -1;
+      if (!slot.sampler || slot.peeks || !slot.token.ok()) continue;
       if (absl::Status pushed = slot.sampler->Push(*slot.token); !pushed.ok()) slot.token = pushed;
     }
     return absl::OkStatus();
@@ -87,6 +102,7 @@ class Exchange {
     open_.erase(open_.begin() + static_cast<ptrdiff_t>(still_open), open_.end());
   }
 
+  SamplerState nobody_;  // A skipped row takes part in one round: other ranks may not skip it.
   std::vector<OpenRow> open_;
   std::vector<Message> mine_;
   std::vector<Message> all_;

@@ -288,18 +288,52 @@ static void AllowsAllBut(void* banned, const int32_t* ids, size_t count, uint8_t
   for (size_t i = 0; i < count; ++i) allowed[i] = ids[i] != *(const int32_t*)banned;
 }
 
-static void TestLazyMask(void) {
-  int32_t banned = 0;
-  const kbt_lazy_mask mask = {AllowsAllBut, &banned};
-  const kbt_lazy_mask no_function = {NULL, NULL};
-  kbt_sampler* sampler = Make("{\"top_k\": 1}");
+static void DropsTheBest(void* seen, const int32_t* ids, double* logits, size_t count) {
+  (void)ids;
+  *(size_t*)seen = count;
+  logits[0] = -INFINITY;
+}
+
+static void Spoils(void* context, const int32_t* ids, double* logits, size_t count) {
+  (void)context, (void)ids;
+  logits[count - 1] = NAN;
+}
+
+static void TestOneDraw(void) {
+  static const float logits[] = {5, 4, 3, 2, 1, 0};
+  static const int32_t allowed[] = {0, 2, 3, 4, 5};
+  kbt_sampler* sampler = Make("{\"top_k\": 2}");
+  int32_t banned = 0, kept[6];
+  size_t seen = 0, count = 0;
+  uint32_t mask = 0;
+  double chances[6];
   const int32_t* output = NULL;
-  size_t count = 0;
-  int32_t token = -1;
-  OK(kbt_sample_lazily(sampler, &kRow, &mask, &token));
+  kbt_logprobs logprobs = {.scale = KBT_SCALE_FINAL};
+  kbt_draw_slot slots[2] = {{.sampler = sampler,
+                             .row = {.logits = logits, .size = 6, .mask = &mask, .mask_words = 1},
+                             .lazy_mask = {AllowsAllBut, &banned},
+                             .stage = {DropsTheBest, &seen},
+                             .logprobs = &logprobs,
+                             .kept_ids = kept,
+                             .kept_probabilities = chances}};
+  OK(kbt_pack_mask(allowed, 5, &mask, 1));
+  EXPECT(mask == 0x3d);
+  REFUSED(kbt_pack_mask(allowed, 5, &mask, 0), "word_count");
+
+  /* The masks take 0 and 1, top-k leaves 2 and 3, and the stage drops 2. */
+  OK(kbt_draw(slots, 2, NULL, NULL));
+  EXPECT(slots[0].token == 3 && seen == 2 && logprobs.logprob == 0);
+  EXPECT(slots[0].kept_count == 1 && kept[0] == 3 && chances[0] == 1);
+  EXPECT(slots[1].token == -1 && slots[1].status == KBT_OK);
+
+  slots[0].peeks = 1;
+  OK(kbt_draw(slots, 1, NULL, NULL));
+  slots[0].peeks = 0;
+  slots[0].stage.run = Spoils;
+  FAILS(kbt_draw(slots, 1, NULL, NULL), KBT_BAD_LOGIT, "NaN");
+  EXPECT(slots[0].token == -1 && strstr(slots[0].error, "NaN") != NULL);
   OK(kbt_get_output(sampler, &output, &count));
-  EXPECT(count == 1 && output[0] == 1);
-  REFUSED(kbt_sample_lazily(sampler, &kRow, &no_function, &token), "is null");
+  EXPECT(count == 1 && output[0] == 3);
   kbt_sampler_free(sampler);
 }
 
@@ -439,7 +473,7 @@ int main(void) {
   TestHeadInBFloat16();
   TestFinishedText();
   TestHead();
-  TestLazyMask();
+  TestOneDraw();
   TestHistory();
   TestIndependentDraws();
   TestReading();

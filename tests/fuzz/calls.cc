@@ -112,7 +112,7 @@ class Session {
     kbt_matrix matrix = {logits.data(), 1, size, dtype, 0};
     kbt_slot slot = {sampler_, row.mask, row.mask_words, nullptr, -1, KBT_OK, nullptr};
     Token tokens[2] = {-1, -1};
-    switch (Byte() % 5) {
+    switch (Byte() % 6) {
       case 0: {
         Token ids[3];
         double values[3];
@@ -141,6 +141,23 @@ class Session {
         if (row.mask) return status;
         slot.status = kbt_verify(sampler_, &matrix, &wanted, nullptr, 0, nullptr, tokens, &count);
         slot.token = tokens[0];
+        break;
+      }
+      case 5: {  // The mask as a function, and a stage that changes nothing.
+        kbt_row masked = row;
+        const auto allows = [](void* context, const Token* ids, size_t count, uint8_t* allowed) {
+          const auto& whole = *static_cast<const kbt_row*>(context);
+          const Mask words =
+              whole.mask ? Mask(std::span(whole.mask, whole.mask_words)) : std::nullopt;
+          for (size_t i = 0; i < count; ++i) allowed[i] = Allows(words, ids[i]);
+        };
+        kbt_draw_slot draw = {};
+        draw.sampler = sampler_;
+        draw.row = {row.logits, size, dtype, nullptr, nullptr, 0};
+        draw.lazy_mask = {allows, &masked};
+        if (Byte() % 2) draw.stage.run = [](void*, const Token*, double*, size_t) {};
+        slot.status = kbt_draw(&draw, 1, nullptr, nullptr);
+        slot.token = draw.token;
         break;
       }
       default: {

@@ -9,7 +9,6 @@
 #include "nlohmann/json.hpp"
 #include "sampler/dialects.h"
 #include "sampler/internal/rules/watermark.h"
-#include "sampler/lazy_mask.h"
 #include "sampler/saved.h"
 #include "tests/reference/reference.h"
 #include "tests/support/testing.h"
@@ -278,7 +277,7 @@ TEST(WatermarkKey, IsNeverStoredAndIsNeededAgain) {
     EXPECT_THAT(stored.SetWatermarkKey("hunter3"), IsRefused("not the key"));
     EXPECT_THAT(stored.Branch(1).Sample(flat), IsRefused("give it again"));
     const LazyMask all = [](auto, auto allowed) { std::ranges::fill(allowed, 1); };
-    EXPECT_THAT(SampleLazily(stored, flat, all), IsRefused("give it again"));
+    EXPECT_THAT(stored.Sample(flat, {.allows = all}), IsRefused("give it again"));
     EXPECT_THAT(stored.SetWatermarkKey("hunter2"), IsOk());
     Sampler original = sampler;
     EXPECT_EQ(Draw(stored, flat, 20), Draw(original, flat, 20));

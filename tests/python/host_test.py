@@ -196,9 +196,9 @@ def test_a_lazy_mask_gives_the_whole_masks_token_and_may_raise():
     lazy, whole = kbt.Sampler(top_k=5, seed=1), kbt.Sampler(top_k=5, seed=1)
     even = np.full(32, 0x55555555, np.uint32)
     for _ in range(50):
-        assert lazy.sample_lazily(row, lambda ids: ids % 2 == 0) == whole.sample(row, even)
+        assert lazy.sample(row, allows=lambda ids: ids % 2 == 0) == whole.sample(row, even)
     with pytest.raises(ZeroDivisionError):
-        lazy.sample_lazily(row, lambda ids: 1 // 0)
+        lazy.sample(row, allows=lambda ids: 1 // 0)
     with pytest.raises(kbt.BadArgument):
-        lazy.peek_lazily(row, lambda ids: [True] * (len(ids) + 1))
+        lazy.peek(row, allows=lambda ids: [True] * (len(ids) + 1))
     assert lazy.output == whole.output

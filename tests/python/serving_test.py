@@ -64,7 +64,7 @@ def test_a_malformed_batch_draws_nothing():
     for words, each, more in [
         ("same sampler", [a, a], {}),
         ("1 samplers for 2 rows", [a], {}),
-        ("row 1 is a NoneType", [a, None], {}),
+        ("row 1 is a dict", [a, {}], {}),
         ("1 masks for 2 rows", [a, b], {"masks": [None]}),
         ("3 logprob requests", [a, b], {"logprobs": [None] * 3}),
         ("executor", [a, b], {"executor": 4}),

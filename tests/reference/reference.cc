@@ -138,6 +138,34 @@ void ExcludeTopChoices(Ranking& r, double threshold, size_t min_keep) {
   if (choices > 1 && r.size() - (choices - 1) >= min_keep) r.Drop(choices - 1);
 }
 
+// Logits that it changes become gaps to the best, in float32, with the temperature in them.
+absl::Status RunCustom(Ranking& r, const CustomStage& custom, const Options& o) {
+  std::vector<Token> ids;
+  std::vector<double> shown;
+  for (const Entry token : r.tokens) {
+    ids.push_back(token.id);
+    shown.push_back(token.logit / r.temperature);
+  }
+  std::vector<double> given = shown;
+  custom(ids, given);
+  if (!std::ranges::all_of(given, [](double z) { return z < INFINITY; }))
+    return {kBadLogit, "bad_logit"};
+  const double best = std::ranges::max(given);
+  if (best == -INFINITY) return {kNoCandidate, "no_candidate"};
+  const bool only_drops =
+      std::ranges::equal(given, shown, [](double a, double b) { return a == b || a == -INFINITY; });
+  for (size_t i = 0; i < r.size(); ++i) {
+    if (!only_drops)
+      r.tokens[i].logit =
+          given[i] - best > FloorOfFiniteMasks(0, o) ? static_cast<float>(given[i] - best) : kDead;
+    if (given[i] == -INFINITY) r.tokens[i].logit = kDead;
+  }
+  if (!only_drops) r.temperature = 1;
+  std::erase_if(r.tokens, [](Entry token) { return token.logit == kDead; });
+  std::ranges::sort(r.tokens, RanksBefore);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 Reference::Reference(Options options, std::vector<Token> prompt)
@@ -160,7 +188,8 @@ Noise Reference::NoiseOfStep() const {
                                 WatermarkKeys(*options_.watermark_key).Hash(context));
 }
 
-absl::StatusOr<Reference::Drawn> Reference::Sample(Logits logits, Mask mask) {
+absl::StatusOr<Reference::Drawn> Reference::Sample(Logits logits, Mask mask,
+                                                   const CustomStage& custom) {
   const Options& o = options_;
   const std::vector<float> row = Edit(logits, mask);
   Ranking r;
@@ -175,11 +204,17 @@ absl::StatusOr<Reference::Drawn> Reference::Sample(Logits logits, Mask mask) {
   const size_t min_keep = std::max<int64_t>(o.min_keep, 1);
   const auto keep = [&](size_t count) { r.Keep(std::max(count, min_keep)); };
   Drawn step = {.token = 0, .kept = {}, .temperature = 1};
-  for (const Stage stage : ActiveStages(o)) {
+  std::vector<Stage> stages = ActiveStages(o);
+  if (custom)
+    stages.insert(stages.begin() + static_cast<long>(PlaceOfCustomStage(o, stages)),
+                  Stage::kCustom);
+  bool awaits_custom = custom != nullptr;
+  for (const Stage stage : stages) {
+    // Temperature 0 waits for the custom stage, and until then nothing drops the best token.
+    if (step.temperature == 0 && (stage == Stage::kTypicalP || stage == Stage::kXtc)) continue;
     switch (stage) {
       case Stage::kTemperature:
         step.temperature = ChooseTemperature(r, o);
-        if (step.temperature == 0) r.Keep(1);
         if (step.temperature > 0) r.temperature = step.temperature;
         break;
       case Stage::kTopNSigma:
@@ -214,9 +249,14 @@ absl::StatusOr<Reference::Drawn> Reference::Sample(Logits logits, Mask mask) {
         r.Keep(o.mirostat == 1 ? MirostatCount(r.Head(), r.temperature, feedback_.Mu(o), row.size())
                                : SurpriseCount(r, feedback_.Mu(o)));
         break;
+      case Stage::kCustom:
+        if (absl::Status ran = RunCustom(r, custom, o); !ran.ok()) return ran;
+        awaits_custom = false;
+        break;
       case Stage::kAdaptiveP:  // It rewrites the row, below.
         break;
     }
+    if (step.temperature == 0 && !awaits_custom) r.Keep(1);
   }
 
   std::vector<double> logprob_of(row.size());

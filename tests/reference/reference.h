@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "sampler/draw.h"
 #include "sampler/internal/rules/formulas.h"
 #include "sampler/internal/rules/noise.h"
 #include "sampler/logits.h"
@@ -28,7 +29,8 @@ class Reference {
   explicit Reference(Options options, std::vector<Token> prompt = {});
 
   // Draws a token and records it.
-  absl::StatusOr<Drawn> Sample(Logits logits, Mask mask = std::nullopt);
+  absl::StatusOr<Drawn> Sample(Logits logits, Mask mask = std::nullopt,
+                               const CustomStage& custom = {});
 
   void Push(Token token) { history_.push_back(token); }
 

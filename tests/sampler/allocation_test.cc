@@ -93,6 +93,21 @@ TEST(Allocation, NoneOnceWarmWhateverTheRowAndOptions) {
   EXPECT_GT(drawn, 1000);
 }
 
+TEST(Allocation, NoneInAWarmDrawWithALazyMaskAndAStage) {
+  Sampler sampler = Make({.top_k = 40, .seed = 1});
+  Logprobs logprobs;
+  const kbt::Draw draw = {.allows =
+                              [](auto ids, auto allowed) {
+                                for (size_t i = 0; i < ids.size(); ++i) allowed[i] = ids[i] % 2;
+                              },
+                          .stage = [](auto, auto logits) { logits[0] -= 1; },
+                          .logprobs = &logprobs};
+  for (const Row& row : RealRows()) ASSERT_THAT(sampler.Peek(row, draw), IsOk());
+  const size_t before = allocations;
+  for (const Row& row : RealRows()) ASSERT_TRUE(sampler.Peek(row, draw).ok());
+  EXPECT_EQ(allocations, before);
+}
+
 TEST(Allocation, NoneInAWarmDrawFromAHead) {
   Dice dice(1);
   const Row weights = MakeWeights(Kind::kSkewed, 3000, 64, dice);

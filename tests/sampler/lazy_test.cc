@@ -6,7 +6,6 @@
 
 #include "sampler/dialects.h"
 #include "sampler/internal/lazy/lazy_draw.h"
-#include "sampler/lazy_mask.h"
 #include "tests/support/close_calls.h"
 #include "tests/support/testing.h"
 
@@ -29,6 +28,31 @@ std::vector<uint32_t> Both(std::vector<uint32_t> words, Mask mask) {
   return words;
 }
 
+// With any of the other parts of a draw.
+void ExpectTheWholeMasksReports(Sampler sampler, Logits logits, Mask mask,
+                                const std::vector<uint32_t>& words, Dice& dice) {
+  const std::vector<uint32_t> both = Both(words, mask);
+  kbt::Draw whole = {.mask = both, .request = {static_cast<Scale>(dice.Below(3)), 5}};
+  if (dice.Chance(0.4)) whole.stage = [](auto, std::span<double> z) { std::ranges::reverse(z); };
+  size_t asked = 0;
+  kbt::Draw lazy = whole;
+  lazy.mask = mask;
+  lazy.allows = Asking(words, asked);
+  Logprobs logprobs[2];
+  Distribution kept[2];
+  if (dice.Chance(0.7)) std::tie(whole.logprobs, lazy.logprobs) = std::pair(logprobs, logprobs + 1);
+  if (dice.Chance(0.5)) std::tie(whole.kept, lazy.kept) = std::pair(kept, kept + 1);
+  const absl::StatusOr<Token> wanted = sampler.Peek(logits, whole);
+  ASSERT_EQ(sampler.Peek(logits, lazy), wanted);
+  if (!wanted.ok()) return;
+  EXPECT_EQ(kept[1].ids, kept[0].ids);
+  EXPECT_EQ(logprobs[1].rank, logprobs[0].rank);
+  EXPECT_THAT(logprobs[1].logprob, ::testing::DoubleNear(logprobs[0].logprob, 2e-9));
+  EXPECT_TRUE(std::ranges::equal(logprobs[1].top, logprobs[0].top, {}, &TokenLogprob::id,
+                                 &TokenLogprob::id));
+  EXPECT_EQ(sampler.Probabilities(logits, lazy)->ids, sampler.Probabilities(logits, whole)->ids);
+}
+
 size_t ExpectTheWholeMasksTokens(const Case& c, size_t steps, Dice& dice) {
   const Logits logits = c.row.logits();
   SCOPED_TRACE(ToJson(c.options) + ", size " + std::to_string(logits.size()));
@@ -40,14 +64,11 @@ size_t ExpectTheWholeMasksTokens(const Case& c, size_t steps, Dice& dice) {
     OnEveryTarget([&] {
       Sampler lazy = before;
       size_t asked = 0;
-      EXPECT_EQ(SampleLazily(lazy, logits, Asking(words, asked), c.mask), wanted);
+      EXPECT_EQ(lazy.Sample(logits, {.mask = c.mask, .allows = Asking(words, asked)}), wanted);
       EXPECT_THAT(lazy.output(), ::testing::ElementsAreArray(whole.output()));
     });
     if (!wanted.ok()) return step;
-    size_t asked = 0;
-    const auto few = internal::EquivalentMask(before, logits, Asking(words, asked), c.mask);
-    EXPECT_EQ(before.Probabilities(logits, few)->ids,
-              before.Probabilities(logits, Both(words, c.mask))->ids);
+    ExpectTheWholeMasksReports(before, logits, c.mask, words, dice);
   }
   return steps;
 }
@@ -120,7 +141,7 @@ TEST(LazyMask, IsAskedAboutFewTokensUnderAnyStagesAfterTopKOrMinP) {
     Sampler sampler = Make(options);
     size_t asked = 0;
     for (const Row& row : RealRows())
-      ASSERT_THAT(SampleLazily(sampler, row, Asking(every_other, asked)), IsOk());
+      ASSERT_THAT(sampler.Sample(row, {.allows = Asking(every_other, asked)}), IsOk());
     EXPECT_LT(asked, 400 * RealRows().size());
   }
 }
@@ -131,8 +152,29 @@ TEST(LazyMask, IsAskedAboutFewTokens) {
       Make({.temperature = 0.8, .top_k = 40, .top_p = 0.95, .min_p = 0.05, .seed = 1});
   size_t asked = 0;
   for (const Row& row : RealRows())
-    ASSERT_THAT(SampleLazily(sampler, row, Asking(every_other, asked)), IsOk());
+    ASSERT_THAT(sampler.Sample(row, {.allows = Asking(every_other, asked)}), IsOk());
   EXPECT_LT(asked, 40 * RealRows().size());
+}
+
+TEST(LazyMask, IsAskedAboutFewTokensBesideLogprobsAndAStage) {
+  const std::vector<uint32_t> every_other(2000, 0x55555555);
+  size_t asked = 0;
+  Logprobs logprobs;
+  Distribution kept;
+  const LazyMask allows = Asking(every_other, asked);
+  for (const Row& row : RealRows()) {
+    ASSERT_THAT(Make({.top_p = 0.9, .seed = 1})
+                    .Sample(row, {.allows = allows, .request = {.top = 20}, .logprobs = &logprobs}),
+                IsOk());
+    ASSERT_THAT(Make({.top_k = 40})
+                    .Sample(row, {.allows = allows,
+                                  .stage = [](auto, auto) {},
+                                  .request = {Scale::kFinal},
+                                  .logprobs = &logprobs,
+                                  .kept = &kept}),
+                IsOk());
+  }
+  EXPECT_LT(asked, 2000 * RealRows().size());
 }
 
 TEST(LazyMask, TakesAShortList) {
@@ -140,8 +182,9 @@ TEST(LazyMask, TakesAShortList) {
   for (const double typical_p : {1.0, 0.5}) {
     Sampler sampler = Make({.typical_p = typical_p});
     size_t asked = 0;
-    EXPECT_EQ(*PeekLazily(sampler, Logits::ShortList(Ids{900, 7}, Row{9, 0}), Asking(words, asked)),
-              7);
+    EXPECT_EQ(
+        *sampler.Peek(Logits::ShortList(Ids{900, 7}, Row{9, 0}), {.allows = Asking(words, asked)}),
+        7);
     EXPECT_EQ(asked, 2);
   }
 }
@@ -150,14 +193,15 @@ TEST(LazyMask, MayThrowOrDrawFromAnotherSampler) {
   Sampler outer = Make({.temperature = 0});
   Sampler inner = outer;
   const LazyMask all = [](auto, std::span<uint8_t> allowed) { std::ranges::fill(allowed, 1); };
-  EXPECT_THROW((void)SampleLazily(outer, Row{1, 2}, [](auto, auto) { throw std::range_error(""); }),
-               std::range_error);
+  EXPECT_THROW(
+      (void)outer.Sample(Row{1, 2}, {.allows = [](auto, auto) { throw std::range_error(""); }}),
+      std::range_error);
   EXPECT_TRUE(outer.output().empty());
   const LazyMask drawing = [&](auto ids, auto allowed) {
-    EXPECT_EQ(*PeekLazily(inner, Row{5, 1, 1, 1}, all), 0);
+    EXPECT_EQ(*inner.Peek(Row{5, 1, 1, 1}, {.allows = all}), 0);
     all(ids, allowed);
   };
-  EXPECT_EQ(*SampleLazily(outer, Row{1, 2, 3}, drawing), 2);
+  EXPECT_EQ(*outer.Sample(Row{1, 2, 3}, {.allows = drawing}), 2);
 }
 
 TEST(BoundedRow, GivesTheWholeRowsToken) {

@@ -1,6 +1,5 @@
 // Masks that are numbers, and the rules that yield to a mask. reference_test has random cases.
 
-#include "sampler/lazy_mask.h"
 #include "tests/support/testing.h"
 
 namespace kbt::testing {
@@ -24,7 +23,7 @@ TEST(Mask, WithAWordForEachTokenIsRefused) {
   EXPECT_THAT(sampler.Peek(padded, words), is_refused);
   EXPECT_THAT(sampler.Peek(Logits::ShortList(Ids{10, 320}, Row{1, 2}), words), is_refused);
   const LazyMask all = [](auto, std::span<uint8_t> allowed) { std::ranges::fill(allowed, 1); };
-  EXPECT_THAT(PeekLazily(sampler, padded, all, words), is_refused);
+  EXPECT_THAT(sampler.Peek(padded, {.mask = words, .allows = all}), is_refused);
 
   // The same words are a packed mask when they are as few as one, or when another bit is set.
   EXPECT_EQ(sampler.Peek(padded, std::span(words).first(32)).value(), 320);
@@ -90,7 +89,7 @@ void ExpectText(const Options& options, const Ids& needed) {
       for (size_t i = 0; i < ids.size(); ++i) allowed[i] = ids[i] == token;
     };
     EXPECT_EQ(samplers[0].Sample(Row(4), words).value_or(-1), token);
-    EXPECT_EQ(SampleLazily(samplers[1], Row(4), lazy).value_or(-1), token);
+    EXPECT_EQ(samplers[1].Sample(Row(4), {.allows = lazy}).value_or(-1), token);
     for (const auto& [i, masked] : {std::pair(2, -kInf), {3, -1e9f}}) {
       Row row(4, masked);
       row[token] = 0;

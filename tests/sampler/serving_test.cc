@@ -110,14 +110,20 @@ TEST(Batch, AMalformedOneDrawsNothing) {
   std::vector<Slot> slots = {{&a}, {&b}, {&a}};
   EXPECT_THAT(SampleBatch(thrice, slots), IsRefused("rows 0 and 2 have the same sampler"));
   EXPECT_THAT(slots, Each(Field(&Slot::token, IsRefused("same sampler"))));
-  slots[2].sampler = nullptr;
-  EXPECT_THAT(SampleBatch(thrice, slots), IsRefused("row 2 is null"));
   slots.pop_back();
   EXPECT_THAT(SampleBatch(thrice, slots), IsRefused("2 samplers for 3 rows"));
   EXPECT_THAT(SampleBatch({nullptr, 2, 3, DType::kFloat32}, slots), IsOk());
   EXPECT_THAT(slots, Each(Field(&Slot::token, IsRefused("null pointer"))));
   EXPECT_TRUE(a.output().empty() && b.output().empty());
   EXPECT_THAT(SampleBatch({nullptr, 0, 3, DType::kFloat32}, {}), IsOk());
+}
+
+TEST(Batch, ANullSamplerSkipsItsRowUnread) {
+  const Row rows = {NAN, NAN, 0, 99, NAN, NAN};
+  Sampler sampler = Make({});
+  std::vector<Slot> slots = {{nullptr}, {&sampler}, {nullptr}};
+  ASSERT_THAT(SampleBatch({rows.data(), 3, 2, DType::kFloat32}, slots), IsOk());
+  for (size_t i = 0; i < 3; ++i) EXPECT_EQ(slots[i].token.value_or(-2), i == 1 ? 1 : -1);
 }
 
 TEST(Batch, ARowThatTheExecutorSkipsKeepsNoOldToken) {

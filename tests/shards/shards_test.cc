@@ -250,13 +250,24 @@ TEST(Shards, WhatCannotWorkIsRefusedOnEveryRank) {
   expect_refused("fewer than vocab_size 5", {.vocab_size = 5});
   expect_refused("logit_bias has token 4", {.logit_bias = {{4, 1}}});
   expect_refused("logprobs", {}, kHalves, [](auto& rank) { rank.slots[0].request.emplace(); });
-  expect_refused("is null", {}, kHalves, [](auto& rank) { rank.slots[0].sampler = nullptr; });
   expect_refused("differ", {}, kHalves, [](auto& rank) { rank.samplers[0].Reset(); });
   static constexpr uint32_t kMask[] = {0b1110};
   expect_refused("differ", {.seed = 1}, kHalves, [](auto& rank) { rank.slots[0].mask = kMask; });
   expect_refused("differ", {}, kHalves, [](auto& rank) { rank.samplers[0].Push(1).IgnoreError(); });
   expect_refused("differ", {.seed = 1, .logit_bias = {{0, 1}}}, kHalves,
                  [](auto& rank) { rank.samplers[0] = Make({.seed = 1, .logit_bias = {{0, 2}}}); });
+}
+
+TEST(Shards, ARowIsSkippedByEveryRankOrByNone) {
+  Cluster cluster(kHalves, {Make({}), Make({.top_k = 1})});
+  for (Cluster::Rank& rank : cluster.ranks) rank.slots[0].sampler = nullptr;
+  cluster.Step(Row{NAN, NAN, NAN, NAN, 1, 2, 4, 3});
+  EXPECT_THAT(cluster.Tokens(0), Each(-1));
+  EXPECT_THAT(cluster.Tokens(1), Each(2));
+
+  cluster.ranks[1].slots[1].sampler = nullptr;
+  cluster.Step(Row{1, 2, 3, 4, 1, 2, 4, 3});
+  EXPECT_THAT(cluster.Tokens(1)[0], IsRefused("rank 1: it skips this row"));
 }
 
 TEST(Shards, AMaskThatIsNotPackedIsRefused) {

@@ -114,8 +114,7 @@ void ExplainText(const Arguments& arguments) {
   job.ForEachRow([&](size_t i, Logits row) {
     Take(text.AddStep(0, 0, job.sampler, row, job.mask, tokens[i], piece(tokens[i])));
     Scores unread;
-    Take(internal::ScoreStep(job.sampler, row, job.mask, tokens[i], Scale::kFinal, unread));
-    Take(job.sampler.Push(tokens[i]));
+    Take(job.sampler.Follow(row, tokens[i], Scale::kFinal, unread, {.mask = job.mask}));
   });
   job.TellSeed(/*draws=*/false);
   if (page) Take(io::WriteFile(*page, text.Page("", "", text_of)));

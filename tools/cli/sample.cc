@@ -40,15 +40,15 @@ void RunSample(const Arguments& arguments) {
   Job job = LoadJob(arguments);
 
   Logprobs logprobs;
+  const Draw draw = {
+      .mask = job.mask, .request = request, .logprobs = wants_logprobs ? &logprobs : nullptr};
   job.ForEachRow([&](size_t row, Logits logits) {
     for (uint64_t i = 0; i < draws; ++i) {
-      const Token token =
-          Take(wants_logprobs ? job.sampler.Sample(logits, job.mask, request, logprobs)
-                              : job.sampler.Sample(logits, job.mask));
+      const Token token = Take(job.sampler.Sample(logits, draw));
       std::string label = job.settings.Label(token);
       if (!label.empty())
         label = QuoteForCsv(io::AsSpreadsheetText(label.substr(1, label.size() - 2)));
-      as_json ? PrintStep(job, row, token, wants_logprobs ? &logprobs : nullptr)
+      as_json ? PrintStep(job, row, token, draw.logprobs)
               : Print(absl::StrCat(token, label.empty() ? "" : "\t", label));
     }
   });

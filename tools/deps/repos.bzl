@@ -100,6 +100,7 @@ optional = module_extension(_optional_repositories)
 
 # Add only labels that exist upstream: a made-up one would work here and break online.
 _ABSL = [
+    "cleanup:cleanup",
     "status:status",
     "status:statusor",
     "strings:str_format",

@@ -26,28 +26,28 @@ Entry Candidates::List::NthTie(float logit, double nth) const {
   return {logit, id};
 }
 
-void Candidates::Open(const Row& row) {
-  KBT_ASSERT(std::isfinite(row.best().logit));
+void Candidates::Open(const RowView& row, Range range, size_t most_alive) {
+  KBT_ASSERT(std::isfinite(range.first.logit));
   kernels_ = &ActiveKernels();
-  compact_ = whole_row_ = row.view();
-  range_ = {row.best(), row.last()};
+  compact_ = whole_row_ = row;
+  range_ = range;
   temperature_ = 1;
   frozen_ = false;
   top_k_.reset();
   top_p_.reset();
   known_z_.reset();
   // All at once, so that a path taken for the first time in a long run does not allocate.
-  const size_t tokens = row.most_alive();
   for (List* list : {&gathered_, &packed_}) {
-    list->logits.Fit(tokens);
-    list->ids.Fit(tokens);
+    list->logits.Fit(most_alive);
+    list->ids.Fit(most_alive);
   }
   packed_tops_.Fit(whole_row_.blocks());
   sampled_tops_.Fit(whole_row_.blocks());
-  work_.Fit(std::max(tokens, whole_row_.blocks()));
-  keys_.Fit(tokens);
-  weights_.Fit(tokens);
-  head_.Fit(tokens);
+  work_.Fit(std::max(most_alive, whole_row_.blocks()));
+  keys_.Fit(most_alive);
+  weights_.Fit(most_alive);
+  head_.Fit(most_alive);
+  sorter_.Fit(most_alive);
 }
 
 bool Candidates::Contains(Entry token) {
@@ -171,13 +171,22 @@ std::span<const Entry> Candidates::Head(size_t count) {
   if (count == 0) return {};
   MakeDeferredCuts();
   const Entry last = GatherFirst(range_, count, false);
-  Entry* end = head_.data();
+  count = 0;
   for (size_t i = 0; i < gathered_.size; ++i) {
-    *end = gathered_[i];
-    end += RanksBefore(last, gathered_[i]) ? 0 : 1;
+    const Entry token = gathered_[i];
+    gathered_.logits[count] = token.logit;
+    gathered_.ids[count] = token.id;
+    count += RanksBefore(last, token) ? 0 : 1;
   }
-  std::sort(head_.data(), end, [](Entry a, Entry b) { return RanksBefore(a, b); });
-  return {head_.data(), end};
+  std::ranges::transform(sorter_.Sort(gathered_.logits.data(), count), head_.data(),
+                         [&](size_t place) { return gathered_[place]; });
+  return {head_.data(), count};
+}
+
+std::pair<std::span<const Token>, std::span<const float>> Candidates::AllLogits() {
+  MakeDeferredCuts();
+  Gather(range_);
+  return {{gathered_.ids.data(), gathered_.size}, {gathered_.logits.data(), gathered_.size}};
 }
 
 std::pair<std::span<const Token>, std::span<const double>> Candidates::All() {
@@ -300,13 +309,26 @@ bool Candidates::SurelyKeeps(Entry token) const {
   return with_least_z.Judge(*kernels_, compact_, token) == Membership::kInside;
 }
 
+Entry Candidates::ArgmaxOfList(const Noise& noise) const {
+  Scored leader = {noise.Score(top().id, 0), top()};
+  for (size_t i = 0; i < whole_row_.size; ++i) {
+    const Entry token = {static_cast<const float*>(whole_row_.data)[i], whole_row_.ids[i]};
+    if (token.id == top().id || !range_.Contains(token)) continue;
+    const double level = Level(token.logit, top().logit, temperature_);
+    if (noise.MostScore(token.id, level) >= leader.score)
+      leader = Better(leader, {noise.Score(token.id, level), token});
+  }
+  return leader.token;
+}
+
 // The draw runs before the deferred cuts. If they keep its winner, it would have won after them
 // too, among fewer rivals. If not, they keep no later rank either, and it is made again among the
 // earlier ranks, with the same noise.
 Entry Candidates::GumbelArgmax(const Noise& noise) {
   while (!IsOneToken()) {
-    const Entry winner =
-        kernels_->gumbel_argmax(whole_row_, range_, temperature_, noise, work_.data());
+    const Entry winner = whole_row_.ids ? ArgmaxOfList(noise)
+                                        : kernels_->gumbel_argmax(whole_row_, range_, temperature_,
+                                                                  noise, work_.data());
     if (winner.id == top().id || (top_k_ && SurelyKeeps(winner))) return winner;
     MakeTopK();
     if (!range_.Contains(winner)) continue;

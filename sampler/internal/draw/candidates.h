@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "sampler/internal/draw/nucleus.h"
+#include "sampler/internal/draw/sorter.h"
 #include "sampler/internal/edit/row.h"
 #include "sampler/internal/kernels/buffer.h"
 #include "sampler/internal/kernels/kernels.h"
@@ -27,7 +28,8 @@ namespace kbt::internal {
 class Candidates {
  public:
   // All the live tokens of a finished row, which must outlive their use, at temperature 1.
-  void Open(const Row& row);
+  void Open(const Row& row) { Open(row.view(), {row.best(), row.last()}, row.most_alive()); }
+  void Open(const RowView& row, Range range, size_t most_alive);
 
   Entry top() const { return range_.first; }
   double temperature() const { return frozen_ ? 0 : temperature_; }
@@ -52,7 +54,8 @@ class Candidates {
   Entry Nth(size_t rank);                     // From 1; the last token if there are fewer.
   Entry LastThrough(Entry floor);             // The last token down to here; at least the top.
   std::span<const Entry> Head(size_t count);  // In rank order, until the next call.
-  // Every token with its probability, in id order, until the next call.
+  // Every token with its logit or its probability, in id order, until the next call.
+  std::pair<std::span<const Token>, std::span<const float>> AllLogits();
   std::pair<std::span<const Token>, std::span<const double>> All();
 
   // Cuts. Each leaves at least the top, or `first`.
@@ -103,10 +106,11 @@ class Candidates {
   void MakeTopK();
   void MakeTopP();
   bool SurelyKeeps(Entry token) const;
+  Entry ArgmaxOfList(const Noise& noise) const;
 
   const Kernels* kernels_ = nullptr;
-  // Indexed by id, as the noise is, so only GumbelArgmax reads it. Its tops may be those of tokens
-  // that DropBefore removed.
+  // Mostly indexed by id, as the noise is, so only GumbelArgmax reads it. Its tops may be those of
+  // tokens that DropBefore removed.
   RowView whole_row_;
   // What every sum and count reads: the whole row, until a cut has had to gather the tokens above
   // some floor, and then that packed copy. It has all the candidates, and nothing above their top.
@@ -127,6 +131,7 @@ class Candidates {
   Buffer<double> keys_;
   Buffer<double> weights_;
   Buffer<Entry> head_;
+  Sorter sorter_;
 };
 
 }  // namespace kbt::internal

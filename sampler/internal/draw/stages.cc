@@ -11,16 +11,6 @@ namespace {
 
 double LogJustUnder(double threshold) { return std::log(JustUnder(threshold)); }
 
-double ChooseTemperature(const Options& o, Candidates& candidates) {
-  if (o.target_entropy) {
-    return TemperatureOfEntropy(
-        *o.target_entropy, candidates.CountThrough(AfterAll(candidates.top().logit)),
-        candidates.Count(), [&](double temperature) { return candidates.WeighAt(temperature); });
-  }
-  if (o.dynatemp_range == 0) return o.temperature;
-  return DynamicTemperature(o, candidates.Weigh().entropy(), candidates.Count());
-}
-
 // Every tie with the top stays, even if it is below the level.
 void KeepLevels(double level, size_t min_keep, Candidates& candidates) {
   candidates.KeepThrough(Later(candidates.FloorAtLevel(level), candidates.Nth(min_keep)));
@@ -46,6 +36,16 @@ void Mirostat(const StageInputs& in, Candidates& candidates) {
 }
 
 }  // namespace
+
+double ChooseTemperature(const Options& o, Candidates& candidates) {
+  if (o.target_entropy) {
+    return TemperatureOfEntropy(
+        *o.target_entropy, candidates.CountThrough(AfterAll(candidates.top().logit)),
+        candidates.Count(), [&](double temperature) { return candidates.WeighAt(temperature); });
+  }
+  if (o.dynatemp_range == 0) return o.temperature;
+  return DynamicTemperature(o, candidates.Weigh().entropy(), candidates.Count());
+}
 
 void Narrow(Stage stage, const StageInputs& inputs, Candidates& candidates) {
   const Options& o = inputs.options;
@@ -84,6 +84,7 @@ void Narrow(Stage stage, const StageInputs& inputs, Candidates& candidates) {
     case Stage::kMirostat:
       return Mirostat(inputs, candidates);
     case Stage::kAdaptiveP:
+    case Stage::kCustom:
       return;
   }
 }

@@ -17,8 +17,10 @@ struct StageInputs {
   size_t vocab_size;
 };
 
-// Narrows the candidates as one stage defines. Adaptive-p cuts nothing; Step rewrites the row for
-// it.
+double ChooseTemperature(const Options& options, Candidates& candidates);
+
+// Narrows the candidates as one stage defines. Step sees to adaptive-p and a custom stage, which
+// rewrite the row.
 void Narrow(Stage stage, const StageInputs& inputs, Candidates& candidates);
 
 }  // namespace kbt::internal

@@ -6,6 +6,7 @@
 #include "sampler/errors.h"
 #include "sampler/internal/base/assert.h"
 #include "sampler/internal/base/status.h"
+#include "sampler/internal/draw/processed.h"
 #include "sampler/internal/draw/stages.h"
 #include "sampler/internal/rules/option_table.h"
 
@@ -22,24 +23,27 @@ std::string NoteOnMasks(Logits logits, float floor) {
 
 }  // namespace
 
-Step::Step(const SamplerState& state, Logits logits)
+Step::Step(const SamplerState& state, Logits logits, Mask mask, const Draw& draw)
     : state_(state),
       logits_(logits),
+      mask_(mask),
+      draw_(draw),
       noise_(state.noise()),
-      candidates_(space_->candidates),
-      final_row_(&space_->row) {}
+      candidates_(space_->candidates) {}
 
 void Step::Advance(Phase from, Phase to) {
   KBT_ASSERT(phase_ == from);
   phase_ = to;
 }
 
-absl::Status Step::Edit(Mask mask) {
+absl::Status Step::Edit() {
   const Options& options = state_.options;
   if (options.mirostat == 1 && logits_.ids() && options.vocab_size == 0) {
     return Refuse("mirostat 1 on a short list needs vocab_size");
   }
-  KBT_RETURN_IF_ERROR(state_.Edit(logits_, mask, space_->repeats, space_->row));
+  KBT_RETURN_IF_ERROR(draw_.processed
+                          ? LoadProcessed(state_, logits_, *draw_.processed, mask_, *space_)
+                          : state_.Edit(logits_, mask_, space_->repeats, space_->row));
   if (space_->row.best().logit == kDead) {
     const std::optional<Token> forced = state_.editor.forced();
     if (!forced) return NoCandidate();
@@ -53,16 +57,16 @@ absl::Status Step::Edit(Mask mask) {
 void Step::Run(Stage stage) {
   internal::Narrow(stage, {state_.options, state_.feedback, noise_, space_->row.vocab_size()},
                    candidates_);
+  if (stage == Stage::kTemperature) temperature_ = candidates_.temperature();
 }
 
-absl::StatusOr<Explanation> Step::Explain(Mask mask) {
+absl::StatusOr<Explanation> Step::Explain() {
   Advance(Phase::kNew, Phase::kDone);
-  KBT_RETURN_IF_ERROR(Edit(mask));
+  KBT_RETURN_IF_ERROR(Edit());
   Explanation explanation;
   const bool size_is_known = !logits_.ids() || state_.options.vocab_size > 0;
   explanation.logits.resize(size_is_known ? space_->row.vocab_size() : space_->row.view().size);
-  for (Token id = 0; id < std::ssize(explanation.logits); ++id)
-    explanation.logits[id] = space_->row.At(id);
+  space_->row.WriteOut(explanation.logits);
   for (const Stage stage : state_.stages) {
     if (stage == Stage::kAdaptiveP) continue;
     const Normaliser before = Normalise();
@@ -75,8 +79,8 @@ absl::StatusOr<Explanation> Step::Explain(Mask mask) {
         {stage, count, left, left == count ? 0 : std::max(0.0, -std::expm1(log_kept))});
   }
   explanation.temperature = candidates_.temperature();
-  explanation.note =
-      NoteOnMasks(logits_, FloorOfFiniteMasks(space_->row.raw_top(), state_.options));
+  explanation.note = NoteOnMasks(draw_.processed.value_or(logits_),
+                                 FloorOfFiniteMasks(space_->row.raw_top(), state_.options));
 
   const Entry first_kept = candidates_.top();
   if (state_.options.adaptive_target) KBT_RETURN_IF_ERROR(RewriteForAdaptiveP());
@@ -92,12 +96,40 @@ absl::StatusOr<Explanation> Step::Explain(Mask mask) {
   return explanation;
 }
 
-absl::Status Step::Narrow(Mask mask) {
+absl::Status Step::Narrow() {
   Advance(Phase::kNew, Phase::kNarrowed);
-  KBT_RETURN_IF_ERROR(Edit(mask));
-  for (const Stage stage : state_.stages) Run(stage);
-  temperature_ = candidates_.temperature();
+  KBT_RETURN_IF_ERROR(Edit());
+  std::span<const Stage> stages = state_.stages;
+  if (draw_.stage) {
+    const size_t place = PlaceOfCustomStage(state_.options, stages);
+    KBT_RETURN_IF_ERROR(RunThroughCustom(stages.first(place)));
+    stages = stages.subspan(place);
+  }
+  for (const Stage stage : stages) Run(stage);
   return state_.options.adaptive_target ? RewriteForAdaptiveP() : absl::OkStatus();
+}
+
+// A temperature of 0 picks the best token only after the custom stage. Typical-p and XTC do nothing
+// once that is picked, so in between they are left out, and cannot drop it.
+absl::Status Step::RunThroughCustom(std::span<const Stage> before) {
+  for (const Stage stage : before) {
+    if (stage == Stage::kTemperature) {
+      temperature_ = ChooseTemperature(state_.options, candidates_);
+      if (temperature_ > 0) candidates_.SetTemperature(temperature_);
+    } else if (temperature_ > 0 || (stage != Stage::kTypicalP && stage != Stage::kXtc)) {
+      Run(stage);
+    }
+  }
+  const uint64_t revision = state_.revision;
+  KBT_RETURN_IF_ERROR(
+      space_->custom_row.Run(draw_.stage, FloorOfFiniteMasks(0, state_.options), candidates_));
+  if (state_.revision != revision) return Refuse("the custom stage changed its own sampler");
+  if (temperature_ == 0) candidates_.SetTemperature(0);
+  return absl::OkStatus();
+}
+
+float Step::StagedLogit(Token id) const {
+  return draw_.stage ? space_->custom_row.At(id) : space_->row.At(id);
 }
 
 // Adaptive-p does not keep the ranking, so no range of the row can stand for its result.
@@ -107,7 +139,7 @@ absl::Status Step::RewriteForAdaptiveP() {
   const auto [ids, probabilities] = candidates_.All();
   float* logits = space_->list_logits.Fit(space_->row.most_alive());
   for (size_t i = 0; i < ids.size(); ++i) logits[i] = AdaptiveLogit(probabilities[i], aim);
-  final_row_ = &space_->plain_row;
+  row_ = &space_->plain_row;
   return space_->OpenPlain(Logits::ShortList(ids, std::span(logits, ids.size())));
 }
 
@@ -115,9 +147,9 @@ Step::Normaliser Step::Normalise(double error) {
   return {candidates_.top().logit, candidates_.divisor(), candidates_.LogZ(error)};
 }
 
-Distribution Step::Kept(Listing listing) {
-  Advance(Phase::kNarrowed, Phase::kNarrowed);
-  if (listing == Listing::kById) {
+Distribution Step::Kept() {
+  KBT_ASSERT(phase_ != Phase::kNew);
+  if (draw_.listing == Listing::kById) {
     const auto [ids, probabilities] = candidates_.All();
     return {{ids.begin(), ids.end()}, {probabilities.begin(), probabilities.end()}};
   }
@@ -140,50 +172,60 @@ Drawn Step::Choose() {
 Feedback Step::LearnFrom(Token token) {
   const Options& options = state_.options;
   if (options.mirostat == 0 && !options.adaptive_target) return state_.feedback;
-  if (!candidates_.Contains({final_row_->At(token), token})) return state_.feedback;
+  if (!candidates_.Contains(Candidate(token))) return state_.feedback;
   const Normaliser normaliser = options.adaptive_target ? before_rewrite_ : Normalise();
-  return state_.feedback.After(options, normaliser.Logprob(space_->row.At(token)));
+  return state_.feedback.After(options, normaliser.Logprob(StagedLogit(token)));
 }
 
-// Makes the candidates the tokens of this scale, and returns the row that has their logits. There
-// is scratch memory for one set of candidates, so on any scale but the final one the stages' work
-// is lost.
-absl::StatusOr<const Row*> Step::OpenScale(Scale scale) {
-  if (scale == Scale::kFinal) return final_row_;
-  if (scale == Scale::kRaw && space_->row.is_masked_or_edited()) {
-    KBT_RETURN_IF_ERROR(
-        Within(space_->OpenPlain(logits_, state_.options.vocab_size), "raw logprobs"));
-    return &space_->plain_row;
+// Makes the candidates the tokens of this scale. There is scratch memory for one set of candidates,
+// so on any scale but the final one the stages' work is lost.
+absl::Status Step::OpenScale(Scale scale) {
+  if (scale == Scale::kFinal) return absl::OkStatus();
+  if (scale == Scale::kRaw && (space_->row.is_masked_or_edited() || draw_.processed)) {
+    row_ = &space_->plain_row;
+    return Within(space_->OpenPlain(logits_, state_.options.vocab_size), "raw logprobs");
   }
   if (scale == Scale::kRaw) space_->row.set_floor(kDead);
+  row_ = &space_->row;
   candidates_.Open(space_->row);
-  return &space_->row;
+  return absl::OkStatus();
 }
 
-double Step::LogprobOf(const Row& row, const Normaliser& normaliser, Token id) {
-  const Entry entry = {row.At(id), id};
+double Step::LogprobOf(const Normaliser& normaliser, Token id) {
+  const Entry entry = Candidate(id);
   return candidates_.Contains(entry) ? normaliser.Logprob(entry.logit) : -INFINITY;
 }
 
 absl::Status Step::Score(Token token, Scale scale, Scores& scores) {
   Advance(Phase::kChosen, Phase::kDone);
-  KBT_ASSIGN_OR_RETURN(const Row* row, OpenScale(scale));
+  KBT_RETURN_IF_ERROR(OpenScale(scale));
   if (scale == Scale::kTempered) candidates_.SetTemperature(temperature_);
-  scores.logprobs.push_back(LogprobOf(*row, Normalise(kCoarseError), token));
+  scores.logprobs.push_back(LogprobOf(Normalise(kCoarseError), token));
   scores.entropies.push_back(candidates_.Weigh(kCoarseError).entropy());
   return absl::OkStatus();
 }
 
-absl::Status Step::Report(Token drawn, const LogprobRequest& request, Logprobs& logprobs) {
+// Listing the kept tokens leaves a finer sum behind, which would change the last bits of final
+// logprobs. Those of another scale come last, since they close the kept tokens.
+absl::Status Step::Report(Token drawn) {
   Advance(Phase::kChosen, Phase::kDone);
+  const bool is_final = draw_.request.scale == Scale::kFinal;
+  if (draw_.logprobs && is_final) KBT_RETURN_IF_ERROR(ReportLogprobs(drawn));
+  if (draw_.kept) *draw_.kept = Kept();
+  return draw_.logprobs && !is_final ? ReportLogprobs(drawn) : absl::OkStatus();
+}
+
+absl::Status Step::ReportLogprobs(Token drawn) {
+  const LogprobRequest& request = draw_.request;
+  Logprobs& logprobs = *draw_.logprobs;
   KBT_RETURN_IF_ERROR(CheckEachId(request.named, space_->row.vocab_size(), "the logprob request"));
-  KBT_ASSIGN_OR_RETURN(const Row* row, OpenScale(request.scale));
+  KBT_RETURN_IF_ERROR(OpenScale(request.scale));
 
   // The rank comes first, since a temperature of 0 leaves only the top.
-  logprobs.rank = 1 + candidates_.CountThrough(JustBefore({row->At(drawn), drawn}));
+  logprobs.rank = 1 + candidates_.CountThrough(JustBefore(Candidate(drawn)));
   if (request.scale == Scale::kTempered) candidates_.SetTemperature(temperature_);
   const Normaliser normaliser = Normalise(kCoarseError);
-  const auto score = [&](Token id) { return TokenLogprob{id, LogprobOf(*row, normaliser, id)}; };
+  const auto score = [&](Token id) { return TokenLogprob{id, LogprobOf(normaliser, id)}; };
   logprobs.token = drawn;
   logprobs.logprob = score(drawn).logprob;
 

@@ -6,27 +6,29 @@
 #include <cstdint>
 
 #include "absl/status/status.h"
+#include "sampler/draw.h"
 #include "sampler/internal/draw/workspace.h"
 #include "sampler/internal/rules/noise.h"
 #include "sampler/internal/state/sampler_state.h"
 #include "sampler/options.h"
-#include "sampler/results.h"
 
 namespace kbt::internal {
 
 // The calls must come in this order, which is asserted:
 //
 //   Explain alone, or
-//   Narrow -> Kept, if wanted -> Choose -> Report, or LearnFrom and then Score
+//   Narrow -> Kept, or
+//   Narrow -> Choose -> Report, or LearnFrom and then Score
 class Step {
  public:
-  Step(const SamplerState& state, Logits logits);
+  // `mask` stands for both of the draw's masks.
+  Step(const SamplerState& state, Logits logits, Mask mask, const Draw& draw);
 
-  absl::StatusOr<Explanation> Explain(Mask mask);
-  absl::Status Narrow(Mask mask);
-  Distribution Kept(Listing listing);
+  absl::StatusOr<Explanation> Explain();
+  absl::Status Narrow();
+  Distribution Kept();
   Drawn Choose();
-  absl::Status Report(Token drawn, const LogprobRequest& request, Logprobs& logprobs);
+  absl::Status Report(Token drawn);  // Fills the draw's logprobs and kept tokens.
 
   // For a given token, which must have a logit: what the sampler would have learnt by drawing it,
   // and then its logprob and the entropy, which go at the end of `scores`.
@@ -38,10 +40,16 @@ class Step {
   enum class Phase : uint8_t { kNew, kNarrowed, kChosen, kDone };
   void Advance(Phase from, Phase to);
 
-  absl::Status Edit(Mask mask);
+  absl::Status Edit();
   void Run(Stage stage);
-  absl::StatusOr<const Row*> OpenScale(Scale scale);
+  absl::Status RunThroughCustom(std::span<const Stage> before);
   absl::Status RewriteForAdaptiveP();
+  absl::Status OpenScale(Scale scale);
+  absl::Status ReportLogprobs(Token drawn);
+
+  // The logit of any token, after the stages but for adaptive-p, and as the candidates have it.
+  float StagedLogit(Token id) const;
+  Entry Candidate(Token id) const { return {row_ ? row_->At(id) : StagedLogit(id), id}; }
 
   // Turns a logit into a logprob among the candidates as they were.
   struct Normaliser {
@@ -52,14 +60,16 @@ class Step {
     double Logprob(float logit) const { return Level(logit, top, temperature) - log_z; }
   };
   Normaliser Normalise(double error = kFineError);
-  double LogprobOf(const Row& row, const Normaliser& normaliser, Token id);
+  double LogprobOf(const Normaliser& normaliser, Token id);
 
   const SamplerState& state_;
   const Logits logits_;
+  const Mask mask_;
+  const Draw& draw_;
   const Noise noise_;
   const Scratch<Workspace> space_;
   Candidates& candidates_;
-  const Row* final_row_;  // What the token is drawn from: the edited row, or adaptive-p's.
+  const Row* row_ = nullptr;  // What the candidates are of, once that is not what the stages left.
   Phase phase_ = Phase::kNew;
   double temperature_ = 1;  // As the stages set it.
   Normaliser before_rewrite_;

@@ -7,6 +7,7 @@
 #include "sampler/internal/base/scratch.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/draw/candidates.h"
+#include "sampler/internal/draw/custom_row.h"
 #include "sampler/internal/edit/repeats.h"
 #include "sampler/internal/edit/row.h"
 #include "sampler/internal/kernels/buffer.h"
@@ -24,11 +25,13 @@ struct Workspace {
     return absl::OkStatus();
   }
 
-  Row row;                // With its mask and edits.
-  Row plain_row;          // With neither: the model's own row, or what adaptive-p makes of it.
-  Candidates candidates;  // Of one of those two.
+  Row row;        // With its mask and edits.
+  Row plain_row;  // With neither: the model's own row, or what adaptive-p makes of it.
+  CustomRow custom_row;
+  Candidates candidates;  // Of one of those three.
   RepeatFinder repeats;
   Buffer<float> list_logits;
+  Buffer<float> processed;
   Buffer<double> weights;
 };
 

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <cstddef>
+#include <memory>
 #include <set>
 #include <span>
 #include <vector>
@@ -29,17 +30,17 @@ class Biases {
   explicit Biases(const Options& o) {
     if (!PolicyOf(o) || (PolicyOf(o)->limits.*kList).empty()) return;
     const auto& hosts = PolicyOf(o)->limits.*kList;
-    std::set<size_t> joined;
+    Joins joins;
     for (const auto& own : o.*kList) {
-      double& share = hosts_shares_.emplace_back();
+      double& share = joins.shares.emplace_back();
       for (const auto& host : ActingOn(kLastId(own), hosts)) {
         if (std::ranges::equal(IdsOf(host), IdsOf(own)) &&
-            joined.insert(&host - hosts.data()).second) {
+            joins.places.insert(&host - hosts.data()).second) {
           share = host.bias;
         }
       }
     }
-    joined_.assign(joined.begin(), joined.end());
+    joins_ = std::make_shared<const Joins>(std::move(joins));
   }
 
   template <class Target>
@@ -55,12 +56,14 @@ class Biases {
       const auto& own = (o.*kList)[i];
       if (!Acts(own, text)) continue;
       const bool is_ignored = policy && own.bias > 0 && Lowers(policy->limits, kLastId(own), text);
-      apply(kLastId(own), (is_ignored ? 0 : own.bias) + (joined_.empty() ? 0 : hosts_shares_[i]));
+      apply(kLastId(own), (is_ignored ? 0 : own.bias) + (joins_ ? joins_->shares[i] : 0));
     }
-    for (size_t i = 0, next = 0; policy && i < (policy->limits.*kList).size(); ++i) {
+    if (!joins_) return;
+    auto joined = joins_->places.begin();
+    for (size_t i = 0; i < (policy->limits.*kList).size(); ++i) {
       const auto& host = (policy->limits.*kList)[i];
-      if (next < joined_.size() && joined_[next] == i) {
-        ++next;
+      if (joined != joins_->places.end() && *joined == i) {
+        ++joined;
       } else if (Acts(host, text)) {
         apply(kLastId(host), host.bias);
       }
@@ -76,8 +79,11 @@ class Biases {
     return sum < 0;
   }
 
-  std::vector<double> hosts_shares_;  // For each of the request's biases.
-  std::vector<size_t> joined_;        // The places of those shares in the host's list, rising.
+  struct Joins {
+    std::vector<double> shares;  // The host's, for each of the request's biases.
+    std::set<size_t> places;     // Of those shares in the host's list.
+  };
+  std::shared_ptr<const Joins> joins_;  // Null if the host has no biases.
 };
 
 }  // namespace kbt::internal

@@ -4,6 +4,21 @@
 #include <cmath>
 
 namespace kbt::internal {
+namespace {
+
+// `owner` is the options `o` themselves, or their host's limits.
+template <class Target>
+void ApplyBans(const Options& owner, const Options& o, const History& history, Target& row) {
+  const std::span<const Token> text = history.Within(
+      {.with_prompt = o.banned_sequences_see_prompt || owner.banned_sequences_see_prompt});
+  for (const std::vector<Token>& ids : owner.banned_sequences) {
+    if (Acts(ids, text)) row.Apply({.id = ids.back(), .bans = true});
+  }
+  if (!history.output().empty()) return;
+  for (const Token id : owner.banned_first_token_ids) row.Apply({.id = id, .bans = true});
+}
+
+}  // namespace
 
 Editor::Editor(const Options& o, const History& history, const Editor* earlier)
     : logit_biases_(o), sequence_biases_(o) {
@@ -76,7 +91,9 @@ template <class Target>
 void Editor::Apply(const Options& o, const History& history, SoftRules rules, RepeatFinder& finder,
                    Target& row) const {
   if (forced()) return;
-  ApplyBans(o, history, rules, finder, row);
+  ApplyBans(o, o, history, row);
+  if (PolicyOf(o)) ApplyBans(PolicyOf(o)->limits, o, history, row);
+  ApplySoftBans(o, history, rules, finder, row);
   logit_biases_.Apply(o, history.tokens(), row);
   sequence_biases_.Apply(o, history.tokens(), row);
   if (o.dry_before_penalties) ApplyDry(o, history, finder, row);
@@ -90,26 +107,28 @@ void Editor::Apply(const Options& o, const History& history, SoftRules rules, Re
   if (!o.dry_before_penalties) ApplyDry(o, history, finder, row);
 }
 
-template <class Target>
-void Editor::ApplyBans(const Options& o, const History& history, SoftRules rules,
-                       RepeatFinder& finder, Target& row) const {
-  const auto ban = [&](Token id) { row.Apply({.id = id, .bans = true}); };
-  const auto ban_all = [&](std::span<const Token> ids) {
-    for (const Token id : ids) ban(id);
-  };
-  for (const Options* owner : {&o, PolicyOf(o) ? &PolicyOf(o)->limits : nullptr}) {
-    if (!owner) continue;
-    const std::span<const Token> text = history.Within(
-        {.with_prompt = o.banned_sequences_see_prompt || owner->banned_sequences_see_prompt});
-    for (const std::vector<Token>& ids : owner->banned_sequences) {
-      if (Acts(ids, text)) ban(ids.back());
+void Editor::ApplyHostsBans(const Options& o, const History& history, Row& row) const {
+  if (forced() || !PolicyOf(o)) return;
+  const Options& limits = PolicyOf(o)->limits;
+  ApplyBans(limits, o, history, row);
+  const auto ban = [&](const auto& biases) {
+    for (const auto& entry : biases) {
+      if (entry.bias == -INFINITY && Acts(entry, history.tokens()))
+        row.Apply({.id = kLastId(entry), .bans = true});
     }
-    if (history.output().empty()) ban_all(owner->banned_first_token_ids);
-  }
+  };
+  ban(limits.logit_bias);
+  ban(limits.sequence_bias);
+}
+
+template <class Target>
+void Editor::ApplySoftBans(const Options& o, const History& history, SoftRules rules,
+                           RepeatFinder& finder, Target& row) const {
+  const auto ban = [&](Token id) { row.Apply({.id = id, .bans = true}); };
   if (rules == SoftRules::kNone) return;
   if (std::ssize(history.output()) < o.min_new_tokens ||
       std::ssize(history.tokens()) < o.min_length) {
-    ban_all(o.eos_token_ids);
+    std::ranges::for_each(o.eos_token_ids, ban);
   }
   if (rules == SoftRules::kLengths) return;
   if (unigrams_) {
@@ -143,5 +162,7 @@ void Editor::ApplyDry(const Options& o, const History& history, RepeatFinder& fi
 template void Editor::Apply(const Options&, const History&, SoftRules, RepeatFinder&, Row&) const;
 template void Editor::Apply(const Options&, const History&, SoftRules, RepeatFinder&,
                             ChangeList&) const;
+template void Editor::ApplySoftBans(const Options&, const History&, SoftRules, RepeatFinder&,
+                                    ChangeList&) const;
 
 }  // namespace kbt::internal

@@ -52,16 +52,20 @@ class Editor {
   // The token that the reasoning budget forces next, in place of all other edits.
   std::optional<Token> forced() const { return budget_ ? budget_->forced() : std::nullopt; }
 
-  // That token, or else allowed_token_ids, for the scan.
-  Mask allowed() const {
-    if (budget_ && budget_->forced()) return budget_->mask();
-    return allowed_ ? Mask(*allowed_) : hosts_allowed_;
-  }
+  // For the scan: that token, or else the allowed_token_ids of the host, or of both owners.
+  Mask enforced() const { return forced() ? budget_->mask() : hosts_allowed_; }
+  Mask allowed() const { return allowed_ && !forced() ? Mask(*allowed_) : enforced(); }
 
   // To a Row or a ChangeList.
   template <class Target>
   void Apply(const Options& options, const History& history, SoftRules rules, RepeatFinder& finder,
              Target& row) const;
+
+  // Two parts of that.
+  template <class Target>
+  void ApplySoftBans(const Options& options, const History& history, SoftRules rules,
+                     RepeatFinder& finder, Target& row) const;
+  void ApplyHostsBans(const Options& options, const History& history, Row& row) const;
 
  private:
   // Neighbouring penalties with the same scope share one tally and one pass.
@@ -76,9 +80,6 @@ class Editor {
   template <class Visit>
   void ForEachFollower(Visit visit);
 
-  template <class Target>
-  void ApplyBans(const Options& options, const History& history, SoftRules rules,
-                 RepeatFinder& finder, Target& row) const;
   template <class Target>
   void ApplyDry(const Options& options, const History& history, RepeatFinder& finder,
                 Target& row) const;

@@ -28,8 +28,15 @@ void History::Push(Token token) {
 
 void History::Truncate(size_t size) {
   KBT_ASSERT(size >= prompt_size_ && size <= tokens_.size());
-  for (; tokens_.size() > size; tokens_.pop_back())
-    digest_ = KeyOfWord(digest_, IndexOf(tokens_.back()));
+  digest_ = DigestOfFirst(size);
+  tokens_.resize(size);
+}
+
+uint64_t History::DigestOfFirst(size_t size) const {
+  uint64_t digest = digest_;
+  for (size_t i = tokens_.size(); i > size; --i)
+    digest = KeyOfWord(digest, IndexOf(tokens_[i - 1]));
+  return digest;
 }
 
 History History::AsPromptWith(std::span<const Token> more) const {

@@ -50,6 +50,7 @@ class History {
   size_t Start(Scope scope, size_t size) const;
 
   uint64_t digest() const { return digest_; }
+  uint64_t DigestOfFirst(size_t size) const;  // At the cost of the tokens after them.
   uint64_t prompt_digest() const { return prompt_digest_; }
 
  private:

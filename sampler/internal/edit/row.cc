@@ -113,6 +113,11 @@ void Row::Restrict(std::span<const uint32_t> mask) {
   view_.alive = alive_.data();
 }
 
+void Row::WriteOut(std::span<float> logits) const {
+  ActiveKernels().write_out(view_, floor_, logits.data());
+  std::ranges::fill(logits.subspan(view_.size), kDead);
+}
+
 void Row::BeginEdits() {
   std::fill_n(edited_.data(), view_.blocks() * (kBlock / 32), 0);
   std::fill_n(stale_.data(), view_.blocks(), 0);

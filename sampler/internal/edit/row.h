@@ -77,6 +77,8 @@ class Row {
     return logit <= floor_ ? kDead : logit;
   }
 
+  void WriteOut(std::span<float> logits) const;  // At(id) for each id, of a whole row.
+
   // Ids are below this. A short list with no vocab_size leaves it at kMaxVocabSize.
   size_t vocab_size() const { return vocab_size_; }
   size_t end() const { return base_ + view_.size; }  // No token from here on is alive.

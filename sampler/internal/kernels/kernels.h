@@ -82,6 +82,9 @@ struct Kernels {
   // The top of one block with its edits, or NaN if the block has one.
   float (*block_top)(const RowView& row, size_t block);
 
+  // Writes the edited logit of every position, with kDead for any at or under the floor.
+  void (*write_out)(const RowView& row, float floor, float* logits);
+
   float (*highest)(const RowView& row);  // Of the tops.
 
   // The first rank of a row without `ids`. Its logit is kDead if no token is alive.
@@ -113,6 +116,9 @@ struct Kernels {
 
   // With every weight 1, so the target is a rank from 1. `work` holds `count` floats.
   Selection (*select_by_rank)(const float* keys, size_t count, size_t rank, float* work);
+
+  // For each logit, how many are higher or are equal and come earlier. The time is quadratic.
+  void (*rank_each)(const float* logits, size_t count, int32_t* ranks);
 
   // Overwrites both arrays.
   Selection (*select_by_weight)(double* keys, double* weights, size_t count, double target);

@@ -212,6 +212,18 @@ size_t FindLast(std::span<const Token> text, Token token) {
   return end;
 }
 
+void WriteOut(const RowView& row, float floor, float* out) {
+  Block block;
+  for (size_t first = 0; first < row.size; first += kBlock) {
+    const float* logits = Open(row, first / kBlock, block);
+    for (size_t i = 0; i < std::min(kBlock, row.size - first); i += kLanes) {
+      const VF v = hn::LoadU(df, logits + i);
+      hn::StoreN(hn::IfThenElse(hn::Le(v, hn::Set(df, floor)), hn::Set(df, kDead), v), df,
+                 out + first + i, row.size - first - i);
+    }
+  }
+}
+
 void MarkAbove(const RowView& row, float floor, uint32_t* alive) {
   Block block;
   for (size_t index = 0; index < row.blocks(); ++index) {

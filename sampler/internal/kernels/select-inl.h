@@ -94,6 +94,19 @@ Selection SelectByRank(const float* keys, size_t count, size_t rank, float* work
   return Select(df, keys, work, nullptr, count, static_cast<double>(rank));
 }
 
+void RankEach(const float* logits, size_t count, int32_t* ranks) {
+  for (size_t first = 0; first < count; first += kLanes) {
+    const VF own = hn::LoadU(df, logits + first);
+    const auto places = hn::Iota(di, first);
+    auto rank = hn::Set(di, static_cast<int32_t>(count));
+    for (size_t i = 0; i < count; ++i) {
+      const auto is_not_before = RankBefore(own, places, {logits[i], static_cast<Token>(i + 1)});
+      rank = hn::Add(rank, hn::VecFromMask(di, hn::RebindMask(di, is_not_before)));  // -1 or 0.
+    }
+    hn::StoreU(rank, di, ranks + first);
+  }
+}
+
 Selection SelectByWeight(double* keys, double* weights, size_t count, double target) {
   return Select(dd, keys, keys, weights, count, target);
 }

@@ -93,6 +93,46 @@ class LazyDraw {
   Entry spared_ = {};  // The token at rank min_keep.
 };
 
+// Some allowed tokens, among which are all that the first cut keeps. It adds none if that is no
+// top-k or min-p, and where DrawLazily gives nothing.
+void AddAllowedLeaders(const SamplerState& state, Logits logits, const Draw& draw,
+                       std::vector<Token>& ids) {
+  const Options& o = state.options;
+  std::span<const Stage> stages = state.stages;
+  if (draw.processed || (draw.logprobs && draw.request.scale == Scale::kTempered)) return;
+  if (draw.stage) stages = stages.first(PlaceOfCustomStage(o, stages));
+  double temperature = 1;
+  if (!stages.empty() && stages[0] == Stage::kTemperature) {
+    if (o.dynatemp_range != 0 || o.target_entropy) return;
+    if (o.temperature > 0 || !draw.stage) temperature = o.temperature;
+    stages = stages.subspan(1);
+  }
+  if (stages.empty() || (stages[0] != Stage::kTopK && stages[0] != Stage::kMinP)) return;
+  const Scratch<BoundedRow> row;
+  if (!row->Load(state, logits, draw.mask, {.allows = &draw.allows})) return;
+  row->OpenDownTo(kLowestLogit,
+                  std::max<int64_t>(stages[0] == Stage::kTopK ? o.top_k : o.min_keep, 1));
+  if (stages[0] == Stage::kMinP && !row->opened().empty()) {
+    const double gap = std::log(JustUnder(o.min_p)) * temperature;
+    row->OpenDownTo(FloorAtGap(row->NthOpened(1).logit, gap).logit, 0);
+  }
+  if (row->is_in_doubt()) return;
+  for (const Entry token : row->opened()) ids.push_back(token.id);
+}
+
+void AddAllAllowed(Logits logits, size_t vocab_size, const Draw& draw, std::vector<Token>& ids) {
+  const auto listed = logits.ids();
+  for (size_t i = 0; i < (listed ? listed->size() : logits.size()); ++i) {
+    const Token id = listed ? (*listed)[i] : static_cast<Token>(i);
+    if (static_cast<size_t>(id) < vocab_size && Allows(draw.mask, id)) ids.push_back(id);
+  }
+  const Scratch<std::vector<uint8_t>, Draw> allowed;
+  allowed->assign(ids.size(), 0);
+  if (!ids.empty()) draw.allows(ids, *allowed);
+  for (size_t i = 0; i < ids.size(); ++i)
+    ids[i] = (*allowed)[i] != 0 ? ids[i] : -1;  // PackMask skips it.
+}
+
 }  // namespace
 
 std::optional<Token> DrawLazily(const SamplerState& state, Logits bounds, Mask mask,
@@ -104,29 +144,11 @@ std::optional<Token> DrawLazily(const SamplerState& state, Logits bounds, Mask m
   return row->is_in_doubt() ? std::nullopt : token;
 }
 
-std::vector<Token> AllowedLeaders(const SamplerState& state, Logits logits, Mask mask,
-                                  const LazyMask& allows) {
-  const Options& o = state.options;
-  std::span<const Stage> stages = state.stages;
-  double temperature = 1;
-  if (!stages.empty() && stages[0] == Stage::kTemperature) {
-    if (o.dynatemp_range != 0 || o.target_entropy) return {};
-    temperature = o.temperature;
-    stages = stages.subspan(1);
-  }
-  if (stages.empty() || (stages[0] != Stage::kTopK && stages[0] != Stage::kMinP)) return {};
-  const Scratch<BoundedRow> row;
-  if (!row->Load(state, logits, mask, {.allows = &allows})) return {};
-  row->OpenDownTo(kLowestLogit,
-                  std::max<int64_t>(stages[0] == Stage::kTopK ? o.top_k : o.min_keep, 1));
-  if (stages[0] == Stage::kMinP && !row->opened().empty()) {
-    const double gap = std::log(JustUnder(o.min_p)) * temperature;
-    row->OpenDownTo(FloorAtGap(row->NthOpened(1).logit, gap).logit, 0);
-  }
-  if (row->is_in_doubt()) return {};
-  std::vector<Token> ids(row->opened().size());
-  std::ranges::transform(row->opened(), ids.begin(), &Entry::id);
-  return ids;
+void FindAllowed(const SamplerState& state, Logits logits, const Draw& draw,
+                 std::vector<Token>& ids) {
+  ids.clear();
+  AddAllowedLeaders(state, logits, draw, ids);
+  if (ids.empty()) AddAllAllowed(logits, IdLimit(state.options), draw, ids);
 }
 
 }  // namespace kbt::internal

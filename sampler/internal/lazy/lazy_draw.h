@@ -11,6 +11,7 @@
 #include <optional>
 #include <vector>
 
+#include "sampler/draw.h"
 #include "sampler/internal/lazy/bounded_row.h"
 #include "sampler/internal/state/sampler_state.h"
 #include "sampler/logits.h"
@@ -23,11 +24,10 @@ namespace kbt::internal {
 std::optional<Token> DrawLazily(const SamplerState& state, Logits bounds, Mask mask,
                                 LogitSource source);
 
-// For any stages, if the first to cut is top-k or min-p: some allowed tokens, among which are all
-// that it keeps. Later stages see only those, so a mask of these changes no result. Empty if
-// another stage leads, and where DrawLazily gives nothing.
-std::vector<Token> AllowedLeaders(const SamplerState& state, Logits logits, Mask mask,
-                                  const LazyMask& allows);
+// Tokens whose mask gives the step the results that both of the draw's masks would. If top-k or
+// min-p is the first to cut, later stages see only what it keeps, so few tokens are tested.
+void FindAllowed(const SamplerState& state, Logits logits, const Draw& draw,
+                 std::vector<Token>& ids);
 
 }  // namespace kbt::internal
 

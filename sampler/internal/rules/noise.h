@@ -3,9 +3,11 @@
 #ifndef KBT_SAMPLER_INTERNAL_RULES_NOISE_H_
 #define KBT_SAMPLER_INTERNAL_RULES_NOISE_H_
 
+#include <bit>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <numbers>
 
 #include "sampler/internal/base/portable.h"
 #include "sampler/logits.h"
@@ -90,6 +92,15 @@ class Noise {
   // The token with the highest score is drawn: the Gumbel-max trick.
   KBT_PORTABLE double Score(Token id, double level) const {
     return level - std::log(Variate(static_cast<size_t>(id)));
+  }
+
+  // At least that score, and far quicker: -ln(1 - u) >= u, and x >= 2^(its exponent).
+  double MostScore(Token id, double level) const {
+    const uint64_t word = BlockWord(id / kBlock);
+    const double least =
+        Unit(word) / kBlock + (id % kBlock == word % kBlock ? 0 : Unit(TokenWord(id)));
+    const auto exponent = static_cast<int64_t>(std::bit_cast<uint64_t>(least) >> 52) - 1023;
+    return level - static_cast<double>(exponent) * std::numbers::ln2 + 1e-9;
   }
 
   double Coin() const { return Unit(Word(key_, 2)); }

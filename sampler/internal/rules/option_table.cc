@@ -190,6 +190,7 @@ constexpr StageInfo kStages[] = {
     {Stage::kEtaCutoff, "eta_cutoff", StageInfo::kOther,
      [](const Options& o) { return o.eta_cutoff > 0; }},
     {Stage::kXtc, "xtc", StageInfo::kOther, [](const Options& o) { return o.xtc_probability > 0; }},
+    {Stage::kCustom, "custom", StageInfo::kOther, [](const Options&) { return false; }},
     {Stage::kMirostat, "mirostat", StageInfo::kLast,
      [](const Options& o) { return o.mirostat > 0; }},
     {Stage::kAdaptiveP, "adaptive_p", StageInfo::kLast,
@@ -286,13 +287,27 @@ const StageInfo* FindStage(Stage stage) {
 std::vector<Stage> DefaultOrder() {
   std::vector<Stage> order(std::size(kStages));
   std::ranges::transform(kStages, order.begin(), &StageInfo::stage);
+  std::erase(order, Stage::kCustom);
   return order;
 }
 
 std::vector<Stage> ActiveStages(const Options& options) {
-  std::vector<Stage> stages = options.order.empty() ? DefaultOrder() : options.order;
-  std::erase_if(stages, [&](Stage stage) { return !FindStage(stage)->is_on(options); });
+  std::vector<Stage> stages;
+  for (const StageInfo& info : kStages) {
+    if (info.is_on(options)) stages.push_back(info.stage);
+  }
+  if (!options.order.empty())
+    std::ranges::sort(stages, {},
+                      [&](Stage stage) { return std::ranges::find(options.order, stage); });
   return stages;
+}
+
+size_t PlaceOfCustomStage(const Options& options, std::span<const Stage> stages) {
+  const std::span before(options.order.begin(), std::ranges::find(options.order, Stage::kCustom));
+  return std::ranges::count_if(stages, [&](Stage stage) {
+    return FindStage(stage)->kind != StageInfo::kLast &&
+           (options.order.empty() || std::ranges::count(before, stage) > 0);
+  });
 }
 
 std::string_view BeyondPrefixCuts(const Options& options, std::span<const Stage> stages) {

@@ -91,10 +91,13 @@ struct StageInfo {
 // In the default order, which need not be that of the enum.
 std::span<const StageInfo> Stages();
 const StageInfo* FindStage(Stage stage);  // Null for a value that names none.
-std::vector<Stage> DefaultOrder();
+std::vector<Stage> DefaultOrder();        // Without kCustom, which no order needs.
 
 // The stages that are on, in the order in which they run. Requires valid options.
 std::vector<Stage> ActiveStages(const Options& options);
+
+// How many of those run before a draw's own stage.
+size_t PlaceOfCustomStage(const Options& options, std::span<const Stage> stages);
 
 // The name of an option or an active stage that PrefixCuts lacks; empty if there is none.
 std::string_view BeyondPrefixCuts(const Options& options, std::span<const Stage> stages);

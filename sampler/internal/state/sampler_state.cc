@@ -24,6 +24,7 @@ void SamplerState::Adopt(Options valid) {
   stages = std::move(active);
   has_only_prefix_cuts = BeyondPrefixCuts(options, stages).empty();
   highest_option_id = HighestId(options);
+  ++revision;
   options_digest.reset();
   peeked.reset();
 }

@@ -71,6 +71,7 @@ struct SamplerState {
   Options options;
   std::vector<Stage> stages;         // Those that are on, in order.
   bool has_only_prefix_cuts = true;  // Temperature, top-k, top-p and min-p.
+  uint64_t revision = 0;  // It rises with each change, which shows if a callback made one.
   Token highest_option_id = -1;
   std::optional<uint64_t> options_digest;  // Made when first needed.
   Seed seed;

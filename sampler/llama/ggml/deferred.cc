@@ -10,7 +10,6 @@
 
 #include "sampler/internal/base/scratch.h"
 #include "sampler/internal/base/status.h"
-#include "sampler/lazy_mask.h"
 
 namespace kbt::internal::ggml {
 namespace {
@@ -110,11 +109,9 @@ void Seal(std::span<float> row, Token token) {
   row[token] = 0;
 }
 
-absl::StatusOr<Token> Peek(Sampler& sampler, Logits logits, Mask mask, const LazyMask& allows,
-                           unsigned threads) {
-  const std::span row(static_cast<const float*>(logits.data()), logits.size());
-  if (logits.dtype() != DType::kFloat32 || logits.ids() || !row.data() || !IsDeferred(row))
-    return PeekLazily(sampler, logits, allows, mask);
+absl::StatusOr<Token> Peek(Sampler& sampler, std::span<const float> row, Mask mask,
+                           const LazyMask& allows, unsigned threads) {
+  if (!IsDeferred(row)) return Refuse("these logits were not left to a head");
   const Scratch<RoundedState> state;
   KBT_ASSIGN_OR_RETURN(const auto owner, Unpack(row, *state));
   if (!owner->library.parallel() && threads > kMostThreadsToOutrun) owner->lacks_threads = true;

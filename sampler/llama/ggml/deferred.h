@@ -39,10 +39,10 @@ struct ModelHead {
 bool IsDeferred(std::span<const float> row);   // Sealed or not.
 void Seal(std::span<float> row, Token token);  // It leaves any other row alone.
 
-// Each takes any row, deferred or not. `threads` is how many the engine computes on. The second
-// replaces a deferred row with its logits.
-absl::StatusOr<Token> Peek(Sampler& sampler, Logits logits, Mask mask, const LazyMask& allows,
-                           unsigned threads);
+// `threads` is how many the engine computes on. The first takes only a deferred row. The second
+// replaces such a row with its logits, and leaves any other alone.
+absl::StatusOr<Token> Peek(Sampler& sampler, std::span<const float> row, Mask mask,
+                           const LazyMask& allows, unsigned threads);
 absl::Status Fill(std::span<float> row, unsigned threads);
 
 }  // namespace kbt::internal::ggml

@@ -1,79 +1,97 @@
-// A part of kbt_llama.h: one of llama.cpp's grammars as a mask.
+// One of llama.cpp's grammars as a mask, for kbt_llama.h, kbt-llama and Python. Declare llama.cpp's
+// API first.
 
 #ifndef KBT_LLAMA_GRAMMAR_H_
 #define KBT_LLAMA_GRAMMAR_H_
 
-#include <algorithm>
 #include <cmath>
-#include <memory>
 #include <stdexcept>
+#include <string>
 #include <vector>
 
-#include "llama.h"
+#include "tokens.h"
 
 namespace kbt_llama {
 namespace detail {
 
-inline void AskGrammar(void* grammar, const int32_t* ids, size_t count, uint8_t* allowed) {
+// By address, since kbt-llama hides the first, and Python does not link llama.cpp.
+struct GrammarCalls {
+  decltype(&llama_sampler_apply) apply;
+  decltype(&llama_sampler_accept) accept;
+  decltype(&llama_sampler_reset) reset;
+  decltype(&llama_sampler_clone) clone;
+  decltype(&llama_sampler_free) free;
+  decltype(&llama_token_to_piece) to_piece;
+};
+
+// Sets allowed[i] unless `apply` gives ids[i] the logit -inf.
+template <class Apply>
+void AskBy(Apply apply, const llama_token* ids, size_t count, uint8_t* allowed) {
   std::vector<llama_token_data> candidates(count);
   for (size_t i = 0; i < count; ++i) candidates[i].id = ids[i];
   llama_token_data_array array = {candidates.data(), count, -1, false};
-  llama_sampler_apply(static_cast<llama_sampler*>(grammar), &array);
+  apply(array);
   for (size_t i = 0; i < count; ++i) allowed[i] = candidates[i].logit != -INFINITY;
 }
 
-// A grammar aborts the process if it is made to accept a token that it does not allow.
-inline bool AcceptIfAllowed(llama_sampler* grammar, llama_token token) {
-  uint8_t allowed = 0;
-  AskGrammar(grammar, &token, 1, &allowed);
-  if (!allowed) return false;
-#ifdef __cpp_exceptions
-  try {
-    llama_sampler_accept(grammar, token);
-  } catch (const std::runtime_error&) {  // It allows some bad UTF-8, and throws on reading it.
-    return false;
-  }
-#else
-  llama_sampler_accept(grammar, token);
-#endif
-  return true;
-}
-
-// Owns a grammar, or none, and keeps it in step with an output that may be rewound or restarted.
 class Grammar {
  public:
-  Grammar() = default;
+  Grammar(const GrammarCalls& calls, const llama_vocab* vocab, llama_sampler* owned)
+      : calls_(calls), vocab_(vocab), sampler_(owned) {}
   Grammar(const Grammar& other)
-      : sampler_(other.sampler_ ? llama_sampler_clone(other.get()) : nullptr), read_(other.read_) {}
+      : calls_(other.calls_),
+        vocab_(other.vocab_),
+        sampler_(calls_.clone(other.sampler_)),
+        is_after_lead_(other.is_after_lead_),
+        is_stuck_(other.is_stuck_) {}
+  Grammar& operator=(const Grammar&) = delete;
+  ~Grammar() { calls_.free(sampler_); }
 
-  llama_sampler* get() const { return sampler_.get(); }
-
-  void Adopt(llama_sampler* grammar) {
-    sampler_.reset(grammar);
-    read_.clear();
+  // In UTF-8, the byte 80 never follows E0 or F0. llama.cpp allows it, and then fails on the
+  // character.
+  void Apply(llama_token_data_array& array) const {
+    if (!is_stuck_) calls_.apply(sampler_, &array);
+    for (size_t i = 0; (is_stuck_ || is_after_lead_) && i < array.size; ++i) {
+      llama_token_data& token = array.data[i];
+      if (is_stuck_ ||
+          (token.logit != -INFINITY && PieceOf(vocab_, token.id, calls_.to_piece)[0] == '\x80'))
+        token.logit = -INFINITY;
+    }
   }
 
-  // False if the output breaks the grammar. A grammar cannot step back, so it reads again.
-  bool Follow(const llama_token* output, size_t count, size_t vocab_size) {
-    if (count < read_.size() || !std::equal(read_.begin(), read_.end(), output)) {
-      llama_sampler_reset(get());
-      read_.clear();
+  void Ask(const llama_token* ids, size_t count, uint8_t* allowed) const {
+    AskBy([this](llama_token_data_array& array) { Apply(array); }, ids, count, allowed);
+  }
+
+  // False if the grammar cannot go on, and then it allows nothing. An end of generation that it
+  // does not allow would abort the process.
+  bool Accept(llama_token token) {
+    if (is_stuck_) return false;
+    const std::string piece = PieceOf(vocab_, token, calls_.to_piece);
+    is_after_lead_ = !piece.empty() && (piece.back() == '\xE0' || piece.back() == '\xF0');
+#ifdef __cpp_exceptions
+    try {
+      calls_.accept(sampler_, token);
+    } catch (const std::runtime_error&) {
+      is_stuck_ = true;
     }
-    for (size_t i = read_.size(); i < count; ++i) {
-      if (static_cast<size_t>(output[i]) >= vocab_size || !AcceptIfAllowed(get(), output[i]))
-        return false;
-      read_.push_back(output[i]);
-    }
-    return true;
+#else
+    calls_.accept(sampler_, token);
+#endif
+    return !is_stuck_;
+  }
+
+  void Reset() {
+    is_after_lead_ = is_stuck_ = false;
+    calls_.reset(sampler_);
   }
 
  private:
-  struct Free {
-    void operator()(llama_sampler* sampler) const { llama_sampler_free(sampler); }
-  };
-
-  std::unique_ptr<llama_sampler, Free> sampler_;
-  std::vector<llama_token> read_;
+  GrammarCalls calls_;
+  const llama_vocab* vocab_;
+  llama_sampler* sampler_;
+  bool is_after_lead_ = false;
+  bool is_stuck_ = false;
 };
 
 }  // namespace detail

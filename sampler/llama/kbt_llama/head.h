@@ -23,29 +23,16 @@
 #include "../kbt_llama.h"
 #include "ggml-cpu.h"
 
+// These need the headers above.
+#include "cpu_backend.h"
+#include "head_calls.h"
+
 #ifndef _WIN32
-#include <dlfcn.h>
 #pragma weak ggml_get_type_traits_cpu  // Absent if llama.cpp loads its backends at run time.
 #endif
 
 namespace kbt_llama {
 namespace detail {
-
-// In the library that has the CPU backend, or in one that it needs, as OpenMP's.
-inline void* FindBesideCpuBackend(const char* name) {
-  void* found = nullptr;
-#ifndef _WIN32
-  const ggml_backend_reg_t cpu = ggml_backend_reg_by_name("CPU");
-  void* const inside =
-      cpu ? ggml_backend_reg_get_proc_address(cpu, "ggml_backend_set_n_threads") : nullptr;
-  Dl_info info;
-  if (!inside || !dladdr(inside, &info)) return nullptr;
-  void* const library = dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD);  // Null for a program.
-  found = dlsym(library ? library : RTLD_DEFAULT, name);
-  if (library) dlclose(library);
-#endif
-  return found;
-}
 
 // A statically linked program has no names to look up, so these go by address.
 inline void* FindInGgml(void*, const char* name) {
@@ -64,6 +51,13 @@ inline void* FindInGgml(void*, const char* name) {
   return FindBesideCpuBackend(name);
 }
 
+inline kbt_status DrawSkipped(kbt_draw_slot& slot, int32_t threads) {
+  if (!slot.logprobs) return kbt_ggml_peek(&slot, threads);
+  auto* const row = static_cast<float*>(const_cast<void*>(slot.row.logits));
+  const kbt_status filled = kbt_ggml_fill(row, slot.row.size, threads);
+  return filled == KBT_OK ? kbt_draw(&slot, 1, nullptr, nullptr) : filled;
+}
+
 inline void Print(void*, const char* line) { std::fprintf(stderr, "kbt: %s\n", line); }
 
 }  // namespace detail
@@ -76,6 +70,8 @@ class Head {
   // also computes the whole row, and counts() says what differed.
   explicit Head(bool checks = false, void (*say)(void* data, const char* line) = detail::Print,
                 void* data = nullptr) {
+    static const detail::SkippedRows kCalls = {kbt_ggml_is_deferred, detail::DrawSkipped};
+    detail::skipped_rows() = &kCalls;
     kbt_ggml_hook* made = nullptr;
     if (kbt_ggml_hook_create(detail::FindInGgml, say, data, checks, &made) != KBT_OK && say)
       say(data, kbt_last_error());

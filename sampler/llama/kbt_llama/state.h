@@ -4,16 +4,17 @@
 #define KBT_LLAMA_STATE_H_
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstring>
 #include <memory>
-#include <numeric>
 #include <string>
 #include <vector>
 
-#include "c_api.h"
-#include "grammar.h"
 #include "llama.h"
+
+// These need llama.h.
+#include "grammar.h"
 #include "vocab.h"
 
 namespace kbt_llama {
@@ -29,22 +30,48 @@ struct Result {
   const char* why;
 };
 
+// A Head fills this in, so that a program without one needs none of its code.
+struct SkippedRows {
+  int32_t (*is_one)(const float* row, size_t size);
+  kbt_status (*draw)(kbt_draw_slot& slot, int32_t threads);
+};
+inline std::atomic<const SkippedRows*>& skipped_rows() {
+  static std::atomic<const SkippedRows*> calls(nullptr);
+  return calls;
+}
+
+inline bool IsSkipped(const kbt_row& row) {
+  const SkippedRows* const calls = skipped_rows();
+  return calls && !row.ids && calls->is_one(static_cast<const float*>(row.logits), row.size);
+}
+
 class State {
  public:
   State(const Vocab& vocab, kbt_sampler* owned)
       : sampler_(owned, kbt_sampler_free),
+        vocab_(vocab.get()),
         vocab_size_(vocab.size()),
         end_(vocab.end()),
         unsuppressed_(vocab.unsuppressed()) {}
 
   // A copy shares the sampler until it adopts its own.
-  State* Copy() const { return new State(*this); }
+  State* Copy() const {
+    State* const copy = new State(*this);
+    if (grammar_) copy->grammar_ = std::make_shared<Grammar>(*grammar_);
+    return copy;
+  }
   void Adopt(kbt_sampler* owned) { sampler_.reset(owned, kbt_sampler_free); }
 
   kbt_sampler* sampler() const { return sampler_.get(); }
-  Grammar& grammar() { return grammar_; }
   kbt_status status() const { return status_; }
   const std::string& message() const { return message_; }
+
+  void SetGrammar(llama_sampler* owned) {
+    const GrammarCalls calls = {llama_sampler_apply, llama_sampler_accept, llama_sampler_reset,
+                                llama_sampler_clone, llama_sampler_free,   llama_token_to_piece};
+    grammar_ = owned ? std::make_shared<Grammar>(calls, vocab_, owned) : nullptr;
+    read_.clear();
+  }
 
   // Ends the prompt, if that has not been done.
   void Start() {
@@ -95,12 +122,23 @@ class State {
   // Brings the grammar up to date. An earlier error stands until a reset.
   Result Prepare() {
     Start();
-    if (status_ != KBT_OK || !grammar_.get()) return status_;
+    if (status_ != KBT_OK || !grammar_) return status_;
     const llama_token* output = nullptr;
     size_t count = 0;
     const Result result = kbt_get_output(sampler(), &output, &count);
-    if (!result.ok() || grammar_.Follow(output, count, vocab_size_)) return result;
-    return Result("the output has a token that the grammar does not allow");
+    if (!result.ok()) return result;
+    if (count < read_.size() || !std::equal(read_.begin(), read_.end(), output)) {
+      grammar_->Reset();  // A grammar cannot step back, so it reads again.
+      read_.clear();
+    }
+    for (const llama_token* next = output + read_.size(); next != output + count; ++next) {
+      uint8_t allowed = 0;
+      if (static_cast<size_t>(*next) < vocab_size_) grammar_->Ask(next, 1, &allowed);
+      if (!allowed || !grammar_->Accept(*next))
+        return Result("the output has a token that the grammar does not allow");
+      read_.push_back(*next);
+    }
+    return result;
   }
 
   // Makes a full row of the candidates, which in a chain's first place are one already.
@@ -131,32 +169,33 @@ class State {
     return KBT_OK;
   }
 
-  // Computes a row that was left to kbt's head: see head.h.
-  static Result Fill(const kbt_row& row, int32_t threads) {
-    return kbt_ggml_fill(static_cast<float*>(const_cast<void*>(row.logits)), row.size, threads);
-  }
-
-  Result Peek(const kbt_row& row, llama_sampler* grammar, int32_t threads, llama_token& token) {
-    const kbt_lazy_mask lazy = {AskGrammar, grammar};
-    return kbt_llama_peek(sampler(), &row, grammar ? &lazy : nullptr, threads, &token);
+  kbt_draw_slot SlotFor(const kbt_row& row) const {
+    kbt_draw_slot slot = {};
+    slot.sampler = sampler();
+    slot.row = row;
+    slot.peeks = 1;
+    if (!grammar_) return slot;
+    slot.lazy_mask.context = grammar_.get();
+    slot.lazy_mask.allows = [](void* grammar, const int32_t* ids, size_t count, uint8_t* allowed) {
+      static_cast<Grammar*>(grammar)->Ask(ids, count, allowed);
+    };
+    return slot;
   }
 
   // Leaves in the array the tokens that the stages keep, with their probabilities, and selects one.
-  Result Keep(kbt_row row, llama_sampler* grammar, llama_token_data_array& array) {
-    Restrict(row, grammar);
+  Result Keep(const kbt_row& row, llama_token_data_array& array) {
     scratch_.ids.resize(vocab_size_);
     scratch_.probabilities.resize(vocab_size_);
-    llama_token* const id = scratch_.ids.data();
-    double* const p = scratch_.probabilities.data();
-    llama_token token = 0;
-    size_t kept = 0;
-    const Result result = kbt_llama_peek_kept(sampler(), &row, id, p, &kept, &token);
+    kbt_draw_slot slot = SlotFor(row);
+    const llama_token* const id = slot.kept_ids = scratch_.ids.data();
+    const double* const p = slot.kept_probabilities = scratch_.probabilities.data();
+    const Result result = kbt_draw(&slot, 1, nullptr, nullptr);
     if (!result.ok()) return result;
     const auto* const logits = static_cast<const float*>(row.logits);
-    for (size_t i = 0; i < kept; ++i)
+    array.size = slot.kept_count;
+    for (size_t i = 0; i < array.size; ++i)
       array.data[i] = {id[i], logits[id[i]], static_cast<float>(p[i])};
-    array.size = kept;
-    array.selected = std::lower_bound(id, id + kept, token) - id;
+    array.selected = std::lower_bound(id, id + array.size, slot.token) - id;
     array.sorted = false;
     return KBT_OK;
   }
@@ -197,18 +236,18 @@ class State {
     if (result.ok()) result = Scatter(array, row);
     if (!result.ok()) return result;
     // Whatever an earlier sampler did to a deferred row is lost, so a chain cannot draw from one.
-    if (kbt_ggml_is_deferred(static_cast<const float*>(row.logits), row.size)) {
+    if (IsSkipped(row)) {
       return Result(
           "decode_and_sample skipped these logits, so call kbt_llama::logits before a chain");
     }
-    return Keep(row, grammar_.get(), array);
+    return Keep(row, array);
   }
 
   Result DrawFrom(llama_context* context, int32_t index, const uint32_t* mask, size_t mask_words,
                   kbt_logprobs* logprobs, llama_token& token) {
     token = llama_get_sampled_token_ith(context, index);
     if (token != LLAMA_TOKEN_NULL) {
-      if (!mask && !logprobs && !grammar_.get()) return KBT_OK;
+      if (!mask && !logprobs && !grammar_) return KBT_OK;
       return Result(
           "the context's backend sampler has chosen the token, so no mask, grammar or logprobs can "
           "apply");
@@ -217,11 +256,13 @@ class State {
     row.mask = mask;
     row.mask_words = mask_words;
     Restrict(row, unsuppressed_.get());
-    if (!logprobs) return Peek(row, grammar_.get(), llama_n_threads(context), token);
-    const Result filled = Fill(row, llama_n_threads(context));
-    if (!filled.ok()) return filled;
-    Restrict(row, grammar_.get());
-    return kbt_peek(sampler(), &row, logprobs, &token);
+    kbt_draw_slot slot = SlotFor(row);
+    slot.logprobs = logprobs;
+    const Result result = IsSkipped(row)
+                              ? skipped_rows().load()->draw(slot, llama_n_threads(context))
+                              : kbt_draw(&slot, 1, nullptr, nullptr);
+    token = slot.token;
+    return result;
   }
 
   // A backend sampler, such as top-k, may have left only a short list.
@@ -238,22 +279,13 @@ class State {
     return row;
   }
 
-  void Restrict(kbt_row& row, llama_sampler* grammar) {
-    if (!grammar) return;
-    std::vector<llama_token> ids(vocab_size_);
-    std::iota(ids.begin(), ids.end(), 0);
-    std::vector<uint8_t> allowed(vocab_size_);
-    AskGrammar(grammar, ids.data(), ids.size(), allowed.data());
-    std::vector<uint32_t> words((vocab_size_ + 31) / 32);
-    for (size_t id = 0; id < vocab_size_; ++id) words[id / 32] |= uint32_t{allowed[id]} << id % 32;
-    Restrict(row, &words);
-  }
-
   std::shared_ptr<kbt_sampler> sampler_;
+  const llama_vocab* vocab_;
   size_t vocab_size_;
   llama_token end_;
   SharedMask unsuppressed_;
-  Grammar grammar_;
+  std::shared_ptr<Grammar> grammar_;
+  std::vector<llama_token> read_;  // The output, as far as the grammar has read it.
   bool started_ = false;
   std::vector<llama_token> prompt_;
   kbt_status status_ = KBT_OK;

@@ -3,8 +3,6 @@
 #ifndef KBT_LLAMA_VOCAB_H_
 #define KBT_LLAMA_VOCAB_H_
 
-#include <algorithm>
-#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <string>
@@ -12,6 +10,7 @@
 #include <vector>
 
 #include "llama.h"
+#include "tokens.h"
 
 namespace kbt_llama {
 namespace detail {
@@ -84,30 +83,21 @@ class Vocab {
 
   // Without the model's defaults.
   Vocab(const llama_vocab* vocab) : vocab_(vocab), unsuppressed_(detail::Unsuppressed(vocab)) {
-    std::vector<std::string> pieces(llama_vocab_n_tokens(vocab));
+    const detail::Tokens tokens(vocab);
     std::vector<const char*> texts;
     std::vector<size_t> lengths;
-    std::vector<llama_token> ends;
-    for (llama_token id = 0; id < static_cast<llama_token>(pieces.size()); ++id) {
-      std::string& piece = pieces[id];
-      const auto fill = [&] {
-        return llama_token_to_piece(vocab, id, &piece[0], static_cast<int32_t>(piece.size()), 0,
-                                    true);
-      };
-      piece.resize(std::abs(fill()));  // With too little room, it returns minus what it needs.
-      fill();
-      texts.push_back(piece.data());
-      lengths.push_back(piece.size());
-      if (llama_vocab_is_eog(vocab, id)) ends.push_back(id);
+    for (const std::string& text : tokens.texts) {
+      texts.push_back(text.data());
+      lengths.push_back(text.size());
     }
-    const llama_token eos = llama_vocab_eos(vocab);
-    end_ = eos != LLAMA_TOKEN_NULL || ends.empty() ? std::max<llama_token>(eos, 0) : ends[0];
+    end_ = tokens.end;
     kbt_vocab* made = nullptr;
-    kbt_vocab_create(texts.data(), lengths.data(), texts.size(), ends.data(), ends.size(), Tokenize,
-                     const_cast<llama_vocab*>(vocab), &made);
+    kbt_vocab_create(texts.data(), lengths.data(), texts.size(), tokens.ends.data(),
+                     tokens.ends.size(), Tokenize, const_cast<llama_vocab*>(vocab), &made);
     handle_.reset(made, kbt_vocab_free);
   }
 
+  const llama_vocab* get() const { return vocab_; }
   const kbt_vocab* handle() const { return handle_.get(); }
   size_t size() const { return llama_vocab_n_tokens(vocab_); }
   llama_token end() const { return end_; }
@@ -117,9 +107,8 @@ class Vocab {
  private:
   static size_t Tokenize(void* vocab, const char* text, size_t length, int32_t* ids,
                          size_t capacity) {
-    return std::llabs(llama_tokenize(static_cast<const llama_vocab*>(vocab), text,
-                                     static_cast<int32_t>(length), ids,
-                                     static_cast<int32_t>(capacity), false, false));
+    return detail::Tokenize(static_cast<const llama_vocab*>(vocab), text, length, ids, capacity,
+                            false);
   }
 
   const llama_vocab* vocab_;

@@ -4,10 +4,12 @@
 #include <cstdlib>
 #include <map>
 #include <mutex>
+#include <numeric>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "sampler/internal/rules/noise.h"
 #include "sampler/llama/preload/draft_lengths.h"
 #include "sampler/llama/preload/host.h"
 
@@ -16,6 +18,10 @@ namespace {
 
 double Now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+uint64_t Digest(uint64_t digest, Token token) {
+  return internal::Word(digest, internal::IndexOf(token));
 }
 
 // One request.
@@ -122,7 +128,9 @@ bool CatchUp(Seat& seat, const Parameters& parameters) {
     if (!holds) return;
     if (seat.length == 0) {
       const bool repeats = sampler.options().seed || sampler.options().temperature == 0;
-      if (repeats) seat.request.repeatable = internal::StateOf(sampler).history.prompt_digest();
+      if (repeats)
+        seat.request.repeatable =
+            std::accumulate(sampler.prompt().begin(), sampler.prompt().end(), uint64_t{0}, Digest);
       if (!repeats) seat.drafter = server.learnt;
     } else {
       seat.drafter.Learn(output.subspan(seat.length));

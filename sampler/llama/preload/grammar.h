@@ -1,20 +1,18 @@
-// llama.cpp's grammars, and its other samplers that forbid tokens, as kbt's masks.
+// llama.cpp's grammars as kbt's masks, in the order of calls that its programs make.
 
 #ifndef KBT_SAMPLER_LLAMA_PRELOAD_GRAMMAR_H_
 #define KBT_SAMPLER_LLAMA_PRELOAD_GRAMMAR_H_
 
 #include <cstdint>
-#include <memory>
 #include <optional>
-#include <span>
 
 #include "sampler/llama/preload/host.h"
 #include "sampler/logits.h"
 
-namespace kbt::preload {
+// It needs llama_api.h.
+#include "sampler/llama/kbt_llama/grammar.h"
 
-// Sets allowed[i] unless the sampler gives ids[i] the logit -inf. A null sampler allows none.
-void Ask(llama_sampler* sampler, std::span<const llama_token> ids, std::span<uint8_t> allowed);
+namespace kbt::preload {
 
 // Stands in for each grammar that the program makes.
 class Grammar {
@@ -22,7 +20,6 @@ class Grammar {
   static constexpr char kName[] = "grammar";
 
   Grammar(llama_sampler* owned, const llama_vocab* vocab, const char* rules);
-  Grammar(const Grammar& other);
 
   // For the next token. It answers alike until the next call, even once that token is accepted, so
   // that the step's probabilities can still be worked out.
@@ -34,16 +31,11 @@ class Grammar {
   void Reset();
 
  private:
-  struct Free {
-    void operator()(llama_sampler* sampler) const { llama_sampler_free(sampler); }
-  };
+  kbt_llama::detail::Grammar& Next();  // Once it has read every token.
 
-  llama_sampler* Next();  // Null if it is stuck.
-
-  std::unique_ptr<llama_sampler, Free> real_;
+  kbt_llama::detail::Grammar real_;
   const llama_vocab* vocab_;
   bool matches_only_text_;
-  bool is_stuck_ = false;
   bool is_asked_ = false;
   std::optional<llama_token> unread_;
 };

@@ -1,7 +1,9 @@
-#include "sampler/llama/preload/head.h"
+// `kbt-llama --head`: puts kbt's head into the program's graphs while that gains, and computes a
+// row that was skipped for whoever asks for it.
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <map>
 #include <memory>
@@ -11,6 +13,7 @@
 #include "sampler/llama/ggml/hook.h"
 #include "sampler/llama/preload/host.h"
 #include "sampler/llama/preload/payoff.h"
+#include "sampler/llama/preload/skipped_rows.h"
 
 // ggml's, with its opaque types as void.
 using EvalCallback = bool (*)(kbt::internal::ggml::Tensor* node, bool is_asking, void* data);
@@ -28,6 +31,8 @@ void* ggml_backend_reg_by_name(const char* name);
 void* ggml_backend_reg_get_proc_address(void* backend, const char* name);
 }
 
+#include "sampler/llama/kbt_llama/cpu_backend.h"
+
 namespace kbt::preload {
 namespace {
 
@@ -43,17 +48,6 @@ std::string_view Mode() {
   static const char* const given = std::getenv("KBT_LLAMA_HEAD");
   static const std::string_view mode = given ? given : "";
   return mode;
-}
-
-// In the library that has the CPU backend, which may be loaded privately, or in one that it needs.
-void* FindBesideCpuBackend(const char* name) {
-  void* const cpu = ggml_backend_reg_by_name("CPU");
-  Dl_info info;
-  if (!cpu || !dladdr(ggml_backend_reg_get_proc_address(cpu, "ggml_backend_set_n_threads"), &info))
-    return nullptr;
-  const std::unique_ptr<void, int (*)(void*)> library(
-      dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD), dlclose);
-  return dlsym(library ? library.get() : RTLD_DEFAULT, name);
 }
 
 void ReportAndFree(ggml::Hook* hook) {
@@ -96,8 +90,9 @@ std::shared_ptr<Context> ContextOf(void* scheduler) {
   context = std::make_shared<Context>();
   context->hook = contexts.latest.lock();
   if (!context->hook)
-    context->hook.reset(new ggml::Hook(FindBesideCpuBackend, Log, Mode() == "check"),
-                        ReportAndFree);
+    context->hook.reset(
+        new ggml::Hook(kbt_llama::detail::FindBesideCpuBackend, Log, Mode() == "check"),
+        ReportAndFree);
   contexts.latest = context->hook;
   return context;
 }
@@ -147,34 +142,53 @@ int Compute(void* scheduler, void* graph) {
   return status;
 }
 
+// Runs kbt's work on a row of this thread's latest step, and charges the head for the time.
+template <class Work>
+auto Charged(Work work) {
+  const Clock::time_point start = Clock::now();
+  auto result = work();
+  has_drawn = true;
+  if (const std::shared_ptr<Context> context = skipper.lock())
+    context->seconds += SecondsSince(start);
+  return result;
+}
+
+std::span<float> SkippedOrEmpty(Logits logits) {
+  const std::span row(static_cast<float*>(const_cast<void*>(logits.data())), logits.size());
+  return !logits.ids() && row.data() && ggml::IsDeferred(row) ? row : std::span<float>();
+}
+
+absl::StatusOr<Token> PeekAnyRow(Sampler& sampler, Logits logits, const Draw& masks,
+                                 int32_t threads) {
+  const std::span<float> row = SkippedOrEmpty(logits);
+  return Charged([&] {
+    return row.empty() ? sampler.Peek(logits, masks)
+                       : ggml::Peek(sampler, row, masks.mask, masks.allows, threads);
+  });
+}
+
+absl::Status FillIfSkipped(Logits logits, int32_t threads) {
+  const std::span<float> row = SkippedOrEmpty(logits);
+  return row.empty() ? absl::OkStatus() : Charged([&] { return ggml::Fill(row, threads); });
+}
+
 void FillOrLog(llama_context* context, const float* row) {
   const absl::Status status =
       FillIfSkipped(std::span(row, ColumnsOf(context)), llama_n_threads(context));
   if (!status.ok()) LogOnce(absl::StrCat("error: these logits are NaN: ", status.message()));
 }
 
-}  // namespace
-
-HeadWork::~HeadWork() {
-  if (Mode().empty()) return;
-  has_drawn = true;
-  if (const std::shared_ptr<Context> context = skipper.lock())
-    context->seconds += SecondsSince(start_);
-}
-
-absl::Status FillIfSkipped(Logits logits, int32_t threads) {
-  const std::span row(static_cast<float*>(const_cast<void*>(logits.data())), logits.size());
-  if (Mode().empty() || logits.ids() || !row.data() || !ggml::IsDeferred(row))
-    return absl::OkStatus();
-  const HeadWork work;
-  return ggml::Fill(row, threads);
-}
-
-void RetireHead() {
+void ForgetModel() {
   const std::scoped_lock lock(contexts.mutex);
   contexts.latest.reset();
 }
 
+[[gnu::constructor(101)]] void Register() {  // Ahead of the greeting.
+  static constexpr SkippedRows kCalls = {PeekAnyRow, FillIfSkipped, ForgetModel};
+  if (!Mode().empty()) skipped_rows = &kCalls;
+}
+
+}  // namespace
 }  // namespace kbt::preload
 
 // This is where a context's cb_eval goes. llama_context_params changes between releases, and this

@@ -1,13 +1,14 @@
 #include "sampler/llama/preload/model.h"
 
-#include <algorithm>
-#include <cstdlib>
 #include <map>
 #include <mutex>
 
-#include "sampler/llama/preload/head.h"
 #include "sampler/llama/preload/host.h"
 #include "sampler/llama/preload/own_options.h"
+#include "sampler/llama/preload/skipped_rows.h"
+
+// It needs llama_api.h.
+#include "sampler/llama/kbt_llama/tokens.h"
 
 namespace kbt::preload {
 namespace {
@@ -18,37 +19,23 @@ std::mutex models_mutex;
 // Outlives every thread.
 auto& models = *new std::map<const llama_vocab*, std::shared_ptr<const Model>>;
 
-// Given too little room, llama.cpp returns minus what it needs.
-template <class Text, class Write>
-Text Written(Write write) {
-  Text text(std::abs(write(nullptr, 0)), 0);
-  write(text.data(), static_cast<int32_t>(text.size()));
-  return text;
-}
-
 Model ModelOf(const llama_vocab* vocab) {
+  kbt_llama::detail::Tokens tokens(vocab);
   Model model;
-  auto& [texts, ends, tokenize] = model.vocabulary;
-  for (Token id = 0, size = llama_vocab_n_tokens(vocab); id < size; ++id) {
-    texts.push_back(Written<std::string>([&](char* out, int32_t room) {
-      return llama_token_to_piece(vocab, id, out, room, 0, true);
-    }));
-    if (llama_vocab_is_eog(vocab, id)) ends.push_back(id);
-  }
+  model.vocabulary = {std::move(tokens.texts), std::move(tokens.ends)};
+  model.prefixes = Prefixes(model.vocabulary);
+  model.end = tokens.end;
   const auto tokenizer = [vocab](bool knows_special) {
     return [=](std::string_view text) {
-      return Written<std::vector<Token>>([&](Token* out, int32_t room) {
-        return llama_tokenize(vocab, text.data(), static_cast<int32_t>(text.size()), out, room,
-                              false, knows_special);
-      });
+      using kbt_llama::detail::Tokenize;
+      std::vector<Token> ids(Tokenize(vocab, text.data(), text.size(), nullptr, 0, knows_special));
+      Tokenize(vocab, text.data(), text.size(), ids.data(), ids.size(), knows_special);
+      return ids;
     };
   };
-  model.prefixes = Prefixes(model.vocabulary);
-  const Token eos = llama_vocab_eos(vocab);
-  model.end = eos >= 0 || ends.empty() ? std::max(eos, 0) : ends[0];
-  tokenize = tokenizer(true);
+  model.vocabulary.tokenize = tokenizer(true);
   const absl::StatusOr<internal::Json> own = OwnOptions(&model.vocabulary);
-  tokenize = tokenizer(false);  // As llama.cpp reads a request's breakers.
+  model.vocabulary.tokenize = tokenizer(false);  // As llama.cpp reads a request's breakers.
   if (own.ok()) {
     model.defaults = internal::Json({{"kbt_overrides", *own}}).dump();
   } else {
@@ -82,7 +69,7 @@ KBT_INTERPOSES void llama_model_free(llama_model* model) {
     const std::scoped_lock lock(models_mutex);
     models.erase(llama_model_get_vocab(model));
     latest_vocab = nullptr;
-    RetireHead();
+    if (skipped_rows) skipped_rows->forget_model();
   }
   KBT_REAL(llama_model_free)(model);
 }

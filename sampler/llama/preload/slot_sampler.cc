@@ -6,10 +6,8 @@
 #include <unordered_map>
 
 #include "sampler/internal/base/status.h"
-#include "sampler/lazy_mask.h"
-#include "sampler/llama/ggml/deferred.h"
 #include "sampler/llama/preload/grammar.h"
-#include "sampler/llama/preload/head.h"
+#include "sampler/llama/preload/skipped_rows.h"
 
 namespace kbt::preload {
 namespace {
@@ -28,10 +26,9 @@ absl::StatusOr<Sampler> SamplerFor(const Model& model, const std::string& reques
 absl::StatusOr<std::vector<llama_token_data>> CandidatesAt(const MaskedRow& row,
                                                            const Sampler& sampler) {
   const Logits logits = row.logits;
-  KBT_RETURN_IF_ERROR(FillIfSkipped(logits, row.threads));
-  const std::optional<std::vector<uint32_t>> mask =
-      row.grammar ? internal::EquivalentMask(sampler, logits, row.grammar, row.mask) : row.mask;
-  KBT_ASSIGN_OR_RETURN(const Distribution kept, sampler.Probabilities(logits, mask));
+  if (skipped_rows) KBT_RETURN_IF_ERROR(skipped_rows->fill(logits, row.threads));
+  KBT_ASSIGN_OR_RETURN(const Distribution kept,
+                       sampler.Probabilities(logits, {.mask = row.mask, .allows = row.grammar}));
   std::unordered_map<Token, size_t> places;  // In a short list.
   for (size_t i = 0; logits.ids() && i < logits.size(); ++i) places[(*logits.ids())[i]] = i;
   std::vector<llama_token_data> candidates;
@@ -83,8 +80,9 @@ absl::StatusOr<Token> SlotSampler::Propose(const Sampler& own, const MaskedRow& 
 absl::StatusOr<Token> SlotSampler::Peek(Sampler& sampler, const MaskedRow& row) {
   if (is_drafting) return Propose(sampler, row);
   KBT_RETURN_IF_ERROR(model_->defaults.status());
-  const HeadWork work;
-  return internal::ggml::Peek(sampler, row.logits, row.mask, row.grammar, row.threads);
+  const kbt::Draw masks = {.mask = row.mask, .allows = row.grammar};
+  return skipped_rows ? skipped_rows->peek(sampler, row.logits, masks, row.threads)
+                      : sampler.Peek(row.logits, masks);
 }
 
 Token SlotSampler::Draw(MaskedRow row) {

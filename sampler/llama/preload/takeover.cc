@@ -1,13 +1,14 @@
 // Puts kbt in the place of a chain's links, once the link that chooses the token has been added.
 
 #include <algorithm>
-#include <stdexcept>
+#include <cstdlib>
 #include <vector>
 
 #include "absl/strings/str_join.h"
 #include "sampler/llama/preload/common.h"
 #include "sampler/llama/preload/links.h"
 #include "sampler/llama/preload/own_options.h"
+#include "sampler/llama/preload/skipped_rows.h"
 #include "sampler/llama/preload/slot_sampler.h"
 #include "sampler/simd.h"
 #include "sampler/version.h"
@@ -86,6 +87,8 @@ void Greet() {
   if (!KBT_REAL(llama_sampler_chain_add)) return;  // Some other program, which the host started.
   const absl::StatusOr<internal::Json> own = OwnOptions(nullptr);
   if (!own.ok()) Stop(absl::StrCat("--kbt-options: ", own.status().message()));
+  if (const char* head = std::getenv("KBT_LLAMA_HEAD"); head && *head && !skipped_rows)
+    Stop("--head: this kbt was built with KBT_HEAD off");
   has_own_options = !own->empty();
   has_own_rules =
       own->size() > own->count("sequence") + own->count("watermark_key") + own->count("version");

@@ -1,19 +1,17 @@
 #include "sampler/llama/preload/text.h"
 
-#include "sampler/internal/base/status.h"
+#include <utility>
 
 namespace kbt::preload {
 
 std::unique_lock<std::mutex> Text::Claim(bool alone) {
   std::unique_lock lock(shared_->mutex);
-  const size_t ahead = shared_->sampler.output().size() - length_;
-  if (shared_.use_count() > 1 && (alone || ahead > 0)) {
+  if (shared_.use_count() > 1 && (alone || shared_->sampler.output().size() > length_)) {
     auto own = std::make_shared<Shared>(shared_->sampler);
     lock = std::unique_lock(own->mutex);
     shared_ = std::move(own);
   }
-  shared_->sampler.Rewind(ahead).IgnoreError();
-  internal::StateOf(shared_->sampler).peeked = peeked_;
+  shared_->sampler.Restore(latest_).IgnoreError();
   return lock;
 }
 
@@ -37,9 +35,8 @@ absl::StatusOr<Token> Text::Draw(const std::function<absl::StatusOr<Token>(Sampl
   }
   unpushed_.clear();
   length_ = sampler.output().size();
-  KBT_RETURN_IF_ERROR(status);
-  absl::StatusOr<Token> token = peek(sampler);
-  peeked_ = internal::StateOf(sampler).peeked;
+  absl::StatusOr<Token> token = status.ok() ? peek(sampler) : status;
+  latest_ = sampler.checkpoint();
   return token;
 }
 
@@ -53,19 +50,13 @@ void Text::LookAhead(const std::function<void(Sampler&)>& look) {
   const auto lock = Claim(/*alone=*/false);
   for (const Token token : unpushed_) shared_->sampler.Push(token).IgnoreError();
   look(shared_->sampler);
-  shared_->sampler.Rewind(shared_->sampler.output().size() - length_).IgnoreError();
+  shared_->sampler.Restore(latest_).IgnoreError();
 }
 
 void Text::RenewNoise() {
   const auto lock = Claim(/*alone=*/true);
-  Sampler& sampler = shared_->sampler;
-  const uint64_t first =
-      internal::StateOf(sampler).lineage.sequence_after_reset.value_or(sampler.options().sequence);
-  sampler = sampler.Branch(0);
-  internal::SamplerState& state = internal::StateOf(sampler);
-  state.lineage = {{}, first};
-  if (peeked_)
-    state.feedback.mu = peeked_->feedback.mu;  // llama.cpp's mirostat learns as it draws.
+  shared_->sampler.Discard();
+  latest_ = shared_->sampler.checkpoint();
 }
 
 }  // namespace kbt::preload

@@ -11,11 +11,9 @@
 #include <functional>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "sampler/internal/state/sampler_state.h"
 #include "sampler/sampler.h"
 
 namespace kbt::preload {
@@ -49,8 +47,8 @@ class Text {
   std::unique_lock<std::mutex> Claim(bool alone);
 
   std::shared_ptr<Shared> shared_;
-  size_t length_ = 0;
-  std::optional<internal::Drawn> peeked_;
+  Checkpoint latest_;  // Of the latest draw,
+  size_t length_ = 0;  // and the size of the output then.
   std::vector<Token> unpushed_;
   bool has_begun_ = false;
 };

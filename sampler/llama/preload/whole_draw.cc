@@ -11,6 +11,11 @@ namespace {
 float placeholder_logit = 0;
 llama_token placeholder_id = 0;
 
+void Ask(llama_sampler* sampler, std::span<const llama_token> ids, std::span<uint8_t> allowed) {
+  const auto apply = [=](auto& array) { KBT_REAL(llama_sampler_apply)(sampler, &array); };
+  kbt_llama::detail::AskBy(apply, ids.data(), ids.size(), allowed.data());
+}
+
 // A budget forbids nothing, or all tokens but one.
 bool IsIdleBudget(llama_sampler* sampler) {
   if (!IsReasoningBudget(sampler)) return false;
@@ -74,9 +79,8 @@ void WholeDraw::Restrict(llama_sampler* sampler) {
   std::iota(ids.begin(), ids.end(), 0);
   std::vector<uint8_t> allowed(columns_);
   Ask(sampler, ids, allowed);
-  std::vector<uint32_t>& words =
-      row_.mask ? *row_.mask : row_.mask.emplace((columns_ + 31) / 32, ~0u);
-  for (const llama_token id : ids) words[id / 32] &= ~(uint32_t{!allowed[id]} << id % 32);
+  for (llama_token& id : ids) id = allowed[id] && Allows(row_.mask, id) ? id : -1;
+  row_.mask = PackMask(ids);
 }
 
 }  // namespace kbt::preload

@@ -3,14 +3,14 @@
 #ifndef KBT_SAMPLER_PROVENANCE_INTERNAL_RULED_OUT_H_
 #define KBT_SAMPLER_PROVENANCE_INTERNAL_RULED_OUT_H_
 
-#include "sampler/internal/state/sampler_state.h"
-#include "sampler/logits.h"
+#include "sampler/sampler.h"
 
 namespace kbt::internal {
 
-// For a token that the step does not draw from these logits. True only if it also does not from any
+// For a token other than the one `drawn` from these logits. True only if it is not drawn from any
 // that are each within half the margin of them, whatever mirostat and adaptive-p have learnt.
-bool IsRuledOut(const SamplerState& state, Logits logits, Mask mask, Token token, double margin);
+bool IsRuledOut(const Sampler& sampler, Logits logits, Mask mask, Token token, Token drawn,
+                double margin);
 
 }  // namespace kbt::internal
 

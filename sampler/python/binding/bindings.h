@@ -37,7 +37,7 @@ void BindBoltzmann(nb::module_& module);
 void BindTwoToken(nb::module_& module);
 void BindDraft(nb::module_& module);
 void BindStudy(nb::module_& module);
-void BindHalves(nb::module_& module);
+void BindLlama(nb::module_& module);
 void BindCuda(nb::module_& module);
 
 // The instance of kbt.Error that a Failure becomes. That is safe to throw without the GIL.
@@ -112,13 +112,19 @@ using Doubles = nb::ndarray<const double, nb::c_contig, nb::device::cpu>;
 Doubles ToDoubles(nb::handle source, const char* name);
 
 template <class T>
-using NumPy = nb::ndarray<nb::numpy, T, nb::ndim<1>>;
+using NumPy = nb::ndarray<nb::numpy, T>;
+
+template <class T>
+NumPy<T> InShape(std::vector<T> values, const std::vector<size_t>& shape) {
+  auto* owned = new std::vector<T>(std::move(values));
+  const nb::capsule owner(owned, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
+  return NumPy<T>(owned->data(), shape.size(), shape.data(), owner);
+}
 
 template <class T>
 NumPy<T> ToNumPy(std::vector<T> values) {
-  auto* owned = new std::vector<T>(std::move(values));
-  const nb::capsule owner(owned, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
-  return NumPy<T>(owned->data(), {owned->size()}, owner);
+  const size_t size = values.size();
+  return InShape(std::move(values), {size});
 }
 
 inline nb::object Decode(std::string_view utf8) {
@@ -139,17 +145,6 @@ nb::object Convert(const char* function, const Arguments&... arguments) {
 template <class... Arguments>
 nb::object ConvertArray(const char* function, const Arguments&... arguments) {
   return CallIn("kbt._arrays", function, arguments...);
-}
-
-using Allows = nb::typed<nb::callable, ArrayLike(NumPy<Token>)>;
-
-// It borrows `allows`, and takes the GIL to call it.
-inline LazyMask LazyMaskOf(const Allows& allows) {
-  return [&](std::span<const Token> ids, std::span<uint8_t> allowed) {
-    const WithTheGil acquire;
-    const nb::bytes flags(Convert("ask", allows, ToNumPy(std::vector(ids.begin(), ids.end()))));
-    std::copy_n(flags.c_str(), allowed.size(), allowed.begin());
-  };
 }
 
 }  // namespace kbt::python

@@ -44,9 +44,20 @@ void BindSoftmax(nb::module_& module) {
   module.def(
       "softmax",
       [](const ArrayLike& logits, double temperature) {
-        return ToNumPy(OnOneRow(Softmax)(logits, temperature));
+        const Rows rows(logits);
+        if (rows.rank() == 1)
+          return ToNumPy(Unlocked([&] { return Softmax(rows[0], temperature); }));
+        std::vector<double> all;
+        all.reserve(rows.size() * rows.columns());
+        for (size_t i = 0; i < rows.size(); ++i) {
+          const auto row =
+              InRow(i, [&] { return Unlocked([&] { return Softmax(rows[i], temperature); }); });
+          all.insert(all.end(), row.begin(), row.end());
+        }
+        return InShape(std::move(all), {rows.size(), rows.columns()});
       },
-      "logits"_a, "temperature"_a = 1.0, "exp(logit / T) / Z for one row, in float64.");
+      "logits"_a, "temperature"_a = 1.0,
+      "exp(logit / T) / Z in float64, for a row or for each row of a matrix.");
   module.def("logsumexp", OnOneRow(LogSumExp), "logits"_a, "temperature"_a = 1.0,
              "ln Z for one row.");
   module.def(

@@ -27,13 +27,10 @@ void BindDraft(nb::module_& module) {
           "propose",
           [](Drafter& self, Shared& target, const ArrayLike& logits, const MaybeArray& mask,
              const MaybeArray& ids) {
-            const Rows rows(logits);
-            const std::vector<Token> listed = ids ? ToIds(*ids, "ids") : std::vector<Token>();
-            const Words words(mask, ids ? 0 : rows.columns());
-            const Logits row = ids ? Logits::ShortList(listed, rows.One()) : rows.One();
+            const Inputs in(logits, mask, ids);
             Drafter next = self;
-            const Proposal proposal =
-                Take(target.With([&](Sampler& s) { return next.Propose(s, row, words.mask()); }));
+            const Proposal proposal = Take(target.With(
+                [&](Sampler& s) { return next.Propose(s, in.logits(), in.draw.mask); }));
             self = next;
             return proposal;
           },

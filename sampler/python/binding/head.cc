@@ -93,14 +93,13 @@ NumPy<float> LogitsOf(const OwnedHead& self, const ArrayLike& state, const Maybe
 
 template <auto kDraw>
 Token DrawFrom(Shared& self, const OwnedHead& head, const ArrayLike& state, const MaybeArray& mask,
-               const std::optional<Allows>& allows, bool checks) {
+               const MaybeAllows& allows, bool checks) {
   head.CheckWeights();
   const std::vector<float> values = ToFloats(state, "state");
   const Words words(mask, head.head.rows());
-  const LazyMask lazy = allows ? LazyMaskOf(*allows) : LazyMask();
+  const LazyMask lazy = LazyMaskOf(HandleOf(allows));
   return Take(self.WithoutGil([&](Sampler& s) {
-    return (head.head.*kDraw)(s, values,
-                              {words.mask(), allows ? &lazy : nullptr, &head.executor, checks});
+    return (head.head.*kDraw)(s, values, {words.mask(), &lazy, &head.executor, checks});
   }));
 }
 
@@ -144,10 +143,6 @@ void BindGgml(nb::module_& module) {
   module.def("ggml_allow_skipping", ggml::AllowSkipping, "is_allowed"_a,
              "Whether this thread's steps may leave deferred rows.");
   module.def(
-      "ggml_seal",
-      [](const EngineRow& row, Token token) { ggml::Seal({row.data(), row.size()}, token); },
-      "row"_a.noconvert(), "token"_a, "Leaves only the drawn token in a deferred row, and no NaN.");
-  module.def(
       "ggml_fill",
       [](const EngineRow& row, unsigned threads) {
         Unlocked([&] { return ggml::Fill({row.data(), row.size()}, threads); });
@@ -155,15 +150,19 @@ void BindGgml(nb::module_& module) {
       "row"_a.noconvert(), "threads"_a, "Replaces a deferred row with its logits.");
   module.def(
       "ggml_peek",
-      [](Shared& sampler, const EngineRow& row, const std::optional<Allows>& allows,
-         unsigned threads) {
-        const std::span<const float> values(row.data(), row.size());
-        const LazyMask lazy = allows ? LazyMaskOf(*allows) : LazyMask();
-        return Take(sampler.WithoutGil(
-            [&](Sampler& s) { return ggml::Peek(s, values, std::nullopt, lazy, threads); }));
+      [](Shared& sampler, const EngineRow& row, const MaybeAllows& allows, unsigned threads) {
+        const std::span<float> values(row.data(), row.size());
+        const LazyMask lazy = LazyMaskOf(HandleOf(allows));
+        const Token token = Take(sampler.WithoutGil([&](Sampler& s) {
+          return ggml::IsDeferred(values) ? ggml::Peek(s, values, std::nullopt, lazy, threads)
+                                          : s.Peek(values, {.allows = lazy});
+        }));
+        ggml::Seal(values, token);
+        return token;
       },
       "sampler"_a, "row"_a.noconvert(), "allows"_a.none(), "threads"_a,
-      "As peek_lazily, for a row that may be deferred.");
+      "As peek, for a row that may be deferred, which is then left with only that token and no "
+      "NaN.");
 }
 
 }  // namespace
@@ -204,11 +203,10 @@ void BindHead(nb::module_& module, nb::class_<Shared>& sampler) {
     sampler.def(name, function, "head"_a, "state"_a, "mask"_a = nb::none(), nb::kw_only(),
                 "allows"_a = nb::none(), "checks"_a = false, doc);
   };
-  def_draw(
-      "sample_from", DrawFrom<&Head::Sample>,
-      "As sample(head.logits(state)), but computes only the logits that could matter.\n\n"
-      "`allows` is as in sample_lazily. `checks` also computes the whole row, draws from that,\n"
-      "and counts what differs in head.counts.");
+  def_draw("sample_from", DrawFrom<&Head::Sample>,
+           "As sample(head.logits(state)), but computes only the logits that could matter.\n\n"
+           "`allows` is as in sample. `checks` also computes the whole row, draws from that,\n"
+           "and counts what differs in head.counts.");
   def_draw("peek_from", DrawFrom<&Head::Peek>, "As sample_from, without recording the token.");
   BindGgml(module);
 }

@@ -44,7 +44,7 @@ void Bind(nb::module_& module) {
   BindTwoToken(module);
   BindDraft(module);
   BindStudy(module);
-  BindHalves(module);
+  BindLlama(module);
 #ifdef KBT_CUDA
   BindCuda(module);
 #endif

@@ -1,7 +1,10 @@
 // What a kbt.Sampler is made from: keywords, requests and vocabularies.
 
+#include <cmath>
+
 #include "absl/strings/str_replace.h"
 #include "sampler/dialects.h"
+#include "sampler/dialects/fields.h"
 #include "sampler/dialects/flags.h"
 #include "sampler/python/binding/record.h"
 #include "sampler/python/binding/shared.h"
@@ -26,9 +29,89 @@ Vocabulary Compile(const nb::list& texts, nb::handle ends, nb::handle tokenize) 
   return vocabulary;
 }
 
-std::string JsonOf(nb::handle request) {
-  const auto json = nb::cast<nb::bytes>(Convert("to_json", request));
-  return {json.c_str(), json.size()};
+// Its text may be long, and is not copied.
+struct JsonOf {
+  explicit JsonOf(nb::handle request)
+      : bytes(request.is_none() ? nb::bytes("")
+                                : nb::cast<nb::bytes>(Convert("to_json", request))) {}
+  std::string_view text() const { return {bytes.c_str(), bytes.size()}; }
+
+  nb::bytes bytes;
+};
+
+// A plain number need not go by way of JSON's text, which would take longer than a draw.
+std::optional<internal::Json> AsNumber(nb::handle value) {
+  if (bool flag; nb::try_cast(value, flag, /*convert=*/false)) return flag;
+  if (int64_t whole; nb::try_cast(value, whole, /*convert=*/false)) return whole;
+  if (double real; nb::try_cast(value, real, /*convert=*/false) && std::isfinite(real)) return real;
+  return std::nullopt;
+}
+
+void SetKeyword(const internal::Field& field, nb::handle value, Options& options) {
+  std::optional<internal::Json> json = AsNumber(value);
+  if (!json)
+    json = std::move(Take(internal::ParseJson(JsonOf(nb::make_tuple(value)).text())).root[0]);
+  Take(internal::Within(SetField(options, field, *json), field.name));
+}
+
+// The keywords of kbt.Sampler.
+struct Keywords {
+  explicit Keywords(const nb::dict& keywords) {
+    nb::dict others;
+    std::vector<std::pair<const internal::Field*, nb::handle>> numbers;
+    for (const auto [key, value] : keywords) {
+      const auto name = nb::cast<std::string_view>(key);
+      if (name == "prompt") {
+        SetPrompt(value);
+      } else if (const auto* field = internal::FindField(name); field && AsNumber(value)) {
+        numbers.emplace_back(field, value);
+      } else {
+        others[key] = value;
+      }
+    }
+    if (others.size() > 0) options = Take(ReadOptions(JsonOf(others).text()));
+    for (const auto [field, value] : numbers) SetKeyword(*field, value, options);
+  }
+
+  void SetPrompt(nb::handle ids) {
+    prompt = ids.is_none() ? std::vector<Token>() : ToIds(ids, "the prompt");
+  }
+
+  Sampler Make() const {
+    Sampler made = Take(Sampler::Create(options));
+    if (!prompt.empty()) Take(made.SetPrompt(prompt));
+    return made;
+  }
+
+  Options options;
+  std::vector<Token> prompt;
+};
+
+// For kbt.sample. `each` has the keywords that have a list, with a value for each row.
+nb::typed<nb::list, Shared> SamplersFor(size_t rows, const nb::dict& shared, const nb::dict& each) {
+  Keywords row(shared);
+  std::vector<std::pair<const internal::Field*, nb::list>> lists;  // The prompt has no field.
+  for (const auto [key, values] : each)
+    lists.emplace_back(internal::FindField(nb::cast<std::string_view>(key)),
+                       nb::cast<nb::list>(values));
+  const bool has_own_noise = each.contains("seed") || each.contains("sequence");
+  std::optional<Sampler> parent;
+  nb::list samplers;
+  for (size_t i = 0; i < rows; ++i) {
+    if (!lists.empty()) {
+      InRow(i, [&] {
+        for (const auto& [field, values] : lists)
+          field ? SetKeyword(*field, values[i], row.options) : row.SetPrompt(values[i]);
+        parent = row.Make();
+      });
+    } else if (!parent) {
+      parent = row.Make();
+    }
+    if (!row.options.seed) row.options.seed = parent->seed();  // Spares the system a call a row.
+    samplers.append(nb::cast(new Shared(has_own_noise ? *parent : parent->Branch(i)),
+                             nb::rv_policy::take_ownership));
+  }
+  return samplers;
 }
 
 // Calls read(vocabulary). Few requests need the tokens' texts, and checking that the compiled ones
@@ -55,10 +138,9 @@ Reading WithVocabulary(nb::handle words, size_t bytes, Read read) {
 Reading Read(nb::handle request, std::string_view dialect_name, nb::handle words,
              nb::handle defaults) {
   const Dialect dialect = Take(DialectNamed(dialect_name));
-  const std::string json = JsonOf(request);
-  const std::string defaults_json = defaults.is_none() ? "" : JsonOf(defaults);
-  return WithVocabulary(words, json.size(), [&](const Vocabulary* vocabulary) {
-    return ReadRequest(json, dialect, vocabulary, defaults_json);
+  const JsonOf json(request), defaults_json(defaults);
+  return WithVocabulary(words, json.text().size(), [&](const Vocabulary* vocabulary) {
+    return ReadRequest(json.text(), dialect, vocabulary, defaults_json.text());
   });
 }
 
@@ -67,8 +149,8 @@ Reading Read(nb::handle request, std::string_view dialect_name, nb::handle words
 void UpdateOptions(Shared& self, nb::handle request, std::string_view dialect_name,
                    nb::handle words, const nb::kwargs& changes) {
   const Dialect dialect = Take(DialectNamed(dialect_name));
-  const std::string json = request.is_none() ? "" : JsonOf(request);
-  const std::string keywords = JsonOf(changes);
+  const JsonOf request_json(request), changes_json(changes);
+  const std::string_view json = request_json.text(), keywords = changes_json.text();
   for (bool done = false; !done;) {
     const Options before = self.With([](Sampler& s) { return s.options(); });
     Reading after =
@@ -110,7 +192,7 @@ std::string Annotation(std::string_view form) {
 }
 
 // A keyword for each option, with its default or with "..." for the value that it has.
-std::string Keywords(bool with_defaults) {
+std::string Signature(bool with_defaults) {
   std::string all;
   for (const internal::OptionInfo& option : internal::DescribeOptions()) {
     if (!with_defaults && option.name == "watermark_key") continue;
@@ -158,23 +240,28 @@ void BindOptions(nb::module_& module, nb::class_<Shared>& sampler) {
           "def read_request(request: object, dialect: str, vocabulary: object, defaults: object)"
           " -> tuple[dict[str, typing.Any], list[str]]"));
 
+  module.def("samplers_for", SamplersFor, "rows"_a, "shared"_a, "each"_a,
+             nb::sig("def samplers_for(rows: int, shared: dict[str, typing.Any], each: dict[str, "
+                     "list[typing.Any]]) -> list[Sampler]"));
+  module.def("option_forms", [] {
+    nb::typed<nb::dict, nb::str, nb::str> forms;
+    for (const internal::OptionInfo& option : internal::DescribeOptions())
+      forms[Decode(option.name)] = option.form;
+    return forms;
+  });
+
   const std::string make = absl::StrCat("def __init__(self, *, prompt: numpy.typing.ArrayLike = ()",
-                                        Keywords(true), ") -> None");
+                                        Signature(true), ") -> None");
   const std::string update = absl::StrCat(
       "def update_options(self, request: object = None, dialect: str = 'kbt', vocabulary: object = "
       "None, *",
-      Keywords(false), ") -> None");
+      Signature(false), ") -> None");
   const std::string help = KeywordHelp();
   sampler
       .def(
           "__init__",
           [](Shared* self, const nb::kwargs& keywords) {
-            const auto options = nb::cast<nb::dict>(keywords.attr("copy")());
-            const nb::object prompt = options.attr("pop")("prompt", nb::none());
-            const std::string json = JsonOf(options);
-            Sampler made = Take(Sampler::Create(Take(ReadOptions(json))));
-            if (!prompt.is_none()) Take(made.SetPrompt(ToIds(prompt, "the prompt")));
-            new (self) Shared(std::move(made));
+            new (self) Shared(Keywords(keywords).Make());
           },
           nb::sig(make.c_str()), help.c_str())
       .def_static(

@@ -29,14 +29,15 @@ void BindProvenance(nb::module_& module, nb::class_<Shared>& sampler) {
   sampler.def(
       "score",
       [](Shared& self, const ArrayLike& logits, const ArrayLike& tokens, const MaybeArray& masks,
-         std::string_view scale_name) {
+         std::string_view scale_name, const MaybeStage& stage) {
         const Scale scale = Take(ScaleNamed(scale_name));
         return WithText(self, logits, tokens, masks,
                         [&](Sampler& s, const auto& rows, const auto& ids, const auto& all) {
-                          return s.Score(rows, ids, scale, all);
+                          return s.Score(rows, ids, scale, all, StageOf(HandleOf(stage)));
                         });
       },
       "logits"_a, "tokens"_a, "masks"_a = nb::none(), nb::kw_only(), "scale"_a = "raw",
+      "stage"_a = nb::none(),
       "Follows the tokens through a copy of this sampler, which stays as it is.\n\n"
       "`logits` has the row that each token was drawn from. The logprobs are those that\n"
       "sample_with_logprobs gives on this `scale`. For several samplers, see kbt.score_batch.");

@@ -68,15 +68,15 @@ class Record {
         });
   }
 
-  template <class Value>
-  Record& Field(const char* name, Value T::* member, const char* doc = "") {
+  template <class Value, class Base>
+  Record& Field(const char* name, Value Base::* member, const char* doc = "") {
     class_.def_ro(name, member, doc);
     return Pickle(name, member);
   }
 
   // One that Python sees as `view` makes it.
-  template <class Value, class View>
-  Record& Field(const char* name, Value T::* member, View view, const char* doc) {
+  template <class Value, class Base, class View>
+  Record& Field(const char* name, Value Base::* member, View view, const char* doc) {
     class_.def_prop_ro(
         name, [=](const T& self) { return view(self.*member); }, nb::rv_policy::automatic, doc);
     return Pickle(name, member);
@@ -104,8 +104,8 @@ class Record {
     std::function<void(nb::handle, T&)> set;
   };
 
-  template <class Value>
-  Record& Pickle(const char* name, Value T::* member) {
+  template <class Value, class Base>
+  Record& Pickle(const char* name, Value Base::* member) {
     fields_->push_back(
         {name, [=](const T& self) { return nb::cast(ToState(self.*member), nb::rv_policy::copy); },
          [=](nb::handle state, T& self) { FromState(state, self.*member); }});

@@ -2,35 +2,12 @@
 
 #include "sampler/sampler.h"
 
-#include "sampler/lazy_mask.h"
 #include "sampler/python/binding/record.h"
 #include "sampler/python/binding/shared.h"
 #include "sampler/saved.h"
 
 namespace kbt::python {
 namespace {
-
-// The arguments that every draw takes.
-class Inputs {
- public:
-  Inputs(const ArrayLike& logits, const MaybeArray& mask, const MaybeArray& ids)
-      : rows_(logits),
-        ids_(ids ? std::optional(ToIds(*ids, "ids")) : std::nullopt),
-        words_(mask, Columns()) {}
-
-  Logits logits() const { return ids_ ? Logits::ShortList(*ids_, rows_.One()) : rows_.One(); }
-  Mask mask() const { return words_.mask(); }
-
- private:
-  size_t Columns() const {  // A short list stands for a row that is at least this long.
-    return ids_ && !ids_->empty() ? std::max(0, std::ranges::max(*ids_)) + size_t{1}
-                                  : rows_.columns();
-  }
-
-  Rows rows_;
-  std::optional<std::vector<Token>> ids_;
-  Words words_;
-};
 
 Shared* Copy(Shared& self) {
   return new Shared(self.WithHistory([](Sampler& s) { return s; }));
@@ -45,39 +22,64 @@ Sampler LoadUnlocked(std::string_view json) {
 }
 
 template <bool kRecord>
-Token Draw(Shared& self, const ArrayLike& logits, const MaybeArray& mask, const MaybeArray& ids) {
-  const Inputs in(logits, mask, ids);
+Token DrawToken(Shared& self, const Inputs& in) {
   const Logits row = in.logits();
   const auto is_long = [&](const Sampler& s) {  // About a millisecond.
     const bool searches = s.options().dry_multiplier > 0 || s.options().no_repeat_ngram_size > 0;
-    return row.size() + (searches ? 8 * (s.prompt().size() + s.output().size()) : 0) > 1 << 20;
+    return in.draw.logprobs ||
+           row.size() + (searches ? 8 * (s.prompt().size() + s.output().size()) : 0) > 1 << 20;
   };
-  return Take(self.With(
-      [&](Sampler& s) { return kRecord ? s.Sample(row, in.mask()) : s.Peek(row, in.mask()); },
-      is_long));
+  return Take(
+      self.With([&](Sampler& s) { return kRecord ? s.Sample(row, in.draw) : s.Peek(row, in.draw); },
+                is_long));
 }
 
 template <bool kRecord>
-Logprobs DrawWithLogprobs(Shared& self, const ArrayLike& logits, const MaybeArray& mask,
-                          const MaybeArray& ids, int64_t top, const MaybeArray& named,
-                          std::string_view scale) {
-  const Inputs in(logits, mask, ids);
+Report DrawWithLogprobs(Shared& self, Inputs& in, int64_t top, const MaybeArray& named,
+                        std::string_view scale, bool kept) {
   const OwnedRequest asked(top, named, scale);
-  const LogprobRequest request = asked.view();
-  Logprobs out;
-  Take(self.WithoutGil([&](Sampler& s) {
-    return kRecord ? s.Sample(in.logits(), in.mask(), request, out)
-                   : s.Peek(in.logits(), in.mask(), request, out);
-  }));
+  Report out;
+  in.draw.request = asked.view();
+  in.draw.logprobs = &out;
+  if (kept) in.draw.kept = &out.kept.emplace();
+  DrawToken<kRecord>(self, in);
   return out;
 }
 
-template <auto kDraw>
-Token DrawLazily(Shared& self, const ArrayLike& logits, const Allows& allows,
-                 const MaybeArray& mask, const MaybeArray& ids) {
-  const Inputs in(logits, mask, ids);
-  return Take(self.WithoutGil(
-      [&](Sampler& s) { return kDraw(s, in.logits(), LazyMaskOf(allows), in.mask()); }));
+Distribution Probabilities(Shared& self, Inputs& in, bool by_id) {
+  in.draw.listing = by_id ? Listing::kById : Listing::kByRank;
+  return Take(self.WithoutGil([&](Sampler& s) { return s.Probabilities(in.logits(), in.draw); }));
+}
+
+Scores Follow(Shared& self, Inputs& in, Token token, std::string_view scale_name) {
+  const Scale scale = Take(ScaleNamed(scale_name));
+  Scores scores;
+  Take(self.WithoutGil(
+      [&](Sampler& s) { return s.Follow(in.logits(), token, scale, scores, in.draw); }));
+  return scores;
+}
+
+NumPy<float> Process(Shared& self, const ArrayLike& logits) {
+  const Rows rows(logits);
+  std::vector<float> processed(rows.columns());
+  Take(self.WithoutGil([&](Sampler& s) { return s.Process(rows.One(), processed); }));
+  return ToNumPy(std::move(processed));
+}
+
+// Binds a method that takes the parts of a draw, and then arguments of its own.
+template <class Result, class In, class... More, class... Extra>
+void DefDraw(nb::class_<Shared>& sampler, const char* name, Result (*method)(Shared&, In&, More...),
+             const Extra&... extra) {
+  sampler.def(
+      name,
+      [=](Shared& self, const ArrayLike& logits, const MaybeArray& mask, const MaybeArray& ids,
+          const MaybeAllows& allows, const MaybeStage& stage, const MaybeArray& processed,
+          More... more) {
+        Inputs in(logits, mask, ids, allows, stage, processed);
+        return method(self, in, more...);
+      },
+      "logits"_a, "mask"_a = nb::none(), nb::kw_only(), "ids"_a = nb::none(),
+      "allows"_a = nb::none(), "stage"_a = nb::none(), "processed"_a = nb::none(), extra...);
 }
 
 nb::typed<nb::dict, int, double> ToDict(const std::vector<TokenLogprob>& entries) {
@@ -87,17 +89,18 @@ nb::typed<nb::dict, int, double> ToDict(const std::vector<TokenLogprob>& entries
 }
 
 void BindResults(nb::module_& module) {
-  Record<Logprobs>(module, "Logprobs",
-                   "A drawn token with its logprobs, in nats, on the scale that was asked for.")
-      .Field("token", &Logprobs::token)
-      .Field("logprob", &Logprobs::logprob)
-      .Field("rank", &Logprobs::rank, "Of the drawn token; the best has rank 1.")
-      .Field("top", &Logprobs::top, ToDict, "By token id, best first.")
-      .Field("named", &Logprobs::named, ToDict, "By token id.");
   Record<Distribution>(module, "Distribution",
                        "The tokens that a step keeps, and the chance that it draws each.")
       .Array("ids", &Distribution::ids)
       .Array("probabilities", &Distribution::probabilities);
+  Record<Report>(module, "Logprobs",
+                 "A drawn token with its logprobs, in nats, on the scale that was asked for.")
+      .Field("token", &Logprobs::token)
+      .Field("logprob", &Logprobs::logprob)
+      .Field("rank", &Logprobs::rank, "Of the drawn token; the best has rank 1.")
+      .Field("top", &Logprobs::top, ToDict, "By token id, best first.")
+      .Field("named", &Logprobs::named, ToDict, "By token id.")
+      .Field("kept", &Report::kept, "The tokens that it was drawn among, if they were asked for.");
   Record<Cut>(module, "Cut", "What one stage did.")
       .Field("stage", &Cut::stage, StageName, "As in the option `order`.")
       .Field("tokens_before", &Cut::tokens_before)
@@ -117,51 +120,50 @@ void BindResults(nb::module_& module) {
 }
 
 void BindDraws(nb::class_<Shared>& sampler) {
-  const auto def_draw = [&](const char* name, auto function, const auto&... more) {
-    sampler.def(name, function, "logits"_a, "mask"_a = nb::none(), nb::kw_only(),
-                "ids"_a = nb::none(), more...);
+  DefDraw(
+      sampler, "sample", DrawToken<true>,
+      "Draws the next token and records it. The arguments combine freely.\n\n"
+      "Args:\n"
+      "    logits: One row: a NumPy array, a CPU tensor or a list.\n"
+      "    mask: A grammar's packed bitmask, or one from kbt.mask.\n"
+      "    ids: Makes the row a short list: the logits of these tokens.\n"
+      "    allows: A mask as a function, from an array of ids to a bool for each. It is asked\n"
+      "        only about tokens that could matter, and the token is that of the whole mask.\n"
+      "    stage: A function from the ids that are left, best first, and their logits, to new\n"
+      "        logits, where -inf drops a token. It runs after the truncations, or where the\n"
+      "        option `order` has \"custom\".\n"
+      "    processed: What `process` and then your own logits processors have made of the row.");
+  DefDraw(sampler, "peek", DrawToken<false>, "Draws the next token without recording it.");
+  const auto def_with_logprobs = [&](const char* name, auto method, const char* doc) {
+    DefDraw(sampler, name, method, "top"_a = 0, "named"_a = nb::none(), "scale"_a = "raw",
+            "kept"_a = false, doc);
   };
-  def_draw(
-      "sample", Draw<true>,
-      "Draws the next token and records it.\n\n"
-      "`logits` is one row: a NumPy array, a CPU tensor or a list. `mask` is a grammar's packed\n"
-      "bitmask, or one from kbt.mask. With `ids`, the row is a short list: the logits of those "
-      "tokens.");
-  def_draw("peek", Draw<false>, "Draws the next token without recording it.");
-  sampler.def(
-      "sample_lazily", DrawLazily<SampleLazily>, "logits"_a, "allows"_a, "mask"_a = nb::none(),
-      nb::kw_only(), "ids"_a = nb::none(),
-      "As sample, under a mask that is costly to compute, such as a grammar.\n\n"
-      "`allows` takes an array of ids and returns a bool for each. It is asked only about tokens\n"
-      "that could matter, and the token is that of the whole mask.");
-  sampler.def("peek_lazily", DrawLazily<PeekLazily>, "logits"_a, "allows"_a, "mask"_a = nb::none(),
-              nb::kw_only(), "ids"_a = nb::none(),
-              "As sample_lazily, without recording the token.");
-  def_draw(
-      "sample_with_logprobs", DrawWithLogprobs<true>, "top"_a = 0, "named"_a = nb::none(),
-      "scale"_a = "raw",
+  def_with_logprobs(
+      "sample_with_logprobs", DrawWithLogprobs<true>,
       "As sample, with the logprobs of the token, of the `top` best and of the ids `named`.\n\n"
-      "`scale` is \"raw\" (the model's own), \"tempered\" (before any cut) or \"final\".");
-  def_draw("peek_with_logprobs", DrawWithLogprobs<false>, "top"_a = 0, "named"_a = nb::none(),
-           "scale"_a = "raw", "As sample_with_logprobs, without recording the token.");
-  def_draw(
-      "probabilities",
-      [](Shared& self, const ArrayLike& logits, const MaybeArray& mask, const MaybeArray& ids,
-         bool by_id) {
-        const Inputs in(logits, mask, ids);
-        return Take(self.WithoutGil([&](Sampler& s) {
-          return s.Probabilities(in.logits(), in.mask(), by_id ? Listing::kById : Listing::kByRank);
-        }));
-      },
-      "by_id"_a = false,
+      "`scale` is \"raw\" (the model's own), \"tempered\" (before any cut) or \"final\".\n"
+      "`kept` adds what `probabilities` would give.");
+  def_with_logprobs("peek_with_logprobs", DrawWithLogprobs<false>,
+                    "As sample_with_logprobs, without recording the token.");
+  DefDraw(
+      sampler, "probabilities", Probabilities, "by_id"_a = false,
       "The tokens that the next draw chooses among: best first, or by id, which needs no sort.");
-  def_draw(
+  DefDraw(sampler, "follow", Follow, "token"_a, "scale"_a = "raw",
+          "One step of `score`, on this sampler, which records the token as if it had drawn it.");
+  sampler.def(
+      "process", Process, "logits"_a,
+      "The row after the bans, biases and penalties, for logits processors that take a batch.\n\n"
+      "Run those on it, and give their result to a draw as `processed`, beside the row itself.");
+  sampler.def(
       "explain",
-      [](Shared& self, const ArrayLike& logits, const MaybeArray& mask, const MaybeArray& ids) {
-        const Inputs in(logits, mask, ids);
-        return Take(self.WithoutGil([&](Sampler& s) { return s.Explain(in.logits(), in.mask()); }));
+      [](Shared& self, const ArrayLike& logits, const MaybeArray& mask, const MaybeArray& ids,
+         const MaybeArray& processed) {
+        const Inputs in(logits, mask, ids, {}, {}, processed);
+        return Take(self.WithoutGil(
+            [&](Sampler& s) { return s.Explain(in.logits(), in.draw.mask, in.draw.processed); }));
       },
-      "What the next draw does to the row, stage by stage.");
+      "logits"_a, "mask"_a = nb::none(), nb::kw_only(), "ids"_a = nb::none(),
+      "processed"_a = nb::none(), "What the next draw does to the row, stage by stage.");
 }
 
 void Push(Shared& self, const ArrayLike& tokens) {
@@ -252,7 +254,9 @@ void BindSampler(nb::module_& module) {
   BindHistory(sampler);
   BindServing(module, sampler);
   BindProvenance(module, sampler);
+#ifndef KBT_NO_HEAD
   BindHead(module, sampler);
+#endif
 }
 
 }  // namespace kbt::python

@@ -1,6 +1,7 @@
 // Sampler.verify, and what kbt/_serving.py builds batches and shards on.
 
 #include <atomic>
+#include <cmath>
 #include <cstring>
 #include <functional>
 
@@ -13,51 +14,93 @@
 namespace kbt::python {
 namespace {
 
-// Returns what `finish` makes of the tokens emitted.
-template <class Finish>
-auto Verify(Shared& self, const ArrayLike& logits, const ArrayLike& draft, const MaybeArray& masks,
-            const OwnedRequest* request, Finish finish) {
+// Without a request, only the tokens are filled in.
+std::vector<Report> Verify(Shared& self, const ArrayLike& logits, const ArrayLike& draft,
+                           const MaybeArray& masks, const MaybeStage& function,
+                           const OwnedRequest* request) {
   const Rows rows(logits);
   const std::vector<Token> drafted = ToIds(draft, "the draft");
   const std::vector<Words> words = EachMask(masks, rows.size(), rows.columns());
   const std::vector<Mask> each = MasksOf(words);
-  std::vector<Logprobs> logprobs(request ? rows.size() : 0);
-  return self.WithoutGil([&](Sampler& s) {
-    return finish(Take(request ? s.Verify(rows.matrix(), drafted, each, request->view(), logprobs)
-                               : s.Verify(rows.matrix(), drafted, each)),
-                  logprobs);
+  const CustomStage stage = StageOf(HandleOf(function));
+  std::vector<Logprobs> logprobs(rows.size());
+  std::vector<Report> reports;
+  self.WithoutGil([&](Sampler& s) {
+    const auto emitted =
+        Take(request ? s.Verify(rows.matrix(), drafted, each, request->view(), logprobs, stage)
+                     : s.Verify(rows.matrix(), drafted, each, stage));
+    for (const Token token : emitted) {
+      reports.push_back({std::move(logprobs[reports.size()])});
+      reports.back().token = token;
+    }
   });
+  return reports;
 }
 
 using List = nb::typed<nb::list, nb::any>;
+using Fields = nb::typed<nb::dict, nb::str, nb::any>;
 
-// Calls work(slots), and returns each row's token, error and logprobs.
-template <class Work>
-std::tuple<NumPy<Token>, List, List> WithSlots(
-    const std::vector<Shared*>& samplers, const MaybeArray& masks, size_t columns,
-    const std::vector<std::optional<OwnedRequest>>& requests, Work work) {
+std::vector<Slot> SlotsOf(const std::vector<Shared*>& samplers, const std::vector<Words>& words) {
   std::vector<Slot> slots(samplers.size());
-  const std::vector<Words> words = EachMask(masks, slots.size(), columns);
   for (size_t i = 0; i < slots.size(); ++i) {
     if (samplers[i]) slots[i].sampler = samplers[i]->unguarded();
-    if (masks) slots[i].mask = words[i].mask();
-    if (const auto* request = i < requests.size() ? &requests[i] : nullptr; request && *request)
-      slots[i].request = (*request)->view();
+    if (!words.empty()) slots[i].mask = words[i].mask();
   }
+  return slots;
+}
+
+bool HasLogprobs(const Slot& slot) { return slot.request && slot.token.value_or(-1) >= 0; }
+
+void AddLogprobArrays(std::span<const Slot> slots, size_t columns, Fields& batch) {
+  size_t top = 0;
+  size_t named = 0;
+  for (const Slot& slot : slots) {
+    top = std::max(top, slot.request ? std::min(slot.request->top, columns) : 0);
+    named = std::max(named, slot.request ? slot.request->named.size() : 0);
+  }
+  const size_t rows = slots.size();
+  std::vector<double> drawn(rows, NAN), best(rows * top, -INFINITY), chosen(rows * named, NAN);
+  std::vector<int32_t> ranks(rows), ids(rows * top, -1);
+  for (size_t i = 0; i < rows; ++i) {
+    if (!HasLogprobs(slots[i])) continue;
+    const Logprobs& row = slots[i].logprobs;
+    drawn[i] = row.logprob;
+    ranks[i] = static_cast<int32_t>(row.rank);
+    std::ranges::transform(row.top, ids.data() + i * top, &TokenLogprob::id);
+    std::ranges::transform(row.top, best.data() + i * top, &TokenLogprob::logprob);
+    std::ranges::transform(row.named, chosen.data() + i * named, &TokenLogprob::logprob);
+  }
+  batch["token_logprobs"] = ToNumPy(std::move(drawn));
+  batch["ranks"] = ToNumPy(std::move(ranks));
+  batch["top_ids"] = InShape(std::move(ids), {rows, top});
+  batch["top_logprobs"] = InShape(std::move(best), {rows, top});
+  batch["named_logprobs"] = InShape(std::move(chosen), {rows, named});
+}
+
+// Calls work(), and returns the fields of a kbt.Batch.
+template <class Work>
+Fields RunBatch(const std::vector<Shared*>& samplers, std::span<Slot> slots, size_t columns,
+                Work work) {
   Unlocked([&] {
     const std::vector<Shared::Lock> locks = HoldAll(samplers);
-    return work(std::span(slots));
+    return work();
   });
+  Fields batch;
+  if (std::ranges::any_of(slots, [](const Slot& slot) { return slot.request.has_value(); }))
+    AddLogprobArrays(slots, columns, batch);
   std::vector<Token> tokens;
-  List errors;
-  List logprobs;
+  List errors, logprobs, kept;
   for (Slot& slot : slots) {
     tokens.push_back(slot.token.value_or(-1));
     errors.append(slot.token.ok() ? nb::none() : ErrorOf(slot.token.status()));
-    logprobs.append(slot.token.ok() && slot.request ? nb::cast(std::move(slot.logprobs))
-                                                    : nb::none());
+    logprobs.append(HasLogprobs(slot) ? nb::cast(Report{std::move(slot.logprobs)}) : nb::none());
+    kept.append(slot.listing && tokens.back() >= 0 ? nb::cast(std::move(slot.kept)) : nb::none());
   }
-  return {ToNumPy(std::move(tokens)), errors, logprobs};
+  batch["tokens"] = ToNumPy(std::move(tokens));
+  batch["errors"] = errors;
+  batch["logprobs"] = logprobs;
+  batch["kept"] = kept;
+  return batch;
 }
 
 // This thread and the helpers that it submits to one of Python's pools each take rows until none is
@@ -94,6 +137,52 @@ Executor ExecutorOf(nb::handle pool) {
     for (size_t done; (done = progress->done) < count;) progress->done.wait(done);
     if (interrupt) std::rethrow_exception(interrupt);
   };
+}
+
+// The batch keeps only the text of what a row's function raises.
+template <class Function>
+Function Noting(std::optional<nb::python_error>& raised, Function function) {
+  if (!function) return function;
+  return [&raised, function](auto... arguments) {
+    try {
+      function(arguments...);
+    } catch (nb::python_error& error) {
+      // Before Python 3.12, what() is also what makes value() an exception.
+      throw std::runtime_error(raised.emplace(std::move(error)).what());
+    }
+  };
+}
+
+// Each list is empty, or has an item or None for each row.
+Fields SampleEachRow(const std::vector<Shared*>& samplers, const ArrayLike& logits,
+                     const MaybeArray& masks, const List& requests, const List& allows,
+                     const List& stages, const MaybeArray& processed, bool kept, nb::handle pool) {
+  const Rows rows(logits);
+  const std::optional<Rows> processed_rows =
+      processed ? std::make_optional<Rows>(*processed, "processed") : std::nullopt;
+  if (processed_rows && processed_rows->size() != samplers.size())
+    Throw("there are ", samplers.size(), " samplers for ", processed_rows->size(),
+          " processed rows");
+  const std::vector<Words> words = EachMask(masks, samplers.size(), rows.columns());
+  std::vector<Slot> slots = SlotsOf(samplers, words);
+  std::vector<std::optional<nb::python_error>> raised(slots.size());
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (i < requests.size() && !requests[i].is_none())
+      slots[i].request = nb::cast<const OwnedRequest&>(requests[i]).view();
+    if (i < allows.size()) slots[i].allows = Noting(raised[i], LazyMaskOf(allows[i]));
+    if (i < stages.size()) slots[i].stage = Noting(raised[i], StageOf(stages[i]));
+    if (processed_rows) slots[i].processed = (*processed_rows)[i];
+    if (kept) slots[i].listing = Listing::kByRank;
+  }
+  const Fields batch = RunBatch(samplers, slots, rows.columns(), [&] {
+    return SampleBatch(rows.matrix(), slots, pool.is_none() ? Executor() : ExecutorOf(pool));
+  });
+  for (size_t i = 0; i < raised.size(); ++i) {
+    if (!raised[i]) continue;
+    if (!raised[i]->matches(PyExc_Exception)) throw std::move(*raised[i]);  // Such as an interrupt.
+    batch["errors"][i] = raised[i]->value();
+  }
+  return batch;
 }
 
 AllGather AllGatherOf(const nb::callable& gather) {
@@ -137,45 +226,39 @@ void BindServing(nb::module_& module, nb::class_<Shared>& sampler) {
 
   sampler.def(
       "verify",
-      [](Shared& self, const ArrayLike& rows, const ArrayLike& draft, const MaybeArray& masks) {
-        return Verify(self, rows, draft, masks, nullptr, [](auto emitted, auto&) {
-          return std::vector(emitted.begin(), emitted.end());
-        });
+      [](Shared& self, const ArrayLike& rows, const ArrayLike& draft, const MaybeArray& masks,
+         const MaybeStage& stage) {
+        std::vector<Token> emitted;
+        for (const Report& step : Verify(self, rows, draft, masks, stage, nullptr))
+          emitted.push_back(step.token);
+        return emitted;
       },
-      "rows"_a, "draft"_a, "masks"_a = nb::none(),
+      "rows"_a, "draft"_a, "masks"_a = nb::none(), nb::kw_only(), "stage"_a = nb::none(),
       "Speculative decoding: samples row after row while the draft agrees.\n\n"
       "Takes k + 1 rows for k drafted tokens, and returns the 1 to k + 1 tokens emitted. They are\n"
       "those of sample(), whatever the drafter. `masks` has a bitmask, or None, for each row.");
   sampler.def(
       "verify_with_logprobs",
       [](Shared& self, const ArrayLike& rows, const ArrayLike& draft, const MaybeArray& masks,
-         int64_t top, const MaybeArray& named, std::string_view scale) {
+         int64_t top, const MaybeArray& named, std::string_view scale, const MaybeStage& stage) {
         const OwnedRequest request(top, named, scale);
-        return Verify(self, rows, draft, masks, &request, [](auto emitted, auto& logprobs) {
-          logprobs.resize(emitted.size());
-          return std::move(logprobs);
-        });
+        return Verify(self, rows, draft, masks, stage, &request);
       },
       "rows"_a, "draft"_a, "masks"_a = nb::none(), nb::kw_only(), "top"_a = 0,
-      "named"_a = nb::none(), "scale"_a = "raw", "As verify, with the logprobs of each token.");
+      "named"_a = nb::none(), "scale"_a = "raw", "stage"_a = nb::none(),
+      "As verify, with the logprobs of each token.");
 
-  module.def(
-      "sample_batch",
-      [](const std::vector<Shared*>& samplers, const ArrayLike& logits, const MaybeArray& masks,
-         const std::vector<std::optional<OwnedRequest>>& requests, nb::handle pool) {
-        const Rows rows(logits);
-        return WithSlots(samplers, masks, rows.columns(), requests, [&](std::span<Slot> each) {
-          return SampleBatch(rows.matrix(), each, pool.is_none() ? Executor() : ExecutorOf(pool));
-        });
-      },
-      "samplers"_a, "rows"_a, "masks"_a.none(), "requests"_a, "executor"_a.none());
+  module.def("sample_batch", SampleEachRow, "samplers"_a, "rows"_a, "masks"_a.none(), "requests"_a,
+             "allows"_a, "stages"_a, "processed"_a.none(), "kept"_a, "executor"_a.none());
   module.def(
       "sample_shards",
       [](const std::vector<Shared*>& samplers, const ArrayLike& logits, const MaybeArray& masks,
          size_t offset, size_t ranks, const Gather& gather) {
         const Rows rows(logits);
-        return WithSlots(samplers, masks, 0, {}, [&](std::span<Slot> each) {
-          return SampleShards(rows.matrix(), each, {offset, ranks, AllGatherOf(gather)});
+        const std::vector<Words> words = EachMask(masks, samplers.size(), 0);
+        std::vector<Slot> slots = SlotsOf(samplers, words);
+        return RunBatch(samplers, slots, 0, [&] {
+          return SampleShards(rows.matrix(), slots, {offset, ranks, AllGatherOf(gather)});
         });
       },
       "samplers"_a, "rows"_a, "masks"_a.none(), "offset"_a, "ranks"_a, "all_gather"_a);

@@ -1,4 +1,4 @@
-// The objects behind kbt.Sampler and kbt.LogprobRequest.
+// The object behind kbt.Sampler.
 
 #ifndef KBT_SAMPLER_PYTHON_BINDING_SHARED_H_
 #define KBT_SAMPLER_PYTHON_BINDING_SHARED_H_
@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "sampler/python/binding/bindings.h"
+#include "sampler/python/binding/draws.h"
 #include "sampler/sampler.h"
 
 namespace kbt::python {
@@ -65,25 +65,6 @@ inline std::vector<Shared::Lock> HoldAll(std::vector<Shared*> samplers) {
   std::ranges::transform(samplers, locks.begin(), &Shared::Hold);
   return locks;
 }
-
-class OwnedRequest {
- public:
-  OwnedRequest(int64_t top, const MaybeArray& named, std::string_view scale)
-      : scale_name_(scale), scale_(Take(ScaleNamed(scale))), top_(static_cast<size_t>(top)) {
-    if (top < 0) Throw("top must be at least 0; got ", top);
-    if (named) named_ = ToIds(*named, "named");
-  }
-
-  LogprobRequest view() const { return {scale_, top_, named_}; }
-
-  const std::string& scale_name() const { return scale_name_; }
-
- private:
-  std::string scale_name_;
-  Scale scale_;
-  size_t top_;
-  std::vector<Token> named_;
-};
 
 void BindOptions(nb::module_& module, nb::class_<Shared>& sampler);
 void BindHead(nb::module_& module, nb::class_<Shared>& sampler);

@@ -220,8 +220,19 @@ void BindTwoToken(nb::module_& module) {
   Record<Odds>(module, "Odds", "A value for each row. Rank by the log-odds, which never saturate.")
       .Array("log_odds", &Odds::log_odds)
       .Array("probability", &Odds::probability);
-  module.def("sigmoid", Sigmoid, "log_odds"_a,
+  module.def("sigmoid", Sigmoid, "log_odds"_a.noconvert(),
              "The softmax of the logits (0, log_odds), at the second.");
+  module.def(
+      "sigmoid",
+      [](const ArrayLike& log_odds) {
+        const Doubles x = ToDoubles(log_odds, "log_odds");
+        std::vector<double> p(x.size());
+        std::transform(x.data(), x.data() + x.size(), p.begin(), Sigmoid);
+        if (x.ndim() == 0) return nb::borrow<nb::any>(nb::float_(p[0]));
+        return nb::borrow<nb::any>(
+            InShape(std::move(p), {x.shape_ptr(), x.shape_ptr() + x.ndim()}).cast());
+      },
+      "log_odds"_a, "Of each number in an array.");
   module.def(
       "score_yes_no",
       [](const ArrayLike& logits, const ArrayLike& yes, const ArrayLike& no, double temperature) {

@@ -4,6 +4,7 @@
 >>> sampler.sample([3.0, 1.0, 0.2])
 0
 
+`kbt.sample(logits, top_p=0.9)` draws from a row or a matrix in one line.
 The draw is exact, and a seed repeats it on any machine. `help(kbt.Sampler)` lists the options.
 Start each request with `sampler.reset(prompt)`, and take `sampler.branch(i)` for several samples of
 one prompt. `Sampler.from_request` reads another engine's request, and `sample_batch` takes many rows.
@@ -17,7 +18,7 @@ modules need torch, and are imported on their own: `kbt.transformers` has a drop
 own, put kbt into llama-cpp-python and mlx-lm. `python -m kbt.study` compares settings on a model.
 """
 
-from kbt import boltzmann, two_token, watermark
+from kbt import _core, boltzmann, two_token, watermark
 from kbt._arrays import mask
 from kbt._core import (
     VERSION,
@@ -26,7 +27,6 @@ from kbt._core import (
     Drafter,
     DraftPlan,
     Explanation,
-    Head,
     LogprobRequest,
     Logprobs,
     Proposal,
@@ -43,6 +43,7 @@ from kbt._core import (
 )
 from kbt._errors import BadArgument, BadLogit, Error, NoCandidate, NoSolution
 from kbt._requests import Reading, Vocabulary, read_request
+from kbt._sample import sample
 from kbt._scoring import BatchScores, score_batch
 from kbt._serving import Batch, sample_batch, sample_shards
 
@@ -58,7 +59,6 @@ __all__ = [
     "Drafter",
     "Error",
     "Explanation",
-    "Head",
     "LogprobRequest",
     "Logprobs",
     "NoCandidate",
@@ -74,6 +74,7 @@ __all__ = [
     "logsumexp",
     "mask",
     "read_request",
+    "sample",
     "sample_batch",
     "sample_shards",
     "score_batch",
@@ -85,3 +86,7 @@ __all__ = [
     "two_token",
     "watermark",
 ]
+if hasattr(_core, "Head"):  # A build can leave it out.
+    from kbt._core import Head
+
+    __all__ += ["Head"]

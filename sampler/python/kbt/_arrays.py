@@ -89,9 +89,13 @@ def _plain_row(row: Any, name: str) -> Any:
     return logits(row, name) if isinstance(row, np.ndarray) and row.dtype.kind in "fV" else row
 
 
-def doubles(source: Any, name: str) -> NDArray[np.float64]:
+def numbers(source: Any, name: str) -> NDArray[Any]:
+    return _array(source, name, "biu", "whole numbers or booleans")
+
+
+def doubles(source: Any, name: str, kinds: str = "biuf") -> NDArray[np.float64]:
     """Any numbers, in C order."""
-    return np.asarray(_array(source, name, "biuf", "numbers"), np.float64, order="C")
+    return np.asarray(_array(source, name, kinds, "numbers"), np.float64, order="C")
 
 
 def logits(source: Any, name: str) -> Any:
@@ -147,8 +151,9 @@ def mask(allowed: Any, size: int | None = None) -> NDArray[np.uint32]:
         raise BadArgument(
             f"allowed must be one row of {size} booleans; got the shape {flags.shape}"
         )
-    packed = np.packbits(np.pad(flags, (0, -len(flags) % 32)), bitorder="little")
-    return packed.view("<u4").astype(np.uint32)
+    packed = np.zeros((len(flags) + 31) // 32, "<u4")
+    packed.view(np.uint8)[: (len(flags) + 7) // 8] = np.packbits(flags, bitorder="little")
+    return packed.astype(np.uint32, copy=False)
 
 
 def column_names(table: Any) -> list[str]:

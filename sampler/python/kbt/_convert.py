@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from kbt import _core
+from kbt import _arrays, _core
 from kbt._errors import BadArgument
 from kbt._requests import Vocabulary as Vocabulary  # Stored pickles look for it here.
 
@@ -48,6 +48,20 @@ def ask(allows: Callable[[Any], Any], ids: Any) -> bytes:
             f"allows must return a bool for each of {count} ids; got {flags.dtype} of shape {flags.shape}"
         )
     return flags.tobytes()
+
+
+def run_stage(stage: Callable[[Any, Any], Any], ids: Any, logits: Any) -> Any:
+    """A custom stage's answer, as a double for each id."""
+    count = len(ids)
+    answer = stage(ids, logits)
+    if answer is None:
+        raise BadArgument("stage must return the new logits; got None")
+    given = _arrays.doubles(answer, "the stage's result", "iuf")
+    if given.shape != (count,):
+        raise BadArgument(
+            f"stage must return a logit for each of {count} ids; got the shape {given.shape}"
+        )
+    return given
 
 
 def help_with(executor: Executor, rows: int, take_rows: Callable[[], None]) -> None:

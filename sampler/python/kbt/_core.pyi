@@ -1,5 +1,5 @@
 from collections.abc import Callable, Mapping, Sequence, Set
-from typing import Annotated, Any
+from typing import Annotated, Any, overload
 
 import numpy
 import numpy.typing
@@ -19,6 +19,21 @@ def set_simd_target(name: str) -> None:
 
 def dialects() -> list[str]:
     """The names of the request formats that kbt reads."""
+
+class Distribution:
+    """The tokens that a step keeps, and the chance that it draws each."""
+
+    def __repr__(self) -> str: ...
+
+    def __getstate__(self) -> tuple[int, dict[str, Any]]: ...
+
+    def __setstate__(self, arg: tuple[int, dict[str, Any]], /) -> None: ...
+
+    @property
+    def ids(self) -> NDArray[numpy.int32]: ...
+
+    @property
+    def probabilities(self) -> NDArray[numpy.float64]: ...
 
 class Logprobs:
     """
@@ -49,20 +64,9 @@ class Logprobs:
     def named(self) -> dict[int, float]:
         """By token id."""
 
-class Distribution:
-    """The tokens that a step keeps, and the chance that it draws each."""
-
-    def __repr__(self) -> str: ...
-
-    def __getstate__(self) -> tuple[int, dict[str, Any]]: ...
-
-    def __setstate__(self, arg: tuple[int, dict[str, Any]], /) -> None: ...
-
     @property
-    def ids(self) -> Annotated[NDArray[numpy.int32], dict(shape=(None,))]: ...
-
-    @property
-    def probabilities(self) -> Annotated[NDArray[numpy.float64], dict(shape=(None,))]: ...
+    def kept(self) -> Distribution | None:
+        """The tokens that it was drawn among, if they were asked for."""
 
 class Cut:
     """What one stage did."""
@@ -97,7 +101,7 @@ class Explanation:
     def __setstate__(self, arg: tuple[int, dict[str, Any]], /) -> None: ...
 
     @property
-    def logits(self) -> Annotated[NDArray[numpy.float32], dict(shape=(None,))]:
+    def logits(self) -> NDArray[numpy.float32]:
         """After masks and edits."""
 
     @property
@@ -258,44 +262,54 @@ class Sampler:
 
     def __setstate__(self, arg: str, /) -> None: ...
 
-    def sample(self, logits: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None) -> int:
+    def sample(self, logits: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None, allows: Callable[[NDArray[numpy.int32]], numpy.typing.ArrayLike] | None = None, stage: Callable[[NDArray[numpy.int32], NDArray[numpy.float64]], numpy.typing.ArrayLike] | None = None, processed: numpy.typing.ArrayLike | None = None) -> int:
         """
-        Draws the next token and records it.
+        Draws the next token and records it. The arguments combine freely.
 
-        `logits` is one row: a NumPy array, a CPU tensor or a list. `mask` is a grammar's packed
-        bitmask, or one from kbt.mask. With `ids`, the row is a short list: the logits of those tokens.
+        Args:
+            logits: One row: a NumPy array, a CPU tensor or a list.
+            mask: A grammar's packed bitmask, or one from kbt.mask.
+            ids: Makes the row a short list: the logits of these tokens.
+            allows: A mask as a function, from an array of ids to a bool for each. It is asked
+                only about tokens that could matter, and the token is that of the whole mask.
+            stage: A function from the ids that are left, best first, and their logits, to new
+                logits, where -inf drops a token. It runs after the truncations, or where the
+                option `order` has "custom".
+            processed: What `process` and then your own logits processors have made of the row.
         """
 
-    def peek(self, logits: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None) -> int:
+    def peek(self, logits: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None, allows: Callable[[NDArray[numpy.int32]], numpy.typing.ArrayLike] | None = None, stage: Callable[[NDArray[numpy.int32], NDArray[numpy.float64]], numpy.typing.ArrayLike] | None = None, processed: numpy.typing.ArrayLike | None = None) -> int:
         """Draws the next token without recording it."""
 
-    def sample_lazily(self, logits: numpy.typing.ArrayLike, allows: Callable[[Annotated[NDArray[numpy.int32], dict(shape=(None,))]], numpy.typing.ArrayLike], mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None) -> int:
-        """
-        As sample, under a mask that is costly to compute, such as a grammar.
-
-        `allows` takes an array of ids and returns a bool for each. It is asked only about tokens
-        that could matter, and the token is that of the whole mask.
-        """
-
-    def peek_lazily(self, logits: numpy.typing.ArrayLike, allows: Callable[[Annotated[NDArray[numpy.int32], dict(shape=(None,))]], numpy.typing.ArrayLike], mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None) -> int:
-        """As sample_lazily, without recording the token."""
-
-    def sample_with_logprobs(self, logits: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None, top: int = 0, named: numpy.typing.ArrayLike | None = None, scale: str = 'raw') -> Logprobs:
+    def sample_with_logprobs(self, logits: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None, allows: Callable[[NDArray[numpy.int32]], numpy.typing.ArrayLike] | None = None, stage: Callable[[NDArray[numpy.int32], NDArray[numpy.float64]], numpy.typing.ArrayLike] | None = None, processed: numpy.typing.ArrayLike | None = None, top: int = 0, named: numpy.typing.ArrayLike | None = None, scale: str = 'raw', kept: bool = False) -> Logprobs:
         """
         As sample, with the logprobs of the token, of the `top` best and of the ids `named`.
 
         `scale` is "raw" (the model's own), "tempered" (before any cut) or "final".
+        `kept` adds what `probabilities` would give.
         """
 
-    def peek_with_logprobs(self, logits: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None, top: int = 0, named: numpy.typing.ArrayLike | None = None, scale: str = 'raw') -> Logprobs:
+    def peek_with_logprobs(self, logits: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None, allows: Callable[[NDArray[numpy.int32]], numpy.typing.ArrayLike] | None = None, stage: Callable[[NDArray[numpy.int32], NDArray[numpy.float64]], numpy.typing.ArrayLike] | None = None, processed: numpy.typing.ArrayLike | None = None, top: int = 0, named: numpy.typing.ArrayLike | None = None, scale: str = 'raw', kept: bool = False) -> Logprobs:
         """As sample_with_logprobs, without recording the token."""
 
-    def probabilities(self, logits: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None, by_id: bool = False) -> Distribution:
+    def probabilities(self, logits: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None, allows: Callable[[NDArray[numpy.int32]], numpy.typing.ArrayLike] | None = None, stage: Callable[[NDArray[numpy.int32], NDArray[numpy.float64]], numpy.typing.ArrayLike] | None = None, processed: numpy.typing.ArrayLike | None = None, by_id: bool = False) -> Distribution:
         """
         The tokens that the next draw chooses among: best first, or by id, which needs no sort.
         """
 
-    def explain(self, logits: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None) -> Explanation:
+    def follow(self, logits: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None, allows: Callable[[NDArray[numpy.int32]], numpy.typing.ArrayLike] | None = None, stage: Callable[[NDArray[numpy.int32], NDArray[numpy.float64]], numpy.typing.ArrayLike] | None = None, processed: numpy.typing.ArrayLike | None = None, token: int, scale: str = 'raw') -> Scores:
+        """
+        One step of `score`, on this sampler, which records the token as if it had drawn it.
+        """
+
+    def process(self, logits: numpy.typing.ArrayLike) -> NDArray[numpy.float32]:
+        """
+        The row after the bans, biases and penalties, for logits processors that take a batch.
+
+        Run those on it, and give their result to a draw as `processed`, beside the row itself.
+        """
+
+    def explain(self, logits: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None, processed: numpy.typing.ArrayLike | None = None) -> Explanation:
         """What the next draw does to the row, stage by stage."""
 
     def push(self, token: numpy.typing.ArrayLike) -> None:
@@ -336,7 +350,7 @@ class Sampler:
     @property
     def output(self) -> list[int]: ...
 
-    def verify(self, rows: numpy.typing.ArrayLike, draft: numpy.typing.ArrayLike, masks: numpy.typing.ArrayLike | None = None) -> list[int]:
+    def verify(self, rows: numpy.typing.ArrayLike, draft: numpy.typing.ArrayLike, masks: numpy.typing.ArrayLike | None = None, *, stage: Callable[[NDArray[numpy.int32], NDArray[numpy.float64]], numpy.typing.ArrayLike] | None = None) -> list[int]:
         """
         Speculative decoding: samples row after row while the draft agrees.
 
@@ -344,10 +358,10 @@ class Sampler:
         those of sample(), whatever the drafter. `masks` has a bitmask, or None, for each row.
         """
 
-    def verify_with_logprobs(self, rows: numpy.typing.ArrayLike, draft: numpy.typing.ArrayLike, masks: numpy.typing.ArrayLike | None = None, *, top: int = 0, named: numpy.typing.ArrayLike | None = None, scale: str = 'raw') -> list[Logprobs]:
+    def verify_with_logprobs(self, rows: numpy.typing.ArrayLike, draft: numpy.typing.ArrayLike, masks: numpy.typing.ArrayLike | None = None, *, top: int = 0, named: numpy.typing.ArrayLike | None = None, scale: str = 'raw', stage: Callable[[NDArray[numpy.int32], NDArray[numpy.float64]], numpy.typing.ArrayLike] | None = None) -> list[Logprobs]:
         """As verify, with the logprobs of each token."""
 
-    def score(self, logits: numpy.typing.ArrayLike, tokens: numpy.typing.ArrayLike, masks: numpy.typing.ArrayLike | None = None, *, scale: str = 'raw') -> Scores:
+    def score(self, logits: numpy.typing.ArrayLike, tokens: numpy.typing.ArrayLike, masks: numpy.typing.ArrayLike | None = None, *, scale: str = 'raw', stage: Callable[[NDArray[numpy.int32], NDArray[numpy.float64]], numpy.typing.ArrayLike] | None = None) -> Scores:
         """
         Follows the tokens through a copy of this sampler, which stays as it is.
 
@@ -363,15 +377,15 @@ class Sampler:
         A mismatch may lose by up to `margin`, in logits. See docs/provenance.md.
         """
 
-    def sample_from(self, head: Head, state: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, allows: Callable[[Annotated[NDArray[numpy.int32], dict(shape=(None,))]], numpy.typing.ArrayLike] | None = None, checks: bool = False) -> int:
+    def sample_from(self, head: Head, state: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, allows: Callable[[NDArray[numpy.int32]], numpy.typing.ArrayLike] | None = None, checks: bool = False) -> int:
         """
         As sample(head.logits(state)), but computes only the logits that could matter.
 
-        `allows` is as in sample_lazily. `checks` also computes the whole row, draws from that,
+        `allows` is as in sample. `checks` also computes the whole row, draws from that,
         and counts what differs in head.counts.
         """
 
-    def peek_from(self, head: Head, state: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, allows: Callable[[Annotated[NDArray[numpy.int32], dict(shape=(None,))]], numpy.typing.ArrayLike] | None = None, checks: bool = False) -> int:
+    def peek_from(self, head: Head, state: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, allows: Callable[[NDArray[numpy.int32]], numpy.typing.ArrayLike] | None = None, checks: bool = False) -> int:
         """As sample_from, without recording the token."""
 
 class CompiledVocabulary:
@@ -380,6 +394,10 @@ class CompiledVocabulary:
     def __init__(self, texts: list[bytes], ends: object, tokenize: object) -> None: ...
 
 def read_request(request: object, dialect: str, vocabulary: object, defaults: object) -> tuple[dict[str, Any], list[str]]: ...
+
+def samplers_for(rows: int, shared: dict[str, Any], each: dict[str, list[Any]]) -> list[Sampler]: ...
+
+def option_forms() -> dict[str, str]: ...
 
 class LogprobRequest:
     """Which logprobs a row of a batch wants, as in sample_with_logprobs."""
@@ -401,9 +419,9 @@ class LogprobRequest:
 
     def __setstate__(self, arg: tuple[int, int, numpy.typing.ArrayLike, str], /) -> None: ...
 
-def sample_batch(samplers: Sequence[Sampler], rows: numpy.typing.ArrayLike, masks: numpy.typing.ArrayLike | None, requests: Sequence[LogprobRequest | None], executor: object | None) -> tuple[Annotated[NDArray[numpy.int32], dict(shape=(None,))], list[Any], list[Any]]: ...
+def sample_batch(samplers: Sequence[Sampler], rows: numpy.typing.ArrayLike, masks: numpy.typing.ArrayLike | None, requests: list[Any], allows: list[Any], stages: list[Any], processed: numpy.typing.ArrayLike | None, kept: bool, executor: object | None) -> dict[str, Any]: ...
 
-def sample_shards(samplers: Sequence[Sampler], rows: numpy.typing.ArrayLike, masks: numpy.typing.ArrayLike | None, offset: int, ranks: int, all_gather: Callable[[bytes], bytes]) -> tuple[Annotated[NDArray[numpy.int32], dict(shape=(None,))], list[Any], list[Any]]: ...
+def sample_shards(samplers: Sequence[Sampler], rows: numpy.typing.ArrayLike, masks: numpy.typing.ArrayLike | None, offset: int, ranks: int, all_gather: Callable[[bytes], bytes]) -> dict[str, Any]: ...
 
 def fail_shards(why: str, rows: int, ranks: int, all_gather: Callable[[bytes], bytes]) -> None: ...
 
@@ -417,15 +435,15 @@ class Scores:
     def __setstate__(self, arg: tuple[int, dict[str, Any]], /) -> None: ...
 
     @property
-    def logprobs(self) -> Annotated[NDArray[numpy.float64], dict(shape=(None,))]:
+    def logprobs(self) -> NDArray[numpy.float64]:
         """In nats; -inf for a token that the scale leaves out."""
 
     @property
-    def entropies(self) -> Annotated[NDArray[numpy.float64], dict(shape=(None,))]:
+    def entropies(self) -> NDArray[numpy.float64]:
         """Of the scale's distribution, in nats."""
 
     @property
-    def drawn(self) -> Annotated[NDArray[numpy.int32], dict(shape=(None,))]:
+    def drawn(self) -> NDArray[numpy.int32]:
         """What the seed would have drawn there."""
 
 class ReplayReport:
@@ -511,7 +529,7 @@ class Head:
 
     def __init__(self, weights: numpy.typing.ArrayLike, bias: numpy.typing.ArrayLike | None = None, *, scale: float = 1.0, soft_cap: float = 0.0, rounds_to_bfloat16: bool = False, margin: float = 6.5, threads: int = 0) -> None: ...
 
-    def logits(self, state: numpy.typing.ArrayLike, ids: numpy.typing.ArrayLike | None = None) -> Annotated[NDArray[numpy.float32], dict(shape=(None,))]:
+    def logits(self, state: numpy.typing.ArrayLike, ids: numpy.typing.ArrayLike | None = None) -> NDArray[numpy.float32]:
         """
         The whole row, which defines the token, or the logits of these ids alone.
         """
@@ -549,22 +567,21 @@ class GgmlHook:
 def ggml_allow_skipping(is_allowed: bool) -> None:
     """Whether this thread's steps may leave deferred rows."""
 
-def ggml_seal(row: Annotated[NDArray[numpy.float32], dict(shape=(None,), order='C', device='cpu')], token: int) -> None:
-    """Leaves only the drawn token in a deferred row, and no NaN."""
-
 def ggml_fill(row: Annotated[NDArray[numpy.float32], dict(shape=(None,), order='C', device='cpu')], threads: int) -> None:
     """Replaces a deferred row with its logits."""
 
-def ggml_peek(sampler: Sampler, row: Annotated[NDArray[numpy.float32], dict(shape=(None,), order='C', device='cpu')], allows: Callable[[Annotated[NDArray[numpy.int32], dict(shape=(None,))]], numpy.typing.ArrayLike] | None, threads: int) -> int:
-    """As peek_lazily, for a row that may be deferred."""
+def ggml_peek(sampler: Sampler, row: Annotated[NDArray[numpy.float32], dict(shape=(None,), order='C', device='cpu')], allows: Callable[[NDArray[numpy.int32]], numpy.typing.ArrayLike] | None, threads: int) -> int:
+    """
+    As peek, for a row that may be deferred, which is then left with only that token and no NaN.
+    """
 
-def softmax(logits: numpy.typing.ArrayLike, temperature: float = 1.0) -> Annotated[NDArray[numpy.float64], dict(shape=(None,))]:
-    """exp(logit / T) / Z for one row, in float64."""
+def softmax(logits: numpy.typing.ArrayLike, temperature: float = 1.0) -> NDArray[numpy.float64]:
+    """exp(logit / T) / Z in float64, for a row or for each row of a matrix."""
 
 def logsumexp(logits: numpy.typing.ArrayLike, temperature: float = 1.0) -> float:
     """ln Z for one row."""
 
-def score_tokens(rows: numpy.typing.ArrayLike, tokens: numpy.typing.ArrayLike, temperature: float = 1.0) -> Annotated[NDArray[numpy.float64], dict(shape=(None,))]:
+def score_tokens(rows: numpy.typing.ArrayLike, tokens: numpy.typing.ArrayLike, temperature: float = 1.0) -> NDArray[numpy.float64]:
     """The logprob of tokens[i] under row i of a matrix."""
 
 class Thermodynamics:
@@ -667,13 +684,18 @@ class Odds:
     def __setstate__(self, arg: tuple[int, dict[str, Any]], /) -> None: ...
 
     @property
-    def log_odds(self) -> Annotated[NDArray[numpy.float64], dict(shape=(None,))]: ...
+    def log_odds(self) -> NDArray[numpy.float64]: ...
 
     @property
-    def probability(self) -> Annotated[NDArray[numpy.float64], dict(shape=(None,))]: ...
+    def probability(self) -> NDArray[numpy.float64]: ...
 
+@overload
 def sigmoid(log_odds: float) -> float:
     """The softmax of the logits (0, log_odds), at the second."""
+
+@overload
+def sigmoid(log_odds: numpy.typing.ArrayLike) -> Any:
+    """Of each number in an array."""
 
 def score_yes_no(logits: numpy.typing.ArrayLike, yes: numpy.typing.ArrayLike, no: numpy.typing.ArrayLike, temperature: float = 1.0) -> Odds:
     """
@@ -955,18 +977,14 @@ class StudyRecord:
 
     def page(self, subject: str, advice: str, texts: Sequence[str]) -> str: ...
 
-def edit(sampler: Sampler, row: Annotated[NDArray[numpy.float32], dict(shape=(None,), order='C', device='cpu')], yielded: int) -> bool:
-    """
-    Applies the sampler's edits in place, less so many soft rules. True if one more could yield.
-    """
+class LlamaGrammar:
+    """For kbt.llama_cpp. It frees the llama_sampler."""
 
-def score_step(sampler: Sampler, row: Annotated[NDArray[numpy.float32], dict(shape=(None,), order='C', device='cpu')], token: int, scale: str) -> Scores:
-    """Scores one token, and records it as if it had been drawn."""
+    def __init__(self, calls: Sequence[int], vocab: int, sampler: int) -> None: ...
 
-def after_edits(sampler: Sampler) -> Sampler | None:
-    """
-    A copy that draws from a row which `edit` has seen to, or None if there is no edit.
-    """
+    def allows(self, ids: Annotated[NDArray[numpy.int32], dict(order='C', writable=False)]) -> object: ...
+
+    def accept(self, token: int) -> bool: ...
 
 def cuda_device_type() -> str: ...
 

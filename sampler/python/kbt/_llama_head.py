@@ -13,11 +13,20 @@ import kbt
 from kbt._convert import address_in
 
 
+def is_on(llm: Any) -> bool:
+    return isinstance(llm._ctx, _Context)
+
+
+def allow_skipping(llm: Any, is_allowed: bool) -> None:
+    if is_on(llm):
+        kbt._core.ggml_allow_skipping(is_allowed)
+
+
 def turn(llm: Any, *, on: bool) -> None:
     if on and (why := _obstacle(llm)):
         _say(f"the head is off: {why}")
         on = False
-    if on == isinstance(llm._ctx, _Context):
+    if on == is_on(llm):
         return
     # llama.cpp takes a callback only as it makes a context.
     make = _Context if on else LlamaContext
@@ -28,6 +37,8 @@ def turn(llm: Any, *, on: bool) -> None:
 
 
 def _obstacle(llm: Any) -> str | None:
+    if not hasattr(kbt, "Head"):
+        return "this kbt was built without it"
     if llm._logits_all:
         return "with logits_all or a draft model, the Llama keeps every row of logits"
     if llm.context_params.embeddings:

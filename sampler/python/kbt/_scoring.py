@@ -30,11 +30,13 @@ def score_batch(
     attention_mask: ArrayLike | None = None,
     *,
     scale: str = "raw",
+    stage: Any = None,
 ) -> BatchScores:
     """Scores tokens[i] under logits[i] with samplers[i], which has that sequence's prompt.
 
     `logits` is batch x time x vocabulary, and `tokens` is batch x time. `attention_mask` has the
-    shape of `tokens`, with 1 for a token and 0 for padding, which is not read.
+    shape of `tokens`, with 1 for a token and 0 for padding, which is not read. Nor is the
+    sequence of a sampler that is None. `stage` is as in `Sampler.sample`.
     """
     held = held_samplers(samplers)
     ids = _arrays.doubles(tokens, "tokens")
@@ -51,12 +53,12 @@ def score_batch(
         if len(rows) != ids.shape[1]:
             raise BadArgument(f"sequence {i} has {len(rows)} rows but {ids.shape[1]} tokens")
         steps = np.flatnonzero(real[i])
-        if len(steps) == 0:
+        if len(steps) == 0 or held[i] is None:
             continue
         is_one_run = steps[-1] - steps[0] < len(steps)  # Then no row is copied.
         chosen = rows[steps[0] : steps[-1] + 1] if is_one_run else [rows[t] for t in steps]
         try:
-            scores = held[i].score(chosen, np.asarray(own)[steps], scale=scale)
+            scores = held[i].score(chosen, np.asarray(own)[steps], scale=scale, stage=stage)
         except Error as error:
             raise type(error)(f"sequence {i}: {error}") from None
         out.logprobs[i, steps] = scores.logprobs

@@ -16,14 +16,13 @@ from numpy.typing import NDArray
 import kbt
 from kbt import _llama_head
 from kbt._attaching import HostOptions, Mixin, switch
-from kbt._convert import to_json
+from kbt._convert import address_in, to_json
 
 __all__ = ["attach"]
 
 _Llama = TypeVar("_Llama")
 _Processor = Callable[[NDArray[np.intc], NDArray[np.float32]], NDArray[np.float32]]
 
-_CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
 _PLACEHOLDER = -2  # In the history, for a position that an image has.
 
 
@@ -78,7 +77,7 @@ class _Attached(Mixin):
             self,
             kbt.Sampler.from_request(request, "llama-cpp-python", defaults=self._kbt_defaults),
             [step for step in steps if not isinstance(step, _Bias)],
-            None if grammar is None else _Grammar(self._model.vocab, grammar),
+            None if grammar is None else _grammar_of(self._model.vocab, grammar),
         )
 
     def _create_completion(self, *args: Any, logit_bias: Any = None, **kwargs: Any) -> Any:
@@ -94,13 +93,13 @@ class _Attached(Mixin):
         """Only here may a step skip the head, since kbt is sure to draw from it."""
         steps, sent = self._kbt_own().generate(*args, **kwargs), None
         while True:
-            kbt._core.ggml_allow_skipping(True)
+            _llama_head.allow_skipping(self, True)
             try:
                 token = steps.send(sent)
             except StopIteration:
                 return
             finally:
-                kbt._core.ggml_allow_skipping(False)
+                _llama_head.allow_skipping(self, False)
             sent = yield token
 
     def eval(self: Any, tokens: Sequence[int]) -> None:
@@ -154,48 +153,26 @@ def _suppressed(llm: Any) -> list[tuple[int, float]]:
     return [(tokens[i], -math.inf) for i in range(count.value)]
 
 
-class _Grammar:
-    """llama.cpp's grammar, which ends the process if it is told of a token that it forbids."""
-
-    def __init__(self, vocab: Any, grammar: Any) -> None:
-        self._sampler = llama_cpp.llama_sampler_init_grammar(
-            vocab, grammar._grammar.encode(), grammar._root.encode()
-        )
-        if not self._sampler:
-            raise kbt.BadArgument("grammar: llama.cpp cannot parse it; verbose=True logs why")
-        weakref.finalize(self, llama_cpp.llama_sampler_free, self._sampler)
-        self._vocab = vocab
-        self._last_byte = b""
-
-    def allows(self, ids: NDArray[np.int32]) -> NDArray[np.bool_]:
-        """Which of these tokens may come next."""
-        candidates = np.zeros(len(ids), _CANDIDATE)
-        candidates["id"] = ids
-        data = candidates.ctypes.data_as(llama_cpp.llama_token_data_p)
-        array = llama_cpp.llama_token_data_array(data, len(ids), -1, False)
-        llama_cpp.llama_sampler_apply(self._sampler, ctypes.byref(array))
-        allowed: NDArray[np.bool_] = candidates["logit"] == 0
-        if self._last_byte in (b"\xe0", b"\xf0"):
-            # 80 never follows these in UTF-8. llama.cpp allows E0 80 80, and aborts on taking it.
-            allowed[allowed] = [self._piece(int(token))[:1] != b"\x80" for token in ids[allowed]]
-        return allowed
-
-    def accept(self, token: int) -> None:
-        """Moves past a token that `allows` passed."""
-        llama_cpp.llama_sampler_accept(self._sampler, token)
-        self._last_byte = self._piece(token)[-1:]
-
-    def _piece(self, token: int, size: int = 64) -> bytes:
-        buffer = ctypes.create_string_buffer(size)
-        length = llama_cpp.llama_token_to_piece(self._vocab, token, buffer, size, 0, True)
-        return buffer.raw[:length] if length >= 0 else self._piece(token, -length)
+def _grammar_of(vocab: Any, grammar: Any) -> kbt._core.LlamaGrammar:
+    sampler = llama_cpp.llama_sampler_init_grammar(
+        vocab, grammar._grammar.encode(), grammar._root.encode()
+    )
+    if not sampler:
+        raise kbt.BadArgument("grammar: llama.cpp cannot parse it; verbose=True logs why")
+    names = [f"sampler_{call}" for call in ("apply", "accept", "reset", "clone", "free")]
+    calls = [address_in(llama_cpp.llama_cpp._lib, f"llama_{n}") for n in [*names, "token_to_piece"]]
+    return kbt._core.LlamaGrammar(calls, vocab, ctypes.cast(sampler, ctypes.c_void_p).value or 0)
 
 
 class _Request:
     """Stands in for the sampler chain that llama-cpp-python makes for each request."""
 
     def __init__(
-        self, llm: Any, sampler: kbt.Sampler, processors: list[_Processor], grammar: _Grammar | None
+        self,
+        llm: Any,
+        sampler: kbt.Sampler,
+        processors: list[_Processor],
+        grammar: kbt._core.LlamaGrammar | None,
     ) -> None:
         self._llm: Any = weakref.proxy(llm)
         self._sampler = sampler
@@ -212,7 +189,8 @@ class _Request:
                 is_text = self._llm._kbt_is_text[: len(context)]
                 self._sampler.reset(np.where(is_text, context, _PLACEHOLDER))
             if self._processors:
-                kbt._core.ggml_fill(logits, self._llm.n_threads)
+                if _llama_head.is_on(self._llm):
+                    kbt._core.ggml_fill(logits, self._llm.n_threads)
                 logits = logits.copy()  # A prompt that is asked again may reuse the context's row.
                 for processor in self._processors:
                     logits[:] = processor(context, logits)
@@ -236,9 +214,11 @@ class _Request:
 
     def _draw(self, logits: NDArray[np.float32]) -> int:
         allows = self._grammar.allows if self._grammar else None
-        token = kbt._core.ggml_peek(self._sampler, logits, allows, self._llm.n_threads)
-        kbt._core.ggml_seal(logits, token)
-        self._sampler.push(token)
+        if _llama_head.is_on(self._llm):
+            token = kbt._core.ggml_peek(self._sampler, logits, allows, self._llm.n_threads)
+            self._sampler.push(token)
+        else:
+            token = self._sampler.sample(logits, allows=allows)
         if self._grammar:
             self._grammar.accept(token)
         return token

@@ -5,7 +5,6 @@ temperature and the cuts, which `make_sampler` offers. `sampling` adds a logits 
 the tokens and the logits, and so offers every option. Written against mlx-lm 0.32.
 """
 
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,6 +24,7 @@ _NEED_MORE_THAN_LOGPROBS = frozenset(
         "banned_sequences",
         "dry_multiplier",
         "frequency_penalty",
+        "host_policy",
         "mask_floor",
         "min_length",
         "min_new_tokens",
@@ -44,6 +44,7 @@ _READ_THE_PROMPT = (
     "banned_sequences",
     "dry_multiplier",
     "frequency_sees_prompt",
+    "host_policy",
     "min_length",
     "no_repeat_ngram_size",
     "presence_sees_prompt",
@@ -85,32 +86,27 @@ def sampling(
     It takes every keyword of `kbt.Sampler`, and draws the tokens that kbt draws in any engine for
     that seed, prompt and logits. Your own `logits_processors` run before kbt.
 
-    `prompt` is the ids of the whole prompt. Give it with a `draft_model`, where mlx-lm shows only the
-    last token, and with a `prompt_cache`, where it shows only what is not cached. Without it, an option
-    that would read the missing tokens raises `kbt.BadArgument`.
+    `prompt` is the ids of the whole prompt. mlx-lm shows only the last token under a `draft_model`,
+    and only what is not cached under a `prompt_cache`. So give it with those, and with any option that
+    reads the prompt, such as a penalty, which raises `kbt.BadArgument` without it.
 
     A second call, or a batch, raises `kbt.BadArgument`: make one for each text.
     """
-    text = _Text(kbt.Sampler(**options), prompt)
+    sampler = kbt.Sampler(**options)
+    if prompt is None and (
+        readers := [name for name in _READ_THE_PROMPT if name in sampler.options]
+    ):
+        raise kbt.BadArgument(
+            f"prompt: {readers[0]} reads it, and mlx-lm may show only a part of it; "
+            "pass all its ids, as kbt.mlx.sampling(prompt=ids)"
+        )
+    text = _Text(sampler, prompt)
     return {"sampler": text.draw, "logits_processors": [*(logits_processors or ()), text.watch]}
 
 
 def _rows(values: mx.array) -> NDArray[np.float32]:
     """NumPy has no bfloat16, and float32 holds it exactly."""
     return np.asarray(values.astype(mx.float32)).reshape(-1, values.shape[-1])
-
-
-def _may_have_cached_more(shown: int) -> bool:
-    """mlx-lm tells a processor nothing of its cache, so this looks at the step that called it."""
-    frame = inspect.currentframe()
-    while frame and frame.f_globals.get("__name__") != "mlx_lm.generate":
-        frame = frame.f_back
-    if frame is None:
-        return False
-    names = frame.f_locals
-    cache: Any = names.get("prompt_cache") or getattr(names.get("self"), "prompt_cache", ())
-    lengths = [np.array(layer.offset).reshape(-1) for layer in cache if hasattr(layer, "offset")]
-    return not lengths or bool(lengths[0][names.get("e", 0)] > shown)  # e is a batch's row.
 
 
 class _Text:
@@ -163,12 +159,6 @@ class _Text:
                 "pass all its ids, as kbt.mlx.sampling(prompt=ids)"
             )
         else:
-            readers = [name for name in _READ_THE_PROMPT if name in self._sampler.options]
-            if readers and _may_have_cached_more(len(context)):
-                raise kbt.BadArgument(
-                    f"prompt: {readers[0]} reads it, and mlx-lm does not show what a prompt_cache "
-                    "holds; pass all its ids, as kbt.mlx.sampling(prompt=ids)"
-                )
             self._sampler.reset(context)
         self._shown = len(context)
 

@@ -47,9 +47,10 @@ int main(void) {
            kbt_append_prompt(branch, prompt, 1) || kbt_save(branch, &json) ||
            kbt_load(json, &loaded) || kbt_head_create(&weights, NULL, &head);
   for (size_t i = 0; i < 12 && !failed; i += 3) {
-    failed = kbt_sample(loaded, &row, NULL, &tokens[i]) ||
-             kbt_sample_lazily(loaded, &row, &mask, &tokens[i + 1]) ||
+    kbt_draw_slot lazy = {.sampler = loaded, .row = row, .lazy_mask = mask};
+    failed = kbt_sample(loaded, &row, NULL, &tokens[i]) || kbt_draw(&lazy, 1, NULL, NULL) ||
              kbt_sample_from(loaded, head, &hidden, &tokens[i + 2]);
+    tokens[i + 1] = lazy.token;
   }
   kbt_head_free(head);
   kbt_sampler_free(loaded);

@@ -7,7 +7,6 @@
 
 #include "sampler/dialects.h"
 #include "sampler/head/head.h"
-#include "sampler/lazy_mask.h"
 #include "sampler/provenance/replay.h"
 #include "sampler/provenance/watermark.h"
 #include "sampler/sampler.h"
@@ -66,7 +65,7 @@ void Sampling() {
   const std::vector<uint32_t> bits = {0b11110};
   std::vector<kbt::Mask> masks;
   for (int i = 0; i < 4; ++i) {
-    EXPECT(sampler.Sample(kRow).ok() && kbt::SampleLazily(sampler, kRow, all_but_the_first).ok());
+    EXPECT(sampler.Sample(kRow).ok() && sampler.Sample(kRow, {.allows = all_but_the_first}).ok());
     EXPECT(head.Sample(sampler, state, {.checks = true}).ok());
     masks.insert(masks.end(), {std::nullopt, bits, std::nullopt});
   }

@@ -21,7 +21,7 @@ start = copy.copy(sampler)
 head = kbt.Head(row[:, None].copy(), bias=None, scale=1)
 for _ in range(4):
     sampler.sample(row)
-    sampler.sample_lazily(row, allows=lambda ids: ids != 0)
+    sampler.sample(row, allows=lambda ids: ids != 0)
     sampler.sample_from(head, state=[1.0], checks=True)
 assert sampler.output == [0, 1, 4, 4, 2, 2, 2, 1, 4, 4, 1, 4] and head.counts["draws"] == 4
 

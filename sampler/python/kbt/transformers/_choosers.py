@@ -5,9 +5,9 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
+import transformers
 
 import kbt
-from kbt.transformers._processing import process
 from kbt.transformers._scoring import Scoring
 
 
@@ -19,10 +19,7 @@ class Chooser(Protocol):
 
 
 class FromRows:
-    """kbt's edits, then any processors, then kbt's stages and draw.
-
-    With processors, each half has its samplers. Without, kbt does the whole step in one call.
-    """
+    """kbt's edits, then any processors, then kbt's stages and draw."""
 
     def __init__(
         self,
@@ -30,45 +27,43 @@ class FromRows:
         processors: Sequence[Any] = (),
         scoring: Scoring | None = None,
     ) -> None:
-        halves = [half for s in samplers if processors and (half := kbt._core.after_edits(s))]
-        self._editors = samplers if halves else []
-        self._samplers = halves or samplers
-        self._processors = processors
+        self._samplers = samplers
+        self._processors = transformers.LogitsProcessorList(processors)
         self._scoring = scoring
         self._is_greedy = samplers[0].options.get("temperature") == 0
 
     def choose(
         self, input_ids: torch.Tensor, logits: torch.Tensor, live: Sequence[int], wants_scores: bool
     ) -> tuple[list[int], torch.Tensor | None]:
-        raw = rows = _as_rows(logits)
+        rows = _as_rows(logits)
+        processed: Any = [None] * len(rows)
         if self._processors:
-            editors = {i: self._editors[i] for i in live if self._editors}
-            rows = _as_rows(process(self._processors, editors, input_ids, logits))
+            edited = rows.copy()
+            for i in live:
+                edited[i] = self._samplers[i].process(rows[i])
+            processed = _as_rows(
+                self._processors(input_ids, torch.from_numpy(edited).to(logits.device))
+            )
         scores = None
         if wants_scores:
             logprobs = np.zeros_like(rows)
             for i in live:
-                logprobs[i] = self._logprobs(self._samplers[i], rows[i])
+                logprobs[i] = self._logprobs(self._samplers[i], rows[i], processed[i])
             scores = torch.from_numpy(logprobs).to(logits)
-        if self._scoring:
+        if scoring := self._scoring:
             place = input_ids.shape[1]
-            tokens = [
-                self._scoring.follow(self._samplers[i], (i, place), raw[i], rows[i]) for i in live
-            ]
-        else:
-            tokens = [self._samplers[i].sample(rows[i]) for i in live]
-        if self._editors:
-            for i, token in zip(live, tokens, strict=True):
-                self._editors[i].push(token)
-        return tokens, scores
+            return [
+                scoring.follow(self._samplers[i], (i, place), rows[i], processed[i]) for i in live
+            ], scores
+        return [self._samplers[i].sample(rows[i], processed=processed[i]) for i in live], scores
 
-    def _logprobs(self, sampler: kbt.Sampler, row: Any) -> Any:
+    def _logprobs(self, sampler: kbt.Sampler, row: Any, processed: Any) -> Any:
         if self._is_greedy:
             edited = np.full_like(row, -np.inf)
-            logits = sampler.explain(row).logits
+            logits = sampler.explain(row, processed=processed).logits
             edited[: len(logits)] = logits
             return edited.astype(np.float64) - kbt.logsumexp(edited)
-        kept = sampler.probabilities(row, by_id=True)
+        kept = sampler.probabilities(row, processed=processed, by_id=True)
         probabilities = np.zeros(len(row))
         probabilities[kept.ids] = kept.probabilities
         with np.errstate(divide="ignore"):

@@ -1,5 +1,7 @@
 """Takes the output layer out of a model's steps, and draws from its input through a `kbt.Head`."""
 
+from __future__ import annotations
+
 import threading
 import warnings
 import weakref
@@ -27,6 +29,8 @@ def stand_aside(why: str) -> None:
 
 def obstacle(model: Any, config: Any, processors: Sequence[Any], rows: int) -> str | None:
     """Why this call needs whole rows, or is faster with them."""
+    if not hasattr(kbt, "Head"):
+        return "this kbt was built without it"
     layer = model.get_output_embeddings()
     if type(layer) is not torch.nn.Linear or type(layer.weight) is not torch.nn.Parameter:
         return "the output layer is no plain torch.nn.Linear"

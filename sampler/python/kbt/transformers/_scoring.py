@@ -37,17 +37,15 @@ class Scoring:
         others = [criterion for criterion in criteria if not isinstance(criterion, limits)]
         return [*others, transformers.MaxLengthCriteria(width)]
 
-    def follow(self, sampler: kbt.Sampler, at: tuple[int, int], raw: Any, row: Any) -> int:
-        """In place of a draw. `row` is what the edits and processors have made of `raw`."""
+    def follow(self, sampler: kbt.Sampler, at: tuple[int, int], row: Any, processed: Any) -> int:
+        """In place of a draw. `processed` is None if no processor has run."""
         assert self._scores
         if not self._has_seed and 0 < sampler.options.get("xtc_probability", 0) < 1:
             raise kbt.BadArgument("xtc_probability: its logprobs depend on the call's own seed")
         token = int(self._output[at])
-        step = kbt._core.score_step(sampler, row, token, self._scale)
+        step = sampler.follow(row, token=token, processed=processed, scale=self._scale)
         new = at[0], at[1] - self._start
         self._scores.drawn[new] = step.drawn[0] if self._has_seed else -1
-        if self._scale == "raw":
-            step = kbt._core.score_step(kbt.Sampler(), raw, token, "raw")
         self._scores.logprobs[new], self._scores.entropies[new] = (
             step.logprobs[0],
             step.entropies[0],

@@ -1,11 +1,11 @@
-// The calls of kbt_llama/c_api.h.
+// The calls of kbt_llama/head_calls.h.
 
 #include <algorithm>
 #include <string>
 
 #include "sampler/c/boundary.h"
 #include "sampler/llama/ggml/hook.h"
-#include "sampler/llama/kbt_llama/c_api.h"
+#include "sampler/llama/kbt_llama/head_calls.h"
 
 using namespace kbt::internal;
 
@@ -48,19 +48,11 @@ kbt_status kbt_ggml_fill(float* logits, size_t size, int32_t threads) {
                [&] { Take(ggml::Fill({logits, size}, std::max(1, threads))); });
 }
 
-kbt_status kbt_llama_peek(kbt_sampler* sampler, const kbt_row* row, const kbt_lazy_mask* mask,
-                          int32_t threads, int32_t* token) {
-  return Guard({{"sampler", sampler}, {"row", row}, {"token", token}}, [&] {
-    *token = Take(
-        ggml::Peek(*sampler, LogitsOf(*row), MaskOf(*row), LazyMaskOf(mask), std::max(1, threads)));
-  });
-}
-
-kbt_status kbt_llama_peek_kept(kbt_sampler* sampler, const kbt_row* row, int32_t* ids,
-                               double* probabilities, size_t* count, int32_t* token) {
-  return Guard({{"sampler", sampler}, {"row", row}}, [&] {
-    kbt::Distribution kept;
-    *token = Take(sampler->Peek(LogitsOf(*row), MaskOf(*row), kept));
-    *count = CopyOut(kept, ids, probabilities);
+kbt_status kbt_ggml_peek(kbt_draw_slot* slot, int32_t threads) {
+  return Guard({{"slot", slot}}, [&] {
+    const std::span row(static_cast<const float*>(slot->row.logits), slot->row.size);
+    const kbt::LazyMask allows = LazyMaskOf(slot->lazy_mask.allows ? &slot->lazy_mask : nullptr);
+    slot->token =
+        Take(ggml::Peek(*slot->sampler, row, MaskOf(slot->row), allows, std::max(1, threads)));
   });
 }

@@ -1,8 +1,8 @@
-// A part of kbt_llama.h: what it needs of libkbt beyond kbt.h. These calls are for the adapter
+// A part of head.h: what it needs of libkbt beyond kbt.h. These calls are for the adapter
 // alone, and may change in any release. Include kbt.h first; they follow its conventions.
 
-#ifndef KBT_LLAMA_C_API_H_
-#define KBT_LLAMA_C_API_H_
+#ifndef KBT_LLAMA_HEAD_CALLS_H_
+#define KBT_LLAMA_HEAD_CALLS_H_
 
 extern "C" {
 
@@ -30,13 +30,8 @@ KBT_API void kbt_ggml_seal(float* logits, size_t size, int32_t token);
 // llama.cpp computes on.
 KBT_API kbt_status kbt_ggml_fill(float* logits, size_t size, int32_t threads);
 
-// As kbt_peek, for a row that may be deferred. `mask` may be null.
-KBT_API kbt_status kbt_llama_peek(kbt_sampler* sampler, const kbt_row* row,
-                                  const kbt_lazy_mask* mask, int32_t threads, int32_t* token);
-
-// kbt_probabilities and kbt_peek for the cost of one, since a chain wants both.
-KBT_API kbt_status kbt_llama_peek_kept(kbt_sampler* sampler, const kbt_row* row, int32_t* ids,
-                                       double* probabilities, size_t* count, int32_t* token);
+// Sets the token that kbt_draw would peek, for a deferred row and the slot's two masks.
+KBT_API kbt_status kbt_ggml_peek(kbt_draw_slot* slot, int32_t threads);
 }
 
-#endif  // KBT_LLAMA_C_API_H_
+#endif  // KBT_LLAMA_HEAD_CALLS_H_
