@@ -7,7 +7,7 @@ writes, into the kbt cache unless --out names a folder:
     logits.npy    float32, a row a step, from the most certain step to the least
     labels.txt    the token that really stood at each step
     contexts.json the text before each step
-    vocab.json    the pieces of each row's top tokens and of its label
+    vocab.json    the pieces of each row's top tokens and of its label, as in a tokenizer.json
 """
 
 import argparse
@@ -83,8 +83,10 @@ def save(steps: list[Step], tokenizer: Any, out: Path) -> None:
     (out / "labels.txt").write_text("".join(f"{s.label}\n" for s in steps))
     (out / "contexts.json").write_text(json.dumps([s.context for s in steps], indent=0) + "\n")
     ids = sorted({i for s in steps for i in [s.label, *s.logits.topk(TOP_TOKENS).indices.tolist()]})
+    pieces = dict(zip(tokenizer.convert_ids_to_tokens(ids), ids, strict=True))
+    decoder = json.loads(tokenizer.backend_tokenizer.to_str())["decoder"]
     (out / "vocab.json").write_text(
-        json.dumps(dict(zip(tokenizer.convert_ids_to_tokens(ids), ids, strict=True))) + "\n"
+        json.dumps({"model": {"vocab": pieces}, "decoder": decoder}) + "\n"
     )
 
 

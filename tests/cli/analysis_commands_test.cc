@@ -111,7 +111,7 @@ TEST(Explain, FollowsEditsAndAChosenTemperature) {
 }
 
 TEST(Explain, TokenTextStaysText) {
-  TempFile("vocab.json", R"({"\u001b[2J": 0, "</script>": 1})");
+  TempFile("vocab.json", R"({"model": {"vocab": {"\u001b[2J": 0, "</script>": 1}}})");
   EXPECT_THAT(Output("kbt explain --logits 2,1 --vocab $TMP/vocab.json"),
               AllOf(HasSubstr("\\x1b[2J"), Not(HasSubstr("\x1b"))));
   EXPECT_THAT(

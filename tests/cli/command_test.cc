@@ -179,7 +179,7 @@ TEST(Command, TellsASeedThatRepeatsTheRun) {
 }
 
 TEST(Command, TokenTextStaysText) {
-  TempFile("vocab.json", R"({"\u001b[2J": 0, "a\nb\u202e": 1})");
+  TempFile("vocab.json", R"({"model": {"vocab": {"\u001b[2J": 0, "a\nb\u202e": 1}}})");
   EXPECT_THAT(
       Output("kbt probs --logits 1,1 --vocab $TMP/vocab.json"),
       AllOf(HasSubstr(R"("\x1b[2J")"), HasSubstr(R"("a\nb\xe2\x80\xae")"), Not(HasSubstr("\x1b"))));
@@ -201,7 +201,7 @@ TEST(Command, ARefusalIsOneLineThatNamesTheCause) {
       {"kbt sample --logits 1 --draws -1", "--draws"},
       {"kbt sample --logits 1 --prompt 1.5", "not a token id"},
       {"kbt sample --logits 1 --prompt 'Write a poem'", "takes token ids"},
-      {"echo 'Once upon a time' | kbt detect - --watermark-key k", "token ids in -: "},
+      {"echo 'Once upon a time' | kbt detect - --watermark-key k", "the token ids: -: "},
       {"kbt sample --logits 1 --topk 4", "--topk"},
       {"kbt sample --logits 1 --top-k 4 --top-k 5", "--top-k"},
       {"kbt sample --logits 1 --simd mmx", "mmx"},

@@ -6,7 +6,6 @@
 #include "absl/strings/str_cat.h"
 #include "tests/support/shell.h"
 #include "tests/support/testing.h"
-#include "tools/cli/io/labels.h"
 #include "tools/cli/io/rows.h"
 #include "tools/cli/io/vocabulary.h"
 
@@ -126,8 +125,8 @@ TEST(Text, NamesTheLineAndTheCause) {
 
 TEST(Labels, ABlankCellAboveThemIsNoLabelAndOneAmongThemIsMissing) {
   const auto classes = [](const char* text, size_t rows) {
-    const absl::StatusOr<io::Labels> labels = io::Labels::FromText(text, rows);
-    return labels.ok() ? io::Classify(labels->all) : labels.status();
+    const absl::StatusOr<io::Table> labels = io::Table::Parse(text, rows);
+    return labels.ok() ? io::Classify(io::LabelsOf(*labels)) : labels.status();
   };
   EXPECT_THAT(classes("A report\n\"\"\nlabel\nno\nyes\nno\n", 3).value().labels,
               ElementsAre(0, 1, 0));
@@ -161,12 +160,13 @@ TEST(Vocabulary, DecodesEachFamilyOfTokenizer) {
               ElementsAre(" cat", "\n", "", "é"));
   EXPECT_THAT(
       io::ParseVocabulary(
-          R"({"model": {"vocab": [["▁é", -1], ["<0x0A>", -2]]}, "added_tokens": [{"id": 2, "content": "</s>"}, {"id": 3, "content": "▁▁"}]})")
+          R"({"model": {"vocab": [["▁é", -1], ["<0x0A>", -2]]}, "decoder": {"type": "ByteFallback"}, "added_tokens": [{"id": 2, "content": "</s>"}, {"id": 3, "content": "▁▁"}]})")
           .value()
           .texts,
       ElementsAre(" é", "\n", "</s>", "  "));
   EXPECT_THAT(io::ParseVocabulary(R"({"model": {"vocab": {"model": 0, "##é": 1}}})").value().texts,
               ElementsAre("model", "##é"));
+  EXPECT_THAT(io::ParseVocabulary(R"({"▁a": 0})").status(), IsRefused("tokenizer.json"));
   EXPECT_THAT(io::ParseVocabulary(R"({"a": -1})").status(), IsRefused("text and id"));
   EXPECT_THAT(io::ParseVocabulary(R"({"a": 99999999999})").status(), IsRefused("text and id"));
   EXPECT_THAT(io::ParseVocabulary(R"({"model": {}})").status(), IsRefused("no vocabulary"));

@@ -13,7 +13,6 @@
 #include "sampler/two_token/calibration.h"
 #include "sampler/two_token/logistic.h"
 #include "tests/reference/reference.h"
-#include "tools/cli/io/labels.h"
 #include "tools/cli/io/rows.h"
 #include "tools/cli/io/vocabulary.h"
 
@@ -62,7 +61,8 @@ bool Npy(std::string_view bytes) {
 }
 
 bool TextRows(std::string_view bytes) {
-  io::ParseIds(std::string(bytes)).IgnoreError();
+  if (const auto table = io::Table::Parse(std::string(bytes)); table.ok())
+    io::IdsOf(io::LabelsOf(*table)).IgnoreError();
   absl::StatusOr<io::Rows> rows = io::Rows::FromText(std::string(bytes), "text");
   bool all_drawn = true;
   const auto draw = [&](size_t, Logits row) {
@@ -73,14 +73,14 @@ bool TextRows(std::string_view bytes) {
 }
 
 bool Table(std::string_view bytes) {
-  const absl::StatusOr<io::Labels> labels = io::Labels::FromText(std::string(bytes), 4);
-  Require(!labels.ok() || labels->all.size() == 4, "there is a label for each row");
+  const absl::StatusOr<io::Table> labels = io::Table::Parse(std::string(bytes), 4);
+  Require(!labels.ok() || io::LabelsOf(*labels).size() == 4, "there is a label for each row");
   const absl::StatusOr<io::Table> table = io::Table::Parse(std::string(bytes));
   if (!table.ok()) return false;
   Require(table->header().empty() || table->header().size() == table->columns(),
           "each column has a name, or none has");
   const auto features = table->Matrix({0});
-  const auto classes = io::ReadClasses(*table, table->columns() - 1);
+  const auto classes = io::Classify(io::LabelsOf(*table, table->columns() - 1));
   if (!features.ok() || !classes.ok()) return false;
   const auto fit = FitLogistic(*features, classes->labels, {.max_iterations = 30});
   Require(!fit.ok() || fit->model.ToJson().ok(), "a fitted model can be saved");

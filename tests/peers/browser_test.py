@@ -211,7 +211,7 @@ HOSTILE = [
 
 def test_users_text_stays_text(browser, tmp_path):
     page, vocab, table = tmp_path / "page.html", tmp_path / "vocab.json", tmp_path / "table.csv"
-    vocab.write_text(json.dumps({text: i for i, text in enumerate(HOSTILE)}))
+    vocab.write_text(json.dumps({"model": {"vocab": {text: i for i, text in enumerate(HOSTILE)}}}))
     kbt("explain", "--logits", "4,3,2,1", "--vocab", vocab, "--html", page)
     browser.open(page)
     assert browser.each(".token") == [f'"{text}"' for text in HOSTILE]

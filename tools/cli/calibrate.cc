@@ -12,11 +12,12 @@
 #include "tools/cli/command.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/io/files.h"
-#include "tools/cli/io/labels.h"
 #include "tools/cli/terminal.h"
 
 namespace kbt::cli {
 namespace {
+
+using Labels = std::vector<io::Label>;
 
 // A fit beats the base rate on its own data by half a nat in all, by luck alone. Three nats would
 // come once in seventy times.
@@ -67,9 +68,9 @@ struct Observed {
 };
 
 // Held-out labels must mean what the fit's did, even if only one class occurs among them.
-Observed ToKnownClasses(const std::vector<std::string>& classes, const io::Labels& labels) {
+Observed ToKnownClasses(const std::vector<std::string>& classes, const Labels& labels) {
   Observed observed = {classes, {}};
-  for (const io::Label& label : labels.all) {
+  for (const io::Label& label : labels) {
     const auto known = std::ranges::find_if(
         classes, [&](const std::string& name) { return io::IsSameLabel(name, label.text); });
     if (known == classes.end() && !IsIgnored(label)) {
@@ -82,8 +83,8 @@ Observed ToKnownClasses(const std::vector<std::string>& classes, const io::Label
   return observed;
 }
 
-Observed ToClasses(const Arguments& arguments, const io::Labels& labels) {
-  std::vector<io::Label> kept = labels.all;
+Observed ToClasses(const Arguments& arguments, const Labels& labels) {
+  std::vector<io::Label> kept = labels;
   absl::StatusOr<io::Classes> classes = io::Classify(kept);  // -100 may be one of only two.
   const bool skips = !classes.ok() && std::erase_if(kept, IsIgnored) > 0;
   if (skips) classes = io::Classify(kept);
@@ -91,14 +92,14 @@ Observed ToClasses(const Arguments& arguments, const io::Labels& labels) {
   ChoosePositive(arguments, *classes);
   Observed observed = {{classes->names.begin(), classes->names.end()}, {}};
   auto next = classes->labels.begin();
-  for (const io::Label& label : labels.all)
+  for (const io::Label& label : labels)
     observed.labels.push_back(skips && IsIgnored(label) ? kIgnoredLabel : *next++);
   return observed;
 }
 
 // Token ids, or for rows of two logits any two classes.
-Observed ToTokens(const Arguments& arguments, const io::Rows& rows, const io::Labels& labels) {
-  absl::StatusOr<std::vector<Token>> ids = Within(labels.AsIds(), "labels");
+Observed ToTokens(const Arguments& arguments, const io::Rows& rows, const Labels& labels) {
+  absl::StatusOr<std::vector<Token>> ids = Within(io::IdsOf(labels), "labels");
   const auto is_negative = [](Token id) { return id < 0 && id != kIgnoredLabel; };
   if (rows.columns() != 2 ||
       (ids.ok() && std::ranges::none_of(*ids, is_negative) && !arguments.Has("--positive"))) {
@@ -114,7 +115,7 @@ void TellSkipped(size_t count) {
 }
 
 // Fits, unless a fit is `given`.
-void JudgeTemperature(const Arguments& arguments, io::Rows& rows, const io::Labels& labels,
+void JudgeTemperature(const Arguments& arguments, io::Rows& rows, const Labels& labels,
                       const TemperatureCalibration* given) {
   const Observed observed = given && !given->classes.empty()
                                 ? ToKnownClasses(given->classes, labels)
@@ -157,7 +158,7 @@ std::vector<double> LoadLogOdds(const PlattScaling& sides, io::Rows& rows,
   return log_odds;
 }
 
-void JudgePlatt(const Arguments& arguments, io::Rows& rows, const io::Labels& labels,
+void JudgePlatt(const Arguments& arguments, io::Rows& rows, const Labels& labels,
                 PlattScaling fit) {
   const bool is_given = arguments.Has("--load");
   Observed observed =
@@ -240,23 +241,19 @@ Calibration ChooseCalibration(const Arguments& arguments) {
 }
 
 // The labels are a column of ROWS.
-std::pair<io::Rows, io::Labels> LoadLabelledRows(const Arguments& arguments) {
+std::pair<io::Rows, Labels> LoadLabelledRows(const Arguments& arguments) {
   if (arguments.Has("--labels")) Throw("give --label or --labels, not both");
-  const io::Table table = Take(io::Table::FromFile(arguments.Required("ROWS")));
-  for (const std::string& note : table.notes()) Tell("note", note);
+  const io::Table table = LoadTable(arguments, "ROWS");
   const size_t label = FindColumn(table, "--label", arguments.Required("--label"));
   std::vector<size_t> columns = LoadColumns(arguments, table);
   std::erase(columns, label);
   if (columns.empty()) Throw("no column is left for the scores");
-  io::Labels labels;
-  for (size_t row = 0; row < table.rows(); ++row)
-    labels.all.push_back({table.LineOf(row), table.Cell(row, label)});
   return {Take(Within(io::Rows::FromColumns(table, columns), "--columns chooses the scores")),
-          labels};
+          io::LabelsOf(table, label)};
 }
 
-std::pair<io::Rows, std::optional<io::Labels>> LoadRowsAndLabels(const Arguments& arguments,
-                                                                 bool takes_scores) {
+std::pair<io::Rows, std::optional<Labels>> LoadRowsAndLabels(const Arguments& arguments,
+                                                             bool takes_scores) {
   if (arguments.Has("--label")) return LoadLabelledRows(arguments);
   if (arguments.Has("--columns") || arguments.Has("--ignore"))
     Throw("--columns and --ignore go with --label");
@@ -274,8 +271,7 @@ std::pair<io::Rows, std::optional<io::Labels>> LoadRowsAndLabels(const Arguments
     rows.StandUp();
   }
   if (!path) return {std::move(rows), std::nullopt};
-  io::Labels labels = Take(Within(io::Labels::FromFile(*path, rows.size()), "--labels"));
-  for (const std::string& note : labels.notes) Tell("note", note);
+  Labels labels = io::LabelsOf(LoadTable(arguments, "--labels", rows.size()));
   return {std::move(rows), std::move(labels)};
 }
 

@@ -91,7 +91,7 @@ void RunFit(const Arguments& arguments) {
   }
   const std::vector<double> features =
       Take(Within(table.Matrix(columns), "with column ", label_column + 1, " as --label"));
-  io::Classes classes = Take(io::ReadClasses(table, label_column));
+  io::Classes classes = Take(io::Classify(io::LabelsOf(table, label_column)));
   ChoosePositive(arguments, classes);
 
   LogisticFit fit = Take(FitLogistic(features, classes.labels, {.l2 = l2}));

@@ -112,8 +112,9 @@ std::optional<std::vector<Token>> LoadIds(const Arguments& arguments, std::strin
     Throw(flag, " takes token ids, such as 464,3290, and not text; got ", io::Quote(*text));
   }
   // In brackets, no line of it can pass for a header.
-  return Take(Within(
-      io::ParseIds(absl::StrContains(*text, '[') ? *text : absl::StrCat("[", *text, "]")), flag));
+  const std::string list = absl::StrContains(*text, '[') ? *text : absl::StrCat("[", *text, "]");
+  const io::Table table = Take(Within(io::Table::Parse(list), flag));
+  return Take(Within(io::IdsOf(io::LabelsOf(table)), flag));
 }
 
 std::vector<Token> LoadTokens(const Arguments& arguments, std::string_view flag) {
@@ -123,14 +124,18 @@ std::vector<Token> LoadTokens(const Arguments& arguments, std::string_view flag)
     auto ids = LoadIds(arguments, flag);
     return std::move(ids).value_or(std::vector<Token>());
   }
-  io::IdFile file = Take(Within(io::ReadIds(value), "token ids in ", value));
-  for (const std::string& note : file.notes) Tell("note", note);
-  return std::move(file.ids);
+  const io::Table table = Take(Within(io::Table::FromFile(value), "the token ids"));
+  if (table.rows() > 1 && table.columns() > 1) {
+    Throw(value, " has ", table.rows(), " rows of ", table.columns(),
+          " numbers; give one text's ids, as one row or one column");
+  }
+  for (const std::string& note : io::NotesOn(table)) Tell("note", note);
+  return Take(Within(io::IdsOf(io::LabelsOf(table)), "token ids in ", value));
 }
 
-io::Table LoadTable(const Arguments& arguments) {
-  const std::string path = arguments.Required("TABLE");
-  io::Table table = Take(io::Table::FromFile(path));
+io::Table LoadTable(const Arguments& arguments, std::string_view flag,
+                    std::optional<size_t> labels) {
+  io::Table table = Take(io::Table::FromFile(arguments.Required(flag), labels));
   for (const std::string& note : table.notes()) Tell("note", note);
   return table;
 }

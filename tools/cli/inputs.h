@@ -22,8 +22,9 @@ std::optional<std::vector<Token>> LoadIds(const Arguments& arguments, std::strin
 // The ids of one text. --tokens has them or names a file of them, and TOKENS names a file.
 std::vector<Token> LoadTokens(const Arguments& arguments, std::string_view flag);
 
-// The table that the argument TABLE names. Tells the user its notes.
-io::Table LoadTable(const Arguments& arguments);
+// The table that an argument names. Tells the user its notes.
+io::Table LoadTable(const Arguments& arguments, std::string_view flag = "TABLE",
+                    std::optional<size_t> labels = {});
 
 // By its name, or its number from 1.
 size_t FindColumn(const io::Table& table, std::string_view flag, std::string_view name);

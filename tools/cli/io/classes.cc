@@ -51,17 +51,13 @@ absl::Status Classes::MakePositive(std::string_view name) {
   return absl::OkStatus();
 }
 
-bool IsSameLabel(std::string_view a, std::string_view b) {
-  if (absl::EqualsIgnoreCase(a, b)) return true;
-  const std::optional<double> number = ParseNumber(a);
-  return number && number == ParseNumber(b);
-}
-
-absl::StatusOr<Classes> ReadClasses(const Table& table, size_t column) {
-  std::vector<Label> labels(table.rows());
-  for (size_t row = 0; row < table.rows(); ++row)
-    labels[row] = {table.LineOf(row), table.Cell(row, column)};
-  return Classify(labels);
+std::vector<Label> LabelsOf(const Table& table, std::optional<size_t> column) {
+  std::vector<Label> labels;
+  for (size_t row = 0; row < table.rows(); ++row) {
+    for (size_t i = column.value_or(0); i <= column.value_or(table.columns() - 1); ++i)
+      labels.push_back({table.LineOf(row), table.Cell(row, i)});
+  }
+  return labels;
 }
 
 }  // namespace kbt::io

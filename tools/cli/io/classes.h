@@ -24,16 +24,15 @@ struct Classes {
   absl::Status MakePositive(std::string_view name);
 };
 
-// In any ASCII case; "1", "+1" and "1.0" are the same too.
-bool IsSameLabel(std::string_view a, std::string_view b);
-
 struct Label {
   size_t line;
   std::string text;
 };
 
+// Those in one column, or else every cell in reading order.
+std::vector<Label> LabelsOf(const Table& table, std::optional<size_t> column = {});
+
 absl::StatusOr<Classes> Classify(const std::vector<Label>& labels);
-absl::StatusOr<Classes> ReadClasses(const Table& table, size_t column);
 
 }  // namespace kbt::io
 

@@ -52,6 +52,8 @@ absl::Status CheckWidth(std::string_view text) {
   return absl::OkStatus();
 }
 
+}  // namespace
+
 std::vector<std::string> NotesOn(const Table& table) {
   std::vector<std::string> notes = table.notes();
   if (!table.header().empty()) {
@@ -60,8 +62,6 @@ std::vector<std::string> NotesOn(const Table& table) {
   }
   return notes;
 }
-
-}  // namespace
 
 absl::StatusOr<Rows> Rows::FromFile(const std::string& path) {
   KBT_ASSIGN_OR_RETURN(File file, Open(path));
@@ -140,48 +140,15 @@ absl::StatusOr<std::vector<std::vector<float>>> Rows::ReadAll() {
   return all;
 }
 
-absl::StatusOr<Token> ParseId(std::string_view cell) {
-  const double id = ParseNumber(cell).value_or(NAN);
-  if (id >= INT32_MIN && id <= INT32_MAX && id == std::trunc(id)) return static_cast<Token>(id);
-  return internal::Refuse(Quote(cell), " is not a token id");
-}
-
-static absl::StatusOr<std::vector<Token>> IdsOf(const Table& table) {
+absl::StatusOr<std::vector<Token>> IdsOf(const std::vector<Label>& cells) {
   std::vector<Token> ids;
-  for (size_t row = 0; row < table.rows(); ++row) {
-    for (size_t column = 0; column < table.columns(); ++column) {
-      const absl::StatusOr<Token> id = ParseId(table.Cell(row, column));
-      if (!id.ok()) return Within(id.status(), table.Place(row, column));
-      ids.push_back(*id);
-    }
+  for (const auto& [line, text] : cells) {
+    const double id = ParseNumber(text).value_or(NAN);
+    if (!(id >= INT32_MIN && id <= INT32_MAX && id == std::trunc(id)))
+      return internal::Refuse("line ", line, ": ", Quote(text), " is not a token id");
+    ids.push_back(static_cast<Token>(id));
   }
   return ids;
-}
-
-absl::StatusOr<std::vector<Token>> ParseIds(std::string text) {
-  KBT_ASSIGN_OR_RETURN(const Table table, Table::Parse(std::move(text)));
-  return IdsOf(table);
-}
-
-absl::StatusOr<IdFile> ReadIds(const std::string& path) {
-  const auto check = [](size_t rows, size_t columns) {
-    if (rows <= 1 || columns <= 1) return absl::OkStatus();
-    return internal::Refuse("there are ", rows, " rows of ", columns,
-                            " numbers; give one text's ids, as one row or one column");
-  };
-  KBT_ASSIGN_OR_RETURN(File file, Open(path));
-  if (!IsNpy(file.get())) {
-    KBT_ASSIGN_OR_RETURN(std::string text, ReadText(file.get()));
-    KBT_ASSIGN_OR_RETURN(const Table table, Table::Parse(std::move(text)));
-    KBT_RETURN_IF_ERROR(check(table.rows(), table.columns()));
-    KBT_ASSIGN_OR_RETURN(std::vector<Token> ids, IdsOf(table));
-    return IdFile{std::move(ids), NotesOn(table)};
-  }
-  KBT_ASSIGN_OR_RETURN(NpyReader reader, NpyReader::Open(std::move(file)));
-  KBT_RETURN_IF_ERROR(check(reader.rows(), reader.columns()));
-  KBT_ASSIGN_OR_RETURN(const Table table, Table::FromNpy(reader));
-  KBT_ASSIGN_OR_RETURN(std::vector<Token> ids, IdsOf(table));
-  return IdFile{std::move(ids)};
 }
 
 }  // namespace kbt::io

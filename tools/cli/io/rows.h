@@ -12,6 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "sampler/logits.h"
+#include "tools/cli/io/classes.h"
 #include "tools/cli/io/npy.h"
 #include "tools/cli/io/table.h"
 
@@ -51,18 +52,11 @@ class Rows {
   std::function<void(double)> watcher_;
 };
 
-// Any whole number of 32 bits, since a history may hold ids that have no logit.
-absl::StatusOr<Token> ParseId(std::string_view cell);
+// For a table whose header nothing reads: what was left out, the header too.
+std::vector<std::string> NotesOn(const Table& table);
 
-// Token ids in any layout that a table may have, in reading order.
-absl::StatusOr<std::vector<Token>> ParseIds(std::string text);
-
-// The ids of one text, from a .npy or text file: a row of them, or a column.
-struct IdFile {
-  std::vector<Token> ids;
-  std::vector<std::string> notes = {};  // On what was left out.
-};
-absl::StatusOr<IdFile> ReadIds(const std::string& path);
+// Any whole numbers of 32 bits, since a history may hold ids that have no logit.
+absl::StatusOr<std::vector<Token>> IdsOf(const std::vector<Label>& cells);
 
 }  // namespace kbt::io
 

@@ -78,6 +78,16 @@ std::vector<Line>::const_iterator FirstRow(const std::vector<Line>& lines, size_
   return lines.end();
 }
 
+bool RowsCountUp(std::span<const Line> rows, size_t from) {
+  return std::ranges::all_of(rows, [&](const Line& row) {
+    return !row.cells.empty() && row.cells[0] == absl::StrCat(from++);
+  });
+}
+
+absl::Status WrongCount(size_t expected, size_t found, std::string_view hint = "") {
+  return Refuse("there are ", expected, " rows but ", found, " labels", hint);
+}
+
 // As "1,234" or "1.234" could be a thousand and more.
 bool CouldBeGrouped(std::string_view cell) {
   cell.remove_prefix(cell.starts_with('-') || cell.starts_with('+') ? 1 : 0);
@@ -108,14 +118,41 @@ std::optional<double> ParseNumber(std::string_view cell) {
   return parsed && !overflowed ? std::optional(value) : std::nullopt;
 }
 
-absl::StatusOr<Table> Table::Parse(std::string text) {
+bool IsSameLabel(std::string_view a, std::string_view b) {
+  if (absl::EqualsIgnoreCase(a, b)) return true;
+  const std::optional<double> number = ParseNumber(a);
+  return number && number == ParseNumber(b);
+}
+
+absl::StatusOr<Table> Table::Split(std::string text, Cells kind) {
   Table table;
   KBT_ASSIGN_OR_RETURN(text, CleanText(std::move(text)));
   table.text_ = std::make_unique<const std::string>(std::move(text));
-
-  KBT_ASSIGN_OR_RETURN(table.lines_, SplitCells(*table.text_));
+  KBT_ASSIGN_OR_RETURN(table.lines_, SplitCells(*table.text_, kind));
   table.UndoubleQuotes();
   table.TrimBlankColumns();
+  return table;
+}
+
+absl::StatusOr<Table> Table::Parse(std::string text, std::optional<size_t> labels) {
+  if (labels) {
+    const auto are_numbers = [](const Line& l) { return std::ranges::all_of(l.cells, IsNumber); };
+    if (absl::StatusOr<Table> table = Parse(text);
+        table.ok() && table->rows() * table->columns() == labels &&
+        std::ranges::all_of(table->lines_, are_numbers)) {
+      return table;
+    }
+    // A space is part of a label, unless that leaves too few of them.
+    KBT_ASSIGN_OR_RETURN(Table table, Split(text, Cells::kPhrases));
+    absl::Status found = table.FindLabels(*labels);
+    if (table.rows() < *labels) {
+      KBT_ASSIGN_OR_RETURN(table, Split(std::move(text), Cells::kWords));
+      found = table.FindLabels(*labels);
+    }
+    KBT_RETURN_IF_ERROR(found);
+    return table;
+  }
+  KBT_ASSIGN_OR_RETURN(Table table, Split(std::move(text), Cells::kNumbers));
   KBT_RETURN_IF_ERROR(table.FindRowNames());
   KBT_RETURN_IF_ERROR(table.FindRows());
   table.NoteRowNumbers();
@@ -126,17 +163,19 @@ absl::StatusOr<Table> Table::Parse(std::string text) {
   return table;
 }
 
-absl::StatusOr<Table> Table::FromFile(const std::string& path) {
+absl::StatusOr<Table> Table::FromFile(const std::string& path, std::optional<size_t> labels) {
   KBT_ASSIGN_OR_RETURN(File file, Open(path));
   if (!IsNpy(file.get())) {
     KBT_ASSIGN_OR_RETURN(std::string text, internal::Within(ReadText(file.get()), path));
-    return internal::Within(Parse(std::move(text)), path);
+    return internal::Within(Parse(std::move(text), labels), path);
   }
-  KBT_ASSIGN_OR_RETURN(NpyReader reader, internal::Within(NpyReader::Open(std::move(file)), path));
-  return internal::Within(FromNpy(reader), path);
+  return internal::Within(FromNpy(std::move(file), labels), path);
 }
 
-absl::StatusOr<Table> Table::FromNpy(NpyReader& reader) {
+absl::StatusOr<Table> Table::FromNpy(File file, std::optional<size_t> labels) {
+  KBT_ASSIGN_OR_RETURN(NpyReader reader, NpyReader::Open(std::move(file)));
+  if (const size_t found = reader.rows() * reader.columns(); labels && found != labels)
+    return WrongCount(*labels, found);
   Table table;
   std::vector<std::string>& texts = table.other_texts_.emplace_back();
   KBT_RETURN_IF_ERROR(reader.ReadAll(table.numbers_, texts));
@@ -216,9 +255,7 @@ absl::Status Table::FindRowNames() {
     if (is_header) lines_.erase(top);
     return absl::OkStatus();
   }
-  std::vector<std::string_view> first_cells;
-  for (const Line& row : rows) first_cells.push_back(row.cells.empty() ? "" : row.cells[0]);
-  const bool as_r_saves = top->cells.size() + 1 == width && CountsUp(first_cells, 1);
+  const bool as_r_saves = top->cells.size() + 1 == width && RowsCountUp(rows, 1);
   const bool as_pandas_saves = top->cells.size() == width && top->cells[0].empty();
   const auto names = std::span(top->cells).subspan(as_pandas_saves ? 1 : 0);
   const bool numbered = as_pandas_saves && names.size() > 1 && CountsUp(names, 0);
@@ -262,6 +299,61 @@ absl::Status Table::FindRows() {
     return Refuse("line ", line.number, " has ", line.cells.size(), " cells, but line ",
                   model.number, " has ", width);
   }
+  return absl::OkStatus();
+}
+
+// Leaves a line for each label.
+absl::Status Table::FindLabels(size_t count) {
+  const size_t above = lines_.size() - std::min(count, lines_.size());
+  const std::span<Line> rows = std::span(lines_).subspan(above);
+  const auto are_wide = [&](size_t width) {
+    return rows.size() == count &&
+           std::ranges::all_of(rows, [&](const Line& row) { return row.cells.size() == width; });
+  };
+  const bool is_headed =
+      above > 0 && lines_[above - 1].cells.size() == 2 && lines_[above - 1].cells[0].empty();
+  const bool has_names = are_wide(2) && (is_headed || RowsCountUp(rows, 0));
+  if (has_names) notes_.emplace_back("the labels' first column is taken as row names");
+  for (Line& line : lines_) {
+    if (has_names && &line >= rows.data()) line.cells.erase(line.cells.begin());
+    if (line.cells.size() > 1) std::erase(line.cells, "");
+    for (std::string_view& cell : line.cells) {  // Python quotes a word with either mark.
+      if (cell.size() > 1 && (cell[0] == '\'' || cell[0] == '"') && cell.back() == cell[0])
+        cell = cell.substr(1, cell.size() - 2);
+    }
+  }
+  if (has_names && is_headed) lines_[above - 1].cells.clear();
+
+  // The labels are the last lines, or else the last cells, and all before them must be headings.
+  const bool is_column = are_wide(1);
+  std::vector<Line> labels;
+  for (const Line& line : lines_) {
+    for (const std::string_view cell : line.cells) {
+      labels.push_back({line.number, {cell}});
+      if (is_column) break;
+    }
+  }
+  lines_ = std::move(labels);
+  if (lines_.size() < count) return WrongCount(count, lines_.size());
+  constexpr size_t kMostHeadings = 100;
+  const auto first = lines_.end() - static_cast<ptrdiff_t>(count);
+  for (auto line = lines_.begin(); line != first; ++line) {
+    const auto is_same = [&](const Line& other) {
+      return IsSameLabel(other.cells[0], line->cells[0]);
+    };
+    if (lines_.size() - count > (is_column ? kMostHeadings : 1) || IsNumber(line->cells[0]) ||
+        std::any_of(first, lines_.end(), is_same)) {
+      return WrongCount(count, lines_.size(),
+                        lines_.size() == count + 1 && line->cells[0] == "0"
+                            ? "; the first 0 could be a label or pandas' name for the column, so "
+                              "remove it or give the column a name"
+                        : !is_column && lines_.size() >= 2 * count && lines_.back().number > 1
+                            ? "; save only the column of labels"
+                            : "");
+    }
+    notes_.push_back(absl::StrCat("line ", line->number, " of the labels is taken as a heading"));
+  }
+  lines_.erase(lines_.begin(), first);
   return absl::OkStatus();
 }
 

@@ -20,10 +20,11 @@ namespace kbt::io {
 // No line that could be data is dropped: it is a row, or an error that names it.
 class Table {
  public:
-  static absl::StatusOr<Table> Parse(std::string text);
-  static absl::StatusOr<Table> FromNpy(NpyReader& reader);
+  // A file of `labels` has that many cells, in any layout. They may be words, which only their
+  // number tells from a title.
+  static absl::StatusOr<Table> Parse(std::string text, std::optional<size_t> labels = {});
   // Text or .npy, told apart by content.
-  static absl::StatusOr<Table> FromFile(const std::string& path);
+  static absl::StatusOr<Table> FromFile(const std::string& path, std::optional<size_t> labels = {});
 
   size_t rows() const { return lines_.size(); }
   size_t columns() const {
@@ -48,10 +49,13 @@ class Table {
 
  private:
   Table() = default;
+  static absl::StatusOr<Table> Split(std::string text, Cells kind);
+  static absl::StatusOr<Table> FromNpy(File file, std::optional<size_t> labels);
   void UndoubleQuotes();
   void TrimBlankColumns();
   absl::Status FindRowNames();
   absl::Status FindRows();
+  absl::Status FindLabels(size_t count);
   void NoteRowNumbers();
   absl::Status CheckDecimalMark() const;
   absl::Status CheckThousands(size_t column) const;
@@ -70,6 +74,9 @@ std::string AsSpreadsheetText(std::string_view cell);
 
 // Empty, or a word such as "NA".
 bool IsMissing(std::string_view cell);
+
+// In any ASCII case; "1", "+1" and "1.0" are the same too.
+bool IsSameLabel(std::string_view a, std::string_view b);
 
 // With a decimal point or a decimal comma. "inf" and "nan" are numbers; 1e999 is not.
 std::optional<double> ParseNumber(std::string_view cell);

@@ -50,15 +50,6 @@ std::string FromSentencePiece(std::string_view piece) {
   return absl::StrReplaceAll(piece, {{"\u2581", " "}});
 }
 
-// For vocab.json, which declares no decoder, or for an unknown one: the sign for a space tells.
-bool LooksByteLevel(const std::vector<std::string>& pieces) {
-  const auto starting_with = [&](std::string_view mark) {
-    return std::ranges::count_if(pieces, [&](const std::string& p) { return p.starts_with(mark); });
-  };
-  // WordPiece has neither, but may have the letter U+0120 itself; its continuations start with ##.
-  return starting_with("\u0120") > std::max(starting_with("\u2581"), starting_with("##"));
-}
-
 absl::Status Place(const Json& id, const Json& piece, std::vector<std::string>& texts) {
   if (!id.is_number_unsigned() || id >= kMaxVocabSize || !piece.is_string()) {
     return Refuse("expected a token's text and id; got ", internal::Describe(piece), " and ",
@@ -101,15 +92,15 @@ absl::StatusOr<Vocabulary> ParseVocabulary(std::string_view json) {
                                : Place(value, key, vocabulary.texts));
   }
   const Json& decoder = Member(file, "decoder");
-  bool byte_level = Decodes(decoder, "ByteLevel");
-  bool sentence_piece = Decodes(decoder, "Metaspace") || Decodes(decoder, "ByteFallback") ||
-                        Decodes(decoder, "Replace");
-  if (!byte_level && !sentence_piece && !Decodes(decoder, "WordPiece")) {
-    byte_level = LooksByteLevel(vocabulary.texts);
-    sentence_piece = !byte_level;
-  }
+  // A vocab.json declares no decoder. It is the file of byte-level BPE.
+  const bool byte_level = !is_tokenizer || Decodes(decoder, "ByteLevel");
+  const bool sentence_piece = Decodes(decoder, "Metaspace") || Decodes(decoder, "ByteFallback") ||
+                              Decodes(decoder, "Replace");
   for (std::string& piece : vocabulary.texts) {
-    if (byte_level) piece = FromByteLevel(piece).value_or(piece);
+    const std::optional<std::string> bytes = byte_level ? FromByteLevel(piece) : std::nullopt;
+    if (!bytes && !is_tokenizer)
+      return Refuse("this is no byte-level vocab.json; give the model's tokenizer.json");
+    piece = bytes.value_or(piece);
     if (sentence_piece) piece = FromSentencePiece(piece);
   }
   if (!is_tokenizer) return vocabulary;
