@@ -5,9 +5,9 @@ import os
 import subprocess
 import sys
 
-import gguf
 import save_gguf
 import transformers
+from metadata import add_keys
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -17,15 +17,12 @@ def run(*command, **keywords):
 
 
 def test_the_adapter(tmp_path):
-    writer = gguf.GGUFWriter(tmp_path / "tiny.gguf", "gpt2")
-    writer.add_string("general.sampling.sequence", "temperature;top_k;top_p")
-    writer.add_float32("general.sampling.temp", 0.6)
-    writer.add_int32("general.sampling.top_k", 20)
-    writer.add_float32("general.sampling.top_p", 0.8)
-    writer.add_string("general.sampling.mirostat", '0, "seed": 1')
-    writer.add_array("tokenizer.ggml.suppress_tokens", [5])
-    config = transformers.GPT2Config(n_layer=1, n_embd=32, n_head=1)
-    save_gguf.write(transformers.GPT2LMHeadModel(config), writer)
+    config = transformers.GPT2Config(n_layer=1, n_embd=32, n_head=1, n_ctx=1024)
+    save_gguf.write(transformers.GPT2LMHeadModel(config), tmp_path / "tiny.gguf")
+    defaults = {"sequence": "temperature;top_k;top_p", "temp": 0.6, "top_k": 20, "top_p": 0.8}
+    defaults["mirostat"] = '0, "seed": 1'
+    keys = {f"general.sampling.{key}": value for key, value in defaults.items()}
+    add_keys(tmp_path / "tiny.gguf", keys | {"tokenizer.ggml.suppress_tokens": [5]})
     files = {"KBT_GGUF": save_gguf.save(), "KBT_GGUF_WITH_DEFAULTS": tmp_path / "tiny.gguf"}
     subprocess.run(["tests/llama/llama_adapter_test"], check=True, env=os.environ | files)
 

@@ -13,7 +13,6 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
-import gguf
 import numpy as np
 import pytest
 import save_gguf
@@ -37,17 +36,15 @@ LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def write_model(path, defaults):
-    config = transformers.GPT2Config(n_layer=1, n_embd=32, n_head=1, n_positions=512)
+    config = transformers.GPT2Config(n_layer=1, n_embd=32, n_head=1, n_positions=512, n_ctx=512)
     model = transformers.GPT2LMHeadModel(config).requires_grad_(False)
     for tensor in model.parameters():
         tensor.zero_()
     model.transformer.ln_f.bias[0] = 1
     model.transformer.wte.weight.numpy()[:, 0] = ROW
-    writer = gguf.GGUFWriter(path, "gpt2")
-    for key, value in defaults.items():
-        add = writer.add_int32 if isinstance(value, int) else writer.add_float32
-        add(f"general.sampling.{key}", value)
-    save_gguf.write(model, writer)
+    # The converter writes these as the file's sampling defaults.
+    model.generation_config.update(**defaults, do_sample=bool(defaults))
+    save_gguf.write(model, path)
 
 
 @contextlib.contextmanager
@@ -164,7 +161,7 @@ def test_random_requests(ask):
 
 def test_a_models_own_defaults(tmp_path):
     defaults = {"temperature": 0.6, "top_k": 20, "top_p": 0.8}
-    with serving(tmp_path, {"temp": 0.6, "top_k": 20, "top_p": 0.8}) as ask:
+    with serving(tmp_path, {"temperature": 0.6, "top_k": 20, "top_p": 0.8}) as ask:
         theirs = check(ask, {}, defaults=defaults)
         check(ask, {"top_p": 1, "temperature": None}, defaults=defaults)
     assert distance(distribution(make({}, "llama.cpp", PROMPT), ROW), theirs) > 0.05

@@ -8,6 +8,7 @@ import random
 import weakref
 
 import numpy as np
+import peft
 import pytest
 import tiny
 import torch
@@ -79,8 +80,6 @@ def test_a_loop_that_kbt_cannot_enter_is_refused():
 
 
 def test_peft_keeps_it():
-    peft = pytest.importorskip("peft")
-
     def adapted(model):
         return peft.get_peft_model(model, peft.LoraConfig(task_type="CAUSAL_LM"))
 

@@ -11,6 +11,8 @@ dependencies:
   - mypy=2.3
   - nanobind=2.12
   - gguf=0.17
+  - sentencepiece=0.2
+  - peft
   - llguidance=1.7
   - openai=2
   - cmake=4
