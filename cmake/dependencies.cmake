@@ -43,7 +43,9 @@ endif()
 
 # Each header named here is one that too old a release lacks: kbt needs Highway 1.3 and CLI11 2.6.
 kbt_headers(KBT_HIGHWAY_INCLUDE hwy/auto_tune.h . highway github.com/google/highway 1.4.0)
-kbt_headers(KBT_JSON_INCLUDE nlohmann/json.hpp include nlohmann_json github.com/nlohmann/json v3.12.0)
+if(KBT_DIALECTS)
+  kbt_headers(KBT_JSON_INCLUDE nlohmann/json.hpp include nlohmann_json github.com/nlohmann/json v3.12.0)
+endif()
 if(KBT_COMMAND)
   kbt_headers(KBT_CLI11_INCLUDE CLI/ExtraValidators.hpp include cli11 github.com/CLIUtils/CLI11 v2.6.2)
 endif()

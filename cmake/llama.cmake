@@ -1,15 +1,21 @@
 # kbt-llama. It needs nothing of llama.cpp, which the program that it runs brings.
 
-if(NOT KBT_HEAD OR NOT KBT_DRAFT OR NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
-  message(STATUS "kbt: no kbt-llama; it needs Linux, KBT_HEAD and KBT_DRAFT")
+if(NOT KBT_DIALECTS OR NOT KBT_DRAFT OR NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
+  message(STATUS "kbt: no kbt-llama; it needs Linux, KBT_DIALECTS and KBT_DRAFT")
   return()
 endif()
 
 add_library(kbt_preload MODULE)
-kbt_compile(kbt_preload sampler/llama/preload sampler/llama/ggml)
+kbt_compile(kbt_preload sampler/llama/preload)
+if(KBT_HEAD)
+  kbt_compile(kbt_preload sampler/llama/ggml)
+  target_link_libraries(kbt_preload PRIVATE kbt_head)
+else()
+  set_source_files_properties(sampler/llama/preload/head.cc PROPERTIES HEADER_FILE_ONLY ON)
+endif()
 set_target_properties(kbt_preload PROPERTIES OUTPUT_NAME kbt-llama INSTALL_RPATH_USE_LINK_PATH ON)
 # The program catches what this throws, so both must use one unwinder, whatever LDFLAGS say.
-target_link_libraries(kbt_preload PRIVATE kbt_head absl::strings gcc_s ${CMAKE_DL_LIBS})
+target_link_libraries(kbt_preload PRIVATE kbt_cpp absl::strings gcc_s ${CMAKE_DL_LIBS})
 # sampler/llama/preload/BUILD.bazel says why.
 target_compile_options(kbt_preload PRIVATE -fplt)
 target_link_options(kbt_preload PRIVATE -static-libstdc++ LINKER:-z,lazy,--gc-sections

@@ -260,7 +260,8 @@ typedef struct kbt_shard {
 KBT_API kbt_status kbt_sample_shards(const kbt_matrix* matrix, kbt_slot* slots,
                                      const kbt_shard* shard);
 
-/* A finished text. sampler/provenance and docs/provenance.md have the details. */
+/* A finished text. sampler/provenance and docs/provenance.md have the details. A library built
+ * with KBT_PROVENANCE off lacks these calls. */
 
 /* Sets the host's key, in UTF-8, or with null clears it. No other call changes it. */
 KBT_API kbt_status kbt_set_watermark_key(kbt_sampler* sampler, const char* key);

@@ -65,7 +65,7 @@ def test_the_install_is_complete(prefix):
 
 
 def test_the_libraries_show_only_the_c_api_and_need_only_the_runtimes(prefix):
-    headers = sh("cat include/kbt.h include/kbt_draft.h include/kbt_llama/c_api.h", prefix)
+    headers = sh("cat include/kbt.h include/kbt_draft.h include/kbt_llama/head_calls.h", prefix)
     declared = set(re.findall(r"KBT_API [\w *]+?(kbt_\w+)\(", headers))
     released = {
         n for file in ROOT.glob("tests/release/*/symbols.txt") for n in file.read_text().split()
@@ -178,6 +178,22 @@ def test_each_file_compiles_alone_and_a_debug_build_keeps_its_invariants(tmp_pat
     assert sh("./kbt sample --logits 1,9,2 --top-k 2 --top-p 0.5", tmp_path) == "1"
 
 
+def test_the_core_builds_with_no_json_and_no_other_module(tmp_path):
+    off = " ".join(f"-DKBT_{name}=OFF" for name in ("DIALECTS", "BOLTZMANN", "PROVENANCE", "HEAD"))
+    sh(f'tools/install {tmp_path}/kbt -DCMAKE_PREFIX_PATH="$(tools/cmake-prefixes)" {off}')
+    assert [file.name for file in tmp_path.glob("kbt/lib/lib*")] == ["libkbt_core.a"]
+    assert "nlohmann" not in sh("nm kbt/lib/libkbt_core.a", tmp_path)
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.24)
+        project(consumer CXX)
+        find_package(kbt REQUIRED)
+        add_executable(in_cpp {PROGRAMS[2]})
+        target_link_libraries(in_cpp PRIVATE kbt::core)
+    """)
+    sh("cmake -B build -DCMAKE_PREFIX_PATH=$PWD/kbt && cmake --build build", tmp_path)
+    assert sh("build/in_cpp", tmp_path) == "0"
+
+
 def test_a_bazel_workspace(tmp_path):
     project("bazel", tmp_path)
     sh("mv WORKSPACE.txt WORKSPACE; mv BUILD.txt BUILD; echo kbt > .bazelignore", tmp_path)
@@ -187,14 +203,18 @@ def test_a_bazel_workspace(tmp_path):
     assert sh(f"{bazel} run {flags} //:in_cpp", tmp_path) == "0"
 
 
-def test_pip_builds_from_git_and_installs_in_a_clean_venv(tmp_path):
-    sh(f"{sys.executable} -m venv venv && venv/bin/pip wheel --no-deps git+file://{ROOT}", tmp_path)
+def test_pip_builds_from_git_with_no_head_and_installs_in_a_clean_venv(tmp_path):
+    """packages_test.py has the wheels with every module."""
+    wheel = f"wheel --no-deps -C cmake.define.KBT_HEAD=OFF git+file://{ROOT}"
+    sh(f"{sys.executable} -m venv venv && venv/bin/pip {wheel}", tmp_path)
     sh("venv/bin/pip install kbt-*.whl", tmp_path)
     assert sh("venv/bin/kbt sample --logits 1,9 --temperature 0", tmp_path) == "1"
     server = sh("tools/provision tools/env/llama.yml") + "/bin/llama-server"
     assert "is sampling" in sh(f"venv/bin/kbt-llama {server} --version 2>&1", tmp_path)
-    check = "import kbt, pathlib; print(kbt.Sampler(top_k=1).sample([1, 9]), pathlib.Path(kbt.__file__).with_name('_core.pyi').exists())"
-    assert sh(f'venv/bin/python -c "{check}"', tmp_path) == "1 True"
+    refusal = sh(f"! venv/bin/kbt-llama --head {server} --version 2>&1", tmp_path)
+    assert "KBT_HEAD off" in refusal
+    check = "import kbt, pathlib; print(hasattr(kbt, 'Head'), kbt.Sampler(top_k=1).sample([1, 9]), pathlib.Path(kbt.__file__).with_name('_core.pyi').exists())"
+    assert sh(f'venv/bin/python -c "{check}"', tmp_path) == "False 1 True"
 
 
 def test_the_manual_quotes_these_projects():
