@@ -135,6 +135,13 @@ def test_processors_of_a_whole_batch_run_between_two_calls():
     )
 
 
+def test_a_held_back_token_is_drawn_only_if_the_processors_leave_no_other():
+    sampler, row = kbt.Sampler(min_new_tokens=1, eos_token_ids=[0]), np.array([9, 1], "f")
+    only_the_end = np.array([0, -np.inf], "f")
+    assert sampler.peek(row, processed=sampler.process(row)) == 1
+    assert sampler.peek(row, processed=sampler.process(row) + only_the_end) == 0
+
+
 def test_one_line_gives_what_went_in():
     options = {"temperature": 0.8, "top_p": 0.9, "seed": 1}
     token = kbt.sample(ROWS[0], **options)

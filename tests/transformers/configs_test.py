@@ -131,6 +131,20 @@ def test_greedy_decoding_gives_transformers_tokens(name):
     assert compared > 0.8 * CASES
 
 
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"exponential_decay_length_penalty": (0, 3)},
+        {"logits_processor": [Inverted(1.5)]},
+        {"logits_processor": [Roll(), Inverted(1.5)]},
+        {"logits_processor": [transformers.InfNanRemoveLogitsProcessor(), Inverted(1.5)]},
+    ],
+)
+def test_transformers_own_processors_see_a_held_back_token_as_banned(more):
+    model, settings = tiny.model("llama"), {"min_new_tokens": 4, "max_new_tokens": 6, **more}
+    assert generate(model, PROMPT, **settings).equal(model.generate(PROMPT, **settings))
+
+
 def sort_with_higher_ids_first(scores, descending):
     assert not descending
     values, places = scores.flip(-1).sort(stable=True)

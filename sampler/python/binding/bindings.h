@@ -127,6 +127,8 @@ NumPy<T> ToNumPy(std::vector<T> values) {
   return InShape(std::move(values), {size});
 }
 
+NumPy<double> SoftmaxOf(const Rows& rows, double temperature);  // In their shape.
+
 inline nb::object Decode(std::string_view utf8) {
   return nb::bytes(utf8.data(), utf8.size()).attr("decode")("utf-8", "replace");
 }

@@ -44,17 +44,7 @@ void BindSoftmax(nb::module_& module) {
   module.def(
       "softmax",
       [](const ArrayLike& logits, double temperature) {
-        const Rows rows(logits);
-        if (rows.rank() == 1)
-          return ToNumPy(Unlocked([&] { return Softmax(rows[0], temperature); }));
-        std::vector<double> all;
-        all.reserve(rows.size() * rows.columns());
-        for (size_t i = 0; i < rows.size(); ++i) {
-          const auto row =
-              InRow(i, [&] { return Unlocked([&] { return Softmax(rows[i], temperature); }); });
-          all.insert(all.end(), row.begin(), row.end());
-        }
-        return InShape(std::move(all), {rows.size(), rows.columns()});
+        return SoftmaxOf(Rows(logits), temperature);
       },
       "logits"_a, "temperature"_a = 1.0,
       "exp(logit / T) / Z in float64, for a row or for each row of a matrix.");
@@ -72,6 +62,18 @@ void BindSoftmax(nb::module_& module) {
 }
 
 }  // namespace
+
+NumPy<double> SoftmaxOf(const Rows& rows, double temperature) {
+  if (rows.rank() == 1) return ToNumPy(Unlocked([&] { return Softmax(rows[0], temperature); }));
+  std::vector<double> all;
+  all.reserve(rows.size() * rows.columns());
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const auto row =
+        Unlocked([&] { return internal::Within(Softmax(rows[i], temperature), "row ", i); });
+    all.insert(all.end(), row.begin(), row.end());
+  }
+  return InShape(std::move(all), {rows.size(), rows.columns()});
+}
 
 void BindBoltzmann(nb::module_& module) {
   BindSoftmax(module);

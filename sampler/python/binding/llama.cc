@@ -28,7 +28,7 @@ void BindLlama(nb::module_& module) {
           [](const Grammar& self, const nb::ndarray<const Token, nb::c_contig>& ids) {
             std::vector<uint8_t> allowed(ids.size());
             self.Ask(ids.data(), ids.size(), allowed.data());
-            return nb::object(ToNumPy(std::move(allowed)).cast().attr("view")("?"));
+            return nb::borrow<ArrayLike>(ToNumPy(std::move(allowed)).cast().attr("view")("?"));
           },
           "ids"_a)
       .def("accept", &Grammar::Accept, "token"_a);

@@ -153,7 +153,9 @@ void BindDraws(nb::class_<Shared>& sampler) {
   sampler.def(
       "process", Process, "logits"_a,
       "The row after the bans, biases and penalties, for logits processors that take a batch.\n\n"
-      "Run those on it, and give their result to a draw as `processed`, beside the row itself.");
+      "Run those on it, and give their result to a draw as `processed`, beside the row itself.\n"
+      "A token that a least length or an n-gram ban forbids is held back by 1e5, so that the rule\n"
+      "can yield if the processors leave no other.");
   sampler.def(
       "explain",
       [](Shared& self, const ArrayLike& logits, const MaybeArray& mask, const MaybeArray& ids,

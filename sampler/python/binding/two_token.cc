@@ -140,18 +140,10 @@ void BindCalibration(nb::module_& module) {
       .Field("skipped", &TemperatureCalibration::skipped, "The rows whose label was -100.")
       .Method(
           "apply",
-          [](const TemperatureCalibration& self,
-             const ArrayLike& logits) -> nb::typed<nb::object, nb::ndarray<nb::numpy, double>> {
+          [](const TemperatureCalibration& self, const ArrayLike& logits) {
             const Rows rows(logits);
             Unlocked([&] { return internal::CheckNotProbabilities(rows.All()); });
-            std::vector<double> all;
-            for (size_t i = 0; i < rows.size(); ++i) {
-              const std::vector<double> p = Unlocked(
-                  [&] { return internal::Within(Softmax(rows[i], self.temperature), "row ", i); });
-              all.insert(all.end(), p.begin(), p.end());
-            }
-            const nb::object flat = nb::cast(ToNumPy(std::move(all)));
-            return (rows.rank() == 1 ? flat : flat.attr("reshape")(rows.size(), rows.columns()));
+            return SoftmaxOf(rows, self.temperature);
           },
           "logits"_a, "The calibrated probabilities of a row or a matrix, in its shape.")
       .Method(

@@ -307,6 +307,8 @@ class Sampler:
         The row after the bans, biases and penalties, for logits processors that take a batch.
 
         Run those on it, and give their result to a draw as `processed`, beside the row itself.
+        A token that a least length or an n-gram ban forbids is held back by 1e5, so that the rule
+        can yield if the processors leave no other.
         """
 
     def explain(self, logits: numpy.typing.ArrayLike, mask: numpy.typing.ArrayLike | None = None, *, ids: numpy.typing.ArrayLike | None = None, processed: numpy.typing.ArrayLike | None = None) -> Explanation:
@@ -982,7 +984,7 @@ class LlamaGrammar:
 
     def __init__(self, calls: Sequence[int], vocab: int, sampler: int) -> None: ...
 
-    def allows(self, ids: Annotated[NDArray[numpy.int32], dict(order='C', writable=False)]) -> object: ...
+    def allows(self, ids: Annotated[NDArray[numpy.int32], dict(order='C', writable=False)]) -> numpy.typing.ArrayLike: ...
 
     def accept(self, token: int) -> bool: ...
 

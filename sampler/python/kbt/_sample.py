@@ -85,8 +85,10 @@ def _packed(mask: Any, shape: Sequence[int]) -> Any:
         if is_for_each:
             return [m if m is None else _packed(m, shape[1:]) for m in mask]
         return [_packed(mask, shape[1:])] * shape[0]
-    flags = mask if isinstance(mask, bytes | bytearray) else _arrays.numbers(mask, "mask")
-    if getattr(flags, "dtype", None) != bool:
+    if (
+        isinstance(mask, bytes | bytearray)
+        or (flags := _arrays.numbers(mask, "mask")).dtype != bool
+    ):
         return mask
     if len(shape) == 1 and flags.size != shape[0]:
         raise BadArgument(f"mask has {flags.size} booleans, for a row of {shape[0]} logits")

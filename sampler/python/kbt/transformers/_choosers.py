@@ -5,9 +5,9 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
-import transformers
 
 import kbt
+from kbt.transformers._processing import run_processors
 from kbt.transformers._scoring import Scoring
 
 
@@ -28,7 +28,7 @@ class FromRows:
         scoring: Scoring | None = None,
     ) -> None:
         self._samplers = samplers
-        self._processors = transformers.LogitsProcessorList(processors)
+        self._processors = processors
         self._scoring = scoring
         self._is_greedy = samplers[0].options.get("temperature") == 0
 
@@ -41,9 +41,8 @@ class FromRows:
             edited = rows.copy()
             for i in live:
                 edited[i] = self._samplers[i].process(rows[i])
-            processed = _as_rows(
-                self._processors(input_ids, torch.from_numpy(edited).to(logits.device))
-            )
+            given = torch.from_numpy(edited).to(logits.device)
+            processed = _as_rows(run_processors(self._processors, input_ids, given))
         scores = None
         if wants_scores:
             logprobs = np.zeros_like(rows)
