@@ -172,7 +172,7 @@ def test_a_grammar_that_throws_on_a_token_it_allowed_ends_no_server():
     """The stock b9222 aborts on this."""
     with serving(OLD) as server:
         server.complete(grammar='root ::= "1" !<[220]>+', logit_bias=[["145", 90]], n_predict=4)
-        assert "empty grammar stack" in server.log() and server.text(2)
+        assert "the grammar cannot go on after token" in server.log() and server.text(2)
 
 
 def test_a_nan_is_an_error(release, tmp_path):
@@ -283,6 +283,15 @@ def test_the_head_changes_no_reply(release, real):
     assert "the head is on: 49152 x 576" in through_head.log()
     checked = re.search(r"of (\d+) draws checked, 0 differed, and 0 bounds", through_head.log())
     assert int(checked[1]) >= 30
+
+
+def test_the_plain_head_skips_the_product():
+    """Only the first steps, which time llama.cpp's own product, are sure to be whole."""
+    request = {"seed": 3, "n_predict": 16}
+    with serving(CURRENT, model=REAL, launcher=[LAUNCHER, "--head"]) as server:
+        server.complete(**request)
+    drawn, whole = re.search(r"the head drew (\d+) tokens, (\d+) of them", server.log()).groups()
+    assert int(drawn) > int(whole) and "checked" not in server.log()
 
 
 def test_the_head_serves_speculation(release, server):

@@ -50,6 +50,7 @@ def test_llama_cli():
         (["--kbt-options", '{"top_k": 1}', "--kbt-options={}", SERVER], "given twice"),
         ([SERVER, "--kbt-options", "{}"], "before the program"),
         (["--kbt-options", '{"kbt": {"top_k": 1}}', SERVER], "the options themselves"),
+        (["--kbt-options", '{"seed": 1}', SERVER, "--version"], "the server's own --seed"),
         (["--kbt-options", '{"top_p": 2}', SERVER, "--version"], "top_p must be"),
         (["--kbt-options", '{"banned_sequences": [[1], 2.5]}', SERVER], "banned_sequences"),
     ],

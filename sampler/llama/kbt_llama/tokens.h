@@ -12,8 +12,8 @@ namespace kbt_llama {
 namespace detail {
 
 // Given too little room, llama.cpp returns minus what it needs.
-inline std::string PieceOf(const llama_vocab* vocab, llama_token id,
-                           decltype(&llama_token_to_piece) to_piece) {
+template <class ToPiece>
+std::string PieceOf(const llama_vocab* vocab, llama_token id, ToPiece to_piece) {
   std::string piece(std::abs(to_piece(vocab, id, nullptr, 0, 0, true)), 0);
   to_piece(vocab, id, &piece[0], static_cast<int32_t>(piece.size()), 0, true);
   return piece;
@@ -28,8 +28,13 @@ inline size_t Tokenize(const llama_vocab* vocab, const char* text, size_t length
 
 struct Tokens {
   explicit Tokens(const llama_vocab* vocab) {
+    // Its address would keep kbt-llama's library from loading into a program that lacks it.
+    const auto to_piece = [](const llama_vocab* v, llama_token id, char* to, int32_t room,
+                             int32_t strip, bool special) {
+      return llama_token_to_piece(v, id, to, room, strip, special);
+    };
     for (llama_token id = 0, size = llama_vocab_n_tokens(vocab); id < size; ++id) {
-      texts.push_back(PieceOf(vocab, id, llama_token_to_piece));
+      texts.push_back(PieceOf(vocab, id, to_piece));
       if (llama_vocab_is_eog(vocab, id)) ends.push_back(id);
     }
     const llama_token eos = llama_vocab_eos(vocab);

@@ -8,8 +8,9 @@
 namespace kbt::preload {
 
 Grammar::Grammar(llama_sampler* owned, const llama_vocab* vocab, const char* rules)
-    : real_({KBT_REAL(llama_sampler_apply), llama_sampler_accept, llama_sampler_reset,
-             llama_sampler_clone, llama_sampler_free, llama_token_to_piece},
+    : real_({KBT_REAL(llama_sampler_apply), KBT_REAL(llama_sampler_accept),
+             KBT_REAL(llama_sampler_reset), KBT_REAL(llama_sampler_clone),
+             KBT_REAL(llama_sampler_free), KBT_REAL(llama_token_to_piece)},
             vocab, owned),
       vocab_(vocab),
       matches_only_text_(rules && MatchesOnlyText(rules)) {}
