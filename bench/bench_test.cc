@@ -32,8 +32,10 @@ TEST(Bench, AFilterChoosesAndAnItemIsARow) {
 
 TEST(Bench, EverySettingRunsOnAUsersRows) {
   const auto all = Bench("--rows=tests/data/gpt2/logits.npy");
-  EXPECT_EQ(all.size(), 18);
-  for (const auto& [name, bytes] : all) EXPECT_THAT(name, ::testing::EndsWith("/50257"));
+  const auto usual = Bench("--benchmark_filter=/32000");
+  ASSERT_EQ(all.size(), usual.size());
+  for (size_t i = 0; i < all.size(); ++i)
+    EXPECT_EQ(all[i].first, usual[i].first.substr(0, usual[i].first.rfind('/')) + "/50257");
 }
 
 TEST(Bench, AMistakeIsAnError) {

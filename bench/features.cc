@@ -1,8 +1,10 @@
 // All that //bench leaves out: rarer settings, long histories, hostile rows, other calls, batches
 // and shards.
 
+#include <cmath>
 #include <stdexcept>
 
+#include "absl/strings/str_cat.h"
 #include "bench/contest.h"
 #include "bench/serving.h"
 #include "sampler/boltzmann/ensemble.h"
@@ -38,11 +40,11 @@ void EnterHostileRows() {
   }
 }
 
-void ServeNothing(const char* dialect) {
+void ServeNothing(const char* dialect, const char* defaults = nullptr) {
   constexpr char kRequest[] =
       R"({"model": "m", "max_tokens": 256, "temperature": 0.7, "top_p": 0.9, "presence_penalty": 0.5})";
   kbt_sampler* sampler = nullptr;
-  if (kbt_sampler_create(kRequest, dialect, nullptr, &sampler) != KBT_OK)
+  if (kbt_sampler_from_request(kRequest, dialect, nullptr, defaults, &sampler) != KBT_OK)
     throw std::runtime_error(kbt_last_error());
   kbt_sampler_free(sampler);
 }
@@ -57,6 +59,22 @@ void EnterOtherCalls(const Track& track) {
   enter("measure", [](Logits row) { DoNotOptimize(Measure(row).value().entropy); });
   enter("melting_point", [](Logits row) { DoNotOptimize(MeltingPoint(row).value().temperature); });
   enter("create", [](Logits) { ServeNothing("openai"); });
+  std::string defaults = R"({"kbt": {"banned_sequences": [[0, 0])";
+  for (int i = 1; i < 50'000; ++i) absl::StrAppend(&defaults, ", [", i % 200, ", ", i / 200, "]");
+  enter("create_under_bans",
+        [text = defaults + "]}}"](Logits) { ServeNothing("openai", text.c_str()); });
+
+  // Min-p 0.05, built in and as a stage of the caller's.
+  enter("top_k_min_p", [sampler = Sampler::Create({.top_k = 40, .min_p = 0.05}).value()](
+                           Logits row) mutable { DoNotOptimize(sampler.Peek(row).value()); });
+  const Draw own = {.stage = [](std::span<const Token>, std::span<double> logits) {
+    const double least = logits[0] + std::log(0.05);
+    for (double& logit : logits) logit = logit < least ? -INFINITY : logit;
+  }};
+  enter("top_k_own_stage",
+        [own, sampler = Sampler::Create({.top_k = 40}).value()](Logits row) mutable {
+          DoNotOptimize(sampler.Peek(row, own).value());
+        });
   enter("dry_prompt",
         [dry = Sampler::Create({.dry_multiplier = 0.8}).value(),
          prompt = Prose(32'000, 131'072)](Logits) mutable { dry.SetPrompt(prompt).IgnoreError(); });

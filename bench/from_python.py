@@ -117,6 +117,24 @@ def batches_beside_torch() -> None:
             )
 
 
+def one_line_beside_a_batch() -> None:
+    """What kbt.sample adds to sample_batch, on rows so short that the draw does not hide it."""
+    options: dict[str, Any] = {"temperature": 0.8, "top_p": 0.9, "seed": 1}
+    for count in (1, 8, 64, 256):
+        rows = ROWS[np.arange(count) % len(ROWS), :256].copy()
+        samplers = [kbt.Sampler(**options).branch(i) for i in range(count)]
+        own = options | {"temperature": np.full(count, 0.8)}
+        calls = (
+            functools.partial(kbt.sample_batch, samplers, rows),
+            functools.partial(kbt.sample, rows, **options),
+            functools.partial(kbt.sample, rows, **own),
+        )
+        batch, shared, each = (1e6 * t / count for t in seconds(*calls, number=4096 // count))
+        print(
+            f"kbt.sample on {count} rows adds {shared - batch:.1f} us a row to {batch:.1f}, or {each - batch:.1f} with a temperature for each"
+        )
+
+
 def fit_beside_sklearn() -> None:
     """scikit-learn gets the loosest tolerance at which its loss is within 1e-6 of kbt's."""
     dice = np.random.default_rng(1)
@@ -162,5 +180,6 @@ if __name__ == "__main__":
     call_overhead()
     top_p_inside_generate()
     batches_beside_torch()
+    one_line_beside_a_batch()
     fit_beside_sklearn()
     explain_a_long_row()

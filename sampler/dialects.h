@@ -67,7 +67,8 @@ struct Reading {
 //   "kbt_overrides": {...}  and these replace a request's.
 //
 // In both, watermark_key, vocab_size, mask_floor, allowed_token_ids and bans are limits, which a
-// request may narrow and never widens. Biases add. docs/dialects.md has the rule in full.
+// request may narrow and never widens. Biases add, but a request cannot raise a token that the host
+// lowers. docs/dialects.md has the rule in full.
 absl::StatusOr<Reading> ReadRequest(std::string_view json, Dialect dialect,
                                     const Vocabulary* vocabulary = nullptr,
                                     std::string_view defaults = "");

@@ -45,7 +45,13 @@ void ExpectToPrint(const std::string& command, std::string_view shown) {
 }
 
 TEST(Docs, ConsoleExamplesPrintWhatTheyShow) {
-  size_t total = 0;
+  // The test's data must have every page of the checkout.
+  for (const auto& file : std::filesystem::directory_iterator(
+           std::filesystem::canonical("README.md").parent_path() / "docs")) {
+    if (file.path().extension() == ".md") {
+      EXPECT_THAT(Pages(), ::testing::Contains("docs/" + file.path().filename().string()));
+    }
+  }
   for (const std::string& page : Pages()) {
     size_t examples = 0;
     for (const std::string& block : Blocks(page, "console")) {
@@ -64,9 +70,7 @@ TEST(Docs, ConsoleExamplesPrintWhatTheyShow) {
       }
     }
     EXPECT_EQ(examples, CountPrompts(page)) << page;
-    total += examples;
   }
-  EXPECT_GE(total, 20) << "a page is missing from the test's data";
 }
 
 // Bazel builds and runs the programs in examples/.

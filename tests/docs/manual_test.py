@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 
-@pytest.mark.parametrize("page", ["boltzmann", "dialects", "guide", "provenance", "python"])
+@pytest.mark.parametrize(
+    "page", ["boltzmann", "dialects", "guide", "options", "provenance", "python"]
+)
 def test_the_examples_of(page):
     examples = re.findall(r"```python\n(.*?)```", Path(f"docs/{page}.md").read_text(), re.S)
     assert "assert" in "".join(examples)
@@ -16,11 +18,12 @@ def test_the_examples_of(page):
 
 @pytest.mark.parametrize("page", ["boltzmann", "two-token"])
 def test_a_students_page_needs_no_checkout(page, tmp_path, monkeypatch):
-    text = "\n".join(re.findall(r"```pycon\n(.*?)```", Path(f"docs/{page}.md").read_text(), re.S))
+    whole = Path(f"docs/{page}.md").read_text()
+    text = "\n".join(re.findall(r"```pycon\n(.*?)```", whole, re.S))
     monkeypatch.chdir(tmp_path)
     examples = doctest.DocTestParser().get_doctest(text, {}, page, page, 0)
     failed, tried = doctest.DocTestRunner().run(examples)
-    assert failed == 0 and tried > 10
+    assert failed == 0 and tried == whole.count("\n>>> ") > 0
 
 
 def anchors(page):
@@ -35,7 +38,7 @@ def test_links_lead_somewhere():
         for page in [*checkout.glob("*.md"), *checkout.glob("docs/*.md")]
         for link in re.findall(r"\]\((?!https:)([^)]+)\)", page.read_text())
     ]
-    assert len(links) > 100
+    assert (checkout / "README.md", "docs/guide.md", "") in links
     for page, path, anchor in links:
         target = page.parent / path if path else page
         assert target.exists() and (not anchor or anchor in anchors(target)), (page, path, anchor)

@@ -1,7 +1,9 @@
 """Requests, vocabularies and independent draws in Python, and how its objects show and store themselves."""
 
+import ast
 import json
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -95,10 +97,14 @@ def test_mistakes_get_a_way_out():
 def test_every_option_is_a_documented_keyword():
     table = Path("docs/options.md").read_text().split("## Every option")[1].split("\n## ")[0]
     names = [line.split("`")[1] for line in table.splitlines() if line.startswith("| `")]
-    assert len(names) > 50
-    for name in names:
-        assert kbt.Sampler.__init__.__doc__.count(f" {name}: ") == 2
-    assert "top_p: float | None = 1," in kbt.Sampler.__init__.__doc__
+    signature, _, text = kbt.Sampler.__init__.__doc__.partition("\n")
+    arguments = ast.parse(f"def {signature}: ...").body[0].args
+    defaults = {
+        a.arg: ast.literal_eval(d)
+        for a, d in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
+    }
+    assert list(defaults) == re.findall(r"^    (\w+): \w", text, re.M) == ["prompt", *names]
+    assert kbt.Sampler(**defaults).options == {}
 
 
 def test_objects_show_their_values_and_pickle():

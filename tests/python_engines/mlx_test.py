@@ -138,7 +138,7 @@ def test_what_a_sampler_alone_refuses_works_with_the_processor(name):
     options = {**plain, name: NEED_MORE[name]}
     with pytest.raises(kbt.BadArgument, match=f"^{name}: .*sampling"):
         make_sampler(**options)
-    assert run(**sampling(**options)) == by_hand(**options) != by_hand(**plain)
+    assert run(**sampling(prompt=PROMPT, **options)) == by_hand(**options) != by_hand(**plain)
 
 
 def test_every_edit_is_refused_alone_or_known_to_need_no_history():
@@ -161,12 +161,12 @@ def test_every_edit_is_refused_alone_or_known_to_need_no_history():
 def test_the_penalty_sees_logits_and_not_logprobs():
     options = {"seed": 1, "repetition_penalty": 1.5}
     normalised = by_hand(edit=lambda row: row - mx.logsumexp(row), **options)
-    assert run(**sampling(**options)) == by_hand(**options) != normalised
+    assert run(**sampling(prompt=PROMPT, **options)) == by_hand(**options) != normalised
 
 
 def test_a_bfloat16_model():
     model = tiny(dtype=mx.bfloat16)
-    assert run(model, **sampling(**STATEFUL)) == by_hand(model, **STATEFUL)
+    assert run(model, **sampling(prompt=PROMPT, **STATEFUL)) == by_hand(model, **STATEFUL)
 
 
 def test_the_callers_processors_run_first():
@@ -193,27 +193,23 @@ def test_a_prompt_cache_leaves_the_text_alone(cached):
     assert tokens == by_hand(**STATEFUL)
 
 
-def test_a_penalty_over_part_of_the_prompt_is_refused():
-    def cached(count):
-        cache = make_prompt_cache(MODEL)
-        if count:
-            MODEL(mx.array([PROMPT[:count]]), cache=cache)
-        return cache
-
-    with pytest.raises(kbt.BadArgument, match="^prompt: repetition_penalty .*prompt_cache"):
-        run(prompt=PROMPT[3:], prompt_cache=cached(3), **sampling(**STATEFUL))
-    assert run(prompt_cache=cached(0), **sampling(**STATEFUL)) == by_hand(**STATEFUL)
-    assert run(prompt=PROMPT[3:], prompt_cache=cached(3), **sampling(top_k=1)) == run()
-
-    generator, one = BatchGenerator(MODEL, max_tokens=LENGTH), sampling(**STATEFUL)
-    settings = {"samplers": [one["sampler"]], "logits_processors": [one["logits_processors"]]}
-    with pytest.raises(kbt.BadArgument, match="prompt_cache"):
-        batch(generator, generator.insert([PROMPT[3:]], caches=[cached(3)], **settings))
+@pytest.mark.parametrize("name", NEED_MORE)
+def test_a_cache_that_hides_the_prompt_is_refused_or_harmless(name):
+    options = {"top_k": 1, "eos_token_ids": [0], "reasoning_start": [9], "reasoning_end": [3]}
+    options[name] = NEED_MORE[name]
+    cache = make_prompt_cache(MODEL)
+    MODEL(mx.array([PROMPT[:3]]), cache=cache)
+    try:
+        settings = sampling(**options)
+    except kbt.BadArgument as error:
+        assert str(error).startswith(f"prompt: {name} reads it")
+    else:
+        assert run(prompt=PROMPT[3:], prompt_cache=cache, **settings) == by_hand(**options)
 
 
 def test_a_batch_leaves_each_text_alone():
     prompts = [PROMPT, [1, 2], PROMPT[::-1]]
-    each = [sampling(**STATEFUL) for _ in prompts]
+    each = [sampling(prompt=prompt, **STATEFUL) for prompt in prompts]
     generator = BatchGenerator(MODEL, max_tokens=LENGTH)
     uids = generator.insert(
         prompts,

@@ -16,7 +16,7 @@
 
 namespace kbt::internal {
 
-// Neither method compares and branches, as std::sort does, which makes it ten times as slow here.
+// Neither method branches on a comparison, which std::sort would mispredict half the time.
 class Sorter {
  public:
   void Fit(size_t count) {
