@@ -67,7 +67,7 @@ void EnterOtherCalls(const Track& track) {
   // Min-p 0.05, built in and as a stage of the caller's.
   enter("top_k_min_p", [sampler = Sampler::Create({.top_k = 40, .min_p = 0.05}).value()](
                            Logits row) mutable { DoNotOptimize(sampler.Peek(row).value()); });
-  const Draw own = {.stage = [](std::span<const Token>, std::span<double> logits) {
+  const kbt::Draw own = {.stage = [](std::span<const Token>, std::span<double> logits) {
     const double least = logits[0] + std::log(0.05);
     for (double& logit : logits) logit = logit < least ? -INFINITY : logit;
   }};

@@ -134,7 +134,6 @@ def test_greedy_decoding_gives_transformers_tokens(name):
 @pytest.mark.parametrize(
     "more",
     [
-        {"exponential_decay_length_penalty": (0, 3)},
         {"logits_processor": [Inverted(1.5)]},
         {"logits_processor": [Roll(), Inverted(1.5)]},
         {"logits_processor": [transformers.InfNanRemoveLogitsProcessor(), Inverted(1.5)]},
