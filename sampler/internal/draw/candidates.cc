@@ -37,6 +37,8 @@ void Candidates::Open(const RowView& row, Range range, size_t most_alive) {
   top_p_.reset();
   known_z_.reset();
   // All at once, so that a path taken for the first time in a long run does not allocate.
+  if (most_alive <= room_ && row.blocks() <= room_for_blocks_) return;
+  room_ = room_for_blocks_ = 0;  // In case memory runs out.
   for (List* list : {&gathered_, &packed_}) {
     list->logits.Fit(most_alive);
     list->ids.Fit(most_alive);
@@ -48,6 +50,8 @@ void Candidates::Open(const RowView& row, Range range, size_t most_alive) {
   weights_.Fit(most_alive);
   head_.Fit(most_alive);
   sorter_.Fit(most_alive);
+  room_ = most_alive;
+  room_for_blocks_ = row.blocks();
 }
 
 bool Candidates::Contains(Entry token) {

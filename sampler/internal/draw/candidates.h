@@ -123,6 +123,8 @@ class Candidates {
   std::optional<Nucleus> top_p_;
   std::optional<KnownZ> known_z_;  // To kFineError, from before any cuts of the tail.
 
+  size_t room_ = 0;  // What the buffers below are known to hold, in tokens and in blocks.
+  size_t room_for_blocks_ = 0;
   List gathered_;
   List packed_;
   Buffer<float> packed_tops_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "sampler/internal/rules/option_table.h"
+
 namespace kbt::internal {
 namespace {
 
@@ -21,13 +23,13 @@ void ApplyBans(const Options& owner, const Options& o, const History& history, T
 }  // namespace
 
 Editor::Editor(const Options& o, const History& history, const Editor* earlier)
-    : logit_biases_(o), sequence_biases_(o) {
+    : has_edits_(!FirstEdit(o).empty()), logit_biases_(o), sequence_biases_(o) {
   if (const Policy* policy = PolicyOf(o); policy && policy->allowed)
     hosts_allowed_ = *policy->allowed;
   if (o.allowed_token_ids) {
     std::vector<Token> ids = *o.allowed_token_ids;
     std::erase_if(ids, [&](Token id) { return !Allows(hosts_allowed_, id); });
-    allowed_ = PackMask(ids);
+    allowed_ = std::make_shared<const std::vector<uint32_t>>(PackMask(ids));
   }
   const auto tally = [&](Scope scope) {
     for (size_t i = 0; earlier && i < earlier->penalties_.size(); ++i) {
@@ -90,7 +92,7 @@ void Editor::MoveTo(const History& history, size_t size) {
 template <class Target>
 void Editor::Apply(const Options& o, const History& history, SoftRules rules, RepeatFinder& finder,
                    Target& row) const {
-  if (forced()) return;
+  if (!has_edits_ || forced()) return;
   ApplyBans(o, o, history, row);
   if (PolicyOf(o)) ApplyBans(PolicyOf(o)->limits, o, history, row);
   ApplySoftBans(o, history, rules, finder, row);

@@ -84,8 +84,10 @@ class Editor {
   void ApplyDry(const Options& options, const History& history, RepeatFinder& finder,
                 Target& row) const;
 
-  Mask hosts_allowed_;                            // In the options' policy.
-  std::optional<std::vector<uint32_t>> allowed_;  // The request's, less what the host forbids.
+  bool has_edits_ = false;
+  Mask hosts_allowed_;  // In the options' policy.
+  std::shared_ptr<const std::vector<uint32_t>>
+      allowed_;  // The request's, less what the host forbids.
   Biases<&Options::logit_bias> logit_biases_;
   Biases<&Options::sequence_bias> sequence_biases_;
   std::vector<Penalties> penalties_;

@@ -183,10 +183,17 @@ HWY_INLINE void ForEachReaching(const float* values, size_t count, const float& 
 template <class Visit>
 HWY_INLINE void ForEachVectorReaching(const float* logits, float floor, Visit visit) {
   uint64_t vectors = 0;
-  HWY_UNROLL(16)
-  for (size_t i = 0; i < kBlock / kLanes; ++i) {
-    const auto reach = hn::Ge(hn::LoadU(df, logits + i * kLanes), hn::Set(df, floor));
-    vectors |= uint64_t{!hn::AllFalse(df, reach)} << i;
+  constexpr size_t kGroup = std::min<size_t>(32, kBlock / kLanes);
+  for (size_t first = 0; first < kBlock / kLanes; first += kGroup) {
+    auto bits = hn::Zero(di);  // In each lane, a bit for each vector of the group.
+    HWY_UNROLL(32)
+    for (size_t i = kGroup; i-- > 0;) {
+      const auto reach = hn::Ge(hn::LoadU(df, logits + (first + i) * kLanes), hn::Set(df, floor));
+      bits = hn::Sub(hn::Add(bits, bits), hn::VecFromMask(di, hn::RebindMask(di, reach)));
+    }
+    int32_t lanes[kLanes];
+    hn::StoreU(bits, di, lanes);
+    for (const int32_t lane : lanes) vectors |= uint64_t{static_cast<uint32_t>(lane)} << first;
   }
   for (; vectors != 0; vectors &= vectors - 1) {
     const size_t i = std::countr_zero(vectors) * kLanes;

@@ -10,13 +10,15 @@ size_t Gather(const RowView& row, Range range, size_t enough, float* logits_out,
     }
     Block block;
     const float* logits = Open(row, index, block);
-    ForEachVectorReaching(logits, floor, [&](size_t i, VF v) HWY_ATTR {
+    size_t end = count;  // This and the copies stay in registers, which no store can alias.
+    ForEachVectorReaching(logits, floor, [=, &end](size_t i, VF v) HWY_ATTR {
       const auto ids = IdsAt(row, index * kBlock + i);
       const auto inside = RankWithin(v, ids, range);
-      Append(df, v, inside, logits_out + count);
-      Append(di, ids, hn::RebindMask(di, inside), ids_out + count);
-      count += hn::CountTrue(df, inside);
+      Append(df, v, inside, logits_out + end);
+      Append(di, ids, hn::RebindMask(di, inside), ids_out + end);
+      end += hn::CountTrue(df, inside);
     });
+    count = end;
   });
   return count;
 }
