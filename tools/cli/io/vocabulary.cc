@@ -52,8 +52,8 @@ std::string FromSentencePiece(std::string_view piece) {
 
 absl::Status Place(const Json& id, const Json& piece, std::vector<std::string>& texts) {
   if (!id.is_number_unsigned() || id >= kMaxVocabSize || !piece.is_string()) {
-    return Refuse("expected a token's text and id; got ", internal::Describe(piece), " and ",
-                  internal::Describe(id));
+    return Refuse("expected a token's text and id; the ", piece.is_string() ? "id is " : "text is ",
+                  internal::Describe(piece.is_string() ? id : piece));
   }
   texts.resize(std::max(texts.size(), id.get<size_t>() + 1));
   texts[id.get<size_t>()] = piece.get<std::string>();
