@@ -50,6 +50,8 @@ absl::Status internal::FailAll(std::span<Slot> slots, const absl::Status& error)
 namespace {
 
 absl::StatusOr<Token> DrawFor(Slot& slot, Logits row) try {
+  slot.logprobs.top.clear();
+  slot.logprobs.named.clear();
   if (slot.sampler == nullptr) return -1;
   const Draw draw = {slot.mask,
                      internal::Borrow(slot.allows),

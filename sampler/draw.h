@@ -32,7 +32,8 @@ struct Draw {
   CustomStage stage = {};
 
   // What Sampler::Process and then your own processors have made of the row. The draw is from this,
-  // and only raw logprobs are from the row itself.
+  // and only raw logprobs are from the row itself. A processor may lift a ban, unless it is the
+  // host's.
   std::optional<Logits> processed = {};
 
   // Logprobs cost a pass of exponentials over the tokens of the scale. The raw scale reads masked

@@ -108,7 +108,8 @@ class LogitMatrix {
 // kills all; std::nullopt masks none. It is a view: keep the words alive until the call returns.
 using Mask = std::optional<std::span<const uint32_t>>;
 
-// The words of the mask that allows these tokens alone. Move an old mask in to reuse its memory.
+// The words of the mask that allows these tokens alone. An id that no row can have, such as -1,
+// is skipped. Move an old mask in to reuse its memory.
 std::vector<uint32_t> PackMask(std::span<const Token> allowed, std::vector<uint32_t> words = {});
 
 inline bool Allows(Mask mask, Token token) {

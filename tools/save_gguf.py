@@ -6,6 +6,7 @@ It runs llama.cpp's own converter, from the source that tools/llama downloads.
 """
 
 import argparse
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,13 +19,17 @@ from save_rows import cache_folder
 MODEL = "openai-community/gpt2"
 
 
-def write(model: Any, path: Path, tokenizer: str = MODEL, type: str = "f32") -> None:
-    """Converts a loaded model, with the tokenizer of that name."""
+def write(model: Any, path: Path, name: str | None = None, type: str = "f32") -> None:
+    """Converts a model that was loaded by this name, or else gives it GPT-2's tokenizer."""
     llama = Path(__file__).resolve().with_name("llama")
     source = subprocess.check_output([llama, "source"], text=True).strip()
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         model.save_pretrained(folder)
-        transformers.AutoTokenizer.from_pretrained(tokenizer).save_pretrained(folder)
+        transformers.AutoTokenizer.from_pretrained(name or MODEL).save_pretrained(folder)
+        if name:  # Saving renames some of the config's values, which the converter then misreads.
+            shutil.copyfile(
+                transformers.utils.cached_file(name, "config.json"), f"{folder}/config.json"
+            )
         draft = Path(folder, "model.gguf")
         flags = ["--outtype", type, "--outfile", str(draft), "--model-name", path.stem]
         command = [sys.executable, f"{source}/convert_hf_to_gguf.py", folder, *flags]

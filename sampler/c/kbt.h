@@ -130,7 +130,7 @@ typedef struct kbt_logprobs {
   double* named_logprobs;
 
   /* Set by the call. */
-  double logprob;   /* Of the drawn token. */
+  double logprob;   /* Of the drawn token; NaN in a slot that drew none. */
   size_t rank;      /* Of the drawn token, from 1. */
   size_t top_count; /* At most `top`. */
 } kbt_logprobs;
@@ -182,8 +182,9 @@ typedef struct kbt_draw_slot {
 typedef void (*kbt_executor_fn)(void* context, size_t count, void (*task)(void* work, size_t i),
                                 void* work);
 
-/* Makes one draw, or a batch of them; `executor` may be null. A draw that fails harms no other. The
- * result is the status of the first that failed. */
+/* Makes one draw, or a batch of them; `executor` may be null. A draw that fails harms no other, but
+ * a malformed slot or a repeated sampler fails them all. The result is the status of the first that
+ * failed. */
 KBT_API kbt_status kbt_draw(kbt_draw_slot* slots, size_t count, kbt_executor_fn executor,
                             void* context);
 

@@ -1,6 +1,7 @@
 // Whole draws, batches, speculative decoding and shards, from C.
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 #include <string>
 #include <vector>
@@ -59,8 +60,9 @@ kbt_status WithSlots(Given* given, size_t count, Run run) {
       given[i].token = token.value_or(-1);
       given[i].status = CodeOf(token.status());
       given[i].error = (*errors)[i].c_str();
-      if (given[i].token >= 0 && given[i].logprobs)
-        CopyOut((*slots)[i].logprobs, *given[i].logprobs);
+      const kbt::Logprobs none = {.logprob = NAN};
+      if (given[i].logprobs)
+        CopyOut(given[i].token >= 0 ? (*slots)[i].logprobs : none, *given[i].logprobs);
     }
   });
   for (size_t i = 0; status != KBT_OK && given != nullptr && i < count; ++i) {

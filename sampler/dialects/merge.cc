@@ -112,6 +112,7 @@ void ApplyOverrides(const Request& request, const Options& unasked, Options& o) 
   }
   if (overrides.Names("temperature"))
     o.dynatemp_range = fixed.temperature == 0 ? 0 : unasked.dynatemp_range;
+  if (fixed.reasoning_budget >= 0) keep("reasoning_opening");
   // If the host has no tags, they are the request's to give.
   if (fixed.reasoning_budget >= 0 && !unasked.reasoning_start.empty()) keep("reasoning_start");
   if (fixed.reasoning_budget >= 0 && !unasked.reasoning_end.empty())

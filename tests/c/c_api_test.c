@@ -332,6 +332,7 @@ static void TestOneDraw(void) {
   slots[0].stage.run = Spoils;
   FAILS(kbt_draw(slots, 1, NULL, NULL), KBT_BAD_LOGIT, "NaN");
   EXPECT(slots[0].token == -1 && strstr(slots[0].error, "NaN") != NULL);
+  EXPECT(logprobs.rank == 0);
   OK(kbt_get_output(sampler, &output, &count));
   EXPECT(count == 1 && output[0] == 3);
   kbt_sampler_free(sampler);

@@ -248,6 +248,10 @@ TEST(Overrides, BringWhatTheyDependOn) {
   o = Merged(R"({"reasoning_budget_start_tag": "a", "reasoning_budget_end_tag": "b"})", kLlamaCpp,
              overriding(R"({"reasoning_budget": 3})"));
   EXPECT_TRUE(o.reasoning_start == Ids{0} && o.reasoning_end == Ids{1});
+  o = Merged(
+      R"({"kbt": {"reasoning_opening": [3]}})", kLlamaCpp,
+      overriding(R"({"reasoning_budget": 0, "reasoning_start": [1], "reasoning_end": [2]})"));
+  EXPECT_FALSE(o.reasoning_opening);
   o = Merged(R"({"stop_token_ids": [1]})", kVllm, overriding(R"({"min_new_tokens": 3})"));
   EXPECT_THAT(o.eos_token_ids, UnorderedElementsAre(1, 5));
 }

@@ -204,6 +204,39 @@ def test_a_mask_is_packed_or_boolean(wrap):
         kbt.sample(rows, wrap(flags[:, 1:].tolist()))
 
 
+def test_a_loop_of_one_liners_is_a_sampler():
+    options = {
+        "seed": 1,
+        "frequency_penalty": 2,
+        "min_new_tokens": 2,
+        "eos_token_ids": [25],
+        "prompt": [4],
+    }
+    sampler, branch, output = (
+        kbt.Sampler(**options),
+        kbt.Sampler(**options).branch(1),
+        np.zeros((2, 0), int),
+    )
+    for row in ROWS[[0, 0, 0, 5, 5, 5]]:
+        assert kbt.sample(row, output=sampler.output, **options) == sampler.sample(row)
+        output = np.c_[output, kbt.sample([row, row], output=output, **options)]
+        assert output[1, -1] == branch.sample(row)
+    with pytest.raises(kbt.BadArgument, match="mirostat learns"):
+        kbt.sample(ROWS[0], output=[1], mirostat=2)
+
+
+def test_probabilities_are_not_taken_for_logits():
+    for rows in ROWS, ROWS[0]:
+        with pytest.raises(kbt.BadArgument, match="look like probabilities"):
+            kbt.sample(torch.from_numpy(rows).softmax(-1))
+
+
+def test_each_row_may_have_a_mask_as_bytes():
+    masks = [kbt.mask([id], 100).tobytes() for id in (5, 70)]
+    assert kbt.sample(np.zeros((2, 100), "f"), masks).tolist() == [5, 70]
+    assert kbt.sample(np.zeros((2, 100), "f"), masks[1], watermark_key=b"key").tolist() == [70, 70]
+
+
 def test_one_line_raises_on_a_bad_row():
     with pytest.raises(kbt.BadLogit, match=r"row 1: .*token 0 is NaN"):
         kbt.sample([[1, 2], [np.nan, 2]])
@@ -219,4 +252,4 @@ def test_softmax_and_sigmoid_take_arrays():
     )
     gaps = np.array([[-800, -1.5], [0, 40]])
     assert kbt.two_token.sigmoid(gaps) == pytest.approx(torch.tensor(gaps).sigmoid().numpy())
-    assert kbt.two_token.sigmoid(0) == 0.5
+    assert kbt.two_token.sigmoid(0) == kbt.two_token.sigmoid(torch.zeros(1).bfloat16())[0] == 0.5

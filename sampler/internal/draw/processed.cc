@@ -29,7 +29,7 @@ std::vector<Change> SoftBans(const SamplerState& state, SoftRules rules, size_t 
 struct HeldBack {
   // It leaves the edited row in space.row. NaN is for a processor to mend, or the draw to refuse.
   absl::Status Find(const SamplerState& state, Logits logits, Workspace& space) {
-    const absl::Status edited = state.Edit(logits, std::nullopt, space.repeats, space.row);
+    absl::Status edited = state.Edit(logits, std::nullopt, space.repeats, space.row);
     if (!edited.ok() && edited.code() != kBadLogit) return edited;
     floor = FloorOfFiniteMasks(edited.ok() ? space.row.best().logit : space.row.raw_top(), 1);
     const std::vector<Change> bans = SoftBans(state, SoftRules::kAll, logits.size(), space);

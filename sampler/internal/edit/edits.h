@@ -53,7 +53,7 @@ class Editor {
   std::optional<Token> forced() const { return budget_ ? budget_->forced() : std::nullopt; }
 
   // For the scan: that token, or else the allowed_token_ids of the host, or of both owners.
-  Mask enforced() const { return forced() ? budget_->mask() : hosts_allowed_; }
+  Mask enforced() const { return budget_ && forced() ? budget_->mask() : hosts_allowed_; }
   Mask allowed() const { return allowed_ && !forced() ? Mask(*allowed_) : enforced(); }
 
   // To a Row or a ChangeList.

@@ -31,7 +31,7 @@ void SamplerState::Adopt(Options valid) {
 
 Noise SamplerState::MarkedNoise(const Noise& ordinary) const {
   const size_t since_start = history.output().size() - (branched ? branched->at : 0);
-  if (since_start < WatermarkKeys::kUnmarkedStart || WatermarkKeys::Skips(ordinary))
+  if (!marker || since_start < WatermarkKeys::kUnmarkedStart || WatermarkKeys::Skips(ordinary))
     return ordinary;
   return WatermarkKeys::NoiseOf(Subkey(), marker->keys().Hash(ContextAfter(history.tokens())));
 }

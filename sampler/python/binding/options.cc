@@ -99,14 +99,13 @@ nb::typed<nb::list, Shared> SamplersFor(size_t rows, const nb::dict& shared, con
   nb::list samplers;
   for (size_t i = 0; i < rows; ++i) {
     if (!lists.empty()) {
-      InRow(i, [&] {
+      parent = InRow(i, [&] {
         for (const auto& [field, values] : lists)
           field ? SetKeyword(*field, values[i], row.options) : row.SetPrompt(values[i]);
-        parent = row.Make();
+        return row.Make();
       });
-    } else if (!parent) {
-      parent = row.Make();
     }
+    if (!parent) parent = row.Make();
     if (!row.options.seed) row.options.seed = parent->seed();  // Spares the system a call a row.
     samplers.append(nb::cast(new Shared(has_own_noise ? *parent : parent->Branch(i)),
                              nb::rv_policy::take_ownership));

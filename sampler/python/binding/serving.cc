@@ -178,9 +178,10 @@ Fields SampleEachRow(const std::vector<Shared*>& samplers, const ArrayLike& logi
     return SampleBatch(rows.matrix(), slots, pool.is_none() ? Executor() : ExecutorOf(pool));
   });
   for (size_t i = 0; i < raised.size(); ++i) {
-    if (!raised[i]) continue;
-    if (!raised[i]->matches(PyExc_Exception)) throw std::move(*raised[i]);  // Such as an interrupt.
-    batch["errors"][i] = raised[i]->value();
+    std::optional<nb::python_error>& error = raised[i];
+    if (!error) continue;
+    if (!error->matches(PyExc_Exception)) throw std::move(*error);  // Such as an interrupt.
+    batch["errors"][i] = error->value();
   }
   return batch;
 }

@@ -237,6 +237,10 @@ void BindTwoToken(nb::module_& module) {
       },
       "logits"_a, "yes"_a, "no"_a, "temperature"_a = 1.0,
       "One set of token ids against another, for a row or each row of a matrix.");
+  module.def(
+      "refuse_probabilities",
+      [](const ArrayLike& logits) { Take(internal::CheckNotProbabilities(Rows(logits).All())); },
+      "logits"_a);
   module.def("is_positive_word", internal::IsPositiveWord, "word"_a, "other"_a,
              "For kbt._classes: whether `word` names class 1.");
   BindModel(module);

@@ -41,7 +41,7 @@ def _array(source: Any, name: str, kinds: str, wanted: str) -> NDArray[Any]:
     if isinstance(source, np.ndarray) and hasattr(source, "mask") and np.ma.is_masked(source):
         raise BadArgument(f"{name} is a masked array; fill it, or leave those entries out")
     if is_tensor(source):
-        source = _plain_tensor(source, name).detach()
+        source = _plain_row(source, name)
     try:
         array = np.asarray(source)
     except (TypeError, ValueError, RuntimeError) as error:
@@ -82,7 +82,7 @@ def _capsule(source: Any, name: str) -> Any:
 
 
 def _plain_row(row: Any, name: str) -> Any:
-    """One of a list of rows. NumPy would drop its mask, and cannot read a tensor of bfloat16."""
+    """NumPy would drop the mask of a row in a list, and cannot read a tensor of bfloat16."""
     if is_tensor(row):
         row = _plain_tensor(row, name).detach()
         return row.float() if row.element_size() < 4 and row.is_floating_point() else row
@@ -148,8 +148,9 @@ def mask(allowed: Any, size: int | None = None) -> NDArray[np.uint32]:
         flags = np.zeros(size, bool)
         flags[chosen] = True
     elif flags.ndim != 1 or size not in (None, len(flags)):
+        count = "" if size is None else f"{size} "
         raise BadArgument(
-            f"allowed must be one row of {size} booleans; got the shape {flags.shape}"
+            f"allowed must be one row of {count}booleans; got the shape {flags.shape}"
         )
     packed = np.zeros((len(flags) + 31) // 32, "<u4")
     packed.view(np.uint8)[: (len(flags) + 7) // 8] = np.packbits(flags, bitorder="little")

@@ -704,6 +704,8 @@ def score_yes_no(logits: numpy.typing.ArrayLike, yes: numpy.typing.ArrayLike, no
     One set of token ids against another, for a row or each row of a matrix.
     """
 
+def refuse_probabilities(logits: numpy.typing.ArrayLike) -> None: ...
+
 def is_positive_word(word: str, other: str) -> bool:
     """For kbt._classes: whether `word` names class 1."""
 

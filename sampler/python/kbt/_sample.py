@@ -20,7 +20,13 @@ _DEPTHS = {
 
 
 def sample(
-    logits: Any, mask: Any = None, *, allows: Any = None, stage: Any = None, **options: Any
+    logits: Any,
+    mask: Any = None,
+    *,
+    output: Any = None,
+    allows: Any = None,
+    stage: Any = None,
+    **options: Any,
 ) -> Any:
     """Draws a token from a row of logits, or one from each row of a matrix.
 
@@ -28,14 +34,15 @@ def sample(
     0
 
     A row gives an int. A matrix gives int64s, as a tensor if it is one and otherwise as an array. A
-    bad row raises. The keywords are those of `Sampler`, and for a matrix each may also be a list or
-    an array with a value for each row. `mask` is packed, or has True for each allowed token, and is
-    for all rows or for each. `allows` and `stage` are as in `Sampler.sample`.
+    bad row raises, as do probabilities in place of logits. The keywords are those of `Sampler`, and
+    for a matrix each may also be a list or an array with a value for each row. `mask` is packed, or
+    has True for each allowed token, and is for all rows or for each. `allows` and `stage` are as in
+    `Sampler.sample`.
 
-    The draw is a new Sampler's first. Row i takes its branch i, and so is independent of the other
-    rows, unless each row is given its own `seed` or `sequence`. With no seed, a tensor takes one from
-    torch's generator. A seed gives the same random numbers at every call, so in a decode loop pass
-    the tokens so far as `prompt`, or keep a Sampler.
+    The draw is that of a new Sampler that has written `output`. Row i takes its branch i, and so is
+    independent of the other rows, unless each row is given its own `seed` or `sequence`. With no
+    seed, a tensor takes one from torch's generator. A seed gives the same random numbers at every
+    call, so in a decode loop pass the tokens drawn so far as `output`, or keep a Sampler.
     """
     torch = sys.modules["torch"] if _arrays.is_tensor(logits) else None
     if torch and options.get("seed") is None:
@@ -45,8 +52,12 @@ def sample(
     shape = logits.shape
     if mask is not None:
         mask = _packed(mask, shape)
+    _core.refuse_probabilities(logits[:1] if len(shape) == 2 else logits)
     if len(shape) != 2:
-        return Sampler(**options).sample(logits, mask, allows=allows, stage=stage)
+        sampler = Sampler(**options)
+        if output is not None:
+            _resume(sampler, output)
+        return sampler.sample(logits, mask, allows=allows, stage=stage)
     own = {
         name: each(
             value.tolist() if hasattr(value, "tolist") else value, shape[0], f"values of {name}"
@@ -56,9 +67,23 @@ def sample(
     }
     shared = {name: value for name, value in options.items() if name not in own} if own else options
     samplers = _core.samplers_for(shape[0], shared, own)
+    if output is not None:
+        outputs = (
+            each(output, shape[0], "outputs")
+            if _is_for_each_row("prompt", output)
+            else [output] * shape[0]
+        )
+        for sampler, tokens in zip(samplers, outputs, strict=True):
+            _resume(sampler, tokens)
     batch = sample_batch(samplers, logits, mask, allows=allows, stage=stage).check()
     tokens = batch.tokens.astype(np.int64)
     return torch.from_numpy(tokens) if torch else tokens
+
+
+def _resume(sampler: Sampler, output: Any) -> None:
+    if learner := sampler.options.keys() & {"mirostat", "adaptive_target"}:
+        raise BadArgument(f"{min(learner)} learns from each draw, so keep a kbt.Sampler")
+    sampler.push(output)
 
 
 def _depth(value: Any) -> int:
@@ -66,7 +91,9 @@ def _depth(value: Any) -> int:
         return int(value.ndim)
     if isinstance(value, Mapping):
         return 2  # It stands for a list of pairs.
-    if isinstance(value, str | bytes) or not isinstance(value, Sequence | Set):
+    if isinstance(value, bytes | bytearray):
+        return 1
+    if isinstance(value, str) or not isinstance(value, Sequence | Set):
         return 0
     return 1 + next(map(_depth, value), 0)
 
@@ -74,7 +101,7 @@ def _depth(value: Any) -> int:
 def _is_for_each_row(name: str, value: Any) -> bool:
     depth = _DEPTHS.get(name)
     if depth is None or not isinstance(value, list | tuple):
-        return depth is not None and _depth(value) > depth
+        return depth is not None and not isinstance(value, bytes) and _depth(value) > depth
     return depth == 0 or any(item is None or _depth(item) >= depth for item in value)
 
 
