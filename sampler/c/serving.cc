@@ -60,7 +60,7 @@ kbt_status WithSlots(Given* given, size_t count, Run run) {
       given[i].token = token.value_or(-1);
       given[i].status = CodeOf(token.status());
       given[i].error = (*errors)[i].c_str();
-      const kbt::Logprobs none = {.logprob = NAN};
+      const kbt::Logprobs none = {-1, NAN, 0, {}, {}};
       if (given[i].logprobs)
         CopyOut(given[i].token >= 0 ? (*slots)[i].logprobs : none, *given[i].logprobs);
     }

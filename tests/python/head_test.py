@@ -1,5 +1,6 @@
 """kbt.Head from Python, on distilgpt2's own weights and states."""
 
+import itertools
 import re
 import signal
 from pathlib import Path
@@ -122,11 +123,10 @@ def test_an_edit_of_the_weights_is_an_error_or_changes_nothing():
 
 def test_making_one_heeds_a_signal():
     weights = np.ones((60000, 512), np.float32)
-    calls = []
+    calls = itertools.count(1)  # One step, since a handler can itself be interrupted.
 
     def interrupt(*_):
-        calls.append(1)
-        if len(calls) == 5:  # Handlers that wait for the call to end run only once.
+        if next(calls) == 5:  # Handlers that wait for the call to end run only once.
             raise KeyboardInterrupt
 
     earlier = signal.signal(signal.SIGALRM, interrupt)

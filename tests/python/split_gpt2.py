@@ -53,4 +53,6 @@ with pytest.raises(kbt.BadArgument, match="logits must be float"):
     kbt.distributed.sample(samplers, rows.int() if rank == 0 else rows, offset=offset).check()
 
 print(f"text {samplers[4].output[:8]}\n", end="", flush=True)
+# gloo's thread takes the GIL to free a collective's tensors, and aborts if Python is exiting by then.
+dist.barrier()
 dist.destroy_process_group()
