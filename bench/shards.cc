@@ -27,12 +27,13 @@ struct Traffic {
 };
 
 // A thread for each rank, with shared memory for a link.
-std::vector<Traffic> RunRanks(const Rows& rows, const Options& options, size_t ranks,
+std::vector<Traffic> RunRanks(const Rows& rows, Options options, size_t ranks,
                               size_t steps) {
   std::vector<Traffic> traffic(ranks);
   std::vector<std::byte> board(ranks * kShardMessageBytes);
   std::barrier everyone(static_cast<ptrdiff_t>(ranks));
   const size_t columns = rows[0].size() / ranks;
+  options.vocab_size = static_cast<int64_t>(columns * ranks);
   const auto run = [&](size_t rank) {
     Traffic& own = traffic[rank];
     const auto gather = [&](std::span<const std::byte> mine, std::span<std::byte> all) {

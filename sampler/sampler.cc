@@ -1,6 +1,7 @@
 #include "sampler/sampler.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <optional>
 #include <type_traits>
@@ -40,6 +41,15 @@ struct Sampler::State : internal::SamplerState {
     ++revision;
     editor.MoveTo(history, size);
     if (marker) marker->MoveTo(history, size);
+  }
+
+  void ShrinkTo(size_t size) {
+    for (; !undo.empty() && undo.back().size >= size; undo.pop_back())
+      feedback = undo.back().feedback;
+    peeked.reset();
+    MoveTo(size);
+    history.Truncate(size);
+    if (branched && history.output().size() < branched->at) NoteBranch();
   }
 };
 
@@ -83,14 +93,12 @@ absl::Status Sampler::Rewind(size_t count) {
     return Refuse("cannot rewind ", count, " tokens: the output has only ", output().size());
   }
   if (count == 0) return absl::OkStatus();
-  const size_t size = s.history.tokens().size() - count;
-  for (; !s.undo.empty() && s.undo.back().size >= size; s.undo.pop_back()) {
-    s.feedback = s.undo.back().feedback;
+  const size_t size = s.history.tokens().size();
+  if (!s.options.seed) {
+    const auto end = static_cast<uint32_t>(s.peeked ? size + 1 : size);
+    s.renewal = {std::max(s.renewal.end, end), s.renewal.count + 1};
   }
-  s.peeked.reset();
-  s.MoveTo(size);
-  s.history.Truncate(size);
-  if (s.branched && output().size() < s.branched->at) s.NoteBranch();
+  s.ShrinkTo(size - count);
   return absl::OkStatus();
 }
 
@@ -98,6 +106,7 @@ Checkpoint Sampler::checkpoint() const {
   Checkpoint checkpoint;
   checkpoint.size_ = state_->history.tokens().size();
   checkpoint.digest_ = state_->history.digest();
+  checkpoint.renewal_ = std::bit_cast<uint64_t>(state_->renewal);
   static_assert(std::is_trivially_copyable_v<decltype(state_->peeked)> &&
                 sizeof(state_->peeked) <= sizeof(checkpoint.peeked_));
   std::memcpy(checkpoint.peeked_.data(), &state_->peeked, sizeof(state_->peeked));
@@ -109,7 +118,8 @@ absl::Status Sampler::Restore(const Checkpoint& checkpoint) {
   const size_t since = history.tokens().size() - checkpoint.size_;
   if (since > output().size() || history.DigestOfFirst(checkpoint.size_) != checkpoint.digest_)
     return Refuse("the sampler's output no longer leads through this checkpoint");
-  KBT_RETURN_IF_ERROR(Rewind(since));
+  if (since > 0) state_->ShrinkTo(checkpoint.size_);
+  if (!options().seed) state_->renewal = std::bit_cast<internal::Renewal>(checkpoint.renewal_);
   std::memcpy(static_cast<void*>(&state_->peeked), checkpoint.peeked_.data(),
               sizeof(state_->peeked));
   return absl::OkStatus();
@@ -129,6 +139,7 @@ absl::Status Sampler::SetPrompt(std::span<const Token> prompt) {
   KBT_RETURN_IF_ERROR(CheckPromptSize(prompt.size()));
   state_->StartOutput(internal::History(prompt));
   state_->feedback = {};
+  state_->renewal = {};
   return absl::OkStatus();
 }
 
@@ -157,11 +168,14 @@ absl::Status internal::ChangeOptions(Sampler& sampler, Options options) {
     return Refuse("new options cannot change watermark_key; it has a call of its own");
   if (!options.watermark_key) options.watermark_key = s.options.watermark_key;
   options.watermark_fingerprint = s.options.watermark_fingerprint;
-  const Seed seed = options.seed == s.options.seed ? s.seed : Seed(options.seed);
+  const bool is_another_seed = options.seed != s.options.seed;
+  const Seed seed = is_another_seed ? Seed(options.seed) : s.seed;
   const bool is_another_sequence = options.sequence != s.options.sequence;
   s.Adopt(std::move(options));
   s.seed = seed;
+  if (is_another_seed) s.renewal = {};
   if (is_another_sequence) s.lineage = {};
+  if (s.branched && (is_another_seed || is_another_sequence)) s.branched->subkey.reset();
   return absl::OkStatus();
 }
 
@@ -191,7 +205,8 @@ absl::Status Sampler::SetWatermarkKey(std::optional<std::string> key) {
 Sampler Sampler::Branch(uint64_t index) const {
   Sampler branch = *this;
   State& s = *branch.state_;
-  s.NoteBranch();
+  s.branched = {output().size(), std::nullopt};
+  s.renewal = {};
   s.lineage.ancestors.push_back(s.options.sequence);
   s.lineage.sequence_after_reset.reset();
   s.options.sequence = internal::BranchSequence(s.options.sequence, index);

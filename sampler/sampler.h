@@ -44,6 +44,7 @@ class Checkpoint {
   friend class Sampler;
   size_t size_ = 0;
   uint64_t digest_ = 0;
+  uint64_t renewal_ = 0;
   std::array<std::byte, 56> peeked_ = {};
 };
 
@@ -51,7 +52,7 @@ class Checkpoint {
 //
 // Logits, options, history and seed fix the token, on every CPU and thread. So the same seed and
 // history REPLAY. For draws that are independent, start each request with Reset(prompt), and take a
-// Branch for each sample of one prompt, or to retry a draw that you discarded.
+// Branch for each sample of one prompt.
 //
 // The history may hold ids that have no logit, such as an image's placeholders. They count in the
 // noise and can be part of a repeat, but are never edited or drawn.
@@ -111,7 +112,8 @@ class Sampler {
   absl::Status Push(Token token);
 
   // Speculative decoding. Given k drafted tokens and the model's k + 1 rows for them, samples row
-  // after row while the draft agrees. So the text is that of Sample, whatever the drafter.
+  // after row while the draft agrees, and stops after any of eos_token_ids. So the text is that of
+  // Sample, whatever the drafter.
   //
   // Returns the 1 to k + 1 tokens emitted, which now end output() and are valid as long as it is.
   // `masks` is empty or has one for each row. Rows after the first disagreement are not read,
@@ -152,11 +154,14 @@ class Sampler {
   absl::StatusOr<Explanation> Explain(Logits logits, Mask mask = std::nullopt,
                                       std::optional<Logits> processed = {}) const;
 
-  // Undoes the last `count` tokens of the output exactly, adaptive state included.
+  // Takes back the last `count` tokens of the output, with their adaptive state, for another try.
+  // If the options give no seed, those steps get new noise, which no watermark marks. With a seed
+  // they replay, so retry on a Branch.
   absl::Status Rewind(size_t count);
 
-  // Goes back to a checkpoint of this sampler or of a copy, at the cost of the tokens since. It
-  // refuses if the history no longer leads through that place. Options stay as they are.
+  // Goes back exactly, noise included, to a checkpoint of this sampler or of a copy, as speculation
+  // needs. It costs the tokens since, and refuses if the history no longer leads through that
+  // place. Options stay as they are.
   Checkpoint checkpoint() const;
   absl::Status Restore(const Checkpoint& checkpoint);
 
@@ -178,8 +183,8 @@ class Sampler {
   // Replaces all the options but the watermark's key, and refuses another key. History and adaptive
   // state stay. UpdateOptions, in dialects.h, changes only those that a request names.
   //
-  // If `sequence` is 0 or an ancestor's, a branch keeps its own until the next Reset. That starts
-  // the request which these options describe, so take any branches after it.
+  // A branch stays independent unless you give it a new sequence number. The next Reset starts the
+  // request which these options describe, with their `sequence`, so take any branches after it.
   absl::Status SetOptions(Options options);
 
   // The only call that changes the key, or with none clears it. A sampler that was loaded, or made

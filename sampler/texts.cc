@@ -38,7 +38,8 @@ absl::StatusOr<std::span<const Token>> VerifyDraft(Sampler& sampler, LogitMatrix
     if (!masks.empty()) draw.mask = masks[i];
     KBT_ASSIGN_OR_RETURN(const Token token,
                          internal::Within(sampler.Sample(rows[i], draw), "row ", i));
-    if (i == draft.size() || token != draft[i]) {
+    if (i == draft.size() || token != draft[i] ||
+        std::ranges::count(sampler.options().eos_token_ids, token) > 0) {
       std::move(restore).Cancel();
       return sampler.output().last(i + 1);
     }

@@ -46,8 +46,18 @@ Residual EnergyAboveGround(const Moments& m, double t) { return {-t * m.mean, t 
 // Rows that have opened before, less their finite masks at a temperature.
 struct Rows {
   std::span<const Logits> all;
-  double masked_at = 1;
+  double masked_at;
 };
+
+// If finite masks would leave one level in each row, they are taken for energies.
+Rows Unmasked(std::span<const Logits> rows, double temperature = 1) {
+  const bool has_levels = std::ranges::any_of(rows, [&](Logits logits) {
+    const PlainRow row = *PlainRow::OpenUnmasked(logits, temperature);
+    return row.CountThrough(internal::AfterAll(row.top().logit)) <
+           row.CountThrough(internal::kLastRank);
+  });
+  return {rows, has_levels ? temperature : kHottest};
+}
 
 Residual MeanOver(Rows rows, Quantity quantity, double temperature) {
   Residual sum = {0, 0};
@@ -112,23 +122,25 @@ absl::StatusOr<std::vector<Thermodynamics>> Sweep(Logits logits,
 }
 
 absl::StatusOr<Thermodynamics> MeltingPoint(Logits logits) {
-  KBT_ASSIGN_OR_RETURN(const PlainRow row, PlainRow::OpenUnmasked(logits));
+  KBT_RETURN_IF_ERROR(PlainRow::Open(logits).status());
+  const double masked_at = Unmasked({&logits, 1}).masked_at;
+  const PlainRow row = *PlainRow::OpenUnmasked(logits, masked_at);
   const float top = row.top().logit;
   const double least_gap =
       double{top} - row.Nth(row.CountThrough(internal::AfterAll(top)) + 1).logit;
   if (least_gap == 0)
     return absl::Status(kNoSolution, "all the live logits are equal, so nothing melts");
-  return StateAt(row, internal::MeltingTemperature(logits, top, least_gap));
+  return StateAt(row, internal::MeltingTemperature(logits, top, least_gap, masked_at));
 }
 
 absl::StatusOr<double> TemperatureForEntropy(std::span<const Logits> rows, double entropy) {
   KBT_RETURN_IF_ERROR(MeanGroundEnergy(rows).status());
-  return SolveInRange({rows}, Entropy, "entropy", entropy, 0);
+  return SolveInRange(Unmasked(rows), Entropy, "entropy", entropy, 0);
 }
 
 absl::StatusOr<double> TemperatureForMeanEnergy(std::span<const Logits> rows, double mean_energy) {
   KBT_ASSIGN_OR_RETURN(const double ground, MeanGroundEnergy(rows));
-  return SolveInRange({rows}, EnergyAboveGround, "mean energy", mean_energy, ground);
+  return SolveInRange(Unmasked(rows), EnergyAboveGround, "mean energy", mean_energy, ground);
 }
 
 absl::StatusOr<double> CommonTemperature(Logits a, double temperature_a, Logits b,
@@ -137,13 +149,13 @@ absl::StatusOr<double> CommonTemperature(Logits a, double temperature_a, Logits 
   KBT_RETURN_IF_ERROR(internal::CheckTemperature(temperature_b));
   const auto [colder, hotter] = std::minmax(temperature_a, temperature_b);
   const Logits pair[] = {a, b};
-  const Rows both = {pair, hotter};
   KBT_RETURN_IF_ERROR(MeanGroundEnergy(pair).status());
+  const Rows both = Unmasked(pair, hotter);
   if (MeanOver(both, EnergyAboveGround, kHottest).value == 0) {
     return absl::Status(kNoSolution, "each row's logits are all equal, so no energy can flow");
   }
-  const double energy = (MeanOver({{&a, 1}, hotter}, EnergyAboveGround, temperature_a).value +
-                         MeanOver({{&b, 1}, hotter}, EnergyAboveGround, temperature_b).value) /
+  const double energy = (MeanOver({{&a, 1}, both.masked_at}, EnergyAboveGround, temperature_a).value +
+                         MeanOver({{&b, 1}, both.masked_at}, EnergyAboveGround, temperature_b).value) /
                         2;
   // Where rounding makes energy flat in T, the search may end anywhere on the plateau.
   return energy == 0 ? colder : std::clamp(Solve(both, EnergyAboveGround, energy), colder, hotter);

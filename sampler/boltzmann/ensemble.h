@@ -2,7 +2,8 @@
 // stands for k_B T, and the Boltzmann distribution is Softmax (sampler/softmax.h). Dead tokens have
 // infinite energy and drop out. docs/boltzmann.md teaches it. Bazel target //sampler/boltzmann.
 //
-// A search for a temperature leaves out each logit that is 5,000 or more under the best, as a mask.
+// A search for a temperature leaves out each logit that is 5,000 or more under the best, as a mask,
+// unless that would leave one level.
 // Temperatures have the range of Options::temperature. A bad row fails as in Sampler::Sample.
 
 #ifndef KBT_SAMPLER_BOLTZMANN_ENSEMBLE_H_

@@ -1,6 +1,7 @@
 #include "sampler/c/kbt.h"
 
 #include <algorithm>
+#include <cstring>
 #include <memory>
 #include <string>
 #include <utility>
@@ -200,6 +201,20 @@ kbt_status kbt_push(kbt_sampler* sampler, int32_t token) {
 
 kbt_status kbt_rewind(kbt_sampler* sampler, size_t count) {
   return Guard({{"sampler", sampler}}, [&] { Take(sampler->Rewind(count)); });
+}
+
+kbt_status kbt_get_checkpoint(const kbt_sampler* sampler, kbt_checkpoint* checkpoint) {
+  static_assert(sizeof(kbt::Checkpoint) <= sizeof(kbt_checkpoint));
+  return Guard({{"sampler", sampler}, {"checkpoint", checkpoint}},
+               [&] { new (checkpoint) kbt::Checkpoint(sampler->checkpoint()); });
+}
+
+kbt_status kbt_restore(kbt_sampler* sampler, const kbt_checkpoint* checkpoint) {
+  return Guard({{"sampler", sampler}, {"checkpoint", checkpoint}}, [&] {
+    kbt::Checkpoint place;
+    std::memcpy(static_cast<void*>(&place), checkpoint, sizeof(place));
+    Take(sampler->Restore(place));
+  });
 }
 
 kbt_status kbt_set_prompt(kbt_sampler* sampler, const int32_t* ids, size_t count) {

@@ -189,7 +189,17 @@ KBT_API kbt_status kbt_draw(kbt_draw_slot* slots, size_t count, kbt_executor_fn 
                             void* context);
 
 KBT_API kbt_status kbt_push(kbt_sampler* sampler, int32_t token);
+
+/* Takes back `count` tokens, for another try. With no seed, those steps get new noise, which no
+ * watermark marks. With a seed they replay. */
 KBT_API kbt_status kbt_rewind(kbt_sampler* sampler, size_t count);
+
+/* A place in a sampler's output. Restoring it is exact, noise included, as speculation needs. */
+typedef struct kbt_checkpoint {
+  uint64_t opaque[16];
+} kbt_checkpoint;
+KBT_API kbt_status kbt_get_checkpoint(const kbt_sampler* sampler, kbt_checkpoint* checkpoint);
+KBT_API kbt_status kbt_restore(kbt_sampler* sampler, const kbt_checkpoint* checkpoint);
 
 /* Each starts again. A reset takes a new seed if the options give none; kbt_set_prompt does not. */
 KBT_API kbt_status kbt_reset_with_prompt(kbt_sampler* sampler, const int32_t* ids, size_t count);
@@ -237,7 +247,7 @@ KBT_API kbt_status kbt_sample_batch(const kbt_matrix* matrix, kbt_slot* slots,
                                     kbt_executor_fn executor, void* context);
 
 /* Speculative decoding: samples row after row while `draft`, which has one token fewer than there
- * are rows, agrees. Writes the `count` tokens emitted. `tokens` has room for one a row. So has
+ * are rows, agrees, and stops after any of eos_token_ids. Writes the `count` tokens emitted. `tokens` has room for one a row. So has
  * `logprobs`, whose requests must be equal, unless it is null. `masks` is null, or has `mask_words`
  * words for each row. */
 KBT_API kbt_status kbt_verify(kbt_sampler* sampler, const kbt_matrix* matrix, const int32_t* draft,

@@ -18,6 +18,7 @@ enum class Outcome : int32_t {
   kWrongShape = 3,   // The slot was not packed for this number of columns.
   kSkipped = 6,      // Its slot is negative.
   kBadIndex = 7,     // Its slot, or its row of the masks, is past the end.
+  kRepeatedSlot = 8,  // An earlier row has its slot, and so would have the same noise.
 };
 
 // A sampler's options and seed, in a form that only the same build of kbt can read. Zeros are an
@@ -36,7 +37,7 @@ struct SampleCall {
   const uint64_t* digests = nullptr;
   size_t slot_count = 0;
 
-  // For each row. Unless the outcome is kDrawn, the token is 0 and the logprob is NaN.
+  // For each row. Unless the outcome is kDrawn, the token is -1 and the logprob is NaN.
   int64_t* tokens = nullptr;
   float* logprobs = nullptr;  // May be null. NaN for a slot that has no scale.
   Outcome* outcomes = nullptr;

@@ -42,6 +42,8 @@ void ChooseMasses(Request& request) {
 absl::Status CheckOffered(const internal::SamplerState& state) {
   const Options& options = state.options;
   KBT_RETURN_IF_ERROR(internal::CheckPrefixCuts(options, state.stages, "on a GPU"));
+  if (state.is_renewed())
+    return Refuse("a GPU cannot renew the noise of rewound steps; pack a branch of this sampler");
   if (options.mask_floor) return Refuse("mask_floor is not offered on a GPU");
   if (options.watermark_key || options.watermark_fingerprint)
     return Refuse("watermark_key is not offered on a GPU");

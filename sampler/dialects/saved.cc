@@ -65,11 +65,19 @@ absl::Status ReadFeedback(const Json& saved, internal::SamplerState& state) {
   return absl::OkStatus();
 }
 
-absl::Status ReadBranch(const Json& saved, internal::SamplerState& state) {
+absl::Status ReadNoise(const Json& saved, internal::SamplerState& state) {
   if (saved.contains("ancestors"))
     KBT_RETURN_IF_ERROR(Read(saved, "ancestors", state.lineage.ancestors));
   if (saved.contains("sequence_after_reset"))
     KBT_RETURN_IF_ERROR(Read(saved, "sequence_after_reset", state.lineage.sequence_after_reset));
+  if (saved.contains("rewinds") && !state.options.seed) {
+    uint64_t count = 0;
+    uint64_t end = 0;
+    KBT_RETURN_IF_ERROR(Read(saved, "rewinds", count));
+    KBT_RETURN_IF_ERROR(Read(saved, "renewed_until", end));
+    if (std::max(count, end) > UINT32_MAX) return Refuse("rewinds or renewed_until is too large");
+    state.renewal = {static_cast<uint32_t>(end), static_cast<uint32_t>(count)};
+  }
   if (!saved.contains("branched_at")) return absl::OkStatus();
   uint64_t at = 0;
   std::optional<uint64_t> subkey;
@@ -96,6 +104,10 @@ std::string Save(const Sampler& sampler) {
   if (!state.lineage.ancestors.empty()) saved["ancestors"] = state.lineage.ancestors;
   if (const auto sequence = state.lineage.sequence_after_reset)
     saved["sequence_after_reset"] = *sequence;
+  if (state.renewal.count > 0) {
+    saved["rewinds"] = state.renewal.count;
+    saved["renewed_until"] = state.renewal.end;
+  }
   if (state.branched) saved["branched_at"] = state.branched->at;
   if (state.branched && state.branched->subkey) saved["subkey"] = *state.branched->subkey;
   saved["feedback"] = Note(0, state.feedback);
@@ -126,7 +138,7 @@ absl::StatusOr<Sampler> Load(std::string_view json) {
   uint64_t seed = 0;
   KBT_RETURN_IF_ERROR(Read(saved, "seed", seed));
   state.seed.Restore(seed);
-  KBT_RETURN_IF_ERROR(ReadBranch(saved, state));
+  KBT_RETURN_IF_ERROR(ReadNoise(saved, state));
   KBT_RETURN_IF_ERROR(ReadFeedback(saved, state));
   return sampler;
 }

@@ -135,14 +135,12 @@ class Head::Parts::ScreenedDraw final : internal::Refiner {
     KBT_RETURN_IF_ERROR(internal::CheckMask(draw_.mask, rows_));
     Count(&HeadCounts::draws);
     const internal::SamplerState& own = internal::StateOf(sampler_);
-    if (draw_.mask && IsSparse(*draw_.mask)) {
-      OpenOnly(*draw_.mask);
-      return FromRow();
-    }
-    // Tokens that only the options forbid still count in telling a finite mask.
-    if (const Mask allowed = own.editor.allowed(); allowed && IsSparse(*allowed)) {
-      if (OpenOnly(*allowed) > internal::FloorOfFiniteMasks(parts_.MostLogit(state_), own.options))
-        return FromRow();
+    // If a bias takes the best of such logits to where it could be a finite mask, it is one beside
+    // any of them, so the other tokens need not be known.
+    const double safe =
+        internal::HighestLoneMask(internal::MaskTemperature(own.options)) + internal::kMaskGap;
+    for (const Mask mask : {draw_.mask, own.editor.allowed()}) {
+      if (mask && IsSparse(*mask) && OpenOnly(*mask) > safe) return FromRow();
     }
     std::optional<Token> token;
     if (own.has_only_prefix_cuts) {

@@ -119,13 +119,14 @@ void Conclude(const Sampler& sampler, bool is_ruled_out, ReplayReport& report) {
   } else if (is_ruled_out && beats_chance) {
     say(ReplayReport::kInconsistent,
         "The seed matches better than chance, but the settings or the logits differ.");
-  } else if (is_ruled_out) {
+  } else if (is_ruled_out && sampler.prompt().empty() && sampler.output().empty()) {
     // The history is part of the noise, so the true seed with the wrong one matches by chance.
+    say(ReplayReport::kCannotTell,
+        "No prompt was given, and without its prompt even the true seed gives another text.");
+  } else if (is_ruled_out) {
     say(ReplayReport::kInconsistent,
         !sampler.output().empty()
             ? "This seed does not give this text after the output that the sampler already has."
-        : sampler.prompt().empty()
-            ? "This seed and these settings do not give this text from an empty prompt."
             : "This seed and these settings do not give this text from this prompt.");
   } else if (report.beyond_margin > 0) {
     say(ReplayReport::kCannotTell,

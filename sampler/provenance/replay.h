@@ -22,7 +22,7 @@ struct ReplayReport {
   enum Verdict : uint8_t {
     kConsistent,    // Every mismatch is within the margin, and chance would not match so well.
     kInconsistent,  // No logits within the margin give this text.
-    kCannotTell,    // The text is marked, other seeds would give it too, or neither is shown.
+    kCannotTell,    // The prompt is missing, the text is marked, or neither is shown.
   };
 
   Verdict verdict = kCannotTell;

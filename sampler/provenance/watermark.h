@@ -24,6 +24,8 @@ struct Detection {
   size_t end = 0;
 
   bool is_marked() const { return p_value < 0.001; }
+  // Whether no mark was found, in a text so short that one would mostly be missed.
+  bool is_too_short() const { return !is_marked() && contexts < 16; }
 };
 
 // It finds marks of every version. `leave_out` is text that is no evidence, such as the prompt or a

@@ -10,6 +10,7 @@
 #include <span>
 
 #include "absl/status/status.h"
+#include "sampler/internal/rules/finite_masks.h"
 #include "sampler/internal/rules/formulas.h"
 #include "sampler/internal/rules/rank.h"
 
@@ -40,9 +41,9 @@ struct Query {
   double temperature = 0;  // Of the weights; 0 if none are needed.
   std::span<const Entry> records = {};
 
-  // How the slice is edited. A raw logit at or under the floor is dead.
+  // How the slice is edited. Finite masks are judged from the row's `biased_top`, once it is known.
   SoftRules rules = SoftRules::kAll;
-  float floor = kDead;
+  float biased_top = kDead;
 };
 
 // Of the tokens that rank before a record.
@@ -57,15 +58,15 @@ struct Message {
   uint64_t fingerprint = 0;  // Of the sampler and the mask.
   uint32_t begin = 0;        // The ids of the slice.
   uint32_t end = 0;
-  int32_t code = 0;
-  uint32_t count = 0;  // Of the tokens below.
+  uint8_t code = 0;
+  uint8_t is_cut_short = 0;  // For kHead and kRecords: there are more tokens than were sent.
+  uint16_t count = 0;        // Of the tokens below.
+  uint32_t unused = 0;
   Entry top = {kDead, 0};
-  uint32_t is_cut_short = 0;  // For kHead and kRecords: there are more tokens than were sent.
   uint32_t before = 0;        // For kQuantiles: the tokens down to `first`, and from there on.
   uint32_t between = 0;
-  float raw_top = kDead;           // As in Row.
-  float lowest_edited = INFINITY;  // Before its edit.
-  uint32_t unused = 0;
+  float biased_top = kDead;  // After the bans and biases.
+  Spread spread;             // Only if the query's biased_top could be a finite mask.
   double weight = 0;  // For kPrefixes.
   union {
     Entry token_array[kTokensPerMessage] = {};
@@ -75,7 +76,7 @@ struct Message {
 
   static Message Of(const absl::Status& error) {
     Message message;
-    message.code = static_cast<int32_t>(error.code());
+    message.code = static_cast<uint8_t>(error.code());
     std::memcpy(message.text, error.message().data(),
                 std::min(error.message().size(), sizeof(text)));
     return message;

@@ -55,7 +55,7 @@ Query ShardSearch::query() const {
   }
   query.room = room_;
   query.rules = rules_;
-  query.floor = floor_;
+  query.biased_top = biased_top_;
   return query;
 }
 
@@ -81,22 +81,27 @@ absl::Status ShardSearch::Begin(Answers answers) {
   KBT_RETURN_IF_ERROR(CheckLength(size, state_->options.vocab_size));
   KBT_RETURN_IF_ERROR(state_->CheckReady(size));
   Entry top = top_;
-  float raw_top = kDead;
-  float lowest_edited = INFINITY;
+  float biased_top = kDead;
+  Spread spread;
   for (const Message* answer : answers) {
     top = Earlier(top, answer->top);
-    raw_top = std::max(raw_top, answer->raw_top);
-    lowest_edited = std::min(lowest_edited, answer->lowest_edited);
+    biased_top = std::max(biased_top, answer->biased_top);
+    spread = spread.With(answer->spread);
   }
-  if (top.logit == kDead) {
-    if (rules_ == SoftRules::kNone || !HasSoftRules(state_->options)) return NoCandidate();
-    rules_ = std::ranges::find(kYieldingOrder, rules_)[1];
+  const Options& o = state_->options;
+  const bool is_low = biased_top <= HighestLoneMask(MaskTemperature(o));
+  const float floor = FloorOfFiniteMasks(biased_top, MaskTemperature(o));
+  const bool penalties_raise =
+      o.repetition_penalty < 1 || o.frequency_penalty < 0 || o.presence_penalty < 0;
+  if (biased_top_ != biased_top &&
+      (is_low || penalties_raise || !IsClearOfFloor(top.logit, floor, o))) {
+    biased_top_ = biased_top;
     return absl::OkStatus();
   }
-  const float floor = FloorOfFiniteMasks(raw_top, state_->options);
-  const bool matters = lowest_edited <= floor || !IsClearOfFloor(top.logit, floor, state_->options);
-  if (floor_ != floor && matters) {
-    floor_ = floor;
+  if (top.logit == kDead || (is_low && spread.Masks(biased_top))) {
+    if (rules_ == SoftRules::kNone || !HasSoftRules(o)) return NoCandidate();
+    rules_ = std::ranges::find(kYieldingOrder, rules_)[1];
+    biased_top_ = kDead;
     return absl::OkStatus();
   }
   top_ = top;

@@ -80,7 +80,7 @@ class ShardSearch {
   Noise noise_;
   size_t room_;
   SoftRules rules_ = SoftRules::kAll;
-  float floor_ = kDead;
+  float biased_top_ = kDead;  // Set only if a finite mask could matter.
   Query::Kind kind_;
   Entry top_ = {kDead, 0};
   Entry last_ = kLastRank;  // No later rank is kept.

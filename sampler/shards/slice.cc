@@ -124,13 +124,10 @@ absl::Status TryToAnswer(const Query& query, SamplerState& state, Logits slice, 
                          Mask mask, Message& message) {
   KBT_RETURN_IF_ERROR(CheckPrefixCuts(state.options, state.stages, "over shards"));
   KBT_RETURN_IF_ERROR(CheckMask(mask, state.options.vocab_size));
-  const size_t limit = IdLimit(state.options);
+  const auto limit = static_cast<size_t>(state.options.vocab_size);
+  if (limit == 0) return Refuse("shards need vocab_size, to tell padding and a missing last slice");
   const size_t begin = std::min(offset, limit);
   const size_t size = std::min(slice.size(), limit - begin);
-  if (size < slice.size() && state.options.vocab_size == 0) {
-    return Refuse("a slice of ", slice.size(), " logits at ", offset, " passes the limit of ",
-                  limit);
-  }
   message.fingerprint = Word(state.Fingerprint(), FingerprintOf(mask));
   message.begin = begin;
   message.end = begin + size;
@@ -138,12 +135,15 @@ absl::Status TryToAnswer(const Query& query, SamplerState& state, Logits slice, 
 
   const Scratch<Workspace> loan;
   Workspace& space = *loan;
-  Row::Filters filters = state.FiltersWith(mask);
-  filters.floor = std::max(filters.floor, query.floor);
-  KBT_RETURN_IF_ERROR(space.row.LoadSlice({slice.data(), size, slice.dtype()}, begin, filters));
-  state.editor.Apply(state.options, state.history, query.rules, space.repeats, space.row);
-  message.raw_top = space.row.raw_top();
-  message.lowest_edited = space.row.lowest_edit().before;
+  slice = {slice.data(), size, slice.dtype()};
+  KBT_RETURN_IF_ERROR(space.row.LoadSlice(slice, begin, state.FiltersWith(mask)));
+  state.editor.BanAndBias(state.options, state.history, query.rules, space.repeats, space.row);
+  message.biased_top = space.row.FindTop();
+  if (const double temperature = MaskTemperature(state.options); query.biased_top != kDead) {
+    space.row.set_floor(FloorOfFiniteMasks(query.biased_top, temperature));
+    if (query.biased_top <= HighestLoneMask(temperature)) message.spread = SpreadOf(slice, 0);
+  }
+  state.editor.Penalise(state.options, state.history, space.repeats, space.row);
   KBT_RETURN_IF_ERROR(space.row.FindBest());
   if (space.row.best().logit != kDead) Slice(state, space).Answer(query, message);
   return absl::OkStatus();

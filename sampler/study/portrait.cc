@@ -52,9 +52,12 @@ absl::StatusOr<Portrait> Portrait::Of(const Sampler& sampler, Logits logits, Mas
   portrait.live_tokens = edited.size() - std::ranges::count(edited, -INFINITY);
   KBT_ASSIGN_OR_RETURN(const Logprobs best, BestTokens(edited, rungs, 1));
   for (const auto& [id, logprob] : best.top) portrait.ladder.push_back({id, 0.0 - edited[id]});
-  if (const absl::StatusOr<Thermodynamics> peak = MeltingPoint(edited); peak.ok()) {
-    portrait.melting_point = peak->temperature;
-  }
+  // In units of about T, so that what has weight at T is not taken for a mask.
+  const double unit = std::exp2(std::ilogb(std::clamp(portrait.step.temperature, 1.0, 1e30)));
+  std::vector<float> scaled = edited;
+  for (float& logit : scaled) logit = static_cast<float>(logit / unit);
+  if (const absl::StatusOr<Thermodynamics> peak = MeltingPoint(scaled); peak.ok())
+    portrait.melting_point = peak->temperature * unit;
   return portrait;
 }
 

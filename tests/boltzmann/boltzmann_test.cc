@@ -178,6 +178,12 @@ TEST(Solve, AFiniteMaskPlaysNoPart) {
               CommonTemperature(kThree, 1, kThree, 2).value(), 1e-9);
 }
 
+TEST(Solve, TakesNothingForAMaskIfThatWouldLeaveOneLevel) {
+  const Row gap = {0, -6000};
+  EXPECT_NEAR(MeltingPoint(gap).value().temperature, 6000 / 2.399357, 0.01);
+  EXPECT_NEAR(TemperatureForEntropy(gap, Measure(gap, 2479)->entropy).value(), 2479, 0.01);
+}
+
 TEST(Solve, SaysWhenThereIsNoSolution) {
   EXPECT_THAT(TemperatureForEntropy(kThree, 1.2), Fails(kNoSolution, "from 0 at T = 0 to 1.09861"));
   EXPECT_THAT(TemperatureForEntropy(Row{1, 1, 0}, 0.5), Fails(kNoSolution, "from 0.693147"));

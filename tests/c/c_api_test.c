@@ -225,12 +225,30 @@ static int HearBoth(void* context, const void* mine, size_t size, void* all) {
   return 0;
 }
 
+static void TestCheckpoint(void) {
+  static const float flat[50000];
+  const kbt_row row = {.logits = flat, .size = 50000};
+  kbt_sampler* sampler = Make("{}");
+  kbt_checkpoint start;
+  int32_t tokens[2];
+  OK(kbt_get_checkpoint(sampler, &start));
+  for (int i = 0; i < 2; ++i) {
+    OK(kbt_sample(sampler, &row, NULL, &tokens[i]));
+    OK(kbt_rewind(sampler, 1));
+    OK(kbt_restore(sampler, &start));
+  }
+  EXPECT(tokens[0] == tokens[1]);
+  start.opaque[0] = 9;
+  FAILS(kbt_restore(sampler, &start), KBT_BAD_ARGUMENT, "no longer leads");
+  kbt_sampler_free(sampler);
+}
+
 static void TestShards(void) {
   const kbt_matrix low = {.logits = kLogits, .rows = 1, .columns = 1};
   const kbt_matrix high = {.logits = kLogits + 1, .rows = 1, .columns = 2};
   kbt_shard first = {.offset = 0, .ranks = 2, .all_gather = Leave};
   const kbt_shard second = {.offset = 1, .ranks = 2, .all_gather = HearBoth};
-  kbt_slot slot = {.sampler = Make("{\"temperature\": 1.7, \"seed\": 587024679}")};
+  kbt_slot slot = {.sampler = Make("{\"temperature\": 1.7, \"seed\": 587024679, \"vocab_size\": 3}")};
   for (const char* digit = "001102000100"; *digit != '\0'; ++digit) {
     FAILS(kbt_sample_shards(&low, &slot, &first), KBT_INTERNAL, "all_gather returned 7");
     OK(kbt_sample_shards(&high, &slot, &second));
@@ -483,6 +501,7 @@ int main(void) {
   TestBadInput();
   TestBatch();
   TestVerify();
+  TestCheckpoint();
   TestShards();
   printf("kbt %s on %s: %d failures\n", kbt_version(), kbt_simd_target(), failures);
   return failures != 0;

@@ -202,7 +202,7 @@ TEST(Batch, RowsHaveTheirOwnSettingsMasksAndOutcomes) {
   const std::vector<Result> results = device.Run();
   for (size_t i = 0; i < rows.size(); ++i) {
     const auto wanted = samplers[i].Peek(rows[i], std::span(masks).subspan(i * kWords, kWords));
-    EXPECT_EQ(results[i].token, wanted.value_or(0));
+    EXPECT_EQ(results[i].token, wanted.value_or(-1));
     EXPECT_EQ(results[i].outcome, OutcomeOf(wanted.status()));
   }
   EXPECT_EQ(results[3].outcome, Outcome::kBadLogit);
@@ -224,7 +224,7 @@ TEST(Slots, StepsNeedNoWordFromTheHost) {
     const std::vector<Result> results = device.Run();
     for (size_t row = 0; row < rows.size(); ++row) {
       const int32_t slot = slot_of_row[row];
-      EXPECT_EQ(results[row].token, slot < 0 ? 0 : samplers[slot].Sample(rows[row]).value());
+      EXPECT_EQ(results[row].token, slot < 0 ? -1 : samplers[slot].Sample(rows[row]).value());
       EXPECT_EQ(results[row].outcome, slot < 0 ? Outcome::kSkipped : Outcome::kDrawn);
     }
   }
@@ -232,6 +232,17 @@ TEST(Slots, StepsNeedNoWordFromTheHost) {
   EXPECT_THAT(gpu::Sample(device.step), IsRefused("masks is a null pointer"));
   device.step.masks = reinterpret_cast<const uint32_t*>(device.step.slots);
   EXPECT_THAT(gpu::Sample(device.step), IsRefused("there are 1 masks for 4 rows"));
+}
+
+TEST(Slots, OneThatComesAgainOrHasOnlyFiniteMasksDrawsNothing) {
+  const std::vector<Row> rows = {{0, 9, 0}, {0, 9, 0}, {-1e9f, -1e9f, -1e9f}, {-1e6f, -9e5f, -1e6f}};
+  const std::vector<Sampler> samplers(3, Make({.temperature = 0}));
+  Device device({rows.begin(), rows.end()}, 0);
+  device.Admit(samplers, 3, {}, {0, 0, 1, 2});
+  const std::vector<Result> results = device.Run();
+  EXPECT_EQ(results[1].outcome, Outcome::kRepeatedSlot);
+  EXPECT_EQ(results[2].outcome, Outcome::kNoCandidate);
+  for (size_t i = 0; i < 4; ++i) EXPECT_EQ(results[i].token, i % 3 == 0 ? 1 : -1);
 }
 
 TEST(Refusals, NameTheirCause) {

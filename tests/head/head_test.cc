@@ -233,7 +233,9 @@ TEST(Head, ABiasOfMinusABillionIsAMask) {
   EXPECT_THAT(head.Peek(only, state), Fails(kNoCandidate, ""));
   Sampler lifting = Make({.logit_bias = {{7, 2e9}}});
   EXPECT_EQ(head.Peek(lifting, state), lifting.Peek(WholeRow(head, state)));
-  EXPECT_NE(lifting.Peek(WholeRow(head, state)).value(), 7);
+  EXPECT_EQ(lifting.Peek(WholeRow(head, state)).value(), 7);
+  const std::vector<uint32_t> mask = PackMask({{7}});
+  EXPECT_THAT(head.Peek(lifting = Make({}), state, {.mask = mask}), Fails(kNoCandidate, ""));
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ TEST(Replay, NoTrueTextIsInconsistentWhateverTheStages) {
     Options options = RandomStages(dice, dice.OneOf({0.1, 0.3}));
     if (dice.Chance(0.3)) options.repetition_penalty = 2;
     SCOPED_TRACE(ToJson(options));
-    Sampler writer = Make(options);
+    Sampler writer = Make(options, {INT32_MAX});  // With no prompt, none would be.
     const Sampler start = writer;
     std::vector<Row> rows;
     for (int step = 0; step < 8; ++step) {
@@ -61,11 +61,11 @@ TEST(Replay, AnotherSeedIsInconsistentUnderEachStage) {
     SCOPED_TRACE(json);
     Options options = ReadOptions(json).value();
     options.seed = 1;
-    Sampler writer = Make(options);
+    Sampler writer = Make(options, {7});
     for (const Row& row : rows) ASSERT_THAT(writer.Sample(row), IsOk());
-    EXPECT_EQ(VerdictOn(Make(options), rows, writer.output()), ReplayReport::kConsistent);
+    EXPECT_EQ(VerdictOn(Make(options, {7}), rows, writer.output()), ReplayReport::kConsistent);
     options.seed = 2;
-    EXPECT_EQ(VerdictOn(Make(options), rows, writer.output()), ReplayReport::kInconsistent);
+    EXPECT_EQ(VerdictOn(Make(options, {7}), rows, writer.output()), ReplayReport::kInconsistent);
   }
 }
 

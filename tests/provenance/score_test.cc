@@ -55,7 +55,7 @@ TEST(Score, ATokenThatWasCutHasMinusInfinityAndOneOutsideTheRowIsAnError) {
 
 struct Transcript {
   explicit Transcript(const Options& options, size_t steps = 150) {
-    Sampler sampler = Make(options);
+    Sampler sampler = Make(options, {7});
     for (size_t i = 0; i < steps; ++i) {
       const Row& real = RealRows()[i % RealRows().size()];
       rows.emplace_back(real.begin(), real.begin() + 3000);
@@ -64,7 +64,7 @@ struct Transcript {
   }
 
   ReplayReport Under(const Options& options, double margin = kUsualMargin) const {
-    return Replay(Make(options), std::vector<Logits>(rows.begin(), rows.end()), tokens, margin)
+    return Replay(Make(options, {7}), std::vector<Logits>(rows.begin(), rows.end()), tokens, margin)
         .value();
   }
 
@@ -101,7 +101,8 @@ TEST(Replay, NamesTheHistoryWhenTheTrueSeedFailsOnAWrongOne) {
     return Replay(s, rows, writer.output()).value().reason;
   };
   EXPECT_THAT(reason(writer), ::testing::HasSubstr("the output that the sampler already has"));
-  EXPECT_THAT(reason(Sampler::Create(options).value()), ::testing::HasSubstr("an empty prompt"));
+  EXPECT_THAT(reason(Make(options)), ::testing::HasSubstr("No prompt was given"));
+  EXPECT_EQ(Replay(Make(options), rows, writer.output())->verdict, ReplayReport::kCannotTell);
 }
 
 TEST(Replay, AllowsForSlightlyDifferentLogitsAtTheEdgeOfACutToo) {

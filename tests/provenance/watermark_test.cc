@@ -131,15 +131,26 @@ TEST(Watermark, BranchesPartAndKeepTheMark) {
     }
     EXPECT_EQ(texts.size(), 64);
   }
-  // No 32 tokens of so small a choice could show the mark alone.
   Sampler sampler = Make({.seed = 1, .watermark_key = "k"});
-  Dice dice(1);
-  for (uint64_t step = 0; step < 640; ++step) {
-    if (step % 32 == 0) sampler = sampler.Branch(step);
-    const Ids two = {static_cast<Token>(dice.Below(100)), 100};
-    ASSERT_THAT(sampler.Sample(Logits::ShortList(two, Row{0, -1})), IsOk());
+  Draw(sampler, Row(1000), 20);
+  sampler = sampler.Branch(1);
+  EXPECT_LT(DetectWatermark(Draw(sampler, Row(1000), 40), "k").value().p_value, 1e-9);
+}
+
+TEST(Watermark, BranchesVoteIndependently) {
+  int unanimous = 0;
+  for (uint64_t seed = 0; seed < 500; ++seed) {
+    Sampler parent = Make({.seed = seed, .watermark_key = "k"});
+    Draw(parent, Row(50), 40);
+    std::set<Token> votes;
+    for (uint64_t i = 0; i < 8; ++i) {
+      Sampler branch = parent.Branch(i);
+      PushAll(branch, Ids{60, 61, 62, static_cast<Token>(63 + seed)});
+      votes.insert(branch.Sample(Row(2)).value());
+    }
+    unanimous += votes.size() == 1;
   }
-  EXPECT_LT(DetectWatermark(sampler.output(), "k").value().p_value, 1e-9);
+  EXPECT_LT(unanimous, 16);  // 4 are expected.
 }
 
 TEST(Watermark, ABranchSurvivesASaveAndARewindPastIt) {
@@ -156,6 +167,31 @@ TEST(Watermark, ABranchSurvivesASaveAndARewindPastIt) {
     EXPECT_EQ(Draw(late, Row(50), 20), text);
     EXPECT_EQ(Draw(loaded, Row(50), 20), text);
   }
+}
+
+// It has no seed, so each bound is one that chance passes less than once in 1e9 runs.
+TEST(Watermark, AnUnseededRetryIsNewAndTheRestKeepsItsMark) {
+  const Row row(100'000);
+  Sampler sampler = Make({.watermark_key = "k"});
+  Draw(sampler, row, 10);
+  std::set<Token> retried;
+  for (int i = 0; i < 200; ++i) {
+    retried.insert(sampler.Sample(row).value());
+    ASSERT_THAT(sampler.Rewind(1), IsOk());
+  }
+  EXPECT_GT(retried.size(), 180);
+  for (int i = 0; i < 30; ++i) {
+    Draw(sampler, row, 4);
+    ASSERT_THAT(sampler.Rewind(1), IsOk());
+  }
+  const Detection found = DetectWatermark(sampler.output(), "k").value();
+  EXPECT_LT(found.p_value, 1e-30);
+}
+
+TEST(Watermark, AShortTextIsTooShortToTell) {
+  EXPECT_TRUE(DetectWatermark(Ids{1, 2, 3}, "k")->is_too_short());
+  Sampler plain = Make({.seed = 1});
+  EXPECT_FALSE(DetectWatermark(Draw(plain, Row(1000), 40), "k")->is_too_short());
 }
 
 TEST(Watermark, APassageIsFoundInALongText) {

@@ -142,6 +142,8 @@ def test_a_rank_that_fails_still_answers_the_others(fault):
 
 def test_a_collective_that_misbehaves_changes_nothing():
     each = samplers()
+    for sampler in each:
+        sampler.update_options(vocab_size=ROWS.shape[1])
     with pytest.raises(kbt.BadArgument, match="all_gather gave 1 bytes"):
         kbt.sample_shards(each, ROWS, offset=0, ranks=1, all_gather=lambda _: b"x")
     with pytest.raises(ZeroDivisionError):

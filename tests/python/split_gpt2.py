@@ -27,7 +27,7 @@ body = transformers.AutoModel.from_pretrained("openai-community/gpt2").eval()
 parts = body.wte.weight.tensor_split(ranks)  # GPT-2's output layer is its embedding.
 offset, head = sum(map(len, parts[:rank])), parts[rank].clone()
 
-samplers = [kbt.Sampler(seed=i, **options) for i, options in enumerate(SETTINGS)]
+samplers = [kbt.Sampler(seed=i, vocab_size=50257, **options) for i, options in enumerate(SETTINGS)]
 prompt = [464, 26450, 1364]
 for sampler in samplers:
     sampler.set_prompt(prompt)

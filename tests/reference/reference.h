@@ -42,7 +42,8 @@ class Reference {
   std::optional<Token> Forced() const;
   Noise NoiseOfStep() const;
   void Ban(std::vector<float>& row) const;
-  void BanSoftly(std::vector<float>& row) const;
+  void BanSoftly(std::vector<float>& row, SoftRules rules) const;
+  void KillFiniteMasks(std::vector<float>& row, Logits logits) const;
   void Penalise(std::vector<float>& row) const;
   void PenaliseRepeats(std::vector<float>& row) const;
 

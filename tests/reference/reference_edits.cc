@@ -152,25 +152,34 @@ void Reference::Ban(std::vector<float>& row) const {
   }
 }
 
-// The least lengths and then the n-grams, each unless it would leave no token.
-void Reference::BanSoftly(std::vector<float>& row) const {
+void Reference::BanSoftly(std::vector<float>& row, SoftRules rules) const {
   const Options& o = options_;
-  const auto leaves_one = [](const std::vector<float>& r) {
-    return std::ranges::count(r, kDead) < std::ssize(r);
-  };
-  std::vector<float> trial = row;
   const auto written = static_cast<int64_t>(history_.size() - prompt_size_);
+  if (rules == SoftRules::kNone) return;
   if (written < o.min_new_tokens || std::ssize(history_) < o.min_length) {
-    for (const Token id : o.eos_token_ids) Logit(trial, id).Ban();
+    for (const Token id : o.eos_token_ids) Logit(row, id).Ban();
   }
-  if (!leaves_one(trial)) return;
-  row = trial;
-  const auto n = static_cast<size_t>(o.no_repeat_ngram_size);
+  const auto n = static_cast<size_t>(rules == SoftRules::kAll ? o.no_repeat_ngram_size : 0);
   for (size_t start = 0; n > 0 && start + n <= history_.size(); ++start) {
     const auto ngram = std::span(history_).subspan(start, n);
-    if (WouldComplete(history_, ngram)) Logit(trial, ngram.back()).Ban();
+    if (WouldComplete(history_, ngram)) Logit(row, ngram.back()).Ban();
   }
-  if (leaves_one(trial)) row = trial;
+}
+
+void Reference::KillFiniteMasks(std::vector<float>& row, Logits logits) const {
+  const double temperature = options_.temperature + options_.dynatemp_range;
+  float best = kDead;
+  std::vector<float> whole;
+  for (size_t id = 0; id < row.size(); ++id) {
+    if (std::isfinite(row[id])) best = std::max(best, row[id]);
+    if (std::isfinite(logits[id])) whole.push_back(logits[id]);
+  }
+  if (best == kDead) return;
+  const auto [bottom, top] = std::ranges::minmax(whole);
+  const bool all_are_masks = best <= -9984 * std::max(1.0, temperature) &&
+                             (double{top} - best >= 5000 || (top == bottom && whole.size() > 1));
+  const float floor = all_are_masks ? best : FloorOfFiniteMasks(best, temperature);
+  for (float& logit : row) logit = logit <= floor ? kDead : logit;
 }
 
 void Reference::Penalise(std::vector<float>& row) const {
@@ -215,14 +224,11 @@ std::vector<float> Reference::Edit(Logits logits, Mask mask) const {
   for (size_t id = 0; mask && id < row.size(); ++id) {
     if (id / 32 >= mask->size() || ((*mask)[id / 32] >> id % 32 & 1) == 0) row[id] = kDead;
   }
-  float top = kDead;
-  for (const float logit : row) top = std::isfinite(logit) ? std::max(top, logit) : top;
-  const float floor = FloorOfFiniteMasks(top, options_);
-  for (float& logit : row) logit = logit <= floor ? kDead : logit;
   if (const std::optional<Token> forced = Forced()) {
     for (Token id = 0; id < std::ssize(row); ++id) {
       if (id != *forced) row[id] = kDead;
     }
+    KillFiniteMasks(row, logits);
     return row;
   }
   Ban(row);
@@ -230,10 +236,15 @@ std::vector<float> Reference::Edit(Logits logits, Mask mask) const {
   for (const auto& [ids, bias] : options_.sequence_bias) {
     if (WouldComplete(history_, ids)) Logit(row, ids.back()).Bias(bias);
   }
+  const std::vector<float> biased = row;
+  for (const SoftRules rules : kYieldingOrder) {
+    BanSoftly(row = biased, rules);
+    KillFiniteMasks(row, logits);
+    if (std::ranges::count(row, kDead) < std::ssize(row)) break;
+  }
   if (!options_.dry_before_penalties) Penalise(row);
   if (options_.dry_multiplier > 0) PenaliseRepeats(row);
   if (options_.dry_before_penalties) Penalise(row);
-  BanSoftly(row);
   return row;
 }
 

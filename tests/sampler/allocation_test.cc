@@ -142,10 +142,10 @@ TEST(Allocation, HistoryGrowthIsAmortised) {
 }
 
 TEST(Allocation, NoneInAWarmBatchDraftOrShard) {
-  Sampler first = Make({.top_k = 40, .top_p = 0.9, .seed = 1});
-  Sampler second = Make({.top_k = 1000, .top_p = 0.99, .seed = 1});
-  std::vector<Slot> slots = {{&first}, {&second}};
   const Row& row = RealRows().back();
+  Sampler first = Make({.top_k = 40, .top_p = 0.9, .seed = 1, .vocab_size = std::ssize(row)});
+  Sampler second = Make({.top_k = 1000, .top_p = 0.99, .seed = 1, .vocab_size = std::ssize(row)});
+  std::vector<Slot> slots = {{&first}, {&second}};
   const LogitMatrix twice(row.data(), 2, row.size(), DType::kFloat32, 0);
   const Executor executor = [](size_t count, const auto& task) {
     for (size_t i = 0; i < count; ++i) task(i);

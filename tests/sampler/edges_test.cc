@@ -76,8 +76,7 @@ TEST(Penalties, SaturateAndNeverKill) {
   for (const Options& options :
        {Options{.dry_multiplier = 1.5}, Options{.repetition_penalty = 1e38},
         Options{.frequency_penalty = 1e38, .frequency_sees_prompt = true},
-        Options{.frequency_penalty = -1e38, .frequency_sees_prompt = true},
-        Options{.logit_bias = {{0, -1e38}, {0, -1e38}, {0, -1e38}, {0, -1e38}}}}) {
+        Options{.frequency_penalty = -1e38, .frequency_sees_prompt = true}}) {
     EXPECT_EQ(Make(options, Ids(200, 0)).Sample(Row{-9, 0}, only_0).value(), 0);
   }
 }

@@ -1,5 +1,7 @@
 // Masks that are numbers, and the rules that yield to a mask. reference_test has random cases.
 
+#include <numeric>
+
 #include "tests/support/testing.h"
 
 namespace kbt::testing {
@@ -58,19 +60,65 @@ TEST(FiniteMask, LiesFiveThousandUnderTheBestAndHasNoWeight) {
             "2 logits lie 5,000 or more under the best, which counts as a mask.");
 }
 
-TEST(FiniteMask, IsMeasuredFromWhatTheCallerAllowsAndBeforeAnyEdit) {
-  const Row row = {0, -1e9f, 1e9f};
-  const uint32_t first_two[] = {0b011};
-  const uint32_t second[] = {0b010};
-  EXPECT_EQ(Make({}).Sample(row, first_two).value(), 0);
-  EXPECT_EQ(Make({}).Sample(row, second).value(), 1);
-  EXPECT_EQ(Make({.vocab_size = 2, .logit_bias = {{1, 2e9}}}).Sample(row).value(), 0);
-  EXPECT_EQ(Make({.vocab_size = 2, .logit_bias = {{0, -2e9}}}).Sample(row).value(), 0);
-  for (const Options& options :
-       {Options{.logit_bias = {{0, -kInf}}}, Options{.allowed_token_ids = Ids{1}}})
-    EXPECT_THAT(Make(options).Sample(row, first_two), Fails(kNoCandidate, ""));
-  const Options closing = {.reasoning_budget = 0, .reasoning_start = {0}, .reasoning_end = {1}};
-  EXPECT_THAT(Make(closing, {0}).Sample(row), Fails(kNoCandidate, "forces token 1"));
+TEST(FiniteMask, IsMeasuredFromTheBestLogitAfterBansAndBiases) {
+  const uint32_t last_two[] = {0b110};
+  for (const float first : {5000.0f, 6000.0f, 1e9f}) {
+    const Row row = {first, 0.5, -0.5};
+    const Distribution masked = Make({}).Probabilities(row, last_two).value();
+    EXPECT_THAT(masked.ids, ElementsAre(1, 2));
+    for (const Options& options :
+         {Options{.allowed_token_ids = Ids{1, 2}}, Options{.banned_sequences = {{0}}},
+          Options{.eos_token_ids = {0}, .min_new_tokens = 1}, Options{.logit_bias = {{0, -3e9}}}})
+      EXPECT_EQ(Make(options).Probabilities(row)->probabilities, masked.probabilities);
+  }
+  EXPECT_EQ(Make({.temperature = 0, .logit_bias = {{1, 1e4}}}).Sample(Row{0, -6000}).value(), 1);
+  for (Options options : {Options{.adaptive_target = 0.1}, Options{.top_n_sigma = 3}}) {
+    options.logit_bias = {{1, -1e9}};
+    EXPECT_THAT(Make(options).Probabilities(Row{0, 0, 0})->ids, ElementsAre(0, 2));
+  }
+}
+
+TEST(FiniteMask, ThatIsAllThatIsLeftIsNoCandidate) {
+  const Row row = {1, 2, -1e9f, -1e9f};
+  const uint32_t last_two[] = {0b1100};
+  const LazyMask lazy = [](auto ids, auto allowed) {
+    for (size_t i = 0; i < ids.size(); ++i) allowed[i] = ids[i] >= 2;
+  };
+  const auto fails = Fails(kNoCandidate, "");
+  EXPECT_THAT(Make({}).Sample(row, last_two), fails);
+  EXPECT_THAT(Make({}).Sample(row, {.allows = lazy}), fails);
+  EXPECT_THAT(Make({}).Sample(Row(4), {.mask = last_two, .processed = row}), fails);
+  EXPECT_THAT(Make({.allowed_token_ids = Ids{2}}).Sample(row), fails);
+  EXPECT_THAT(Make({.logit_bias = {{0, -1e9}}}).Sample(Row{0}), fails);
+  for (const float masked : {-9984.0f, -1e9f, -3.4e38f})
+    EXPECT_THAT(Make({}).Sample(Row{masked, masked, -kInf}), fails);
+  const Options closing = {.reasoning_budget = 0, .reasoning_start = {0}, .reasoning_end = {2}};
+  EXPECT_THAT(Make(closing, {0}).Sample(row), Fails(kNoCandidate, "forces token 2"));
+
+  EXPECT_EQ(Make({.temperature = 0}).Sample(Row{-1e6f, -1e6f + 8}).value(), 1);
+  EXPECT_THAT(Make({.temperature = 2}).Sample(Row{-1e4f, -1e4f}), IsOk());
+}
+
+TEST(FiniteMask, IsNeitherMadeNorLiftedByAPenalty) {
+  Row row(200, -1e9f);
+  row[0] = row[1] = row[199] = 0;
+  Ids seen(199);  // Enough for a batch of edits.
+  std::iota(seen.begin(), seen.end(), 0);
+  for (const double penalty : {1e6, -2e9}) {
+    const Options options = {.presence_penalty = penalty, .presence_sees_prompt = true};
+    const Row edited = Make(options, seen).Explain(row)->logits;
+    EXPECT_EQ(std::ranges::count(edited, -kInf), 197);
+  }
+  Sampler sampler = Make({.presence_penalty = 1e6, .presence_sees_prompt = true}, {0});
+  const uint32_t first[] = {1};
+  EXPECT_EQ(sampler.Peek(Row{0, 0}, first).value(), 0);
+  EXPECT_EQ(sampler.Peek(Row{0, 0}, {.mask = first, .processed = Row{-1e6, 0}}).value(), 0);
+}
+
+TEST(FiniteMask, IsAnEnergyToExplainIfNoOtherLevelIsLeft) {
+  const Row row = {0, -6000};
+  EXPECT_EQ(Make({}).Explain(row)->logits, row);
+  EXPECT_THAT(Make({.target_entropy = 0.5}).Probabilities(row)->ids, ElementsAre(0));
 }
 
 TEST(FiniteMask, KeepsItsRawLogprob) {

@@ -110,6 +110,7 @@ TEST(Sampler, SavedVersion1StaysReadable) {
   EXPECT_EQ(Save(sampler), absl::StrReplaceAll(saved(1), {{"\":1}\",", "\":4}\","},
                                                           {"version\":1}", "version\":4}"}}));
   EXPECT_THAT(sampler.Probabilities(LogOf({5, 3, 2})).value().ids, ElementsAre(0));
+  ASSERT_THAT(sampler.SetOptions({.seed = sampler.seed(), .mirostat = 2}), IsOk());
   ASSERT_THAT(sampler.Rewind(1), IsOk());
   ExpectSameFuture(sampler, Make({.seed = 7, .mirostat = 2}, {2}), kEven);
   EXPECT_THAT(Load(saved(0)).status(), IsRefused("not in the output"));
@@ -223,8 +224,9 @@ TEST(Seed, OneThatWasNotGivenChangesInTheChildOfAFork) {
   for (const bool is_given : {false, true}) {
     Sampler sampler = Make({.seed = is_given ? std::optional(1) : std::nullopt});
     const auto write = [&] { return Draw(sampler, Row(1000), 8); };
+    const Checkpoint start = sampler.checkpoint();
     const Ids parents = write();
-    ASSERT_THAT(sampler.Rewind(8), IsOk());
+    ASSERT_THAT(sampler.Restore(start), IsOk());
     const pid_t child = fork();
     if (child == 0) {
       Sampler named = Make({.seed = sampler.seed()});

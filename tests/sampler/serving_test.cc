@@ -164,7 +164,9 @@ TEST(Verify, TheTextIsThatOfPlainSamplingWhateverTheDraft) {
       for (size_t i = 0; i < draft.size(); ++i) {
         draft[i] = dice.Chance(0.7) ? text[at + i] : static_cast<Token>(dice.Below(rows.size));
       }
-      const size_t agreed = std::ranges::mismatch(draft, text.subspan(at)).in1 - draft.begin();
+      const size_t agreed = std::min(
+          std::ranges::mismatch(draft, text.subspan(at)).in1 - draft.begin(),
+          std::ranges::find_first_of(draft, speculating.options().eos_token_ids) - draft.begin());
       const LogitMatrix matrix = rows.From(at, draft.size() + 1);
       const auto own_masks = std::span(masks).subspan(at, matrix.rows());
       std::vector<Logprobs> logprobs(matrix.rows());

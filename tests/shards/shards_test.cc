@@ -63,6 +63,11 @@ absl::StatusOr<Token> Inquire(Sampler& sampler, Logits row, Mask mask,
   return absl::DeadlineExceededError("the search does not end");
 }
 
+Sampler Sized(int64_t vocab_size, Options options = {}) {
+  if (options.vocab_size == 0) options.vocab_size = vocab_size;
+  return Make(options);
+}
+
 TEST(Shards, AnySplitOfAnyRowGivesTheTokenOfTheWhole) {
   size_t drawn = 0;
   size_t longest = 0;
@@ -76,10 +81,8 @@ TEST(Shards, AnySplitOfAnyRowGivesTheTokenOfTheWhole) {
     if (const float logit = values[dice.Below(size)]; dice.Chance(0.1) && std::abs(logit) < 1e38)
       options.mask_floor = logit;
     if (dice.Chance(0.03)) values[favourites.back()] = NAN;
-    if (dice.Chance(0.2)) {
-      options.vocab_size = static_cast<int64_t>(size);
-      values.resize(size + dice.Below(300), NAN);
-    }
+    options.vocab_size = static_cast<int64_t>(size);
+    if (dice.Chance(0.2)) values.resize(size + dice.Below(300), NAN);
     const TypedRow row(values, static_cast<DType>(dice.Below(3)));
     const std::vector<uint32_t> words = RandomMask(size, dice);
     const Mask mask = dice.Chance(0.3) ? Mask(words) : std::nullopt;
@@ -95,7 +98,9 @@ TEST(Shards, AnySplitOfAnyRowGivesTheTokenOfTheWhole) {
       size_t rounds = 0;
       const auto got = Inquire(sampler, row.logits(), mask, RandomSplit(values.size(), ranks, dice),
                                room, rounds);
-      const size_t repeats = NeedsTheWholeRow(sampler, row.logits(), mask) ? 3 : 0;
+      const bool raises = options.repetition_penalty < 1 || options.frequency_penalty < 0 ||
+                          options.presence_penalty < 0;
+      const size_t repeats = NeedsTheWholeRow(sampler, row.logits(), mask) ? 3 : raises;
       const auto wanted = sampler.Sample(row.logits(), mask);
       ASSERT_EQ(got.status().code(), wanted.status().code()) << got.status();
       ASSERT_EQ(got.value_or(-1), wanted.value_or(-1));
@@ -185,7 +190,7 @@ TEST(Shards, ABatchOfRealRowsOnUpTo64Threads) {
   for (const size_t ranks : {1, 2, 7, 64}) {
     Dice dice(ranks);
     std::vector<Sampler> alone;
-    while (alone.size() < RealRows().size()) alone.push_back(Make(RandomPrefixCuts(dice)));
+    while (alone.size() < RealRows().size()) alone.push_back(Sized(std::ssize(RealRows()[0]), RandomPrefixCuts(dice)));
     Cluster cluster(RandomSplit(RealRows()[0].size(), ranks, dice), alone);
     for (int step = 0; step < 5; ++step) {
       cluster.Step(rows);
@@ -208,7 +213,7 @@ TEST(Shards, CommonSettingsTakeOneRoundAndTopPTwo) {
   const Row& row = RealRows().back();
   for (auto [options, most] : settings) {
     options.seed = 1;
-    Cluster cluster(RandomSplit(row.size(), 8, dice), {Make(options)});
+    Cluster cluster(RandomSplit(row.size(), 8, dice), {Sized(std::ssize(row), options)});
     size_t rounds = 0;
     for (int step = 0; step < 20; ++step) {
       cluster.Step(row);
@@ -221,7 +226,7 @@ TEST(Shards, CommonSettingsTakeOneRoundAndTopPTwo) {
 const std::vector<Part> kHalves = {{0, 2}, {2, 2}};
 
 TEST(Shards, ABadRowOnOneRankFailsOnAllAndHarmsNoOther) {
-  Cluster cluster(kHalves, {4, Make({.temperature = 0, .seed = 1})});
+  Cluster cluster(kHalves, {4, Sized(4, {.temperature = 0, .seed = 1})});
   cluster.Step(Row{1, 2, 3, NAN, -kInf, -kInf, 1, 2, -kInf, -kInf, -kInf, -kInf, 9, 1, 2, 3});
   EXPECT_THAT(cluster.Tokens(0), Each(Fails(kBadLogit, "rank 1: bad_logit: token 3 is NaN")));
   EXPECT_THAT(cluster.Tokens(1), Each(3));
@@ -235,7 +240,7 @@ TEST(Shards, WhatCannotWorkIsRefusedOnEveryRank) {
                                   std::string_view why, const Options& options,
                                   const std::vector<Part>& parts = kHalves,
                                   const std::function<void(Cluster::Rank&)>& spoil = [](auto&) {}) {
-    Cluster cluster(parts, {Make(options)});
+    Cluster cluster(parts, {Sized(4, options)});
     spoil(cluster.ranks[1]);
     cluster.Step(Row{1, 2, 3, 4});
     EXPECT_THAT(cluster.Tokens(0), Each(IsRefused(why)));
@@ -248,18 +253,18 @@ TEST(Shards, WhatCannotWorkIsRefusedOnEveryRank) {
   expect_refused("two ranks hold the id 2", {}, {{0, 3}, {2, 2}});
   expect_refused("the row is empty", {}, {{0, 0}, {0, 0}});
   expect_refused("fewer than vocab_size 5", {.vocab_size = 5});
-  expect_refused("logit_bias has token 4", {.logit_bias = {{4, 1}}});
+  expect_refused("need vocab_size", {}, kHalves, [](auto& rank) { rank.samplers[0] = Make({}); });
   expect_refused("logprobs", {}, kHalves, [](auto& rank) { rank.slots[0].request.emplace(); });
   expect_refused("differ", {}, kHalves, [](auto& rank) { rank.samplers[0].Reset(); });
   static constexpr uint32_t kMask[] = {0b1110};
   expect_refused("differ", {.seed = 1}, kHalves, [](auto& rank) { rank.slots[0].mask = kMask; });
   expect_refused("differ", {}, kHalves, [](auto& rank) { rank.samplers[0].Push(1).IgnoreError(); });
   expect_refused("differ", {.seed = 1, .logit_bias = {{0, 1}}}, kHalves,
-                 [](auto& rank) { rank.samplers[0] = Make({.seed = 1, .logit_bias = {{0, 2}}}); });
+                 [](auto& rank) { rank.samplers[0] = Sized(4, {.seed = 1, .logit_bias = {{0, 2}}}); });
 }
 
 TEST(Shards, ARowIsSkippedByEveryRankOrByNone) {
-  Cluster cluster(kHalves, {Make({}), Make({.top_k = 1})});
+  Cluster cluster(kHalves, {Sized(4), Sized(4, {.top_k = 1})});
   for (Cluster::Rank& rank : cluster.ranks) rank.slots[0].sampler = nullptr;
   cluster.Step(Row{NAN, NAN, NAN, NAN, 1, 2, 4, 3});
   EXPECT_THAT(cluster.Tokens(0), Each(-1));
@@ -285,8 +290,8 @@ TEST(Shards, AMaskThatIsNotPackedIsRefused) {
 }
 
 TEST(Shards, ACollectiveThatFailsLateLeavesEverySamplerAsItWas) {
-  Sampler quick = Make({.temperature = 0});
-  Sampler slow = Make({.top_p = 0.9, .seed = 1});
+  Sampler quick = Sized(1000, {.temperature = 0});
+  Sampler slow = Sized(1000, {.top_p = 0.9, .seed = 1});
   std::vector<Slot> slots = {{&quick}, {&slow}};
   const Row row(1000, 0);
   int rounds = 0;

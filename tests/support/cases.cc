@@ -187,11 +187,13 @@ bool NeedsTheWholeRow(const Sampler& sampler, Logits logits, Mask mask) {
   const auto edited =
       internal::StateOf(sampler).Edit(logits, mask, internal::SoftRules::kAll, finder, row);
   if (!edited.ok() || !row.Finish().ok()) return true;
-  bool spans = false;
-  for (size_t i = 0; i < logits.size(); ++i)
-    spans |= std::isfinite(logits[i]) && double{row.raw_top()} - logits[i] > 4900;
-  spans |= double{row.raw_top()} - row.best().logit > 4900;
-  return spans && !internal::FirstEdit(sampler.options()).empty();
+  const Options& o = sampler.options();
+  internal::Spread spread = internal::SpreadOf(logits, o.vocab_size);
+  spread = spread.With(internal::Spread::Of(row.best().logit));
+  double biases = 0;
+  for (const auto& [id, bias] : o.logit_bias) biases += std::isfinite(bias) ? std::abs(bias) : 0;
+  for (const auto& [ids, bias] : o.sequence_bias) biases += std::isfinite(bias) ? std::abs(bias) : 0;
+  return double{spread.top} - spread.bottom + biases > 4900 || spread.bottom - biases < -9900;
 }
 
 Case EditedCase(size_t vocab_size, Options stages, Dice& dice) {

@@ -26,7 +26,7 @@ Options RandomPrefixCuts(Dice& dice);
 void AddRandomEdits(Options& options, const std::vector<Token>& favourites, Dice& dice);
 
 // Whether a draw from parts of the row may need more than usual: the row is an error, a soft rule
-// yields, or edits meet or make logits that span the gap of a finite mask.
+// yields, or some logit could be a finite mask.
 bool NeedsTheWholeRow(const Sampler& sampler, Logits logits, Mask mask);
 
 // The best few tokens of a row, and a few others.

@@ -23,6 +23,7 @@ void RunDetect(const Arguments& arguments) {
   const Detection found = Take(DetectWatermark(tokens, *key, leave_out));
   if (arguments.Has("--json")) {
     return PrintJson({{"is_marked", found.is_marked()},
+                      {"is_too_short", found.is_too_short()},
                       {"p_value", found.p_value},
                       {"contexts", found.contexts},
                       {"begin", found.begin},
@@ -31,7 +32,7 @@ void RunDetect(const Arguments& arguments) {
   const std::string verdict = found.is_marked()
                                   ? absl::StrFormat("marked, in tokens %d to %d of %d",
                                                     found.begin + 1, found.end, tokens.size())
-                                  : "no mark found";
+                                  : found.is_too_short() ? "too short to tell" : "no mark found";
   Print(absl::StrFormat("%s: p_value %.2g, from %d contexts", verdict, found.p_value,
                         found.contexts));
 }

@@ -43,11 +43,11 @@ struct Heat {
 // is exact for two values. Otherwise the weight of a bin that is h wide in units of T is off by
 // less than h^4 / 1500, and h is at most 1 / 128 of its level: 2e-7 at the level of -17, where the
 // longest row melts.
-Spectrum SpectrumOf(Logits logits, double top, double least_gap) {
+Spectrum SpectrumOf(Logits logits, double top, double least_gap, double masked_at) {
   const uint64_t first = BinOf(least_gap);
   std::vector<Bin> bins;
   double tied = 0;
-  const float floor = FloorOfFiniteMasks(static_cast<float>(top), 1);
+  const float floor = FloorOfFiniteMasks(static_cast<float>(top), masked_at);
   for (size_t i = 0; i < logits.size(); ++i) {
     const float logit = logits[i];
     if (logit <= floor) continue;
@@ -120,8 +120,8 @@ double PeakBetween(const Spectrum& lines, double low, double high) {
 
 }  // namespace
 
-double MeltingTemperature(Logits logits, double top, double least_gap) {
-  const Spectrum lines = SpectrumOf(logits, top, least_gap);
+double MeltingTemperature(Logits logits, double top, double least_gap, double masked_at) {
+  const Spectrum lines = SpectrumOf(logits, top, least_gap, masked_at);
   // n tokens a gap above the ground state make a peak near T = gap / ln n, about 2 / ln n wide in
   // ln T. For the longest row ln n is 17, so this grid has a point high on every peak.
   constexpr double kStep = 0.1;

@@ -31,7 +31,7 @@ struct HeldBack {
   absl::Status Find(const SamplerState& state, Logits logits, Workspace& space) {
     absl::Status edited = state.Edit(logits, std::nullopt, space.repeats, space.row);
     if (!edited.ok() && edited.code() != kBadLogit) return edited;
-    floor = FloorOfFiniteMasks(edited.ok() ? space.row.best().logit : space.row.raw_top(), 1);
+    floor = FloorOfFiniteMasks(edited.ok() ? space.row.best().logit : space.row.FindTop(), 1);
     const std::vector<Change> bans = SoftBans(state, SoftRules::kAll, logits.size(), space);
     if (bans.empty()) return absl::OkStatus();
     KBT_RETURN_IF_ERROR(
@@ -56,26 +56,12 @@ absl::Status LoadAsItIs(const SamplerState& state, Logits processed, Mask mask, 
       row.Load(processed, o.vocab_size, {mask, state.editor.enforced(), MaskFloor(o)}));
   KBT_RETURN_IF_ERROR(state.CheckReady(row.vocab_size()));
   state.editor.ApplyHostsBans(o, state.history, row);
-  row.set_floor(FloorOfFiniteMasks(row.raw_top(), o));
+  row.set_floor(FloorOfFiniteMasks(row.FindTop(), MaskTemperature(o)));
   return row.FindBest();
 }
 
-}  // namespace
-
-absl::Status Process(const SamplerState& state, Logits logits, std::span<float> processed) {
-  KBT_RETURN_IF_ERROR(CheckShapes(logits, processed));
-  const Scratch<Workspace> space;
-  HeldBack held;
-  KBT_RETURN_IF_ERROR(held.Find(state, logits, *space));
-  space->row.WriteOut(processed);
-  for (const Entry token : held.tokens) processed[token.id] = held.Lowered(token);
-  return absl::OkStatus();
-}
-
-absl::Status LoadProcessed(const SamplerState& state, Logits logits, Logits processed, Mask mask,
+absl::Status LoadYielding(const SamplerState& state, Logits logits, Logits processed, Mask mask,
                            Workspace& space) {
-  KBT_RETURN_IF_ERROR(CheckShapes(logits, processed));
-  KBT_RETURN_IF_ERROR(CheckMask(mask, logits, state.options.vocab_size));
   HeldBack held;
   if (HasSoftRules(state.options)) KBT_RETURN_IF_ERROR(held.Find(state, logits, space));
   if (held.tokens.empty()) return LoadAsItIs(state, processed, mask, space.row);
@@ -97,6 +83,34 @@ absl::Status LoadProcessed(const SamplerState& state, Logits logits, Logits proc
     }
   }
   return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Process(const SamplerState& state, Logits logits, std::span<float> processed) {
+  KBT_RETURN_IF_ERROR(CheckShapes(logits, processed));
+  const Scratch<Workspace> space;
+  HeldBack held;
+  KBT_RETURN_IF_ERROR(held.Find(state, logits, *space));
+  space->row.WriteOut(processed);
+  for (const Entry token : held.tokens) processed[token.id] = held.Lowered(token);
+  return absl::OkStatus();
+}
+
+absl::Status LoadProcessed(const SamplerState& state, Logits logits, Logits processed, Mask mask,
+                           Workspace& space) {
+  KBT_RETURN_IF_ERROR(CheckShapes(logits, processed));
+  KBT_RETURN_IF_ERROR(CheckMask(mask, logits, state.options.vocab_size));
+  KBT_RETURN_IF_ERROR(LoadYielding(state, logits, processed, mask, space));
+  const Entry best = space.row.best();
+  if (best.logit == kDead || state.FloorUnder(best.logit, processed) < best.logit)
+    return absl::OkStatus();
+  // The best logit looks like a mask. It is none if kbt's own penalties took it so low.
+  KBT_RETURN_IF_ERROR(
+      state.Edit(logits, std::nullopt, SoftRules::kNone, space.repeats, space.plain_row));
+  if (std::abs(space.plain_row.At(best.id) - best.logit) < kMaskGap) return absl::OkStatus();
+  space.row.set_floor(best.logit);
+  return space.row.FindBest();
 }
 
 }  // namespace kbt::internal

@@ -13,12 +13,20 @@
 namespace kbt::internal {
 namespace {
 
-std::string NoteOnMasks(Logits logits, float floor) {
-  size_t count = 0;
-  for (size_t i = 0; i < logits.size(); ++i) count += logits[i] <= floor && logits[i] != kDead;
-  if (count == 0) return "";
-  return absl::StrCat(count, count == 1 ? " logit lies" : " logits lie",
-                      " 5,000 or more under the best, which counts as a mask.");
+// One level has nothing to show, so if finite masks leave no more, they are shown as energies.
+void ShowFiniteMasks(const Row& with_masks, Explanation& explanation) {
+  std::vector<float> all(explanation.logits.size());
+  with_masks.WriteOut(all);
+  // Without the masks, a soft rule may have yielded.
+  for (size_t id = 0; id < all.size(); ++id) all[id] = std::max(all[id], explanation.logits[id]);
+  const Spread live = SpreadOf(explanation.logits, 0);
+  const size_t count = SpreadOf(all, 0).count - live.count;
+  if (live.top == live.bottom) {
+    explanation.logits = std::move(all);
+  } else if (count > 0) {
+    explanation.note = absl::StrCat(count, count == 1 ? " logit lies" : " logits lie",
+                                    " 5,000 or more under the best, which counts as a mask.");
+  }
 }
 
 }  // namespace
@@ -67,6 +75,10 @@ absl::StatusOr<Explanation> Step::Explain() {
   const bool size_is_known = !logits_.ids() || state_.options.vocab_size > 0;
   explanation.logits.resize(size_is_known ? space_->row.vocab_size() : space_->row.view().size);
   space_->row.WriteOut(explanation.logits);
+  if (!draw_.processed) {
+    KBT_RETURN_IF_ERROR(state_.Edit(logits_, mask_, space_->repeats, space_->plain_row, /*kills_finite_masks=*/false));
+    ShowFiniteMasks(space_->plain_row, explanation);
+  }
   for (const Stage stage : state_.stages) {
     if (stage == Stage::kAdaptiveP) continue;
     const Normaliser before = Normalise();
@@ -79,9 +91,6 @@ absl::StatusOr<Explanation> Step::Explain() {
         {stage, count, left, left == count ? 0 : std::max(0.0, -std::expm1(log_kept))});
   }
   explanation.temperature = candidates_.temperature();
-  explanation.note = NoteOnMasks(draw_.processed.value_or(logits_),
-                                 FloorOfFiniteMasks(space_->row.raw_top(), state_.options));
-
   const Entry first_kept = candidates_.top();
   if (state_.options.adaptive_target) KBT_RETURN_IF_ERROR(RewriteForAdaptiveP());
   explanation.entropy_after_cut = candidates_.Weigh(kEntropyError).entropy();
@@ -122,7 +131,7 @@ absl::Status Step::RunThroughCustom(std::span<const Stage> before) {
   }
   const uint64_t revision = state_.revision;
   KBT_RETURN_IF_ERROR(
-      space_->custom_row.Run(draw_.stage, FloorOfFiniteMasks(0, state_.options), candidates_));
+      space_->custom_row.Run(draw_.stage, FloorOfFiniteMasks(0, MaskTemperature(state_.options)), candidates_));
   if (state_.revision != revision) return Refuse("the custom stage changed its own sampler");
   if (temperature_ == 0) candidates_.SetTemperature(0);
   return absl::OkStatus();

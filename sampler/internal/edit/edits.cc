@@ -90,7 +90,7 @@ void Editor::MoveTo(const History& history, size_t size) {
 }
 
 template <class Target>
-void Editor::Apply(const Options& o, const History& history, SoftRules rules, RepeatFinder& finder,
+void Editor::BanAndBias(const Options& o, const History& history, SoftRules rules, RepeatFinder& finder,
                    Target& row) const {
   if (!has_edits_ || forced()) return;
   ApplyBans(o, o, history, row);
@@ -98,6 +98,12 @@ void Editor::Apply(const Options& o, const History& history, SoftRules rules, Re
   ApplySoftBans(o, history, rules, finder, row);
   logit_biases_.Apply(o, history.tokens(), row);
   sequence_biases_.Apply(o, history.tokens(), row);
+}
+
+template <class Target>
+void Editor::Penalise(const Options& o, const History& history, RepeatFinder& finder,
+                      Target& row) const {
+  if (!has_edits_ || forced()) return;
   if (o.dry_before_penalties) ApplyDry(o, history, finder, row);
   for (const Penalties& p : penalties_) {
     const std::span<const Tally::Count> counts = p.tally.counts();
@@ -161,9 +167,11 @@ void Editor::ApplyDry(const Options& o, const History& history, RepeatFinder& fi
   }
 }
 
-template void Editor::Apply(const Options&, const History&, SoftRules, RepeatFinder&, Row&) const;
-template void Editor::Apply(const Options&, const History&, SoftRules, RepeatFinder&,
+template void Editor::BanAndBias(const Options&, const History&, SoftRules, RepeatFinder&, Row&) const;
+template void Editor::BanAndBias(const Options&, const History&, SoftRules, RepeatFinder&,
                             ChangeList&) const;
+template void Editor::Penalise(const Options&, const History&, RepeatFinder&, Row&) const;
+template void Editor::Penalise(const Options&, const History&, RepeatFinder&, ChangeList&) const;
 template void Editor::ApplySoftBans(const Options&, const History&, SoftRules, RepeatFinder&,
                                     ChangeList&) const;
 

@@ -56,12 +56,15 @@ class Editor {
   Mask enforced() const { return budget_ && forced() ? budget_->mask() : hosts_allowed_; }
   Mask allowed() const { return allowed_ && !forced() ? Mask(*allowed_) : enforced(); }
 
-  // To a Row or a ChangeList.
+  // The edits in their order, to a Row or a ChangeList. Finite masks are found between the two.
   template <class Target>
-  void Apply(const Options& options, const History& history, SoftRules rules, RepeatFinder& finder,
-             Target& row) const;
+  void BanAndBias(const Options& options, const History& history, SoftRules rules,
+                  RepeatFinder& finder, Target& row) const;
+  template <class Target>
+  void Penalise(const Options& options, const History& history, RepeatFinder& finder,
+                Target& row) const;
 
-  // Two parts of that.
+  // Two parts of BanAndBias.
   template <class Target>
   void ApplySoftBans(const Options& options, const History& history, SoftRules rules,
                      RepeatFinder& finder, Target& row) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "sampler/errors.h"
@@ -29,23 +30,23 @@ absl::Status Row::Load(Logits logits, size_t vocab_size, const Filters& filters)
   most_alive_ = std::min(view_.size, logits.size());
   masked_ = filters.mask || filters.second_mask || filters.floor != kDead;
   if (filters.mask) Restrict(*filters.mask);
+  if (filters.second_mask) Restrict(*filters.second_mask);
   if (filters.floor != kDead) {
     ActiveKernels().mark_above(view_, filters.floor, alive_.data());
     view_.alive = alive_.data();
   }
   clean_ = ActiveKernels().scan(view_);
-  raw_top_ = FindRawTop();
   floor_ = kDead;
-  lowest_edit_ = {};
-  if (filters.second_mask) {
-    Restrict(*filters.second_mask);
-    clean_ = ActiveKernels().scan(view_);
-  }
   return absl::OkStatus();
 }
 
-float Row::FindRawTop() const {
+float Row::FindTop() {
   const Kernels& kernels = ActiveKernels();
+  for (size_t block = 0; view_.edited && clean_ && block < view_.blocks(); ++block) {
+    if (std::exchange(stale_[block], 0) == 0) continue;
+    view_.tops[block] = kernels.block_top(view_, block);
+    clean_ = view_.tops[block] < INFINITY;
+  }
   if (clean_) return kernels.highest(view_);
   float top = kDead;
   for (size_t block = 0; block < view_.blocks(); ++block) {
@@ -125,6 +126,13 @@ void Row::BeginEdits() {
   view_.edits = edits_.data();
 }
 
+// An edit is about to take a live token under the floor, which then cannot tell the dead ones.
+void Row::MaskTheFloor() {
+  ActiveKernels().mark_above(view_, std::exchange(floor_, kDead), alive_.data());
+  view_.alive = alive_.data();
+  std::fill_n(stale_.data(), view_.blocks(), 1);
+}
+
 absl::Status Row::Finish() {
   KBT_RETURN_IF_ERROR(FindBest());
   return best_.logit == kDead ? NoCandidate() : absl::OkStatus();
@@ -150,6 +158,13 @@ absl::Status Row::FindBadLogit(size_t block) const {
   return absl::Status(
       kBadLogit, absl::StrCat("bad_logit: token ", id, std::isnan(At(id)) ? " is NaN" : " is +inf",
                               edited ? " after its edits" : ""));
+}
+
+Spread SpreadOf(Logits logits, size_t vocab_size) {
+  const size_t size = vocab_size == 0 || logits.ids() ? logits.size() : vocab_size;
+  Spread spread;
+  for (size_t i = 0; i < size; ++i) spread = spread.With(Spread::Of(logits[i]));
+  return spread;
 }
 
 }  // namespace kbt::internal

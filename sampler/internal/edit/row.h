@@ -12,6 +12,7 @@
 #include "sampler/internal/kernels/buffer.h"
 #include "sampler/internal/kernels/kernels.h"
 #include "sampler/internal/rules/change.h"
+#include "sampler/internal/rules/finite_masks.h"
 #include "sampler/internal/rules/rank.h"
 #include "sampler/internal/rules/row_checks.h"
 #include "sampler/logits.h"
@@ -39,31 +40,23 @@ class Row {
   // An id with no logit here is passed over.
   void Apply(const Change& change) {
     const float before = At(view_, PlaceOf(change.id));
-    if (before == kDead) return;
+    if (before <= floor_) return;
     if (!view_.edited) BeginEdits();
     const float after = change.Of(before);
+    if (after <= floor_ && !change.bans) [[unlikely]]
+      MaskTheFloor();
     OverlayOf().Set(PlaceOf(change.id), before, after);
-    if (!change.bans) lowest_edit_.Add(before, after);
   }
 
   // Apply(change_at(i)) for each i, where none is a ban and no two have the same id.
   template <class ChangeAt>
   void ApplyEach(size_t count, ChangeAt change_at);
 
-  // The best finite logit before any edit or second mask; kDead if there is none.
-  float raw_top() const { return raw_top_; }
+  // The best finite logit with the edits so far; kDead if there is none.
+  float FindTop();
 
-  // The lowest logits that an edit, other than a ban, has met and has made.
-  struct Lowest {
-    float before = INFINITY;
-    float after = INFINITY;
-
-    void Add(float from, float to) { *this = {std::min(before, from), std::min(after, to)}; }
-  };
-  Lowest lowest_edit() const { return lowest_edit_; }
-
-  // Kills the tokens whose edited logit is at or under this. They stay in view(), so whoever reads
-  // that must stop at last().
+  // Kills the tokens whose logit is now at or under this, and none that a later edit takes there.
+  // They may stay in view(), so whoever reads that must stop at last().
   void set_floor(float floor) { floor_ = floor; }
   Entry last() const { return floor_ == kDead ? kLastRank : BeforeAll(floor_); }
 
@@ -120,7 +113,7 @@ class Row {
 
   absl::Status Scatter(Logits list);
   void Restrict(std::span<const uint32_t> mask);
-  float FindRawTop() const;
+  void MaskTheFloor();
   void BeginEdits();
   absl::Status FindBadLogit(size_t block) const;
 
@@ -130,9 +123,7 @@ class Row {
   Token base_ = 0;
   bool masked_ = false;
   bool clean_ = false;  // The scan saw no NaN or +inf.
-  float raw_top_ = kDead;
   float floor_ = kDead;
-  Lowest lowest_edit_;
   Entry best_ = {};
   Buffer<float> tops_;
   Buffer<uint32_t> alive_;
@@ -155,7 +146,7 @@ void Row::ApplyEach(size_t count, ChangeAt change_at) {
   if (!view_.edited) BeginEdits();
   const Overlay overlay = OverlayOf();
   const int64_t base = base_;
-  Lowest lowest;
+  const float floor = floor_;
   for (size_t first = 0; first < batched; first += kBatch) {
     float before[kBatch];
     for (size_t i = 0; i < kBatch; ++i) {
@@ -166,16 +157,17 @@ void Row::ApplyEach(size_t count, ChangeAt change_at) {
     float after[kBatch];
     for (size_t i = 0; i < kBatch; ++i) after[i] = change_at(first + i).Unsaturated(before[i]);
     for (size_t i = 0; i < kBatch; ++i) {
-      if (Change::IsFinite(after[i])) [[likely]] {
+      if (before[i] > floor && after[i] > floor && after[i] <= kHighestLogit) [[likely]] {
         overlay.Set(change_at(first + i).id - base, before[i], after[i]);
-        lowest.Add(before[i], after[i]);
       } else {
         Apply(change_at(first + i));
       }
     }
   }
-  lowest_edit_.Add(lowest.before, lowest.after);
 }
+
+// Of the first `vocab_size` ids; 0 takes all. It is a slow pass, for the rare row that needs it.
+Spread SpreadOf(Logits logits, size_t vocab_size);
 
 }  // namespace kbt::internal
 

@@ -25,7 +25,7 @@ bool BoundedRow::Load(const SamplerState& state, Logits bounds, Mask mask, Logit
     return false;
   }
   const size_t size = row_.end();
-  for (Buffer<float>* buffer : {&known_, &unedited_, &bounds_, &noises_, &answers_})
+  for (Buffer<float>* buffer : {&known_, &biased_, &bounds_, &noises_, &answers_})
     buffer->Fit(size);
   for (Buffer<Token>* buffer : {&ids_, &asked_}) buffer->Fit(size);
   unopened_.Fit(size);
@@ -40,12 +40,16 @@ bool BoundedRow::Load(const SamplerState& state, Logits bounds, Mask mask, Logit
   std::vector<Change>& changes = changes_.changes;
   changes.clear();
   changes_.vocab_size = size;
-  state.editor.Apply(state.options, state.history, SoftRules::kAll, repeats_, changes_);
-  // With no edit, a finite mask has no weight beside the top, and so cannot matter.
-  const bool is_plain = changes.empty() && !filters.second_mask;
-  doubtful_floor_ = is_plain ? kDead : FloorOfFiniteMasks(row_.raw_top(), state.options);
-  for (const Change& change : changes) unedited_[change.id] = row_.At(change.id);
-  for (const Change& change : changes) row_.Apply(change);
+  state.editor.BanAndBias(state.options, state.history, SoftRules::kAll, repeats_, changes_);
+  first_penalty_ = changes.size();
+  state.editor.Penalise(state.options, state.history, repeats_, changes_);
+  for (const Change& change : std::span(changes).first(first_penalty_)) row_.Apply(change);
+  for (const Change& change : changes) biased_[change.id] = row_.At(change.id);
+  const double temperature = MaskTemperature(state.options);
+  // With no edit, a finite mask under the top has no weight beside it, and so cannot matter.
+  const float floor = changes.empty() ? kDead : FloorOfFiniteMasks(row_.FindTop(), temperature);
+  doubtful_floor_ = std::max<double>(floor, HighestLoneMask(temperature));
+  for (const Change& change : std::span(changes).subspan(first_penalty_)) row_.Apply(change);
   next_change_.Fit(changes.size());
   for (auto i = static_cast<uint32_t>(changes.size()); i-- > 0;) {
     const Token id = changes[i].id;
@@ -59,9 +63,11 @@ bool BoundedRow::Load(const SamplerState& state, Logits bounds, Mask mask, Logit
 void BoundedRow::Learn(Token id, float unedited, Stage stage) {
   float value = unedited <= mask_floor_ ? kDead : unedited;
   if (flags_[id] & kIsEdited) {
-    unedited_[id] = unedited;
-    for (uint32_t i = first_change_[id]; i != kNoChange; i = next_change_[i])
+    biased_[id] = value;
+    for (uint32_t i = first_change_[id]; i != kNoChange; i = next_change_[i]) {
       value = changes_.changes[i].Of(value);
+      if (i < first_penalty_) biased_[id] = value;
+    }
   }
   if (!(value < INFINITY)) {
     is_in_doubt_ = true;
@@ -111,7 +117,7 @@ void BoundedRow::Open(std::span<const Unopened> unopened) {
   for (const Token id : std::span(asked_.data(), count)) {
     if (known_[id] == kDead) continue;
     opened_.push_back({known_[id], id});
-    is_in_doubt_ |= (flags_[id] & kIsEdited ? unedited_[id] : known_[id]) <= doubtful_floor_;
+    is_in_doubt_ |= (flags_[id] & kIsEdited ? biased_[id] : known_[id]) <= doubtful_floor_;
   }
 }
 

@@ -81,19 +81,20 @@ class BoundedRow {
   LogitSource source_;
   Row row_;  // The first bounds, edited. It never changes, and `known_` overrides it.
   float mask_floor_ = kDead;
-  float doubtful_floor_ = kDead;  // No finite mask lies above it.
+  double doubtful_floor_ = kDead;  // No finite mask lies above it.
   bool is_in_doubt_ = false;
   std::vector<uint32_t> allowed_;
 
   // A token's changes are a linked list, in the order in which they apply.
   ChangeList changes_;
+  size_t first_penalty_ = 0;
   Buffer<uint32_t> first_change_;
   Buffer<uint32_t> next_change_;
   RepeatFinder repeats_;
 
   Buffer<uint8_t> flags_;
   Buffer<float> known_;     // By id, for the tokens that are not kLoose.
-  Buffer<float> unedited_;  // By id, for the edited tokens.
+  Buffer<float> biased_;  // By id, for the edited tokens: their logits before any penalty.
   std::vector<Entry> opened_;
 
   // What a kernel gathered.

@@ -87,18 +87,6 @@ float MaskFloor(const Options& options) {
   return static_cast<float>(std::max<double>(*options.mask_floor, kLowestLogit));
 }
 
-float FloorOfFiniteMasks(float top, double temperature) {
-  const double floor = top - std::max(5000.0, JustOver(-kLowestLevel * temperature));
-  if (floor < kLowestLogit) return kDead;
-  const auto nearest = static_cast<float>(floor);
-  return nearest > floor || nearest == top ? std::nextafter(nearest, kDead) : nearest;
-}
-
-// A temperature that is searched for leaves the option at 1.
-float FloorOfFiniteMasks(float top, const Options& options) {
-  return FloorOfFiniteMasks(top, options.temperature + options.dynatemp_range);
-}
-
 bool IsClearOfFloor(float best, float floor, const Options& options) {
   return floor == kDead || Level(floor, best, std::max(1.0, options.temperature)) < -60;
 }

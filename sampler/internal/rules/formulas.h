@@ -9,6 +9,7 @@
 #include <optional>
 #include <span>
 
+#include "sampler/internal/rules/finite_masks.h"
 #include "sampler/internal/rules/rank.h"
 #include "sampler/options.h"
 
@@ -62,13 +63,13 @@ size_t DrySaturation(const Options& options);
 // Rounded to float32, as the host's masked logits were. kDead if there is none.
 float MaskFloor(const Options& options);
 
-// Hosts mask with numbers such as -1e4, -1e9 or the lowest float. A raw logit is such a *finite
-// mask*, and is dead, if it lies at least 5,000 under the best and has no weight at the
-// temperature. These give the highest such logit, or kDead. They never fall as `top` rises.
-float FloorOfFiniteMasks(float top, double temperature);
-float FloorOfFiniteMasks(float top, const Options& options);
+// The temperature at which a logit is judged to be a finite mask: the highest dynamic one. One that
+// is searched for leaves the option at 1.
+inline double MaskTemperature(const Options& options) {
+  return options.temperature + options.dynatemp_range;
+}
 
-// Whether the best edited logit is so far above that floor that no logit under it can be drawn or
+// Whether the best edited logit is so far above the finite masks' floor that no logit under it can be drawn or
 // move a cut that keeps a prefix: the noise spans under 50, and 2^24 * e^-60 is lost in rounding.
 bool IsClearOfFloor(float best, float floor, const Options& options);
 

@@ -78,6 +78,9 @@ class Noise {
     return shifted;
   }
 
+  // Independent noise for the same step, after this many rewinds.
+  constexpr Noise Renewed(uint64_t count) const { return Noise(Word(Word(key_, 5), count)); }
+
   constexpr uint64_t key() const { return key_; }
   uint64_t block_key() const { return block_key_; }
   uint64_t token_key() const { return token_key_; }

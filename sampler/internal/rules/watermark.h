@@ -64,8 +64,8 @@ class WatermarkKeys {
   // branch.
   static constexpr size_t kUnmarkedStart = kContextSize;
 
-  // A branch keeps its parent's subkey once the output is this long. Before that there is little
-  // evidence to lose, and branches of a fixed opening should vote independently.
+  // A branch takes a subkey of its own, or siblings would vote alike. But Discard's branch has no
+  // sibling, so it keeps the subkey, and the evidence, once the output is this long.
   static constexpr size_t kShortestInherited = 16;
 
  private:

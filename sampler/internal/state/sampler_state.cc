@@ -59,29 +59,28 @@ absl::Status SamplerState::CheckReady(size_t vocab_size) const {
   return CheckIds(options, vocab_size);
 }
 
-// Finite masks lie under a floor on the raw logit. Mostly no edit comes near it, and then it serves
-// for the edited logits too, with no pass over the row.
 absl::Status SamplerState::Edit(Logits logits, Mask mask, SoftRules rules, RepeatFinder& finder,
-                                Row& row) const {
-  Row::Filters filters = FiltersWith(mask);
-  KBT_RETURN_IF_ERROR(row.Load(logits, options.vocab_size, filters));
+                                Row& row, bool kills_finite_masks) const {
+  KBT_RETURN_IF_ERROR(row.Load(logits, options.vocab_size, FiltersWith(mask)));
   KBT_RETURN_IF_ERROR(CheckReady(row.vocab_size()));
-  const float floor = FloorOfFiniteMasks(row.raw_top(), options);
-  editor.Apply(options, history, rules, finder, row);
-  if (std::min(row.lowest_edit().before, row.lowest_edit().after) > floor) {
-    row.set_floor(floor);
-    return absl::OkStatus();
-  }
-  filters.floor = std::max(filters.floor, floor);
-  KBT_RETURN_IF_ERROR(row.Load(logits, options.vocab_size, filters));
-  editor.Apply(options, history, rules, finder, row);
+  editor.BanAndBias(options, history, rules, finder, row);
+  if (kills_finite_masks) row.set_floor(FloorUnder(row.FindTop(), logits));
+  editor.Penalise(options, history, finder, row);
   return absl::OkStatus();
 }
 
-absl::Status SamplerState::Edit(Logits logits, Mask mask, RepeatFinder& finder, Row& row) const {
+float SamplerState::FloorUnder(float best, Logits logits) const {
+  const double temperature = MaskTemperature(options);
+  const bool is_a_mask = best != kDead && best <= HighestLoneMask(temperature) &&
+                         SpreadOf(logits, options.vocab_size).Masks(best);
+  return is_a_mask ? best : FloorOfFiniteMasks(best, temperature);
+}
+
+absl::Status SamplerState::Edit(Logits logits, Mask mask, RepeatFinder& finder, Row& row,
+                                bool kills_finite_masks) const {
   KBT_RETURN_IF_ERROR(CheckMask(mask, logits, options.vocab_size));
   for (const SoftRules rules : kYieldingOrder) {
-    KBT_RETURN_IF_ERROR(Edit(logits, mask, rules, finder, row));
+    KBT_RETURN_IF_ERROR(Edit(logits, mask, rules, finder, row, kills_finite_masks));
     KBT_RETURN_IF_ERROR(row.FindBest());
     if (row.best().logit != kDead) break;
   }

@@ -34,7 +34,14 @@ struct Lineage {
 // What a watermark needs to know of this output's latest branch.
 struct Branched {
   size_t at;                      // The size of the output then.
-  std::optional<uint8_t> subkey;  // The parent's, if the branch keeps it.
+  std::optional<uint8_t> subkey;  // The earlier one, if a branch in place keeps it.
+};
+
+// The steps that Rewind has taken back from an unseeded sampler, which have new noise. The steps
+// before the history's end can be drawn again only after another Rewind, so one range serves.
+struct Renewal {
+  uint32_t end = 0;    // The size of the history at the first step that was never taken back.
+  uint32_t count = 0;  // Of rewinds.
 };
 
 struct SamplerState {
@@ -43,22 +50,26 @@ struct SamplerState {
 
   Noise noise() const {
     const Noise ordinary(seed.value(), options.sequence, history.digest());
+    if (is_renewed()) return ordinary.Renewed(renewal.count);
     return marker && marker->has_new_context() ? MarkedNoise(ordinary) : ordinary;
   }
+  bool is_renewed() const { return history.tokens().size() < renewal.end; }
   Noise MarkedNoise(const Noise& ordinary) const;
   uint8_t Subkey() const;  // The watermark's, for this output.
 
-  // Call before the sequence number changes, and when a rewind passes the place of the branch.
+  // Call before a branch in place, and when a rewind passes the place of a branch.
   void NoteBranch();
 
   Row::Filters FiltersWith(Mask mask) const { return {mask, editor.allowed(), MaskFloor(options)}; }
 
-  // Loads the row and edits it, all but its FindBest. Finite masks die.
-  absl::Status Edit(Logits logits, Mask mask, SoftRules rules, RepeatFinder& finder,
-                    Row& row) const;
-
+  // Loads the row and edits it, all but its FindBest.
+  absl::Status Edit(Logits logits, Mask mask, SoftRules rules, RepeatFinder& finder, Row& row,
+                    bool kills_finite_masks = true) const;
   // The same, to the end, with as many soft rules as leave a token. The best is kDead if none do.
-  absl::Status Edit(Logits logits, Mask mask, RepeatFinder& finder, Row& row) const;
+  absl::Status Edit(Logits logits, Mask mask, RepeatFinder& finder, Row& row,
+                    bool kills_finite_masks = true) const;
+  // The highest finite mask, given the best allowed logit of this row. That may be one itself.
+  float FloorUnder(float best, Logits logits) const;
 
   // Every step asks this: whether it has its watermark's key, and the options' ids fit. Without a
   // vocab_size, only a row tells how large the vocabulary is.
@@ -75,6 +86,7 @@ struct SamplerState {
   Token highest_option_id = -1;
   std::optional<uint64_t> options_digest;  // Made when first needed.
   Seed seed;
+  Renewal renewal;
   Lineage lineage;
   std::optional<Branched> branched;
   History history;

@@ -176,9 +176,9 @@ void Push(Shared& self, const ArrayLike& tokens) {
   const std::vector<Token> ids = ToIds(tokens, "the tokens");
   const auto push_all = [&](Sampler& s) {
     absl::Status status;
-    const size_t before = s.output().size();
+    const Checkpoint before = s.checkpoint();
     for (size_t i = 0; i < ids.size() && status.ok(); ++i) status = s.Push(ids[i]);
-    if (!status.ok()) s.Rewind(s.output().size() - before).IgnoreError();
+    if (!status.ok()) s.Restore(before).IgnoreError();
     return status;
   };
   Take(self.WithHistory(push_all, ids.size()));
@@ -205,7 +205,19 @@ void BindHistory(nb::class_<Shared>& sampler) {
             Take(self.With([&](Sampler& s) { return s.Rewind(count); },
                            [&](const Sampler&) { return count > 1 << 15; }));
           },
-          "count"_a, "Undoes the last `count` tokens of the output exactly.")
+          "count"_a,
+          "Takes back the last `count` tokens of the output, for another try. With no seed, those\n"
+          "steps get new noise, which no watermark marks. With a seed they replay.")
+      .def(
+          "checkpoint",
+          [](Shared& self) { return self.With([](Sampler& s) { return s.checkpoint(); }); },
+          "This place in the output, for `restore`.")
+      .def(
+          "restore",
+          [](Shared& self, const Checkpoint& checkpoint) {
+            Take(self.WithHistory([&](Sampler& s) { return s.Restore(checkpoint); }));
+          },
+          "checkpoint"_a, "Goes back to a checkpoint exactly, noise included, as speculation needs.")
       .def("reset", with_ids(&Sampler::Reset), "prompt"_a = nb::tuple(),
            "Starts again from this prompt, with a new seed if the options give none.")
       .def("set_prompt", with_ids(&Sampler::SetPrompt), "prompt"_a,
@@ -233,6 +245,8 @@ void BindHistory(nb::class_<Shared>& sampler) {
 
 void BindSampler(nb::module_& module) {
   BindResults(module);
+  [[maybe_unused]] const nb::class_<Checkpoint> checkpoint(module, "Checkpoint",
+                                                           "A place in a sampler's output.");
   nb::class_<Shared> sampler(
       module, "Sampler",
       "One sequence being generated: Sampler(temperature=0.8, top_p=0.9, seed=1).\n\n"

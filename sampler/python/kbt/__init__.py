@@ -22,6 +22,7 @@ from kbt import _core, boltzmann, two_token, watermark
 from kbt._arrays import mask
 from kbt._core import (
     VERSION,
+    Checkpoint,
     Cut,
     Distribution,
     Drafter,
@@ -53,6 +54,7 @@ __all__ = [
     "BadLogit",
     "Batch",
     "BatchScores",
+    "Checkpoint",
     "Cut",
     "Distribution",
     "DraftPlan",

@@ -119,6 +119,7 @@ class _Text:
             sampler.reset(prompt)
         self._shown = 0  # How many of the prompt's tokens mlx-lm shows.
         self._tokens = np.empty(0, np.int64)  # Those, and then every token drawn.
+        self._checkpoints: list[kbt.Checkpoint] = []  # From before each token that was drawn.
         self._has_restarted = False
         self._logits: mx.array | None = None
 
@@ -145,7 +146,9 @@ class _Text:
                 "logits_processors: the sampler of kbt.mlx.sampling() needs those that came with "
                 "it, and a prompt of token ids"
             )
+        checkpoint = self._sampler.checkpoint()
         token = self._sampler.sample(_rows(logits)[0])
+        self._checkpoints.append(checkpoint)
         self._tokens = np.append(self._tokens, token)
         return mx.array([token], mx.uint32)
 
@@ -171,4 +174,6 @@ class _Text:
         if not np.array_equal(context, known):
             raise kbt.BadArgument("kbt.mlx.sampling() serves one call; make another for this one")
         self._has_restarted |= restarts
-        self._sampler.rewind(len(self._tokens) - len(context))
+        if (kept := len(context) - self._shown) < len(self._checkpoints):
+            self._sampler.restore(self._checkpoints[kept])
+            del self._checkpoints[kept:]

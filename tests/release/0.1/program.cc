@@ -102,6 +102,7 @@ void Sampling() {
   EXPECT(sampler.Sample(kRow).ok() && sampler.Push(sampler.Peek(kRow).value()).ok());
   EXPECT(sampler.Sample(kRow, {}, {.scale = kbt::Scale::kRaw, .top = 1}, logprobs).ok());
   EXPECT(kbt::SampleBatch(rows, slots).ok() && sampler.Verify(rows, {}).ok());
+  EXPECT(kbt::UpdateOptions(sampler, R"({"vocab_size": 3})").ok());
   EXPECT(kbt::SampleShards(rows, slots, {.offset = 0, .ranks = 1, .all_gather = alone}).ok());
   EXPECT(sampler.Sample(kRow).ok() && sampler.Sample(kRow).ok());
   EXPECT(std::ranges::equal(sampler.output(), Ids{1, 0, 2, 0, 0, 0, 0, 1}));

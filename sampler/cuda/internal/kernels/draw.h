@@ -7,6 +7,7 @@
 
 #include "sampler/cuda/internal/kernels/gumbel.h"
 #include "sampler/cuda/internal/kernels/ranking.h"
+#include "sampler/internal/rules/finite_masks.h"
 
 namespace kbt::internal::gpu {
 
@@ -70,17 +71,40 @@ class Candidates {
 
 struct Drawn {
   Outcome outcome;
-  Token token = 0;
+  Token token = -1;
   double logprob = NAN;
 };
 
 template <class Team>
+KBT_DEVICE bool RepeatsASlot(const Job& job, int row) {
+  int repeats = 0;
+  KBT_NO_UNROLL
+  for (int i = Team::thread(); i < row; i += Team::kThreads)
+    repeats += job.step.slots[i] == job.step.slots[row];
+  return Team::Reduce(repeats, [](int a, int b) { return a + b; }) > 0;
+}
+
+// Any other finite mask has no weight beside the best token, and so moves no cut that is offered.
+template <class Team>
+KBT_DEVICE_CALL bool IsFiniteMask(float best, const Reader<Team>& reader) {
+  Spread spread;
+  KBT_NO_UNROLL
+  for (Token id = Team::thread(); id < reader.size(); id += Team::kThreads)
+    spread = spread.With(Spread::Of(reader.RawAt(id)));
+  return Team::Reduce(spread, [](Spread a, Spread b) { return a.With(b); }).Masks(best);
+}
+
+template <class Team>
 KBT_DEVICE Drawn DrawRow(const Job& job, int index, const Task& task, SharedMemory<Team>& shared) {
   const Request& request = *task.request;
+  if (RepeatsASlot<Team>(job, index)) return {Outcome::kRepeatedSlot};
   Row<Team>& row = shared.row;
   row.Open(job, index, task);
   if (row.top().logit == INFINITY) return {Outcome::kBadLogit};
-  if (row.top().logit == kDead) return {Outcome::kNoCandidate};
+  if (row.top().logit == kDead || (row.top().logit <= HighestLoneMask(request.cuts.temperature) &&
+                                   IsFiniteMask(row.top().logit, row.reader()))) {
+    return {Outcome::kNoCandidate};
+  }
   Candidates<Team> candidates(shared, request);
   const Entry token = candidates.Winner(job.step.digests[job.step.slots[index]]);
 

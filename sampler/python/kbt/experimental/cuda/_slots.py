@@ -59,7 +59,7 @@ def sample(
     """For each row of logits, an int64 token, a float32 logprob and an int32 `Outcome`.
 
     Row i is drawn for slots[i], or skipped if that is negative. No slot changes, so the same call
-    gives the same tokens until `advance`. Unless its outcome is DRAWN, a row has the token 0.
+    gives the same tokens until `advance`. Unless its outcome is DRAWN, a row has the token -1.
 
     `masks` is an int32 matrix of bitmasks. Row i has masks[mask_rows[i]], or none if that index is
     negative. Without `mask_rows` it has masks[i].

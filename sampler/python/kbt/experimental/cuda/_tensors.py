@@ -13,7 +13,7 @@ DTYPES = [torch.float32, torch.float16, torch.bfloat16]  # In the order of kbt::
 
 
 class Outcome(IntEnum):
-    """What became of a row. Unless it is DRAWN, the row's token is 0 and its logprob is NaN."""
+    """What became of a row. Unless it is DRAWN, the row's token is -1 and its logprob is NaN."""
 
     DRAWN = 0
     BAD_LOGIT = 1  # NaN or +inf in a token that is not masked.
@@ -21,6 +21,7 @@ class Outcome(IntEnum):
     WRONG_SHAPE = 3  # Its settings were not made for this number of columns.
     SKIPPED = 6  # Its slot is negative.
     BAD_INDEX = 7  # Its slot, or its row of the masks, is past the end.
+    REPEATED_SLOT = 8  # An earlier row has its slot, and so would have the same noise.
 
 
 def check_device(device: torch.device | str) -> None:
