@@ -25,15 +25,24 @@ enum class Dialect : uint8_t { kKbt, kOpenAi, kTransformers, kLlamaCpp, kVllm, k
 std::vector<std::string_view> DialectNames();
 absl::StatusOr<Dialect> DialectNamed(std::string_view name);
 
-// Resolves the text in a request: DRY breakers, a bias keyed by text, bad words. It also
+// Resolves the text in a request, or in kbt's own options: words, tags and DRY breakers. It also
 // tells a reasoning budget where turns and characters end. Make one for a model and share it: it is
 // never copied, and any threads may read it if `tokenize` allows that.
 struct Vocabulary {
   std::vector<std::string> texts = {};  // The bytes that each id stands for.
   std::vector<Token> end_of_generation = {};
-  // Adds no special tokens. Without it, a text must be exactly one token's.
+  // Adds no special tokens. kbt's own options do without it, but a text under another engine's key
+  // must then be exactly one token's.
   std::function<std::vector<Token>(std::string_view)> tokenize = {};
 };
+
+// The texts of a Hugging Face tokenizer.json, or of a byte-level vocab.json.
+absl::StatusOr<Vocabulary> ReadVocabulary(std::string_view json);
+
+// Options in kbt's dialect, with their text turned into ids, and with the ends and fragments that a
+// least length or a reasoning budget needs. Each call below does that too, by a pass over the
+// vocabulary, so a server resolves its own options once.
+absl::StatusOr<std::string> ResolveText(std::string_view json, const Vocabulary& vocabulary);
 
 // The longest request. It may nest 256 deep.
 inline constexpr size_t kMaxJsonBytes = size_t{64} << 20;

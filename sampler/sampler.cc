@@ -214,6 +214,12 @@ Sampler Sampler::Branch(uint64_t index) const {
   return branch;
 }
 
+bool Sampler::marks() const {
+  const State& s = *state_;
+  return s.marker && s.options.temperature + s.options.dynatemp_range > 0 && !s.is_renewed() &&
+         s.noise().key() != internal::Noise(seed(), s.options.sequence, s.history.digest()).key();
+}
+
 const Options& Sampler::options() const { return state_->options; }
 uint64_t Sampler::seed() const { return state_->seed.value(); }
 std::span<const Token> Sampler::prompt() const { return state_->history.prompt(); }

@@ -196,6 +196,9 @@ class Sampler {
   // Its sequence number is a hash of this one's and `index`, so the same calls give the same copy.
   Sampler Branch(uint64_t index) const;
 
+  // Whether the next draw takes its noise from the watermark's key, and is not greedy.
+  bool marks() const;
+
   const Options& options() const;
   uint64_t seed() const;  // The one in use, given or not.
   std::span<const Token> prompt() const;

@@ -247,9 +247,9 @@ KBT_API kbt_status kbt_sample_batch(const kbt_matrix* matrix, kbt_slot* slots,
                                     kbt_executor_fn executor, void* context);
 
 /* Speculative decoding: samples row after row while `draft`, which has one token fewer than there
- * are rows, agrees, and stops after any of eos_token_ids. Writes the `count` tokens emitted. `tokens` has room for one a row. So has
- * `logprobs`, whose requests must be equal, unless it is null. `masks` is null, or has `mask_words`
- * words for each row. */
+ * are rows, agrees, and stops after any of eos_token_ids. Writes the `count` tokens emitted.
+ * `tokens` has room for one a row. So has `logprobs`, whose requests must be equal, unless it is
+ * null. `masks` is null, or has `mask_words` words for each row. */
 KBT_API kbt_status kbt_verify(kbt_sampler* sampler, const kbt_matrix* matrix, const int32_t* draft,
                               const uint32_t* masks, size_t mask_words, kbt_logprobs* logprobs,
                               int32_t* tokens, size_t* count);
@@ -278,8 +278,8 @@ KBT_API kbt_status kbt_sample_shards(const kbt_matrix* matrix, kbt_slot* slots,
 KBT_API kbt_status kbt_set_watermark_key(kbt_sampler* sampler, const char* key);
 
 typedef struct kbt_detection {
-  double p_value; /* At most the chance that a text written without the key looks this marked. */
-  size_t contexts;
+  double p_value;  /* At most the chance that a text written without the key looks this marked. */
+  size_t contexts; /* With fewer than 16 and no mark, the text is too short to tell. */
 } kbt_detection;
 
 /* Looks for the key's mark. The passage that looks most marked is tokens[*begin] to

@@ -11,6 +11,7 @@
 #include "sampler/dialects/merge.h"
 #include "sampler/dialects/readers.h"
 #include "sampler/dialects/request.h"
+#include "sampler/dialects/words.h"
 #include "sampler/internal/base/json.h"
 #include "sampler/internal/base/status.h"
 
@@ -35,15 +36,35 @@ constexpr Reader kReaders[] = {
     {"llama-cpp-python", {internal::LlamaCppPythonDefaults, internal::ReadLlamaCppPython}},
 };
 
+const Vocabulary& OrNone(const Vocabulary* vocabulary) {
+  static const auto& none = *new Vocabulary;
+  return vocabulary ? *vocabulary : none;
+}
+
+absl::StatusOr<internal::SamplingKeys> Parse(std::string_view json, Dialect dialect,
+                                             const Vocabulary* vocabulary) {
+  const bool is_own = dialect == Dialect::kKbt;
+  KBT_ASSIGN_OR_RETURN(auto keys, internal::ParseSamplingKeys(json, is_own));
+  KBT_RETURN_IF_ERROR(internal::ResolveWords(keys.document.root, is_own, OrNone(vocabulary)));
+  return keys;
+}
+
+// Only defaults that have no text are remembered as they are, since a vocabulary may change.
+absl::StatusOr<std::shared_ptr<const Host>> HostOf(std::string_view defaults, Dialect dialect,
+                                                   const Vocabulary* vocabulary) {
+  const bool is_own = dialect == Dialect::kKbt;
+  if (auto host = Host::Of(defaults, is_own); host.ok()) return host;
+  KBT_ASSIGN_OR_RETURN(auto keys, Parse(defaults, dialect, vocabulary));
+  for (const std::string& key : keys.others) keys.document.root[key] = nullptr;
+  return Host::Of(keys.document.root.dump(), is_own);
+}
+
 // Changes `current` if there are such options, and otherwise the dialect's defaults.
 absl::StatusOr<Reading> Read(std::string_view json, Dialect dialect, const Vocabulary* vocabulary,
                              const std::shared_ptr<const Host>& host, const Options* current) {
   if (static_cast<size_t>(dialect) >= std::size(kReaders)) return Refuse("unknown dialect");
-  KBT_ASSIGN_OR_RETURN(const auto keys,
-                       internal::ParseSamplingKeys(json, dialect == Dialect::kKbt));
-  const Vocabulary none;
-  internal::Request request(keys.document.root, host, vocabulary ? *vocabulary : none,
-                            current != nullptr);
+  KBT_ASSIGN_OR_RETURN(const auto keys, Parse(json, dialect, vocabulary));
+  internal::Request request(keys.document.root, host, OrNone(vocabulary), current != nullptr);
   KBT_ASSIGN_OR_RETURN(
       Options options,
       internal::Merge(request, kReaders[static_cast<size_t>(dialect)].engine, current));
@@ -61,8 +82,8 @@ absl::StatusOr<Reading> Read(std::string_view json, Dialect dialect, const Vocab
 }
 
 // As ToJson wrote them, or as the host wrote them by hand. They may hold the key.
-absl::StatusOr<Options> ReadOwnOptions(std::string_view json) {
-  KBT_ASSIGN_OR_RETURN(const auto keys, internal::ParseSamplingKeys(json, /*is_own_dialect=*/true));
+absl::StatusOr<Options> ReadOwnOptions(std::string_view json, const Vocabulary* vocabulary) {
+  KBT_ASSIGN_OR_RETURN(const auto keys, Parse(json, Dialect::kKbt, vocabulary));
   const internal::Json& object = keys.document.root;
   if (object.contains(internal::kOverrides)) return Refuse("kbt_overrides belongs in the defaults");
   if (object.contains(internal::kOwn) && object[internal::kOwn].contains("watermark_key"))
@@ -70,6 +91,7 @@ absl::StatusOr<Options> ReadOwnOptions(std::string_view json) {
   internal::Layer layer;
   KBT_RETURN_IF_ERROR(layer.Read(object));
   KBT_RETURN_IF_ERROR(layer.ReadUnder(object, internal::kOwn));
+  internal::FitToVocabulary(OrNone(vocabulary), layer.values);
   KBT_RETURN_IF_ERROR(Validate(layer.values));
   return std::move(layer.values);
 }
@@ -90,21 +112,28 @@ absl::StatusOr<Dialect> DialectNamed(std::string_view name) {
                 absl::StrJoin(DialectNames(), ", "));
 }
 
+absl::StatusOr<std::string> ResolveText(std::string_view json, const Vocabulary& vocabulary) {
+  KBT_ASSIGN_OR_RETURN(auto keys, Parse(json, Dialect::kKbt, &vocabulary));
+  internal::Layer layer;
+  KBT_RETURN_IF_ERROR(layer.Read(keys.document.root));
+  internal::FitToVocabulary(vocabulary, layer.values);
+  for (const char* name : {"eos_token_ids", "reasoning_fragments"}) {
+    if (const internal::Field& field = *internal::FindField(name); IsSet(layer.values, field))
+      keys.document.root[name] = ValueOf(layer.values, field);
+  }
+  return keys.document.root.dump();
+}
+
 absl::StatusOr<Reading> ReadRequest(std::string_view json, Dialect dialect,
                                     const Vocabulary* vocabulary, std::string_view defaults) {
-  KBT_ASSIGN_OR_RETURN(
-      const auto host,
-      internal::Within(Host::Of(defaults, dialect == Dialect::kKbt), "the defaults"));
+  KBT_ASSIGN_OR_RETURN(const auto host,
+                       internal::Within(HostOf(defaults, dialect, vocabulary), "the defaults"));
   return Read(json, dialect, vocabulary, host, nullptr);
 }
 
 absl::StatusOr<Options> ReadOptions(std::string_view json, Dialect dialect,
                                     const Vocabulary* vocabulary) {
-  if (dialect == Dialect::kKbt) {
-    KBT_ASSIGN_OR_RETURN(Options options, ReadOwnOptions(json));
-    if (vocabulary) internal::FitBudgetTo(*vocabulary, options);
-    return options;
-  }
+  if (dialect == Dialect::kKbt) return ReadOwnOptions(json, vocabulary);
   KBT_ASSIGN_OR_RETURN(Reading reading, ReadRequest(json, dialect, vocabulary));
   return std::move(reading.options);
 }

@@ -26,8 +26,9 @@ std::vector<OptionInfo> DescribeOptions();
 // Fields depend on each other, so ranges are left to Validate.
 absl::Status SetOption(Options& options, std::string_view name, std::string_view text);
 
-// Tells a reasoning budget, if there is one, which tokens end a turn and which split a character.
-void FitBudgetTo(const Vocabulary& vocabulary, Options& options);
+// Tells a least length which tokens end a turn, and a reasoning budget also which split a
+// character.
+void FitToVocabulary(const Vocabulary& vocabulary, Options& options);
 
 }  // namespace kbt::internal
 

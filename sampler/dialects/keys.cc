@@ -45,14 +45,25 @@ constexpr std::string_view kDetails[] = {"dry_penalty_last_n",
                                          "stop_token_ids",
                                          "version"};
 
+// A sampling key in these is the user's own data, or a schema's, and asks for nothing.
+constexpr std::string_view kData[] = {
+    "chat_template_kwargs", "guided_json",     "json_schema", "metadata",
+    "mm_processor_kwargs",  "response_format", "schema",      "structured_outputs",
+    "task_specific_params"};
+
+// Other objects are refused only for a number or a switch. In these, any sampling key is.
 constexpr std::string_view kWrappers[] = {
     "extra_body", "generation_config", "options", "parameters", "params", "sampling_params"};
 
-// Whether this is an object of sampling keys under a name that some API nests them in.
 bool WrapsSamplingKeys(std::string_view key, const Json& value) {
   return std::ranges::count(kWrappers, key) > 0 && value.is_object() &&
          std::ranges::any_of(value.get_ref<const Json::object_t&>(),
                              [](const auto& item) { return IsSamplingKey(item.first); });
+}
+
+absl::Status Nested(std::string_view outer) {
+  return Refuse(outer,
+                ": this engine would not see the settings in here; move them to the top level");
 }
 
 }  // namespace
@@ -95,14 +106,20 @@ absl::StatusOr<SamplingKeys> ParseSamplingKeys(std::string_view json, bool is_ow
     if (keys.others.size() < kMaxPassedOver) keys.others.push_back(key);
     return false;
   };
-  KBT_ASSIGN_OR_RETURN(keys.document,
-                       ParseObject(json, {wants, is_own_dialect ? SIZE_MAX : kMostForeignValues}));
+  absl::Status nested;
+  const auto skipped = [&](std::span<const std::string> path, const Json& value) {
+    if (path.size() > 1 && nested.ok() && std::ranges::count(kData, path[0]) == 0 &&
+        AsksForSampling(path.back(), value)) {
+      nested = Nested(absl::StrCat(DescribeName(path[0]), " has ", path.back()));
+    }
+  };
+  const size_t most_values = is_own_dialect ? SIZE_MAX : kMostForeignValues;
+  KBT_ASSIGN_OR_RETURN(keys.document, ParseObject(json, {wants, most_values, skipped}));
   if (is_own_dialect && !keys.others.empty()) return UnknownOption(keys.others.front());
   for (const auto& [key, value] : keys.document.root.items()) {
-    if (!is_own_dialect && WrapsSamplingKeys(key, value))
-      return Refuse(key,
-                    ": this engine would not see the settings in here; move them to the top level");
+    if (!is_own_dialect && WrapsSamplingKeys(key, value)) return Nested(key);
   }
+  KBT_RETURN_IF_ERROR(nested);
   return keys;
 }
 

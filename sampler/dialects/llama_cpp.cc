@@ -1,6 +1,7 @@
 // A request to llama.cpp's server, with the defaults of the release in llama-cpp-python 0.3.38.
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <set>
 #include <string>
@@ -219,6 +220,8 @@ void AddBias(Request& request, const Json& target, const Json& value, Options& o
         "logit_bias.", is_text ? DescribeWords(target.get<std::string>()) : Describe(target)));
   }
   o.skips_absent_ids |= !is_text;
+  // The server holds a bias as a float, which may be infinite.
+  bias = bias < -FLT_MAX ? -INFINITY : std::clamp(bias, -1e38, 1e38);
   for (const Token each :
        is_text ? request.Tokenize("logit_bias", target.get<std::string>()) : std::vector{id}) {
     o.logit_bias.push_back({each, bias});

@@ -188,7 +188,7 @@ absl::StatusOr<Options> Merge(Request& request, const Engine& engine, const Opti
   KBT_RETURN_IF_ERROR(Bind(host, o));
   ReadOpening(request, o);
   KBT_RETURN_IF_ERROR(request.status());
-  FitBudgetTo(request.vocabulary(), o);
+  FitToVocabulary(request.vocabulary(), o);
   KBT_RETURN_IF_ERROR(Validate(o));
   KBT_RETURN_IF_ERROR(CheckForcedTokens(*host, o));
 

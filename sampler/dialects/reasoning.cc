@@ -5,35 +5,17 @@
 #include "absl/strings/ascii.h"
 #include "sampler/dialects/flags.h"
 #include "sampler/dialects/readers.h"
+#include "sampler/dialects/speller.h"
 #include "sampler/internal/rules/utf8.h"
 
 namespace kbt::internal {
 namespace {
 
-// The server parses special tokens in a tag, and a Vocabulary's tokenizer need not. So any part in
-// brackets that is the whole text of a token becomes that token.
+// The server parses special tokens in a tag.
 std::vector<Token> TokenizeSpecial(Request& request, std::string_view key, std::string_view tag) {
-  constexpr size_t kLongestToken = 256;
-  std::vector<Token> ids;
-  const auto add_text = [&](std::string_view text) {
-    if (!text.empty()) std::ranges::copy(request.Tokenize(key, text), std::back_inserter(ids));
-  };
-  for (size_t open = 0; (open = tag.find_first_of("<[", open)) != tag.npos;) {
-    const size_t close =
-        tag.substr(0, open + kLongestToken).find(tag[open] == '<' ? '>' : ']', open);
-    const std::optional<Token> id =
-        close == tag.npos ? std::nullopt : request.FindText(tag.substr(open, close + 1 - open));
-    if (!id) {
-      ++open;
-      continue;
-    }
-    add_text(tag.substr(0, open));
-    ids.push_back(*id);
-    tag.remove_prefix(close + 1);
-    open = 0;
-  }
-  add_text(tag);
-  return ids;
+  return SplitAtSpecialTokens(
+      tag, [&](std::string_view part) { return request.FindText(part); },
+      [&](std::string_view part) { return request.Tokenize(key, part); });
 }
 
 std::vector<Token> TokenizeTag(Request& request, std::string_view key, std::string_view tag) {
@@ -88,7 +70,9 @@ void ReadOpening(Request& request, Options& o) {
                     std::back_inserter(opening));
 }
 
-void FitBudgetTo(const Vocabulary& vocabulary, Options& o) {
+void FitToVocabulary(const Vocabulary& vocabulary, Options& o) {
+  if (o.eos_token_ids.empty() && (o.min_new_tokens > 0 || o.min_length > 0))
+    o.eos_token_ids = vocabulary.end_of_generation;
   if (o.reasoning_budget < 0) return;
   for (const Token id : vocabulary.end_of_generation) {
     if (std::ranges::count(o.eos_token_ids, id) == 0) o.eos_token_ids.push_back(id);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "sampler/internal/base/status.h"
+#include "sampler/softmax.h"
 
 namespace kbt::study {
 namespace {
@@ -22,20 +23,6 @@ absl::StatusOr<Explanation> ExplainAt(Sampler sampler, Logits row, Mask mask, do
   return sampler.Explain(row, mask);
 }
 
-// The first `count` ranks of a plain row, with their logprobs at this temperature. At 0, tied
-// maxima share the probability, as they do in the ensemble.
-absl::StatusOr<Logprobs> BestTokens(Logits row, size_t count, double temperature) {
-  constexpr double kNearlyZero = 1e-100;
-  KBT_ASSIGN_OR_RETURN(
-      Sampler sampler,
-      Sampler::Create({.temperature = std::max(temperature, kNearlyZero), .seed = 0}));
-  Logprobs logprobs;
-  KBT_RETURN_IF_ERROR(
-      sampler.Peek(row, std::nullopt, {.scale = Scale::kTempered, .top = count}, logprobs)
-          .status());
-  return logprobs;
-}
-
 double FourDigits(double value) {
   if (!(std::abs(value) > 1e-12)) return 0;
   const double scale = std::pow(10, std::max(0.0, 3 - std::floor(std::log10(std::abs(value)))));
@@ -50,8 +37,12 @@ absl::StatusOr<Portrait> Portrait::Of(const Sampler& sampler, Logits logits, Mas
   KBT_ASSIGN_OR_RETURN(portrait.step, sampler.Explain(logits, mask));
   const std::vector<float>& edited = portrait.step.logits;
   portrait.live_tokens = edited.size() - std::ranges::count(edited, -INFINITY);
-  KBT_ASSIGN_OR_RETURN(const Logprobs best, BestTokens(edited, rungs, 1));
-  for (const auto& [id, logprob] : best.top) portrait.ladder.push_back({id, 0.0 - edited[id]});
+  std::vector<Token> ids(edited.size());
+  std::iota(ids.begin(), ids.end(), 0);
+  const std::span best = std::span(ids).first(std::min(rungs, portrait.live_tokens));
+  std::ranges::partial_sort(ids, ids.begin() + std::ssize(best), {},
+                            [&](Token id) { return std::pair(-edited[id], id); });
+  for (const Token id : best) portrait.ladder.push_back({id, 0.0 - edited[id]});
   // In units of about T, so that what has weight at T is not taken for a mask.
   const double unit = std::exp2(std::ilogb(std::clamp(portrait.step.temperature, 1.0, 1e30)));
   std::vector<float> scaled = edited;
@@ -67,9 +58,10 @@ absl::StatusOr<std::vector<RowState>> Portrait::StatesAt(
   std::vector<RowState> states;
   for (const Thermodynamics& quantities : sweep) {
     RowState& state = states.emplace_back(RowState{quantities, {}});
-    KBT_ASSIGN_OR_RETURN(const Logprobs best,
-                         BestTokens(step.logits, ladder.size(), state.temperature));
-    for (const auto& [id, logprob] : best.top) state.probabilities.push_back(std::exp(logprob));
+    // At 0, tied maxima share the probability, as they do in the ensemble.
+    KBT_ASSIGN_OR_RETURN(const std::vector<double> all,
+                         Softmax(step.logits, std::max(state.temperature, 1e-100)));
+    for (const Rung& rung : ladder) state.probabilities.push_back(all[rung.id]);
     const double shown =
         std::accumulate(state.probabilities.begin(), state.probabilities.end(), 0.0);
     if (ladder.size() < live_tokens && 1 - shown > 1e-14)

@@ -30,6 +30,25 @@ TEST(Explain, SpeaksOfATailOnlyWhereThereIsOne) {
               HasSubstr("tail takes over"));
 }
 
+TEST(Explain, TakesAGapOfThousandsForAnEnergy) {
+  for (const char* flags : {"", " --temperature 2479"}) {
+    const json row = Object(absl::StrCat("kbt explain --json --logits 0,-6000", flags));
+    EXPECT_EQ(row["tokens"][1]["energy"], 6000);
+    EXPECT_NEAR(row["melting_point"], 2500.7, 0.1);
+  }
+  EXPECT_GT(Object("kbt explain --json --logits 0,-3000,-6000 --temperature 2479")["melting_point"],
+            1500);
+}
+
+TEST(Detect, ReadsAServersTokensAndSaysIfTheyAreTooFew) {
+  for (const char* reply :
+       {R"({"tokens": [1, 2, 3]})", R"({"tokens": [{"id": 1, "piece": "a"}]})"}) {
+    EXPECT_THAT(Output(absl::StrCat("echo '", reply, "' | kbt detect - --watermark-key k")),
+                ::testing::StartsWith("too short to tell"));
+  }
+  ExpectRefusal("echo '{\"error\": 1}' | kbt detect - --watermark-key k", "no list named");
+}
+
 std::string FitCommand(std::string_view table) {
   return absl::StrCat("kbt fit --json ", TempFile("table", table));
 }

@@ -4,10 +4,10 @@
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
+#include "sampler/dialects.h"
 #include "tests/support/shell.h"
 #include "tests/support/testing.h"
 #include "tools/cli/io/rows.h"
-#include "tools/cli/io/vocabulary.h"
 
 namespace kbt::testing {
 namespace {
@@ -147,7 +147,7 @@ TEST(Files, KeepTheirPermissionsWhenWrittenAgain) {
 TEST(Vocabulary, FollowsTheDecoderThatAFileDeclares) {
   const auto texts = [](std::string_view decoder) {
     const char* model = R"({"model": {"vocab": {"Ċ": 0, "▁a": 1}}, "decoder": )";
-    return io::ParseVocabulary(absl::StrCat(model, decoder, "}")).value().texts;
+    return ReadVocabulary(absl::StrCat(model, decoder, "}")).value().texts;
   };
   EXPECT_THAT(texts(R"({"type": "Sequence", "decoders": [{"type": "ByteLevel"}]})"),
               ElementsAre("\n", "▁a"));
@@ -156,20 +156,20 @@ TEST(Vocabulary, FollowsTheDecoderThatAFileDeclares) {
 }
 
 TEST(Vocabulary, DecodesEachFamilyOfTokenizer) {
-  EXPECT_THAT(io::ParseVocabulary(R"({"Ġcat": 0, "Ċ": 1, "Ã©": 3})").value().texts,
+  EXPECT_THAT(ReadVocabulary(R"({"Ġcat": 0, "Ċ": 1, "Ã©": 3})").value().texts,
               ElementsAre(" cat", "\n", "", "é"));
   EXPECT_THAT(
-      io::ParseVocabulary(
+      ReadVocabulary(
           R"({"model": {"vocab": [["▁é", -1], ["<0x0A>", -2]]}, "decoder": {"type": "ByteFallback"}, "added_tokens": [{"id": 2, "content": "</s>"}, {"id": 3, "content": "▁▁"}]})")
           .value()
           .texts,
       ElementsAre(" é", "\n", "</s>", "  "));
-  EXPECT_THAT(io::ParseVocabulary(R"({"model": {"vocab": {"model": 0, "##é": 1}}})").value().texts,
+  EXPECT_THAT(ReadVocabulary(R"({"model": {"vocab": {"model": 0, "##é": 1}}})").value().texts,
               ElementsAre("model", "##é"));
-  EXPECT_THAT(io::ParseVocabulary(R"({"▁a": 0})").status(), IsRefused("tokenizer.json"));
-  EXPECT_THAT(io::ParseVocabulary(R"({"a": -1})").status(), IsRefused("text and id"));
-  EXPECT_THAT(io::ParseVocabulary(R"({"a": 99999999999})").status(), IsRefused("text and id"));
-  EXPECT_THAT(io::ParseVocabulary(R"({"model": {}})").status(), IsRefused("no vocabulary"));
+  EXPECT_THAT(ReadVocabulary(R"({"▁a": 0})").status(), IsRefused("tokenizer.json"));
+  EXPECT_THAT(ReadVocabulary(R"({"a": -1})").status(), IsRefused("text and id"));
+  EXPECT_THAT(ReadVocabulary(R"({"a": 99999999999})").status(), IsRefused("text and id"));
+  EXPECT_THAT(ReadVocabulary(R"({"model": {}})").status(), IsRefused("no vocabulary"));
 }
 
 }  // namespace

@@ -63,7 +63,7 @@ TEST(Kbt, RefusesByName) {
       {R"({"top_p": 2})", "top_p must be from 0 to 1"},
       {R"({"top_p": NaN})", "not valid JSON"},
       {R"({"top_p": 1e999})", "not valid JSON"},
-      {R"({"logit_bias": {"cat": 1}})", "logit_bias: expected a token id"},
+      {R"({"logit_bias": {"cat": 1}})", "logit_bias: text needs"},
       {R"({"allowed_token_ids": [4294967296]})", "allowed_token_ids"},
       {R"({"order": ["top_k", "penalties"]})", "edits, bans and masks always come first"},
       {R"({"version": 5})", "version"},

@@ -14,7 +14,6 @@
 #include "sampler/two_token/logistic.h"
 #include "tests/reference/reference.h"
 #include "tools/cli/io/rows.h"
-#include "tools/cli/io/vocabulary.h"
 
 namespace kbt::fuzz {
 namespace {
@@ -104,8 +103,10 @@ void GoesOnAsTheReference(Sampler& sampler) {
   for (const Token id : sampler.output()) reference.Push(id);
   const auto wanted = reference.Sample(kRow);
   const absl::StatusOr<Token> token = sampler.Sample(kRow);
-  if (options.mirostat == 0 && !options.adaptive_target) return RequireEqual(token, wanted);
-  // The reference lacks what these two have learnt, which can change the token but not the outcome.
+  const bool is_renewed = Save(sampler).find("\"rewinds\"") != std::string::npos;
+  if (options.mirostat == 0 && !options.adaptive_target && !is_renewed)
+    return RequireEqual(token, wanted);
+  // The reference lacks that state, which can change the token but not the outcome.
   Require(token.status().code() == wanted.status().code(), "the outcome is the reference's");
 }
 
@@ -156,7 +157,7 @@ bool SavedCalibration(std::string_view bytes) {
 }
 
 bool Texts(std::string_view bytes) {
-  const absl::StatusOr<Vocabulary> vocabulary = io::ParseVocabulary(bytes);
+  const absl::StatusOr<Vocabulary> vocabulary = ReadVocabulary(bytes);
   if (!vocabulary.ok()) return false;
   const nlohmann::json file = nlohmann::json::parse(bytes, nullptr, /*allow_exceptions=*/false);
   if (!file.is_object() || file.contains("model")) return true;

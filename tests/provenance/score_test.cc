@@ -107,7 +107,7 @@ TEST(Replay, NamesTheHistoryWhenTheTrueSeedFailsOnAWrongOne) {
 
 TEST(Replay, AllowsForSlightlyDifferentLogitsAtTheEdgeOfACutToo) {
   size_t mismatches = 0;
-  for (uint64_t seed = 0; seed < 8; ++seed) {
+  for (uint64_t seed = 0; seed < 16; ++seed) {
     const Options options = {.temperature = 1.2, .top_k = 4, .min_p = 0.2, .seed = seed};
     Transcript text(options);
     Dice dice(seed);

@@ -37,7 +37,7 @@ TEST(Rewind, RenewsOnlyItsOwnStepsAndIsSaved) {
   const Ids second = Draw(retried, row, 5);
   EXPECT_NE(second, first);
   EXPECT_EQ(Draw(loaded, row, 5), second);
-  PushAll(sampler, first);
+  for (const Token token : first) ASSERT_THAT(sampler.Push(token), IsOk());
   EXPECT_EQ(Draw(sampler, row, 5), Draw(straight, row, 5));
   ASSERT_THAT(retried.SetPrompt({}), IsOk());
   EXPECT_EQ(Draw(retried, row, 5), first);

@@ -17,7 +17,6 @@
 #include "sampler/simd.h"
 #include "sampler/two_token/internal/as_given.h"
 #include "tools/cli/io/files.h"
-#include "tools/cli/io/vocabulary.h"
 #include "tools/cli/terminal.h"
 
 namespace kbt::cli {
@@ -52,7 +51,7 @@ Options LoadOptions(const Arguments& arguments, const Vocabulary* vocabulary) {
   Reading reading;
   if (dialect == Dialect::kKbt &&
       !arguments.Has("--defaults")) {  // The user's own, and no request.
-    reading.options = Take(Within(ReadOptions(json), source));
+    reading.options = Take(Within(ReadOptions(json, dialect, vocabulary), source));
   } else {
     reading = Take(Within(ReadRequest(json, dialect, vocabulary, defaults), source,
                           arguments.Has("--defaults") ? " with --defaults" : ""));
@@ -68,7 +67,7 @@ Options LoadOptions(const Arguments& arguments, const Vocabulary* vocabulary) {
       Take(internal::SetOption(options, option.name, *text));
     }
   }
-  internal::FitBudgetTo(*vocabulary, options);
+  internal::FitToVocabulary(*vocabulary, options);
   Take(Validate(options));
   return options;
 }
@@ -243,7 +242,7 @@ Settings LoadSettings(const Arguments& arguments) {
   Vocabulary& vocabulary = settings.vocabulary;
   if (const auto path = arguments.Text("--vocab")) {
     const std::string json = Take(io::ReadFile(*path));
-    vocabulary = Take(Within(io::ParseVocabulary(json), *path));
+    vocabulary = Take(Within(ReadVocabulary(json), *path));
   }
   const auto ends = LoadIds(arguments, "--eos-token-ids");
   if (ends) vocabulary.end_of_generation = *ends;

@@ -32,7 +32,8 @@ void RunDetect(const Arguments& arguments) {
   const std::string verdict = found.is_marked()
                                   ? absl::StrFormat("marked, in tokens %d to %d of %d",
                                                     found.begin + 1, found.end, tokens.size())
-                                  : found.is_too_short() ? "too short to tell" : "no mark found";
+                              : found.is_too_short() ? "too short to tell"
+                                                     : "no mark found";
   Print(absl::StrFormat("%s: p_value %.2g, from %d contexts", verdict, found.p_value,
                         found.contexts));
 }

@@ -48,18 +48,29 @@ class Builder : public Json::json_sax_t {
   bool string(std::string& value) override { return Add(std::move(value)); }
   bool binary(Json::binary_t& /*value*/) override { return false; }
   bool start_object(size_t /*size*/) override { return Open(Json::value_t::object); }
-  bool start_array(size_t /*size*/) override { return Open(Json::value_t::array); }
+  bool start_array(size_t /*size*/) override {
+    ++lists_;
+    return Open(Json::value_t::array);
+  }
   bool end_object() override { return Close(); }
-  bool end_array() override { return Close(); }
+  bool end_array() override {
+    --lists_;
+    return Close();
+  }
 
   bool key(std::string& key) override {
     if (open_.size() == 1) skipping_ = filter_.wants && !filter_.wants(key);
+    if (skipping_ && lists_ == 0) {
+      path_.resize(open_.size());
+      path_.back() = key;
+    }
     if (!skipping_) Dismantle(*(next_ = &(*open_.back())[key]));  // It may have come before.
     return true;
   }
 
-  bool parse_error(size_t /*at*/, const std::string& /*token*/,
-                   const Json::exception& error) override {
+  bool parse_error(size_t /*at*/, const std::string& token, const Json::exception& error) override {
+    if (token.ends_with("-I"))  // As Python's json writes it.
+      return Fail(R"(not valid JSON: -Infinity is no number there; for a ban, write "-inf")");
     const std::string_view message = error.what();  // "[json.exception.kind.number] cause"
     const std::string_view cause = message.substr(message.find(' ') + 1);
     // It goes on to quote the input, which may hold a secret.
@@ -72,6 +83,9 @@ class Builder : public Json::json_sax_t {
  private:
   template <class T>
   bool Add(T&& value) {
+    if constexpr (std::is_arithmetic_v<std::decay_t<T>>) {
+      if (skipping_ && lists_ == 0 && filter_.skipped) filter_.skipped(path_, value);
+    }
     if (skipping_) return true;
     if (++values_ > filter_.most_values)
       return Fail("the keys that concern sampling may hold at most ", filter_.most_values,
@@ -104,6 +118,8 @@ class Builder : public Json::json_sax_t {
   std::vector<Json*> open_;  // While skipping, only their number counts.
   const JsonFilter& filter_;
   bool skipping_ = false;
+  std::vector<std::string> path_;  // While skipping, the keys that lead here.
+  size_t lists_ = 0;               // That are open.
   size_t values_ = 0;
   absl::Status status_;
 };

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -34,6 +35,8 @@ struct Document {
 struct JsonFilter {
   std::function<bool(const std::string& key)> wants = {};  // Of the outermost keys; empty for all.
   size_t most_values = SIZE_MAX;
+  // Is shown each number and boolean that lies, by way of objects alone, under an unwanted key.
+  std::function<void(std::span<const std::string> keys, const Json& value)> skipped = {};
 };
 
 // An escape for half of a surrogate pair, which clients send when they cut a text, reads as U+FFFD.

@@ -31,16 +31,34 @@
 
 namespace kbt::internal {
 
+// A message may quote its input, and be written to a terminal or a log. So control codes, those of
+// two bytes in UTF-8 too, are escaped.
+inline std::string Escaped(std::string_view message) {
+  std::string escaped;
+  for (size_t i = 0; i < message.size(); ++i) {
+    const auto at = [&](size_t j) { return j < message.size() ? message[j] & 0xFF : 0; };
+    const bool is_long = at(i) == 0xC2 && at(i + 1) >> 5 == 4;
+    if (at(i) == '\n') {
+      escaped += "\\n";
+    } else if (is_long || at(i) < ' ' || at(i) == 0x7F) {
+      absl::StrAppend(&escaped, "\\x", absl::Hex(at(i += is_long), absl::kZeroPad2));
+    } else {
+      escaped += message[i];
+    }
+  }
+  return escaped;
+}
+
 template <class... Parts>
 absl::Status Refuse(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
+  return absl::InvalidArgumentError(Escaped(absl::StrCat(parts...)));
 }
 
 // Says where an error arose: "row 3: ...".
 template <class... Parts>
 absl::Status Within(const absl::Status& status, const Parts&... place) {
   if (status.ok()) return status;
-  return absl::Status(status.code(), absl::StrCat(place..., ": ", status.message()));
+  return absl::Status(status.code(), Escaped(absl::StrCat(place..., ": ", status.message())));
 }
 
 template <class T, class... Parts>

@@ -61,7 +61,7 @@ absl::Status LoadAsItIs(const SamplerState& state, Logits processed, Mask mask, 
 }
 
 absl::Status LoadYielding(const SamplerState& state, Logits logits, Logits processed, Mask mask,
-                           Workspace& space) {
+                          Workspace& space) {
   HeldBack held;
   if (HasSoftRules(state.options)) KBT_RETURN_IF_ERROR(held.Find(state, logits, space));
   if (held.tokens.empty()) return LoadAsItIs(state, processed, mask, space.row);

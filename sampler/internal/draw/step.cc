@@ -76,7 +76,8 @@ absl::StatusOr<Explanation> Step::Explain() {
   explanation.logits.resize(size_is_known ? space_->row.vocab_size() : space_->row.view().size);
   space_->row.WriteOut(explanation.logits);
   if (!draw_.processed) {
-    KBT_RETURN_IF_ERROR(state_.Edit(logits_, mask_, space_->repeats, space_->plain_row, /*kills_finite_masks=*/false));
+    KBT_RETURN_IF_ERROR(state_.Edit(logits_, mask_, space_->repeats, space_->plain_row,
+                                    /*kills_finite_masks=*/false));
     ShowFiniteMasks(space_->plain_row, explanation);
   }
   for (const Stage stage : state_.stages) {
@@ -130,8 +131,8 @@ absl::Status Step::RunThroughCustom(std::span<const Stage> before) {
     }
   }
   const uint64_t revision = state_.revision;
-  KBT_RETURN_IF_ERROR(
-      space_->custom_row.Run(draw_.stage, FloorOfFiniteMasks(0, MaskTemperature(state_.options)), candidates_));
+  KBT_RETURN_IF_ERROR(space_->custom_row.Run(
+      draw_.stage, FloorOfFiniteMasks(0, MaskTemperature(state_.options)), candidates_));
   if (state_.revision != revision) return Refuse("the custom stage changed its own sampler");
   if (temperature_ == 0) candidates_.SetTemperature(0);
   return absl::OkStatus();

@@ -90,8 +90,8 @@ void Editor::MoveTo(const History& history, size_t size) {
 }
 
 template <class Target>
-void Editor::BanAndBias(const Options& o, const History& history, SoftRules rules, RepeatFinder& finder,
-                   Target& row) const {
+void Editor::BanAndBias(const Options& o, const History& history, SoftRules rules,
+                        RepeatFinder& finder, Target& row) const {
   if (!has_edits_ || forced()) return;
   ApplyBans(o, o, history, row);
   if (PolicyOf(o)) ApplyBans(PolicyOf(o)->limits, o, history, row);
@@ -167,9 +167,10 @@ void Editor::ApplyDry(const Options& o, const History& history, RepeatFinder& fi
   }
 }
 
-template void Editor::BanAndBias(const Options&, const History&, SoftRules, RepeatFinder&, Row&) const;
 template void Editor::BanAndBias(const Options&, const History&, SoftRules, RepeatFinder&,
-                            ChangeList&) const;
+                                 Row&) const;
+template void Editor::BanAndBias(const Options&, const History&, SoftRules, RepeatFinder&,
+                                 ChangeList&) const;
 template void Editor::Penalise(const Options&, const History&, RepeatFinder&, Row&) const;
 template void Editor::Penalise(const Options&, const History&, RepeatFinder&, ChangeList&) const;
 template void Editor::ApplySoftBans(const Options&, const History&, SoftRules, RepeatFinder&,

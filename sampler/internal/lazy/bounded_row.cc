@@ -47,8 +47,10 @@ bool BoundedRow::Load(const SamplerState& state, Logits bounds, Mask mask, Logit
   for (const Change& change : changes) biased_[change.id] = row_.At(change.id);
   const double temperature = MaskTemperature(state.options);
   // With no edit, a finite mask under the top has no weight beside it, and so cannot matter.
-  const float floor = changes.empty() ? kDead : FloorOfFiniteMasks(row_.FindTop(), temperature);
-  doubtful_floor_ = std::max<double>(floor, HighestLoneMask(temperature));
+  doubtful_floor_ = changes.empty()
+                        ? kDead
+                        : std::max<double>(FloorOfFiniteMasks(row_.FindTop(), temperature),
+                                           HighestLoneMask(temperature));
   for (const Change& change : std::span(changes).subspan(first_penalty_)) row_.Apply(change);
   next_change_.Fit(changes.size());
   for (auto i = static_cast<uint32_t>(changes.size()); i-- > 0;) {

@@ -41,6 +41,7 @@ class BoundedRow {
 
   // The live tokens that have been opened, in no order.
   std::span<const Entry> opened() const { return opened_; }
+  float OpenedAt(Token id) const { return known_[id]; }
   Entry NthOpened(size_t rank);  // From 1; kLastRank if there are fewer.
 
   // Whether an opened token was NaN or +inf, or could be a finite mask. Only the whole row can tell
@@ -93,7 +94,7 @@ class BoundedRow {
   RepeatFinder repeats_;
 
   Buffer<uint8_t> flags_;
-  Buffer<float> known_;     // By id, for the tokens that are not kLoose.
+  Buffer<float> known_;   // By id, for the tokens that are not kLoose.
   Buffer<float> biased_;  // By id, for the edited tokens: their logits before any penalty.
   std::vector<Entry> opened_;
 

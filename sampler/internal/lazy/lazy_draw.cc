@@ -141,7 +141,10 @@ std::optional<Token> DrawLazily(const SamplerState& state, Logits bounds, Mask m
   if (!row->Load(state, bounds, mask, source)) return std::nullopt;
   const std::optional<Token> token =
       LazyDraw(*row, {state.options, state.stages}).Run(state.noise());
-  return row->is_in_doubt() ? std::nullopt : token;
+  if (!token || row->is_in_doubt()) return std::nullopt;
+  // Only the whole row can tell whether so low a winner is a finite mask.
+  return row->OpenedAt(*token) > HighestLoneMask(MaskTemperature(state.options)) ? token
+                                                                                 : std::nullopt;
 }
 
 void FindAllowed(const SamplerState& state, Logits logits, const Draw& draw,

@@ -36,7 +36,9 @@ struct Spread {
   float bottom = INFINITY;
   uint32_t count = 0;
 
-  static constexpr Spread Of(float z) { return z > kDead && z < INFINITY ? Spread{z, z, 1} : Spread(); }
+  static constexpr Spread Of(float z) {
+    return z > kDead && z < INFINITY ? Spread{z, z, 1} : Spread();
+  }
   constexpr Spread With(Spread other) const {
     return {std::max(top, other.top), std::min(bottom, other.bottom), count + other.count};
   }

@@ -69,8 +69,9 @@ inline double MaskTemperature(const Options& options) {
   return options.temperature + options.dynatemp_range;
 }
 
-// Whether the best edited logit is so far above the finite masks' floor that no logit under it can be drawn or
-// move a cut that keeps a prefix: the noise spans under 50, and 2^24 * e^-60 is lost in rounding.
+// Whether the best edited logit is so far above the finite masks' floor that no logit under it can
+// be drawn or move a cut that keeps a prefix: the noise spans under 50, and 2^24 * e^-60 is lost in
+// rounding.
 bool IsClearOfFloor(float best, float floor, const Options& options);
 
 // Least lengths and n-gram bans are *soft rules*, which yield if they would leave no token.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <iterator>
 #include <ranges>
 #include <type_traits>
@@ -252,7 +253,10 @@ std::string Bounds::ToString() const {
 }
 
 absl::Status Bounds::Check(std::string_view name, double value) const {
-  return Contain(value) ? absl::OkStatus() : Refuse(name, " must be ", ToString(), "; got ", value);
+  if (Contain(value)) return absl::OkStatus();
+  char digits[32];  // The fewest that give the number back.
+  const std::string got(digits, std::to_chars(digits, std::end(digits), value).ptr);
+  return Refuse(name, " must be ", ToString(), "; got ", got);
 }
 
 absl::Status CheckTemperature(double temperature) {

@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
+#include "sampler/internal/base/json.h"
 #include "sampler/internal/base/status.h"
 #include "tools/cli/io/files.h"
 
@@ -95,6 +96,17 @@ bool CouldBeGrouped(std::string_view cell) {
   return at >= 1 && at <= 3 && cell.size() == at + 4 && cell[0] != '0';
 }
 
+// The reply to a server's /tokenize, as a list.
+absl::StatusOr<std::string> TokensIn(std::string_view json) {
+  KBT_ASSIGN_OR_RETURN(internal::Document reply, internal::ParseObject(json));
+  internal::Json& tokens = reply.root["tokens"];
+  if (!tokens.is_array()) return Refuse(R"(this JSON object has no list named "tokens")");
+  for (internal::Json& token : tokens) {
+    if (token.contains("id")) token = internal::Json(token["id"]);  // It is beside its piece.
+  }
+  return tokens.dump();
+}
+
 }  // namespace
 
 std::string AsSpreadsheetText(std::string_view cell) {
@@ -127,6 +139,9 @@ bool IsSameLabel(std::string_view a, std::string_view b) {
 absl::StatusOr<Table> Table::Split(std::string text, Cells kind) {
   Table table;
   KBT_ASSIGN_OR_RETURN(text, CleanText(std::move(text)));
+  if (text.starts_with('{')) {
+    KBT_ASSIGN_OR_RETURN(text, TokensIn(text));
+  }
   table.text_ = std::make_unique<const std::string>(std::move(text));
   KBT_ASSIGN_OR_RETURN(table.lines_, SplitCells(*table.text_, kind));
   table.UndoubleQuotes();
@@ -427,8 +442,9 @@ absl::StatusOr<std::vector<double>> Table::Matrix(const std::vector<size_t>& col
   for (size_t row = 0; row < rows(); ++row) {
     for (const size_t column : columns) {
       const std::string_view cell = numbers_.empty() ? lines_[row].cells[column] : "";
-      const bool is_true = absl::EqualsIgnoreCase(cell, "true");
-      const bool is_flag = is_true || absl::EqualsIgnoreCase(cell, "false");
+      const auto is = [&](std::string_view word) { return absl::EqualsIgnoreCase(cell, word); };
+      const bool is_true = is("true") || is("yes") || is("y");
+      const bool is_flag = is_true || is("false") || is("no") || is("n");
       KBT_ASSIGN_OR_RETURN(values.emplace_back(),
                            is_flag ? absl::StatusOr<double>(is_true ? 1 : 0) : Number(row, column));
       if (!std::isfinite(values.back()))

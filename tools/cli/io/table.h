@@ -38,7 +38,8 @@ class Table {
   std::string Cell(size_t row, size_t column) const;
   absl::StatusOr<double> Number(size_t row, size_t column) const;
 
-  // These columns, which must be finite numbers or true and false, one row after another.
+  // These columns, which must be finite numbers or yes and no, or true and false, one row after
+  // another.
   absl::StatusOr<std::vector<double>> Matrix(const std::vector<size_t>& columns) const;
 
   // The one column with this name in the header, in any case, or as AsSpreadsheetText spells it.

@@ -1,4 +1,4 @@
-#include "tools/cli/io/vocabulary.h"
+// Reads the bytes of each token from a tokenizer's file.
 
 #include <algorithm>
 #include <map>
@@ -7,10 +7,11 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
+#include "sampler/dialects.h"
 #include "sampler/internal/base/json.h"
 #include "sampler/internal/base/status.h"
 
-namespace kbt::io {
+namespace kbt {
 namespace {
 
 using internal::Json;
@@ -76,7 +77,7 @@ bool Decodes(const Json& decoder, std::string_view type) {
 
 }  // namespace
 
-absl::StatusOr<Vocabulary> ParseVocabulary(std::string_view json) {
+absl::StatusOr<Vocabulary> ReadVocabulary(std::string_view json) {
   KBT_ASSIGN_OR_RETURN(const internal::Document document, internal::ParseObject(json));
   const Json& file = document.root;
   const bool is_tokenizer = Member(file, "model").is_object();
@@ -114,4 +115,4 @@ absl::StatusOr<Vocabulary> ParseVocabulary(std::string_view json) {
   return vocabulary;
 }
 
-}  // namespace kbt::io
+}  // namespace kbt
