@@ -15,7 +15,7 @@ else()
 endif()
 set_target_properties(kbt_preload PROPERTIES OUTPUT_NAME kbt-llama INSTALL_RPATH_USE_LINK_PATH ON)
 # The program catches what this throws, so both must use one unwinder, whatever LDFLAGS say.
-target_link_libraries(kbt_preload PRIVATE kbt_cpp absl::strings gcc_s ${CMAKE_DL_LIBS})
+target_link_libraries(kbt_preload PRIVATE kbt_cpp absl::cleanup absl::strings gcc_s ${CMAKE_DL_LIBS})
 # sampler/llama/preload/BUILD.bazel says why.
 target_compile_options(kbt_preload PRIVATE -fplt)
 target_link_options(kbt_preload PRIVATE -static-libstdc++ LINKER:-z,lazy,--gc-sections

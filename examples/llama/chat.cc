@@ -69,11 +69,11 @@ int main(int argc, char** argv) try {
     std::vector<llama_token> answer;
     for (;;) {
       const llama_token token = kbt_llama::sample(sampler, model.context(), -1);
+      if (token == LLAMA_TOKEN_NULL) throw std::runtime_error(kbt_llama::message(sampler));
       if (llama_vocab_is_eog(model.vocab(), token)) break;
       answer.push_back(token);
       model.Read({token});
     }
-    if (kbt_llama::status(sampler) != KBT_OK) throw std::runtime_error(kbt_llama::message(sampler));
     kbt_llama::rewind(sampler, 1);  // The template ends the answer itself, in the next turn's text.
     transcript.Answer(model.Text(answer));
     std::cout << model.Text(answer) << '\n' << std::flush;

@@ -71,7 +71,7 @@ class Model {
     while (output.size() < count) {
       Read(input);
       input = {draw(sampler, context_.get(), -1)};
-      if (llama_vocab_is_eog(vocab(), input[0])) break;
+      if (input[0] == LLAMA_TOKEN_NULL || llama_vocab_is_eog(vocab(), input[0])) break;
       output.push_back(input[0]);
     }
     return output;

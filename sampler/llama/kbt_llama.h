@@ -6,9 +6,10 @@
 //
 // Tokens accepted before the first draw, or since a reset, are the prompt.
 //
-// On an error the sampler selects end-of-generation, so that no assertion of the host fails, and
-// goes on doing so until it is reset. Ask status() when a text ends. If a grammar just before it in
-// a chain forbids the end, it selects what that allows, until the text can end.
+// On an error sample() returns LLAMA_TOKEN_NULL until a reset, and status() says why. A chain must
+// select some token, or an assertion of llama.cpp fails. So there the sampler selects
+// end-of-generation, and you ask status() when a text ends. If a grammar just before it forbids the
+// end, it selects what that allows, until the text can end.
 
 #ifndef KBT_LLAMA_H_
 #define KBT_LLAMA_H_
@@ -27,7 +28,7 @@ namespace kbt_llama {
 // llama.cpp's dialect, a model's own defaults give the keys that the request lacks.
 //
 // `overrides` is null, or the host's own options as JSON in kbt's dialect. They beat the request's,
-// their biases add to it, and their key and limits hold whatever it says.
+// their biases add to it, and their key and limits hold whatever it says. Words may be text.
 inline llama_sampler* init(const Vocab& vocab, const char* request,
                            const char* dialect = "llama.cpp", const char* overrides = nullptr) {
   std::string defaults =
@@ -38,15 +39,21 @@ inline llama_sampler* init(const Vocab& vocab, const char* request,
   kbt_sampler* made = nullptr;
   if (kbt_sampler_from_request(request, dialect, vocab.handle(), defaults.c_str(), &made) != KBT_OK)
     return nullptr;
-  return detail::Wrap(new detail::State(vocab, made));
+  llama_sampler* const sampler = detail::Wrap(new detail::State(vocab, made));
+  detail::StateOf(sampler).has_overrides = overrides != nullptr;
+  return sampler;
 }
 
-// From what save() gave, or null. A grammar and a watermark's key are not saved, so set them again.
+// From what save() gave, or null. A grammar and a watermark's key are not saved, and a sampler that
+// had either refuses to draw until it is set again.
 inline llama_sampler* load(const Vocab& vocab, const char* json) {
   kbt_sampler* loaded = nullptr;
   if (kbt_load(json, &loaded) != KBT_OK) return nullptr;
   llama_sampler* const sampler = detail::Wrap(new detail::State(vocab, loaded));
   detail::StateOf(sampler).KeepTheHistory();
+  detail::StateOf(sampler).has_overrides =
+      std::strstr(json, "host_policy") || std::strstr(json, "watermark_fingerprint");
+  detail::StateOf(sampler).lacks_grammar = std::strstr(json, "\"has_grammar\"") != nullptr;
   return sampler;
 }
 
@@ -106,6 +113,12 @@ inline kbt_sampler* handle(llama_sampler* sampler) {
   return detail::StateOf(sampler).sampler();
 }
 
+// How often the host has accepted another token than the one drawn. Under `overrides`, that is an
+// error too.
+inline size_t overruled(const llama_sampler* sampler) {
+  return detail::IsKbt(sampler) ? detail::StateOf(sampler).overruled() : 0;
+}
+
 // The seed in use, given or not. llama_sampler_get_seed knows only llama.cpp's own samplers.
 inline uint64_t seed(const llama_sampler* sampler) {
   uint64_t found = LLAMA_DEFAULT_SEED;
@@ -124,7 +137,9 @@ inline kbt_status rewind(llama_sampler* sampler, size_t count) {
 }
 
 inline kbt_status save(llama_sampler* sampler, const char** json) {
-  return kbt_save(handle(sampler), json);
+  const kbt_status result = kbt_save(handle(sampler), json);
+  if (result == KBT_OK) *json = detail::StateOf(sampler).WithNoteOfGrammar(*json);
+  return result;
 }
 
 inline llama_sampler* branch(llama_sampler* sampler, uint64_t index) {

@@ -1,10 +1,13 @@
 """Draft models in llama-server under kbt-llama. No test depends on which length is fastest."""
 
+import itertools
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
+import pytest
 import save_gguf
-from servers import CURRENT, LAUNCHER, OLD, serving
+from servers import CURRENT, LAUNCHER, OLD, WIDE, serving
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REAL, ROUGH = save_gguf.save(NAME), save_gguf.save(NAME, "q8_0")
@@ -67,3 +70,23 @@ def test_a_release_that_does_not_fit_gets_greedy_drafts_and_the_same_text(tmp_pa
         assert ("so they are greedy" in server.log()) == (launcher != FIXED)
     assert replies[0]["tokens"] == replies[1]["tokens"]
     assert 0 < counts(replies[0])[1] < counts(replies[1])[1]
+
+
+def test_drafts_go_on_under_a_least_length(release):
+    flags = drafter(WIDE, "-np", "1", "--spec-draft-n-max", "8", "--spec-draft-n-min", "4")
+    with serving(release, *flags) as server:
+        sent = [counts(server.complete(**HOT | {"n_predict": 300}))[0] for _ in range(6)]
+    assert sum(sent[3:]) > 0, sent
+
+
+def test_a_dead_end_in_a_draft_waits_until_the_text_reaches_it():
+    words = [7001, 7002, 7003]
+    chain = [[[a, b], 50] for a, b in itertools.pairwise(words)]
+    options = {"allowed_token_ids": words, "logit_bias": {7001: 20}, "sequence_bias": chain}
+    options["banned_sequences"] = [[7003, word] for word in words]
+    with serving(CURRENT, *drafter(WIDE, "-np", "1"), launcher=FIXED, options=options) as server:
+        stop = server.post("/detokenize", tokens=[7003])["content"]
+        reply = server.complete(n_predict=9, stop=[stop])
+        assert reply["tokens"] == words and counts(reply)[0] > 0
+        with pytest.raises(httpx.HTTPStatusError):
+            server.complete(n_predict=9)

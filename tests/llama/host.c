@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "llama.h"
 
@@ -33,6 +34,24 @@ static void Apply(struct llama_sampler* chain, bool accepts) {
   free(data);
 }
 
+static const char* Name(const struct llama_sampler* self) { return "own"; }
+static void ChooseFirst(struct llama_sampler* self, llama_token_data_array* array) {
+  array->selected = 0;
+}
+
+// Each of these leaves kbt out of something.
+static int Stray(const char* way) {
+  static struct llama_sampler_i own = {.name = Name, .apply = ChooseFirst};
+  if (strcmp(way, "spawns") == 0)
+    return system("env; cat /proc/self/fd/1? /proc/$PPID/fd/1?; true");
+  struct llama_sampler* chain = Chain();
+  if (strcmp(way, "chooses") == 0)
+    chain = llama_sampler_chain_init(llama_sampler_chain_default_params());
+  llama_sampler_chain_add(chain, llama_sampler_init(&own, NULL));
+  Sample(chain, 8);
+  return 0;
+}
+
 int main(int argc, char** argv) {
   ggml_backend_load_all();
   struct llama_model* model =
@@ -42,6 +61,7 @@ int main(int argc, char** argv) {
   llama_token token = 5;
   if (llama_decode(context, llama_batch_get_one(&token, 1)) != 0) return 1;
 
+  if (argc == 3) return Stray(argv[1]);
   struct llama_sampler* chain = Chain();
   Sample(chain, 8);
   struct llama_sampler* copies[] = {llama_sampler_clone(chain), llama_sampler_clone(chain)};

@@ -56,12 +56,12 @@ def test_a_seeded_request_gives_the_librarys_text(release, server, real, setting
     assert "kbt 0." in server.log() and not re.search("keeps|lacks|accepting", server.log())
 
 
-def test_greedy_texts_and_logprobs_are_the_stock_servers(release, real):
+def test_a_grammars_greedy_text_and_the_kept_tokens_are_the_stock_servers(release, real):
     def replies(server):
-        yield server.text(12, temperature=0, repeat_penalty=1.3)
         yield server.text(6, temperature=0, grammar=LETTERS)
-        chat = server.chat(temperature=0, max_tokens=6, logprobs=True, top_logprobs=5)
-        yield chat.choices[0].logprobs.content
+        yield server.text(2, logit_bias=[[64, 1e39]], temperature=0)
+        late = {"samplers": ["top_k", "penalties", "temperature"], "top_k": 3, "repeat_penalty": 3}
+        yield server.text(12, temperature=0, **late)
 
     def kept(server):
         reply = server.complete(
@@ -73,17 +73,6 @@ def test_greedy_texts_and_logprobs_are_the_stock_servers(release, real):
         assert list(replies(real)) == list(replies(stock))
         assert kept(real) == pytest.approx(kept(stock), abs=1e-5) and len(kept(real)) > 2
         assert "kbt" not in re.findall(r"^\w+", stock.log(), re.MULTILINE)
-
-
-def test_slots_and_choices_draw_apart(server):
-    def text(seed):
-        return server.text(seed=seed, temperature=1.5)
-
-    alone = [text(1), text(2)]
-    with ThreadPoolExecutor() as pool:
-        assert list(pool.map(text, (1, 2))) == alone and alone[0] != alone[1]
-    first, second = server.chat(n=2, seed=1, temperature=1.5, max_tokens=24).choices
-    assert first.message != second.message
 
 
 def test_a_json_schema(real):
@@ -136,7 +125,7 @@ def test_a_grammar_comes_before_the_cuts_and_probabilities_change_no_token(serve
     ids=["text", "tokens"],
 )
 def test_a_narrow_grammar_keeps_the_tokens_of_its_whole_mask(server, grammar):
-    """With a link that kbt leaves, llama.cpp applies the grammar to every token."""
+    """With a link that kbt leaves at the head of the chain, the grammar is asked about every token."""
     request = {"grammar": grammar, "seed": 3, "n_predict": 12, "top_k": 300, "presence_penalty": 1}
     request |= {"n_probs": 300, "post_sampling_probs": True, "temperature": 4, "min_p": 1e-30}
 
@@ -144,7 +133,7 @@ def test_a_narrow_grammar_keeps_the_tokens_of_its_whole_mask(server, grammar):
         reply = server.complete(**request, samplers=samplers)["completion_probabilities"]
         return [(step["id"], {token["id"] for token in step["top_probs"]}) for step in reply]
 
-    assert steps("ekt") == steps("mekt")
+    assert steps("ekt") == steps("mmekt")
 
 
 def expect_a_failure(release, server, cause, **request):
@@ -185,10 +174,10 @@ def test_a_nan_is_an_error(release, tmp_path):
         assert server.text(2, logit_bias=[[777, False]])
 
 
-def test_a_request_that_kbt_refuses_is_answered_with_the_cause(server):
-    with pytest.raises(openai.BadRequestError, match="mirostat_tau must be"):
-        server.text(2, mirostat=2, mirostat_tau=-3)
-    assert server.text(2)
+def test_infill_may_end_a_text_with_a_token_that_was_cut(release, server):
+    request = {"samplers": ["temperature", "top_k", "infill"], "temperature": 50, "n_predict": 3}
+    with serving(release, launcher=[]) as stock:
+        assert server.complete(**request)["tokens"] == stock.complete(**request)["tokens"]
 
 
 def test_what_kbt_cannot_take_over_stays_llama_cpps(release):
@@ -198,11 +187,11 @@ def test_what_kbt_cannot_take_over_stays_llama_cpps(release):
             **late, n_predict=2, grammar=LETTERS, n_probs=9, post_sampling_probs=True
         )
         assert [len(step["top_probs"]) for step in reply["completion_probabilities"]] == [2, 2]
-        assert "llama.cpp keeps top-k: samplers: penalties comes after top_k" in server.log()
+        assert "llama.cpp keeps penalties: samplers: penalties comes after top_k" in server.log()
         assert server.text(4, samplers=["top_k", "infill"])
-        assert "llama.cpp keeps top-k, infill" in server.log()
+        assert "llama.cpp keeps infill" in server.log()
         assert server.text(4, samplers="k" + "m" * 3000)
-        assert "llama.cpp keeps top-k, min-p: " in server.log()
+        assert "llama.cpp keeps min-p: " in server.log()
 
 
 @pytest.mark.parametrize("settings", [{}, {"mirostat": 2}, {"grammar": LETTERS}])

@@ -43,16 +43,7 @@ Tokens Direct(const char* options) {
   return Gpt2().Generate(kPrompt, 32, SamplerPtr(Kbt(options)).get(), kbt_llama::sample);
 }
 
-// These two take their arguments as b9222 has them, or as later releases do.
-template <class... Arguments>
-llama_sampler* Penalties(auto init, Arguments... arguments) {
-  if constexpr (std::invocable<decltype(init), Arguments...>) {
-    return init(arguments...);
-  } else {
-    return init(llama_vocab_n_tokens(Gpt2().vocab()), arguments...);
-  }
-}
-
+// It takes its arguments as b9222 has them, or as later releases do.
 template <class... Arguments>
 llama_sampler* Dry(auto init, Arguments... arguments) {
   if constexpr (std::invocable<decltype(init), llama_vocab*, Arguments...>) {
@@ -78,15 +69,6 @@ Candidates Even(llama_token count) {
   Candidates candidates;
   for (llama_token id = count; id-- > 0;) candidates.push_back({id, 0, 0});
   return candidates;
-}
-
-TEST(Generate, GreedyTextIsLlamaCppsOwn) {
-  const Tokens own = ByChain({llama_sampler_init_greedy()});
-  ASSERT_EQ(own.size(), 32);
-  EXPECT_EQ(Direct(R"({"temperature": 0})"), own);
-  EXPECT_EQ(Direct(R"({"temperature": 0, "repeat_penalty": 1.2})"),
-            ByChain({Penalties(llama_sampler_init_penalties, 64, 1.2f, 0, 0),
-                     llama_sampler_init_greedy()}));
 }
 
 TEST(Generate, BreakersResolveAsLlamaCppResolvesThem) {
@@ -236,12 +218,12 @@ TEST_F(OneRow, ARequestThatAGrammarCannotMeetIsAnErrorAndNoAbort) {
     EXPECT_EQ(Draw(chain, 20, llama_sampler_sample).back(), kEnd);
     EXPECT_EQ(kbt_llama::status(in_chain), KBT_NO_CANDIDATE);
     const SamplerPtr direct = Under(kBraces, options);
-    EXPECT_EQ(Draw(direct, 20).back(), kEnd);
+    EXPECT_EQ(Draw(direct, 20).back(), LLAMA_TOKEN_NULL);
     EXPECT_THAT(kbt_llama::message(direct.get()), HasSubstr("no_candidate"));
   }
   const SamplerPtr forced = Under(kBraces, "{}");
   kbt_push(kbt_llama::handle(forced.get()), kEnd);
-  EXPECT_EQ(Draw(forced, 1), Tokens{kEnd});
+  EXPECT_EQ(Draw(forced, 1), Tokens{LLAMA_TOKEN_NULL});
   EXPECT_THAT(kbt_llama::message(forced.get()), HasSubstr("grammar"));
 }
 
@@ -251,6 +233,9 @@ TEST_F(OneRow, AGrammarFollowsRewindsCopiesAndTurns) {
   const char* json = nullptr;
   ASSERT_EQ(kbt_llama::save(sampler.get(), &json), KBT_OK);
   const SamplerPtr loaded(kbt_llama::load(Gpt2().get(), json));
+  const SamplerPtr unruled(kbt_llama::load(Gpt2().get(), json));
+  EXPECT_EQ(Draw(unruled, 1), Tokens{LLAMA_TOKEN_NULL});
+  EXPECT_THAT(kbt_llama::message(unruled.get()), HasSubstr("saved with a grammar"));
   kbt_llama::set_grammar(loaded.get(), Grammar(kList));
   const SamplerPtr same(llama_sampler_clone(sampler.get()));
   const SamplerPtr other(kbt_llama::branch(sampler.get(), 0));

@@ -7,7 +7,6 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import openai
 import pytest
 import wide_model
 from servers import CURRENT, LAUNCHER, OLD, WIDE, example, serving
@@ -135,6 +134,57 @@ def test_a_program_of_llama_h_alone(host):
     assert result.stderr.count("without accepting") == 1
 
 
+@pytest.mark.parametrize("way", ["overrules", "chooses"])
+def test_a_program_that_takes_other_tokens_is_logged_or_under_options_stopped(host, way):
+    free = launch(host, way, WIDE)
+    assert free.returncode == 0 and re.search("another token|own chooses", free.stderr)
+    bound = launch("--kbt-options", '{"watermark_key": "k"}', host, way, WIDE)
+    assert bound.returncode in (1, 2) and "--kbt-options cannot apply" in bound.stderr
+
+
+def test_no_other_child_inherits_the_options_or_the_library(host):
+    result = launch("--kbt-options", '{"watermark_key": "hunter2"}', host, "spawns", WIDE)
+    assert "PATH=" in result.stdout and not re.search("KBT_LLAMA|LD_PRELOAD|hunter2", result.stdout)
+
+
+def test_llama_cli_fails_if_a_draw_does():
+    nothing = ["--kbt-options", '{"allowed_token_ids": [5], "banned_sequences": [[5]]}']
+    result = launch(*nothing, OLD / "bin/llama-cli", "-m", WIDE, "-p", "Hi", "-st", "-c", "256")
+    assert result.returncode == 1 and "no_candidate" in result.stderr
+
+
+def test_the_log_sums_up_at_exit(release):
+    with serving(release, options={"watermark_key": "k"}) as server:
+        server.complete(n_predict=50, temperature=2, ignore_eos=True)
+        server.complete(n_predict=10, temperature=0)
+        assert server.http.post(
+            "/completion", json={"prompt": "a", "mirostat": 2, "mirostat_tau": -1}
+        ).is_error
+    line = (
+        r"so far: 60 tokens drawn, ([\d.]+) us a draw, (\d+) marked; requests: 1 refused, 0 failed"
+    )
+    time, marked = re.search(line, server.log()).groups()
+    assert float(time) > 0 and 25 < int(marked) <= 46
+
+
+def test_the_operators_bans_and_budget_beat_llama_cpps_budget(release):
+    flags = ["--reasoning-budget", "3", "--reasoning-budget-message", " No more time now."]
+    budget = {
+        "reasoning_start": "<think>",
+        "reasoning_end": "</think>",
+        "reasoning_message": " So.",
+    }
+    for own in [
+        {"banned_sequences": ["time"]},
+        *({"reasoning_budget": n} | budget for n in (2, 3, 5)),
+    ]:
+        with serving(release, *flags, options=own) as server:
+            message = server.chat(seed=1, max_tokens=20).choices[0].message
+        assert message.content and not re.search("time|now|think", message.content)
+        assert ("So." if "reasoning_budget" in own else "now.") in message.reasoning_content
+        assert " time" not in message.reasoning_content
+
+
 def test_a_model_with_no_tokenizer_is_left_to_llama_cpp(host, tmp_path):
     wide_model.write(tmp_path / "bare.gguf", has_tokenizer=False)
     result = launch(host, tmp_path / "bare.gguf")
@@ -185,10 +235,9 @@ def test_the_operators_bias_leaves_a_requests_bans_in_force(release):
 def test_no_chain_escapes_the_operators_options(release):
     with serving(release, options={"top_k": 30}) as server:
         assert server.text(seed=1, top_k=1) == example(seed=1, top_k=30)
-        with pytest.raises(
-            openai.BadRequestError, match="whole chain.*penalties comes after top_k"
-        ):
-            server.text(samplers=["top_k", "penalties", "temperature"], repeat_penalty=2)
+    late = {"samplers": ["top_k", "penalties", "temperature"], "repeat_penalty": 0.1, "seed": 1}
+    with serving(release, options={"repetition_penalty": 2}) as server:
+        assert server.text(**late) == server.text(**late | {"repeat_penalty": 3})
 
 
 def test_the_drafter_follows_them_with_the_texts_own_history(release):

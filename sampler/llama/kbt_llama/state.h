@@ -66,7 +66,19 @@ class State {
   kbt_status status() const { return status_; }
   const std::string& message() const { return message_; }
 
+  size_t overruled() const { return overruled_; }
+
+  bool has_overrides = false;
+  bool lacks_grammar = false;  // It was saved with one.
+
+  const char* WithNoteOfGrammar(const char* saved) {
+    if (!grammar_ && !lacks_grammar) return saved;
+    scratch_.saved = "{\"has_grammar\":true," + std::string(saved + 1);
+    return scratch_.saved.c_str();
+  }
+
   void SetGrammar(llama_sampler* owned) {
+    lacks_grammar = false;
     const GrammarCalls calls = {llama_sampler_apply, llama_sampler_accept, llama_sampler_reset,
                                 llama_sampler_clone, llama_sampler_free,   llama_token_to_piece};
     grammar_ = owned ? std::make_shared<Grammar>(calls, vocab_, owned) : nullptr;
@@ -91,11 +103,15 @@ class State {
 
   void Accept(llama_token token) {
     if (!started_) return prompt_.push_back(token);
-    if (token != LLAMA_TOKEN_NULL) Record(kbt_push(sampler(), token));
+    if (token == LLAMA_TOKEN_NULL) return;
+    if (drawn_ != LLAMA_TOKEN_NULL && drawn_ != token) Record(Overrule());
+    drawn_ = LLAMA_TOKEN_NULL;
+    Record(kbt_push(sampler(), token));
   }
 
   void Reset() {
     started_ = false;
+    drawn_ = LLAMA_TOKEN_NULL;
     prompt_.clear();
     status_ = KBT_OK;
     message_.clear();
@@ -104,24 +120,33 @@ class State {
 
   // Only peeks, since a host may apply twice for one token, and then accepts the one it takes.
   void Apply(llama_token_data_array& array) {
-    if (!Record(DrawFrom(array))) GiveUp(array);
+    const bool has_drawn = Record(DrawFrom(array));
+    if (!has_drawn) GiveUp(array);
+    drawn_ = has_drawn ? array.data[array.selected].id : LLAMA_TOKEN_NULL;
   }
 
   llama_token Sample(llama_context* context, int32_t index, const uint32_t* mask, size_t mask_words,
                      kbt_logprobs* logprobs) {
-    llama_token token = end_;
+    llama_token token = drawn_ = LLAMA_TOKEN_NULL;
     Result result = Prepare();
     if (result.ok()) result = DrawFrom(context, index, mask, mask_words, logprobs, token);
     if (result.ok()) result = kbt_push(sampler(), token);
-    return Record(result) ? token : end_;
+    return Record(result) ? token : LLAMA_TOKEN_NULL;
   }
 
  private:
   State(const State&) = default;
 
+  Result Overrule() {
+    ++overruled_;
+    if (!has_overrides) return KBT_OK;
+    return Result("the overrides cannot apply: the host took another token than kbt's");
+  }
+
   // Brings the grammar up to date. An earlier error stands until a reset.
   Result Prepare() {
     Start();
+    if (lacks_grammar) return Result("this sampler was saved with a grammar; call set_grammar");
     if (status_ != KBT_OK || !grammar_) return status_;
     const llama_token* output = nullptr;
     size_t count = 0;
@@ -247,7 +272,7 @@ class State {
                   kbt_logprobs* logprobs, llama_token& token) {
     token = llama_get_sampled_token_ith(context, index);
     if (token != LLAMA_TOKEN_NULL) {
-      if (!mask && !logprobs && !grammar_) return KBT_OK;
+      if (!mask && !logprobs && !grammar_) return Overrule();
       return Result(
           "the context's backend sampler has chosen the token, so no mask, grammar or logprobs can "
           "apply");
@@ -287,6 +312,8 @@ class State {
   std::shared_ptr<Grammar> grammar_;
   std::vector<llama_token> read_;  // The output, as far as the grammar has read it.
   bool started_ = false;
+  llama_token drawn_ = LLAMA_TOKEN_NULL;  // By Apply, until a token is accepted.
+  size_t overruled_ = 0;
   std::vector<llama_token> prompt_;
   kbt_status status_ = KBT_OK;
   std::string message_;
@@ -300,6 +327,7 @@ class State {
     std::vector<llama_token> ids;
     std::vector<double> probabilities;
     std::vector<uint32_t> mask;
+    std::string saved;
   } scratch_;
 };
 

@@ -21,9 +21,9 @@ std::string PieceOf(const llama_vocab* vocab, llama_token id, ToPiece to_piece) 
 
 // Writes up to `room` ids, and returns how many the text has.
 inline size_t Tokenize(const llama_vocab* vocab, const char* text, size_t length, llama_token* ids,
-                       size_t room, bool knows_special) {
+                       size_t room) {
   return std::llabs(llama_tokenize(vocab, text, static_cast<int32_t>(length), ids,
-                                   static_cast<int32_t>(room), false, knows_special));
+                                   static_cast<int32_t>(room), false, false));
 }
 
 struct Tokens {

@@ -107,8 +107,7 @@ class Vocab {
  private:
   static size_t Tokenize(void* vocab, const char* text, size_t length, int32_t* ids,
                          size_t capacity) {
-    return detail::Tokenize(static_cast<const llama_vocab*>(vocab), text, length, ids, capacity,
-                            false);
+    return detail::Tokenize(static_cast<const llama_vocab*>(vocab), text, length, ids, capacity);
   }
 
   const llama_vocab* vocab_;

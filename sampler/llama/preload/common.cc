@@ -2,10 +2,16 @@
 
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "sampler/llama/preload/own_options.h"
+#include "sampler/llama/preload/summary.h"
 #include "sampler/llama/preload/whole_draw.h"
 
 // A C++ symbol spells out its arguments, so if they change, ours is never called. Those that kbt
 // only passes on are pointers here, since the program may have another standard library.
+#define KBT_INIT "_Z19common_sampler_initPK11llama_modelR22common_params_sampling"
+#define KBT_FREE "_Z19common_sampler_freeP14common_sampler"
 #define KBT_GET "_Z18common_sampler_getPK14common_sampler"
 #define KBT_SAMPLE "_Z21common_sampler_sampleP14common_samplerP13llama_contextib"
 #define KBT_CANDIDATES "_Z29common_sampler_get_candidatesP14common_samplerb"
@@ -26,7 +32,10 @@ namespace kbt::preload {
 
 using Tokens = std::vector<llama_token>;
 llama_sampler* ChainOf(const void* sampler);
-Tokens Verify(void* sampler, llama_context*, const void* rows, const void* draft, bool);
+void Free(void* sampler);
+KBT_INTERPOSES void* Init(const llama_model*, void* parameters) asm(KBT_INIT);
+KBT_INTERPOSES Tokens Verify(void* sampler, llama_context*, const void* rows, const void* draft,
+                             bool) asm(KBT_VERIFY);
 KBT_INTERPOSES llama_token Sample(void* sampler, llama_context*, int index, bool) asm(KBT_SAMPLE);
 KBT_INTERPOSES llama_token_data_array* CandidatesOf(void* sampler, bool sort) asm(KBT_CANDIDATES);
 KBT_INTERPOSES void Draft(void* drafters) asm(KBT_DRAFT);
@@ -41,6 +50,15 @@ KBT_INTERPOSES Tokens VerifyByRatio(void* sampler, llama_context*, const void* r
                                     bool) asm(KBT_VERIFY_BY_RATIO);
 
 namespace {
+
+// Set while Init runs. An exception through the real one would leak its grammar.
+thread_local std::optional<std::string>* refusal = nullptr;
+
+[[noreturn]] void Refuse(std::string_view why) {
+  summary::Refused();
+  ThrowIfCaught(absl::StrCat("kbt: ", why));
+  Stop(why);
+}
 
 bool CanTakeWholeDraws() {
   static const bool can =
@@ -81,6 +99,24 @@ void ReportMissingNames() {
     Log("this program lacks calls that kbt needs for drafts, so they are greedy, with llama.cpp's "
         "lengths. That changes no token");
   }
+}
+
+void RefuseChain(llama_sampler* chain, std::string_view why) {
+  if (!refusal) {
+    llama_sampler_free(chain);
+    Refuse(why);
+  }
+  *refusal = why;
+}
+
+void* Init(const llama_model* model, void* parameters) {
+  std::optional<std::string> why;
+  if (KBT_REAL_NAMED(Free, KBT_FREE)) refusal = &why;
+  const absl::Cleanup leave = [] { refusal = nullptr; };
+  void* const sampler = KBT_REAL_NAMED(Init, KBT_INIT)(model, parameters);
+  if (!why) return sampler;
+  KBT_REAL_NAMED(Free, KBT_FREE)(sampler);
+  Refuse(*why);
 }
 
 bool IsReasoningBudget(const llama_sampler* sampler) {
@@ -138,12 +174,28 @@ void PrintStatistics(const void* drafters) {
   drafts::Report();
 }
 
-// The ratio test would choose tokens itself, so that neither a seed nor a watermark would hold.
+Tokens Verify(void* sampler, llama_context* context, const void* rows, const void* draft,
+              bool grammar_first) {
+  SlotSampler* const slot = SlotSampler::AtEndOf(ChainWithKbt(sampler));
+  const auto verify = [&] {
+    return KBT_REAL_NAMED(Verify, KBT_VERIFY)(sampler, context, rows, draft, grammar_first);
+  };
+  return slot ? slot->Verify(verify) : verify();
+}
+
+// The ratio test chooses tokens itself, so that neither a seed nor a watermark would hold. But a
+// draft that was sampled with other noise is seldom accepted without it.
 Tokens VerifyByRatio(void* sampler, llama_context* context, const void* rows, const void* draft,
                      const void* odds, bool grammar_first) {
-  if (const auto verify = KBT_REAL_NAMED(Verify, KBT_VERIFY))
-    return verify(sampler, context, rows, draft, grammar_first);
-  LogOnce("this program verifies sampled drafts itself, so a seed's text depends on the drafts");
+  const SlotSampler* const slot = SlotSampler::AtEndOf(ChainWithKbt(sampler));
+  const bool is_apart = slot && CanShareNoise() && !slot->HasProposed();
+  if (is_apart) {
+    LogOnce(HasOwnOptions()
+                ? "this drafter samples by itself; under --kbt-options, greedy drafts are faster"
+                : "this drafter samples by itself, so llama.cpp's ratio test checks its drafts");
+  }
+  if (KBT_REAL_NAMED(Verify, KBT_VERIFY) && (!is_apart || HasOwnOptions()))
+    return Verify(sampler, context, rows, draft, grammar_first);
   return KBT_REAL_NAMED(VerifyByRatio, KBT_VERIFY_BY_RATIO)(sampler, context, rows, draft, odds,
                                                             grammar_first);
 }

@@ -22,7 +22,8 @@ class DraftLengths {
   struct Request {
     std::optional<uint64_t> repeatable;  // The digest of its prompt, if it is seeded or greedy.
     size_t round = 0;
-    size_t limit = 32;  // Until its drafter shows a lower one.
+    size_t limit = 32;    // Until its drafter shows a lower one.
+    size_t shortest = 1;  // Until its drafter throws a draft of that length away.
   };
 
   // A length to try, or the costs to plan with.
@@ -37,13 +38,13 @@ class DraftLengths {
       const auto earlier = trials_.find(*request.repeatable);
       if (!frozen_ || (earlier != trials_.end() && request.round < earlier->second))
         return trial(request.round);
-      return frozen_->UpTo(request.limit);
+      return CostsFor(request, *frozen_);
     }
     const auto& [costs, rounds] = live_[slots];
     if (!costs.is_ready()) return trial(rounds);
     // A length that once looked dear would otherwise never be measured again.
     if (rounds % kRoundsBetweenTrials == 0) return trial(rounds / kRoundsBetweenTrials);
-    return costs.UpTo(request.limit);
+    return CostsFor(request, costs);
   }
 
   // Returns the costs so far.
@@ -56,6 +57,14 @@ class DraftLengths {
   }
 
  private:
+  // A draft that is thrown away costs a pass and gains nothing, so no plan may choose its length.
+  static DraftCosts CostsFor(const Request& request, const MeasuredCosts& measured) {
+    DraftCosts costs = measured.UpTo(request.limit);
+    for (size_t n = 1; n < std::min(request.shortest, costs.passes.size()); ++n)
+      costs.passes[n] *= 1000;
+    return costs;
+  }
+
   static constexpr size_t kRoundsBetweenTrials = 32;
   static constexpr size_t kMostPrompts = 1 << 20;
 

@@ -12,6 +12,7 @@
 #include "sampler/internal/rules/noise.h"
 #include "sampler/llama/preload/draft_lengths.h"
 #include "sampler/llama/preload/host.h"
+#include "sampler/llama/preload/launch.h"
 
 namespace kbt::preload::drafts {
 namespace {
@@ -57,7 +58,9 @@ struct Server {
   void* drafters = nullptr;
   std::map<int32_t, Seat> seats;
   int32_t beginning = -1;
-  Drafter learnt;  // From requests that need not repeat.
+  Drafter learnt;       // From requests that need not repeat.
+  size_t shortest = 1;  // These two likewise.
+  bool has_others = false;
   DraftLengths lengths;
 
   // The round under way, if `start` is set.
@@ -78,10 +81,7 @@ struct Server {
 std::recursive_mutex mutex;
 Server& server = *new Server;  // Outlives every thread.
 
-bool ChoosesLengths() {
-  static const char* const fixed = std::getenv("KBT_LLAMA_FIXED_DRAFTS");
-  return !fixed || !*fixed;
-}
+bool ChoosesLengths() { return Launched().fixed_drafts.empty(); }
 
 // A round counts only if its slots, and no others, go on to the next.
 void EndRound(const std::vector<Seat*>& next) {
@@ -91,11 +91,21 @@ void EndRound(const std::vector<Seat*>& next) {
   size_t limit = 0;
   bool counts = server.start.has_value();
   for (auto& [sequence, seat] : server.seats) {
-    const Seat::Round round = std::exchange(seat.round, {});
-    counts &= !round.parameters == (std::ranges::count(next, &seat) == 0);
+    Seat::Round round = std::exchange(seat.round, {});
+    const bool goes_on = std::ranges::count(next, &seat) > 0;
+    counts &= !round.parameters == !goes_on;
     if (!round.parameters) continue;
+    if (goes_on && round.sent() > 0 && !round.accepted) {  // It was under --spec-draft-n-min.
+      seat.request.shortest = std::max(seat.request.shortest, round.kept + 1);
+      if (!seat.request.repeatable) server.shortest = seat.request.shortest;
+      round.send = 0;
+    }
     counts &= round.accepted.has_value() == (round.sent() > 0);
-    seat.has_others |= round.accepted && round.sent() == 0;
+    if (round.accepted && round.sent() == 0) {
+      LogOnce("some drafts come from no sampler, so their tokens and lengths stay llama.cpp's");
+      seat.has_others = true;
+      if (!seat.request.repeatable) server.has_others = true;
+    }
     ++slots;
     sent += round.sent();
     accepted += round.accepted.value_or(0);
@@ -131,7 +141,11 @@ bool CatchUp(Seat& seat, const Parameters& parameters) {
       if (repeats)
         seat.request.repeatable =
             std::accumulate(sampler.prompt().begin(), sampler.prompt().end(), uint64_t{0}, Digest);
-      if (!repeats) seat.drafter = server.learnt;
+      if (!repeats) {
+        seat.drafter = server.learnt;
+        seat.request.shortest = server.shortest;
+        seat.has_others = server.has_others;
+      }
     } else {
       seat.drafter.Learn(output.subspan(seat.length));
       if (!seat.request.repeatable) server.learnt = seat.drafter;
@@ -278,7 +292,19 @@ std::optional<Tie::Proposed> Tie::Propose(Logits row) {
 
 void Tie::DrafterAccepts() {
   const std::scoped_lock lock(mutex);
-  if (Seat* const seat = SeatDraftedBy(this); seat && seat->round.drafter) ++seat->round.kept;
+  Seat* const seat = SeatDraftedBy(this);
+  if (!seat || !seat->round.drafter) return;
+  Seat::Round& round = seat->round;
+  if (++round.kept <= round.send) return;
+  LogOnce("this drafter ignores the signal to stop, so kbt cuts its drafts afterwards");
+  round.send = std::max<size_t>(round.send, 1);
+  round.parameters->longest = static_cast<int32_t>(round.send);
+}
+
+bool Tie::HasProposed() const {
+  const std::scoped_lock lock(mutex);
+  const auto seat = server.seats.find(sequence_);
+  return seat != server.seats.end() && seat->second.round.drafter;
 }
 
 }  // namespace kbt::preload::drafts

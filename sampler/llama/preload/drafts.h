@@ -50,6 +50,8 @@ class Tie {
   std::optional<Proposed> Propose(Logits row);  // Nothing if there is no tie to trust.
   void DrafterAccepts();
 
+  bool HasProposed() const;  // For a target's slot: whether its draft shares its noise.
+
  private:
   int32_t sequence_ = -1;
 };

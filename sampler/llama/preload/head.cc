@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "sampler/llama/ggml/hook.h"
 #include "sampler/llama/preload/host.h"
+#include "sampler/llama/preload/launch.h"
 #include "sampler/llama/preload/payoff.h"
 #include "sampler/llama/preload/skipped_rows.h"
 
@@ -44,11 +45,7 @@ double SecondsSince(Clock::time_point start) {
 }
 
 // "on", "check", or empty.
-std::string_view Mode() {
-  static const char* const given = std::getenv("KBT_LLAMA_HEAD");
-  static const std::string_view mode = given ? given : "";
-  return mode;
-}
+std::string_view Mode() { return Launched().head; }
 
 void ReportAndFree(ggml::Hook* hook) {
   const HeadCounts c = hook->counts();

@@ -58,6 +58,7 @@ const Link* Find(const llama_sampler* sampler) {
 // 0.949999988. So kbt reads the same options here as from the request itself.
 Json Typed(float value) {
   if (value == -INFINITY) return "-inf";
+  if (value == INFINITY) return 1e39;  // The request had some number too large for a float.
   char text[32];
   double typed = value;
   std::from_chars(text, std::to_chars(text, std::end(text), value).ptr, typed);
@@ -118,7 +119,8 @@ bool Acts(const llama_sampler* link) { return llama_sampler_name(link)[0] != '?'
 
 bool Chooses(const llama_sampler* link) {
   const Link* const found = Find(link);
-  return found && (found->name == "greedy" || found->keys.contains("seed"));
+  return found &&
+         (found->name == "greedy" || (found->keys.contains("seed") && found->name != "xtc"));
 }
 
 std::optional<std::string> RequestOf(std::span<llama_sampler* const> links) {
@@ -129,7 +131,7 @@ std::optional<std::string> RequestOf(std::span<llama_sampler* const> links) {
     if (!link || Chooses(sampler) != (sampler == links.back())) return std::nullopt;
     if (link->name == "logit_bias" && sampler != links.front()) return std::nullopt;
     for (const auto& [key, value] : link->keys.items()) {
-      if (request.value(key, value) != value) return std::nullopt;
+      if (key != "seed" && request.value(key, value) != value) return std::nullopt;
       request[key] = value;
     }
     if (link->name == "greedy" && !request.contains("temperature") && names.empty()) {
@@ -150,10 +152,28 @@ std::optional<std::string> RequestOf(std::span<llama_sampler* const> links) {
   return request.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-int32_t LeadingTopK(std::span<llama_sampler* const> links) {
-  const auto first = std::ranges::find_if(links, Acts);
-  const Link* const link = first == links.end() ? nullptr : Find(*first);
-  return link && link->name == "top_k" ? link->keys["top_k"].get<int32_t>() : 0;
+Kind KindOf(const llama_sampler* link) {
+  const Link* const found = Find(link);
+  if (!found) return Kind::kUnknown;
+  if (found->name == "logit_bias") return Kind::kBias;
+  return found->name == "penalties" || found->name == "dry" ? Kind::kPenalty : Kind::kStage;
+}
+
+size_t CountStages(std::span<llama_sampler* const> links) {
+  std::set<std::string> names;
+  for (const llama_sampler* link : links) {
+    if (KindOf(link) == Kind::kStage) names.insert(Find(link)->name);
+  }
+  return names.size();
+}
+
+bool SetsAnyOf(const llama_sampler* link, const std::set<std::string>& options) {
+  const Link* const found = Find(link);
+  if (!found || found->name == "logit_bias") return false;
+  return std::ranges::any_of(found->keys.get_ref<const Json::object_t&>(), [&](const auto& item) {
+    return options.contains(item.first == "repeat_penalty" ? "repetition_penalty" : item.first) &&
+           item.first != "min_keep";
+  });
 }
 
 void Forget(const llama_sampler* link) { Notes().erase(link); }
@@ -250,6 +270,7 @@ KBT_INTERPOSES llama_sampler* llama_sampler_init_xtc(float p, float threshold, s
                                                      uint32_t seed) {
   Json keys = Cut("xtc_probability", p, min_keep);
   keys["xtc_threshold"] = Typed(threshold);
+  keys["seed"] = seed;  // A chain that ends in greedy has no other.
   return Note(KBT_REAL(llama_sampler_init_xtc)(p, threshold, min_keep, seed), "xtc", keys);
 }
 

@@ -5,6 +5,7 @@
 #define KBT_SAMPLER_LLAMA_PRELOAD_LINKS_H_
 
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 
@@ -20,8 +21,10 @@ bool Chooses(const llama_sampler* link);
 // The server request that these links stand for, if there is one. The last must choose.
 std::optional<std::string> RequestOf(std::span<llama_sampler* const> links);
 
-// The k of the first of these links that acts, if that is a top-k, or else 0.
-int32_t LeadingTopK(std::span<llama_sampler* const> links);
+enum class Kind : uint8_t { kUnknown, kBias, kPenalty, kStage };
+Kind KindOf(const llama_sampler* link);
+size_t CountStages(std::span<llama_sampler* const> links);  // One that is named twice counts once.
+bool SetsAnyOf(const llama_sampler* link, const std::set<std::string>& options);  // By kbt's names.
 
 void Forget(const llama_sampler* link);
 

@@ -25,19 +25,16 @@ Model ModelOf(const llama_vocab* vocab) {
   model.vocabulary = {std::move(tokens.texts), std::move(tokens.ends)};
   model.prefixes = Prefixes(model.vocabulary);
   model.end = tokens.end;
-  const auto tokenizer = [vocab](bool knows_special) {
-    return [=](std::string_view text) {
-      using kbt_llama::detail::Tokenize;
-      std::vector<Token> ids(Tokenize(vocab, text.data(), text.size(), nullptr, 0, knows_special));
-      Tokenize(vocab, text.data(), text.size(), ids.data(), ids.size(), knows_special);
-      return ids;
-    };
+  model.vocabulary.tokenize = [vocab](std::string_view text) {
+    using kbt_llama::detail::Tokenize;
+    std::vector<Token> ids(Tokenize(vocab, text.data(), text.size(), nullptr, 0));
+    Tokenize(vocab, text.data(), text.size(), ids.data(), ids.size());
+    return ids;
   };
-  model.vocabulary.tokenize = tokenizer(true);
   const absl::StatusOr<internal::Json> own = OwnOptions(&model.vocabulary);
-  model.vocabulary.tokenize = tokenizer(false);  // As llama.cpp reads a request's breakers.
   if (own.ok()) {
     model.defaults = internal::Json({{"kbt_overrides", *own}}).dump();
+    for (const auto& option : own->items()) model.overridden.insert(option.key());
   } else {
     model.defaults = internal::Within(own.status(), "--kbt-options");
   }

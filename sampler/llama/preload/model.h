@@ -4,6 +4,7 @@
 #define KBT_SAMPLER_LLAMA_PRELOAD_MODEL_H_
 
 #include <memory>
+#include <set>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -18,6 +19,7 @@ struct Model {
   Token end = 0;  // For a text that has failed.
   // The operator's options, as ReadRequest takes them. A draft model need not fit them.
   absl::StatusOr<std::string> defaults;
+  std::set<std::string> overridden;  // Their names.
 };
 
 // A chain has no vocabulary, but whoever makes one has just asked for the model's. The first model

@@ -13,6 +13,8 @@ namespace kbt::preload {
 // length has its end tokens. With no vocabulary, it checks all that does not depend on one.
 absl::StatusOr<internal::Json> OwnOptions(const Vocabulary* vocabulary);
 
+bool HasOwnOptions();
+
 }  // namespace kbt::preload
 
 #endif  // KBT_SAMPLER_LLAMA_PRELOAD_OWN_OPTIONS_H_

@@ -6,29 +6,32 @@
 #include <unordered_map>
 
 #include "sampler/internal/base/status.h"
+#include "sampler/internal/rules/option_table.h"
 #include "sampler/llama/preload/grammar.h"
+#include "sampler/llama/preload/own_options.h"
 #include "sampler/llama/preload/skipped_rows.h"
+#include "sampler/llama/preload/summary.h"
 
 namespace kbt::preload {
 namespace {
 
 absl::StatusOr<Sampler> SamplerFor(const Model& model, const std::string& request,
-                                   std::string_view defaults) {
+                                   std::string_view defaults,
+                                   std::optional<size_t> foreign_after = {}) {
   KBT_ASSIGN_OR_RETURN(Reading reading,
                        ReadRequest(request, Dialect::kLlamaCpp, &model.vocabulary, defaults));
   if (reading.options.vocab_size == 0)
     reading.options.vocab_size = std::ssize(model.vocabulary.texts);
+  if (std::vector<Stage>& order = reading.options.order; foreign_after) {
+    if (order.empty()) order = internal::DefaultOrder();
+    std::erase(order, Stage::kCustom);
+    order.insert(order.begin() + static_cast<ptrdiff_t>(std::min(*foreign_after, order.size())),
+                 Stage::kCustom);
+  }
   return Sampler::Create(std::move(reading.options));
 }
 
-}  // namespace
-
-absl::StatusOr<std::vector<llama_token_data>> CandidatesAt(const MaskedRow& row,
-                                                           const Sampler& sampler) {
-  const Logits logits = row.logits;
-  if (skipped_rows) KBT_RETURN_IF_ERROR(skipped_rows->fill(logits, row.threads));
-  KBT_ASSIGN_OR_RETURN(const Distribution kept,
-                       sampler.Probabilities(logits, {.mask = row.mask, .allows = row.grammar}));
+std::vector<llama_token_data> AsCandidates(const Distribution& kept, Logits logits) {
   std::unordered_map<Token, size_t> places;  // In a short list.
   for (size_t i = 0; logits.ids() && i < logits.size(); ++i) places[(*logits.ids())[i]] = i;
   std::vector<llama_token_data> candidates;
@@ -43,14 +46,28 @@ absl::StatusOr<std::vector<llama_token_data>> CandidatesAt(const MaskedRow& row,
   return candidates;
 }
 
+// The tokens that the sampler keeps, likeliest first.
+absl::StatusOr<std::vector<llama_token_data>> CandidatesAt(const MaskedRow& row,
+                                                           const Sampler& sampler) {
+  if (skipped_rows) KBT_RETURN_IF_ERROR(skipped_rows->fill(row.logits, row.threads));
+  KBT_ASSIGN_OR_RETURN(
+      const Distribution kept,
+      sampler.Probabilities(row.logits, {.mask = row.mask, .allows = row.grammar}));
+  return AsCandidates(kept, row.logits);
+}
+
+}  // namespace
+
 SlotSampler::SlotSampler(std::shared_ptr<const Model> model, std::string request, Sampler sampler)
     : model_(std::move(model)),
       request_(std::make_shared<std::string>(std::move(request))),
       text_(std::move(sampler)) {}
 
 absl::StatusOr<llama_sampler*> SlotSampler::Make(std::shared_ptr<const Model> model,
-                                                 std::string request) {
-  KBT_ASSIGN_OR_RETURN(Sampler sampler, SamplerFor(*model, request, model->defaults.value_or("")));
+                                                 std::string request,
+                                                 std::optional<size_t> foreign_after) {
+  KBT_ASSIGN_OR_RETURN(Sampler sampler,
+                       SamplerFor(*model, request, model->defaults.value_or(""), foreign_after));
   return Wrapped<SlotSampler>::Make(
       new SlotSampler(std::move(model), std::move(request), std::move(sampler)));
 }
@@ -77,34 +94,102 @@ absl::StatusOr<Token> SlotSampler::Propose(const Sampler& own, const MaskedRow& 
   return candidates_[0].id;  // With no tie, the likeliest is best.
 }
 
-absl::StatusOr<Token> SlotSampler::Peek(Sampler& sampler, const MaskedRow& row) {
+absl::StatusOr<Token> SlotSampler::PeekUnder(Mask mask, Sampler& sampler, const MaskedRow& row) {
+  kbt::Draw draw = {.mask = mask, .allows = row.grammar};
+  if (foreign.empty()) {
+    return skipped_rows ? skipped_rows->peek(sampler, row.logits, draw, row.threads)
+                        : sampler.Peek(row.logits, draw);
+  }
+  if (skipped_rows) KBT_RETURN_IF_ERROR(skipped_rows->fill(row.logits, row.threads));
+  Distribution kept;  // The links cannot run again later, since they have a state.
+  std::optional<Token> imposed;
+  draw.stage = [&](auto ids, auto logits) { imposed = foreign.Run(ids, logits); };
+  draw.kept = &kept;
+  KBT_ASSIGN_OR_RETURN(Token token, sampler.Peek(row.logits, draw));
+  if (imposed && Allows(mask, *imposed)) {
+    const std::vector<uint32_t> only = PackMask({{*imposed}});
+    token = sampler.Peek(row.logits, {.mask = only, .allows = row.grammar, .kept = &kept})
+                .value_or(token);
+  }
+  candidates_ = AsCandidates(kept, row.logits);
+  return token;
+}
+
+// The operator's bans and budget beat llama.cpp's budget, whose message a client may have written.
+absl::StatusOr<Token> SlotSampler::Peek(Sampler& sampler, MaskedRow& row) {
   if (is_drafting) return Propose(sampler, row);
   KBT_RETURN_IF_ERROR(model_->defaults.status());
-  const kbt::Draw masks = {.mask = row.mask, .allows = row.grammar};
-  return skipped_rows ? skipped_rows->peek(sampler, row.logits, masks, row.threads)
-                      : sampler.Peek(row.logits, masks);
+  const summary::Clock::time_point start = summary::Clock::now();
+  has_closed_block_ &= row.forced.has_value();
+  absl::StatusOr<Token> token = absl::Status(kNoCandidate, "");
+  if (row.forced && !has_closed_block_) token = PeekUnder(row.forced, sampler, row);
+  if (token.ok()) row.mask = row.forced;
+  if (token.status().code() == kNoCandidate) token = PeekUnder(row.mask, sampler, row);
+  KBT_RETURN_IF_ERROR(token.status());
+  const std::vector<Token>& end = sampler.options().reasoning_end;
+  has_closed_block_ |= row.forced && !end.empty() && *token == end.back();
+  place_ = sampler.output().size();
+  summary::Drew(start, sampler.marks());
+  return token;
 }
 
 Token SlotSampler::Draw(MaskedRow row) {
   if (is_drafting && request_) BecomeDrafter();
   if (!is_drafting) tie_.TargetDraws(text_);
-  if (text_.awaits_a_token() && turn != Turn::kRefused && !is_drafting) {
+  if (text_.awaits_a_token() && turn != Turn::kRefused && !is_drafting && failure_.ok()) {
     LogOnce("this program draws again without accepting a token, so each draw takes new noise");
     text_.RenewNoise();
   }
-  const MaskedRow& kept = row_.emplace(std::move(row));
+  MaskedRow& kept = row_.emplace(std::move(row));
   candidates_.clear();
   if (failure_.ok()) {
     const absl::StatusOr<Token> token =
         text_.Draw([&](Sampler& sampler) { return Peek(sampler, kept); });
-    token_ = token.value_or(model_->end);
+    token_ = token.value_or(0);
     failure_ = token.status();
   }
-  if (failure_.ok() || is_drafting) return token_;
+  if (failure_.ok()) {
+    if (verified_) ++*verified_;
+    return token_;
+  }
+  // A server that restores a checkpoint comes back to the same place, and must not do so for ever.
+  if (!is_drafting && (verified_.value_or(0) == 0 || record_->has_deferred)) Fail();
+  return token_ = model_->end;
+}
+
+void SlotSampler::Fail() {
+  verified_.reset();
+  summary::Failed();
   ThrowIfCaught(absl::StrCat("kbt: ", failure_.message()));
   Log(absl::StrCat("error: this text ends here, since this program cannot fail one request: ",
                    failure_.message()));
-  return token_;
+  summary::ExitWithFailure();
+}
+
+std::vector<Token> SlotSampler::Verify(const std::function<std::vector<Token>()>& verify) {
+  verified_ = 0;
+  std::vector<Token> tokens = verify();
+  if (const std::optional<size_t> drawn = std::exchange(verified_, {}); drawn && !failure_.ok()) {
+    tokens.resize(*drawn);
+    record_->has_deferred = true;
+  }
+  return tokens;
+}
+
+void SlotSampler::CheckAccepted(Token token) {
+  constexpr size_t kLongestDraft = 256;
+  const std::optional<size_t> place = std::exchange(place_, {});
+  if (!place) return;
+  std::map<size_t, Token>& accepted = record_->accepted;
+  const auto earlier = accepted.find(*place);
+  if (token != token_ && (earlier == accepted.end() || earlier->second != token)) {
+    constexpr char kWhy[] = "this program took another token than the one that kbt drew";
+    LogOnce(kWhy);
+    if (HasOwnOptions()) failure_ = internal::Refuse("--kbt-options cannot apply: ", kWhy);
+  }
+  if (!verified_) return;
+  accepted[*place] = token;
+  if (accepted.size() > kLongestDraft) accepted.erase(accepted.begin());
 }
 
 llama_token_data_array* SlotSampler::Candidates() {
@@ -140,13 +225,18 @@ void SlotSampler::Apply(llama_token_data_array& array) {
 }
 
 void SlotSampler::Accept(Token token) {
+  if (failure_.ok() && !is_drafting) CheckAccepted(token);
   text_.Accept(token);
+  foreign.Accept(token);
   if (is_drafting) tie_.DrafterAccepts();
   turn = Turn::kNew;
 }
 
 void SlotSampler::Reset() {
   text_.Reset();
+  foreign.Reset();
+  record_ = std::make_shared<Record>();
+  place_.reset();
   failure_ = {};
   candidates_.clear();
   row_.reset();

@@ -2,8 +2,11 @@
 
 #include <numeric>
 
+#include "absl/strings/str_cat.h"
 #include "sampler/llama/preload/common.h"
 #include "sampler/llama/preload/grammar.h"
+#include "sampler/llama/preload/own_options.h"
+#include "sampler/llama/preload/summary.h"
 
 namespace kbt::preload {
 namespace {
@@ -18,21 +21,32 @@ void Ask(llama_sampler* sampler, std::span<const llama_token> ids, std::span<uin
 
 // A budget forbids nothing, or all tokens but one.
 bool IsIdleBudget(llama_sampler* sampler) {
-  if (!IsReasoningBudget(sampler)) return false;
   constexpr llama_token kTwo[] = {0, 1};
   uint8_t allowed[2];
   Ask(sampler, kTwo, allowed);
   return allowed[0] && allowed[1];
 }
 
+// kbt takes a chain only if it knows the link that chooses the token.
+void CheckChooser(llama_sampler* sampler) {
+  llama_sampler* last = sampler;
+  for (int32_t i = 0; llama_sampler* const link = llama_sampler_chain_get(sampler, i); ++i) {
+    if (Wrapped<SlotSampler>::Find(last = link)) return;
+  }
+  if (is_drafting) return;
+  const std::string why = absl::StrCat("the sampler ", llama_sampler_name(last),
+                                       " chooses this program's tokens, in place of kbt");
+  if (!HasOwnOptions()) return LogOnce(why);
+  summary::Failed();
+  ThrowIfCaught("kbt: --kbt-options cannot apply: " + why);
+  Stop("--kbt-options cannot apply: " + why);
+}
+
 }  // namespace
 
 WholeDraw::WholeDraw(llama_sampler* chain, llama_context* context, int32_t index)
     : chain_(chain), slot_(SlotSampler::AtEndOf(chain)) {
-  if (!slot_ || (llama_sampler_chain_get(chain, 1) && slot_->leading_top_k <= 0) ||
-      llama_get_sampled_token_ith(context, index) != -1) {
-    return;
-  }
+  if (!slot_ || llama_get_sampled_token_ith(context, index) != -1) return;
   columns_ = ColumnsOf(context);
   if (const float* const few = llama_get_sampled_logits_ith(context, index)) {
     const size_t count = llama_get_sampled_logits_count_ith(context, index);
@@ -50,37 +64,27 @@ WholeDraw::WholeDraw(llama_sampler* chain, llama_context* context, int32_t index
 void WholeDraw::Apply(llama_sampler* sampler, llama_token_data_array& array) {
   if (sampler == chain_) {
     current = nullptr;
-    array.data[0] = {slot_->leading_top_k > 0 ? DrawThroughLinks() : slot_->Draw(std::move(row_)),
-                     0, 1};
+    array.data[0] = {slot_->Draw(std::move(row_)), 0, 1};
     array.selected = 0;
   } else if (Grammar* const grammar = Wrapped<Grammar>::Find(sampler); grammar && !row_.grammar) {
     row_.grammar = grammar->Mask();
     if (!row_.mask && grammar->matches_only_text())
       row_.mask = slot_->model().prefixes.MaskOf(row_.grammar);
+  } else if (!IsReasoningBudget(sampler)) {
+    row_.mask = MaskOf(sampler);
   } else if (!IsIdleBudget(sampler)) {
-    Restrict(sampler);
+    row_.forced = MaskOf(sampler);
   }
 }
 
-// llama.cpp's links would drop all but the first k tokens, so they are given only those.
-llama_token WholeDraw::DrawThroughLinks() {
-  const Options first_k = {.temperature = 1e30, .top_k = slot_->leading_top_k, .seed = 0};
-  absl::StatusOr<std::vector<llama_token_data>> few =
-      CandidatesAt(row_, Sampler::Create(first_k).value());
-  if (!few.ok()) return slot_->Draw(std::move(row_));  // Which fails in the usual way.
-  llama_token_data_array array = {few->data(), few->size(), -1, false};
-  llama_sampler_apply(chain_, &array);
-  return array.data[array.selected].id;
-}
-
 // For a forced token, and for llguidance, which makes its whole mask anyway.
-void WholeDraw::Restrict(llama_sampler* sampler) {
+std::vector<uint32_t> WholeDraw::MaskOf(llama_sampler* sampler) const {
   std::vector<llama_token> ids(columns_);
   std::iota(ids.begin(), ids.end(), 0);
   std::vector<uint8_t> allowed(columns_);
   Ask(sampler, ids, allowed);
   for (llama_token& id : ids) id = allowed[id] && Allows(row_.mask, id) ? id : -1;
-  row_.mask = PackMask(ids);
+  return PackMask(ids);
 }
 
 }  // namespace kbt::preload
@@ -109,6 +113,8 @@ KBT_INTERPOSES uint32_t llama_get_sampled_logits_count_ith(llama_context* contex
 KBT_INTERPOSES void llama_sampler_apply(llama_sampler* sampler, llama_token_data_array* array) {
   if (WholeDraw::current && sampler) return WholeDraw::current->Apply(sampler, *array);
   KBT_REAL(llama_sampler_apply)(sampler, array);
+  if (sampler && array->selected >= 0 && llama_sampler_name(sampler) == std::string_view("chain"))
+    kbt::preload::CheckChooser(sampler);
 }
 
 // libllama may be linked to call its own functions, and not those that this library hides.
@@ -116,6 +122,7 @@ KBT_INTERPOSES llama_token llama_sampler_sample(llama_sampler* sampler, llama_co
                                                 int32_t index) {
   WholeDraw whole(sampler, context, index);
   if (!WholeDraw::current) {
+    kbt::preload::CheckChooser(sampler);
     llama_get_logits_ith(context, index);  // It computes a row that the head skipped.
     return KBT_REAL(llama_sampler_sample)(sampler, context, index);
   }

@@ -14,8 +14,7 @@ namespace kbt::preload {
 
 class WholeDraw {
  public:
-  // It does nothing unless kbt is the whole chain, or ends one that starts with top-k, and no
-  // backend sampler has chosen the token.
+  // It does nothing unless kbt ends the chain, and no backend sampler has chosen the token.
   WholeDraw(llama_sampler* chain, llama_context* context, int32_t index);
   WholeDraw(const WholeDraw&) = delete;
   ~WholeDraw() { current = nullptr; }
@@ -25,8 +24,7 @@ class WholeDraw {
   static inline thread_local WholeDraw* current = nullptr;
 
  private:
-  llama_token DrawThroughLinks();
-  void Restrict(llama_sampler* sampler);
+  std::vector<uint32_t> MaskOf(llama_sampler* sampler) const;
 
   llama_sampler* chain_;
   SlotSampler* slot_;
