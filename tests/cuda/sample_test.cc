@@ -235,7 +235,8 @@ TEST(Slots, StepsNeedNoWordFromTheHost) {
 }
 
 TEST(Slots, OneThatComesAgainOrHasOnlyFiniteMasksDrawsNothing) {
-  const std::vector<Row> rows = {{0, 9, 0}, {0, 9, 0}, {-1e9f, -1e9f, -1e9f}, {-1e6f, -9e5f, -1e6f}};
+  const std::vector<Row> rows = {
+      {0, 9, 0}, {0, 9, 0}, {-1e9f, -1e9f, -1e9f}, {-1e6f, -9e5f, -1e6f}};
   const std::vector<Sampler> samplers(3, Make({.temperature = 0}));
   Device device({rows.begin(), rows.end()}, 0);
   device.Admit(samplers, 3, {}, {0, 0, 1, 2});

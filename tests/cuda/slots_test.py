@@ -169,21 +169,22 @@ def test_the_operators_keep_torchs_rules():
     torch.library.opcheck(torch.ops.kbt.advance, (digests, slots, on_device([5, 6])))
 
 
-def test_a_row_that_is_not_drawn_says_why_and_has_token_0():
-    settings, digests = packed()
+def test_a_row_that_is_not_drawn_says_why_and_has_no_token():
+    settings, digests = packed(5)
     settings[1] = 0
-    logits = TABLE[[0] * 7]
+    logits = TABLE[[0] * 8]
     logits[4, 9] = torch.nan
-    slots = on_device([-1, 1, 2**32, 0, 0, 0, 2], torch.int64)
+    slots = on_device([-1, 1, 2**32, 0, 3, 4, 2, 2], torch.int64)
     masks = on_device([[0] * 47])
     tokens, logprobs, outcomes = cuda.sample(
-        logits, slots, settings, digests, masks, on_device([9, -1, -1, 1, -1, 0, -1])
+        logits, slots, settings, digests, masks, on_device([9, -1, -1, 1, -1, 0, -1, -1])
     )
     assert [Outcome(each).name for each in outcomes.tolist()] == [
-        *("SKIPPED", "WRONG_SHAPE", "BAD_INDEX", "BAD_INDEX", "BAD_LOGIT", "NO_CANDIDATE", "DRAWN")
+        *("SKIPPED", "WRONG_SHAPE", "BAD_INDEX", "BAD_INDEX", "BAD_LOGIT", "NO_CANDIDATE", "DRAWN"),
+        "REPEATED_SLOT",
     ]
-    assert tokens.tolist() == [0] * 6 + [kbt.Sampler(seed=2).sample(ROWS[0])]
-    assert logprobs.isnan().tolist() == [True] * 6 + [False]
+    assert tokens.tolist() == [-1] * 6 + [kbt.Sampler(seed=2).sample(ROWS[0]), -1]
+    assert logprobs.isnan().tolist() == [True] * 6 + [False, True]
 
 
 def test_advance_takes_each_row_up_to_its_first_negative_token():

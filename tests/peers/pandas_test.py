@@ -195,3 +195,10 @@ def test_csv_reads_the_tokens_that_sample_prints():
     np.save("rows.npy", 9 * np.eye(4))
     printed = kbt("sample rows.npy --temperature 0 --vocab vocab.json").stdout
     assert [text for _, text in csv.reader(io.StringIO(printed), delimiter="\t")] == texts
+
+
+def test_a_feature_may_be_yes_and_no():
+    frame = pd.DataFrame({"smokes": ["Yes", "No"] * 6, "ill": [1, 0, 1, 0, 0, 0, 1, 1, 1, 0, 0, 0]})
+    frame.to_csv("words.csv", index=False)
+    frame.assign(smokes=[1, 0] * 6).to_csv("numbers.csv", index=False)
+    assert kbt("fit --json words.csv").stdout == kbt("fit --json numbers.csv").stdout

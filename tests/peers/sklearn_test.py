@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import linprog
 from sklearn.datasets import load_breast_cancer
@@ -102,3 +103,16 @@ def test_a_calibration_is_not_applied_to_probabilities():
     # A true score or pair of logits often lies there.
     assert platt.apply([0.5]).log_odds[0] == pytest.approx(platt.slope / 2 + platt.bias)
     assert fit.apply([0.5, 0.5]).tolist() == [0.5, 0.5]
+
+
+def test_a_frame_may_have_dummies_and_nullable_columns():
+    frame = pd.DataFrame({"age": [20, 30, 40, 50, 60, 70.5], "town": [*"ababab"]})
+    frame, labels = pd.get_dummies(frame, drop_first=True), pd.Series([0, 1, 1, 0, 0, 1])
+    weights = kbt.two_token.fit_logistic(frame.astype(float), labels).model.weights
+    for table, classes in [(frame, labels), (frame.convert_dtypes(), labels.convert_dtypes())]:
+        model = kbt.two_token.fit_logistic(table, classes).model
+        assert list(model.weights) == list(weights) and len(model.predict(table).log_odds) == 6
+    gap = frame.convert_dtypes()
+    gap.iloc[2, 0] = pd.NA
+    with pytest.raises(kbt.BadArgument, match="row 2, feature 0 is nan"):
+        kbt.two_token.fit_logistic(gap, labels)

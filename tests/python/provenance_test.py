@@ -89,8 +89,9 @@ def test_a_padded_batch_scores_as_its_rollouts_did(wrap):
 
 
 def test_replay_and_its_report_pickles():
-    tokens = rollout(kbt.Sampler(seed=1))
-    verdicts = [kbt.Sampler(seed=seed).replay(ROWS, tokens).verdict for seed in (1, 2)]
+    tokens = rollout(kbt.Sampler(seed=1, prompt=[7]))
+    assert kbt.Sampler(seed=1).replay(ROWS, tokens).verdict == "cannot tell"
+    verdicts = [kbt.Sampler(seed=seed, prompt=[7]).replay(ROWS, tokens).verdict for seed in (1, 2)]
     assert verdicts == ["consistent", "inconsistent"]
-    report = pickle.loads(pickle.dumps(kbt.Sampler(seed=2).replay(ROWS, tokens)))
+    report = pickle.loads(pickle.dumps(kbt.Sampler(seed=2, prompt=[7]).replay(ROWS, tokens)))
     assert report.verdict == "inconsistent" and report.beyond_margin > 0

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import transformers
 
 import kbt
 from kbt import boltzmann, two_token
@@ -87,11 +88,11 @@ def test_a_vocabulary_is_compiled_once_and_follows_changes():
 def test_mistakes_get_a_way_out():
     with pytest.raises(kbt.BadArgument, match="did you mean top_p"):
         kbt.Sampler(topp=0.9)
-    with pytest.raises(kbt.BadArgument, match="token ids, not text"):
+    with pytest.raises(kbt.BadArgument, match="text needs the model"):
         kbt.Sampler(dry_sequence_breakers=["\n"])
     with pytest.raises(kbt.BadArgument, match="tokenizer"):
         kbt.Sampler().reset("Write a poem")
-    assert "counts as a mask" in kbt.Sampler().explain([1, -1e9]).note
+    assert "counts as a mask" in kbt.Sampler().explain([1, 0, -1e9]).note
 
 
 def test_every_option_is_a_documented_keyword():
@@ -170,3 +171,39 @@ def test_a_budget_finishes_a_character_of_the_vocabulary():
     for sampler in (kbt.Sampler.from_request(request, "kbt", words), updated):
         sampler.reset([2])
         assert [sampler.sample(99 * row) for row in np.eye(4)[[0, 1, 1]]] == [0, 1, 3]
+
+
+@pytest.mark.parametrize("name", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+def test_the_tokens_bytes_alone_give_a_real_tokenizers_ids(name):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    bare = kbt.Vocabulary(kbt.Vocabulary.from_tokenizer(tokenizer).texts)
+    words = sorted({*re.findall(r" ?[^\W\d_]+", Path("docs/options.md").read_text())})
+    words += [" naïveté", "Zürich", " 東京都", "a testament to", "\n\n"]
+    spelt = bare.resolve({"reasoning_other_ends": words})["reasoning_other_ends"]
+    assert spelt == tokenizer(words, add_special_tokens=False).input_ids
+
+
+def test_a_ban_covers_a_unigram_models_own_tokens():
+    tokenizer = transformers.AutoTokenizer.from_pretrained("google-t5/t5-small")
+    words = ["delve", "tapestry", "Schifffahrt", "a testament to"]
+    bans = kbt.Vocabulary.from_tokenizer(tokenizer).resolve({"banned_sequences": words})
+    for ids in tokenizer(words, add_special_tokens=False).input_ids:
+        assert ids in bans["banned_sequences"]
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: kbt.Sampler(allowed_token_ids=range(2**26)), "allowed_token_ids has 67108864"),
+        (lambda: kbt.Sampler(eos_token_ids=np.zeros(2**26, np.int8)), "the limit is 16777216"),
+        (lambda: kbt.Sampler(vocab_size=2**24 + 1), "got 16777217"),
+        (lambda: kbt.Sampler().sample_with_logprobs([0.0], scale="\x1b[2J\x9b"), r"\\x1b\[2J\\x9b"),
+        (lambda: kbt.Sampler(order=["\x1b[2J"]), "not a stage"),
+        (lambda: kbt.read_request({}, "\x1b[2J"), "unknown dialect"),
+        (lambda: kbt.read_request('{"logit_bias": {"1": -Infinity}}'), 'write "-inf"'),
+    ],
+)
+def test_an_error_is_exact_and_printable(call, words):
+    with pytest.raises(kbt.BadArgument, match=words) as caught:
+        call()
+    assert str(caught.value).isprintable()

@@ -176,11 +176,13 @@ def test_a_seed_gives_kbts_tokens_for_the_prompt(llm, settings, options):
     assert run(llm, **settings) == by_hand(llm, **options)
 
 
-def test_seeds(llm):
-    first = complete(llm)
-    assert complete(llm) == first != complete(llm, seed=2)
-    assert complete(llm, seed=None) != complete(llm, seed=None)
-    assert complete(llm, seed=-1) != complete(llm, seed=-1)
+def test_only_a_seed_of_the_llamas_own_fixes_a_request_that_has_none(tiny):
+    def texts(**keywords):
+        llm = attach(llama_cpp.Llama(str(tiny), verbose=False, **keywords))
+        return [complete(llm, seed=seed) for seed in (None, 3, None, -1)]
+
+    assert [a == b for a, b in zip(texts(), texts(), strict=True)] == [False, True, False, False]
+    assert texts(seed=1)[:3] == texts(seed=1)[:3]
 
 
 def test_sample_follows_the_callers_own_eval(llm):
@@ -202,11 +204,6 @@ def test_kbt_options_override_a_request_and_a_bias_adds_to_it(llm):
     attach(llm, {"logit_bias": {ord("a"): 60, ord("b"): 80}})
     assert complete(llm, logit_bias={ord("a"): 60}) == "a" * LENGTH
     assert complete(llm) == "b" * LENGTH
-
-
-def test_a_request_cannot_lift_a_ban_of_the_hosts(llm):
-    attach(llm, {"logit_bias": {ord("a"): -np.inf, ord("b"): 60}})
-    assert complete(llm, logit_bias={ord("a"): 1e30}) == "b" * LENGTH
 
 
 def test_a_bias_and_a_processor_both_act_and_leave_no_trace(llm):

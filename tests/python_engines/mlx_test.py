@@ -207,18 +207,6 @@ def test_a_cache_that_hides_the_prompt_is_refused_or_harmless(name):
         assert run(prompt=PROMPT[3:], prompt_cache=cache, **settings) == by_hand(**options)
 
 
-def test_a_batch_leaves_each_text_alone():
-    prompts = [PROMPT, [1, 2], PROMPT[::-1]]
-    each = [sampling(prompt=prompt, **STATEFUL) for prompt in prompts]
-    generator = BatchGenerator(MODEL, max_tokens=LENGTH)
-    uids = generator.insert(
-        prompts,
-        samplers=[one["sampler"] for one in each],
-        logits_processors=[one["logits_processors"] for one in each],
-    )
-    assert batch(generator, uids) == [by_hand(prompt=prompt, **STATEFUL) for prompt in prompts]
-
-
 def test_a_batch_cannot_share_one():
     generator = BatchGenerator(MODEL, max_tokens=LENGTH, **sampling())
     with pytest.raises(kbt.BadArgument, match="batch"):

@@ -88,3 +88,19 @@ def test_an_encoder_decoder_gets_transformers_own_drafts():
 def test_a_batch_is_refused():
     with pytest.raises(kbt.BadArgument, match="one prompt"):
         generate(MODEL, INPUTS.input_ids.repeat(2, 1), do_sample=True, assistant_model=SMALL)
+
+
+@pytest.mark.parametrize("name", ["Lfm2", "Qwen3_5"])
+def test_an_assistant_with_a_state_runs_as_it_does_without_kbt(name):
+    if not hasattr(transformers, f"{name}ForCausalLM"):
+        pytest.skip("this release lacks it")
+    kind = getattr(transformers, f"{name}ForCausalLM")
+    layers = ["conv" if name == "Lfm2" else "linear_attention", "full_attention"]
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2}
+    sizes |= {"num_attention_heads": 2, "num_key_value_heads": 2, "vocab_size": 50257}
+    assistant = kind(kind.config_class(**sizes, layer_types=layers)).eval()
+    try:
+        stock = SMALL.generate(**INPUTS, max_new_tokens=6, assistant_model=assistant)
+    except (ValueError, RuntimeError, TypeError):
+        pytest.skip("this release cannot draft with it")
+    assert generate(SMALL, **INPUTS, max_new_tokens=6, assistant_model=assistant).equal(stock)

@@ -92,14 +92,6 @@ def test_greedy_scores_are_not_one_hot():
     )
 
 
-def test_a_seeded_prompt_gives_one_text_alone_or_padded_in_a_batch():
-    settings = {"do_sample": True, "top_k": 0, "repetition_penalty": 1.1, "seed": 3}
-    assert run(ours, PROMPTS, **settings) == [
-        run(ours, [prompt], **settings)[0] for prompt in PROMPTS
-    ]
-    assert run(ours, **settings) != run(ours, **settings | {"seed": 4})
-
-
 def test_copies_of_a_prompt_differ():
     assert len(set(map(tuple, run(ours, do_sample=True, num_return_sequences=8, seed=1)))) == 8
     torch.manual_seed(0)

@@ -145,3 +145,49 @@ def test_one_penalty_applies_and_never_two(model, more):
     asked = scores(repetition_penalty=1.3)
     attach(model, **ours)
     assert torch.equal(scores(repetition_penalty=1.3), asked) and not torch.equal(scores(), asked)
+
+
+def test_a_key_in_a_generation_config_is_refused(model):
+    model.generation_config.kbt_options = {"watermark_key": KEY}
+    for call in (lambda: attach(model), lambda: write(model, through=generate)):
+        with pytest.raises(kbt.BadArgument, match="save_pretrained.*attach"):
+            call()
+
+
+def test_among_ranks_an_attached_seed_must_say_whether_they_agree(model, monkeypatch):
+    def texts(rank, **keywords):
+        monkeypatch.setattr(torch.distributed, "get_rank", lambda: rank)
+        attach(model, seed=42, **keywords)
+        return {
+            (*text,)
+            for _ in range(2)
+            for text in write(model, do_sample=True, num_return_sequences=2)
+        }
+
+    alone = texts(0)
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 3)
+    with pytest.raises(kbt.BadArgument, match='ranks="independent"'):
+        texts(1)
+    assert texts(0, ranks="alike") == texts(1, ranks="alike") == alone
+    assert len({text for rank in range(3) for text in texts(rank, ranks="independent")}) == 12
+
+
+def test_a_seed_is_refused_if_a_cache_hides_part_of_the_text(model):
+    def go_on(hidden, **settings):
+        cache = transformers.DynamicCache()
+        model(PROMPT[:, :2], past_key_values=cache)
+        more = {"past_key_values": cache, "attention_mask": torch.ones(1, 3, dtype=torch.long)}
+        return write(model, PROMPT[:, hidden:], generate, do_sample=True, **more, **settings)
+
+    assert go_on(0, seed=1) == write(model, through=generate, do_sample=True, seed=1)
+    with pytest.raises(kbt.BadArgument, match="past_key_values hides"):
+        go_on(2, seed=1)
+
+
+def test_a_window_applies_in_a_padded_batch(model):
+    prompts = torch.tensor([[PAD, 6, 7], [5, 6, 7]])
+    settings = {"do_sample": True, "seed": 1, "repetition_penalty": 50.0, "max_new_tokens": 30}
+    settings |= {"attention_mask": (prompts != PAD).long()}
+    narrow = write(model, prompts, generate, kbt_options={"repetition_window": 0}, **settings)
+    assert narrow == write(model, prompts, generate, **settings | {"repetition_penalty": 1.0})

@@ -168,3 +168,30 @@ def test_score_refuses_another_calls_output():
     output = generate(fresh(), PROMPT, max_new_tokens=3)
     with pytest.raises(kbt.BadArgument, match="these inputs and then new tokens"):
         score(fresh(), output, PROMPT + 1)
+
+
+def test_score_names_do_sample_if_it_was_left_out():
+    model, prompt = tiny.model("llama"), torch.tensor([[5, 6, 7]])
+    text = generate(
+        model, prompt, do_sample=True, temperature=3.0, min_new_tokens=9, max_new_tokens=9, seed=1
+    )
+    with pytest.raises(kbt.BadArgument, match="do_sample"):
+        score(model, text, prompt)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "CsmForConditionalGeneration",
+        "MusicgenForConditionalGeneration",
+        "DiaForConditionalGeneration",
+    ]
+    + ["MusicgenForCausalLM", "BarkModel", "HiggsAudioV2ForConditionalGeneration"],
+)
+def test_a_model_of_several_codebooks_is_refused_before_it_starts(name):
+    if not hasattr(transformers, name):
+        pytest.skip("this release lacks it")
+    model = object.__new__(getattr(transformers, name))
+    for call in (attach, generate):
+        with pytest.raises(kbt.BadArgument, match="several streams"):
+            call(model)

@@ -98,6 +98,13 @@ def test_the_advice_gives_each_engine_the_distribution_that_was_studied(gpt2, di
 def test_no_advice_is_better_than_a_wrong_one(gpt2):
     ask = {"prompts": "Hi", "max_new_tokens": 4, "page": False}
     assert "Use none" in repr(study(**gpt2, settings={"temperature": 9}, **ask))
+    plain = study(
+        **gpt2,
+        settings=[{}],
+        dialect="kbt",
+        **ask | {"prompts": "Monday, Tuesday,", "max_new_tokens": 1},
+    )
+    assert "For kbt.Sampler: temperature=1" in repr(plain)
     late = {"top_p": 0.3, "temperature": 0.5, "order": ["top_p", "temperature"]}
     arguments = study(**gpt2, settings=late, **ask).report["use"]["arguments"]
     assert [name for name in arguments if arguments[name]] == ["llama.cpp", "kbt"]

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "sampler/dialects.h"
 #include "sampler/dialects/fields.h"
@@ -239,6 +240,29 @@ void BindOptions(nb::module_& module, nb::class_<Shared>& sampler) {
           "def read_request(request: object, dialect: str, vocabulary: object, defaults: object)"
           " -> tuple[dict[str, typing.Any], list[str]]"));
 
+  module.def(
+      "resolve_text",
+      [](nb::handle options, nb::handle words) {
+        const JsonOf json(options);
+        const Vocabulary bare = Compile({}, words.attr("end_of_generation"), nb::none());
+        absl::StatusOr<std::string> resolved = ResolveText(json.text(), bare);
+        if (!resolved.ok() || absl::StrContains(*resolved, "reasoning_budget")) {
+          const nb::object cached = Convert("compiled", words);
+          resolved = ResolveText(json.text(), *nb::cast<const Vocabulary*>(cached[0]));
+        }
+        return Take(std::move(resolved));
+      },
+      "options"_a, "vocabulary"_a,
+      nb::sig("def resolve_text(options: object, vocabulary: object) -> str"));
+  module.def(
+      "token_texts",
+      [](std::string_view json) {
+        nb::typed<nb::list, nb::bytes> texts;
+        for (const std::string& text : Unlocked([&] { return ReadVocabulary(json); }).texts)
+          texts.append(nb::bytes(text.data(), text.size()));
+        return texts;
+      },
+      "json"_a);
   module.def("samplers_for", SamplersFor, "rows"_a, "shared"_a, "each"_a,
              nb::sig("def samplers_for(rows: int, shared: dict[str, typing.Any], each: dict[str, "
                      "list[typing.Any]]) -> list[Sampler]"));

@@ -74,8 +74,9 @@ void BindProvenance(nb::module_& module, nb::class_<Shared>& sampler) {
       .Field("end", &Detection::end)
       .bound()
       .def_prop_ro("is_marked", &Detection::is_marked, "Whether p_value is under 0.001.")
-      .def_prop_ro("is_too_short", &Detection::is_too_short,
-                   "Whether no mark was found, in a text so short that one would mostly be missed.");
+      .def_prop_ro(
+          "is_too_short", &Detection::is_too_short,
+          "Whether no mark was found, in a text so short that one would mostly be missed.");
   module.def(
       "detect_watermark",
       [](const ArrayLike& tokens, std::string_view key, const ArrayLike& leave_out) {

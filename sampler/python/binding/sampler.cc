@@ -217,7 +217,8 @@ void BindHistory(nb::class_<Shared>& sampler) {
           [](Shared& self, const Checkpoint& checkpoint) {
             Take(self.WithHistory([&](Sampler& s) { return s.Restore(checkpoint); }));
           },
-          "checkpoint"_a, "Goes back to a checkpoint exactly, noise included, as speculation needs.")
+          "checkpoint"_a,
+          "Goes back to a checkpoint exactly, noise included, as speculation needs.")
       .def("reset", with_ids(&Sampler::Reset), "prompt"_a = nb::tuple(),
            "Starts again from this prompt, with a new seed if the options give none.")
       .def("set_prompt", with_ids(&Sampler::SetPrompt), "prompt"_a,

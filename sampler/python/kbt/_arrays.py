@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kbt._errors import BadArgument
 
 _MOST_IDS = 2**28
-_LONGEST_ROW = 2**24
+LONGEST_ROW = 2**24
 
 
 def is_tensor(source: Any) -> bool:
@@ -44,6 +44,11 @@ def _array(source: Any, name: str, kinds: str, wanted: str) -> NDArray[Any]:
         source = _plain_row(source, name)
     try:
         array = np.asarray(source)
+        # pandas gives objects for columns of several types, or of a type that can be missing.
+        if array.dtype == object and "f" in kinds and hasattr(source, "dtypes"):
+            types = source.dtypes if array.ndim > 1 else [source.dtype]
+            if all(each.kind in "biuf" for each in types):
+                array = source.to_numpy(np.float64, na_value=np.nan)
     except (TypeError, ValueError, RuntimeError) as error:
         raise BadArgument(f"cannot read {name} as an array in the CPU's memory: {error}") from error
     if array.dtype.kind not in kinds and array.size > 0:
@@ -137,8 +142,8 @@ def mask(allowed: Any, size: int | None = None) -> NDArray[np.uint32]:
     if isinstance(allowed, set | frozenset):
         allowed = list(allowed)
     flags = _array(allowed, "allowed", "biu", "token ids or booleans")
-    if size is not None and not (isinstance(size, int | np.integer) and 0 < size <= _LONGEST_ROW):
-        raise BadArgument(f"size must be from 1 to {_LONGEST_ROW}; got {size!r}")
+    if size is not None and not (isinstance(size, int | np.integer) and 0 < size <= LONGEST_ROW):
+        raise BadArgument(f"size must be from 1 to {LONGEST_ROW}; got {size!r}")
     if flags.dtype != bool:
         if size is None:
             raise BadArgument("a mask of ids needs the size of the row")

@@ -2,11 +2,14 @@
 
 import copy
 import functools
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from kbt._convert import with_secret
 from kbt._core import Sampler
 from kbt._errors import BadArgument
+from kbt._requests import Vocabulary, ends_of
 
 
 def switch(name: str, value: Any) -> bool:
@@ -14,6 +17,43 @@ def switch(name: str, value: Any) -> bool:
     if value not in (True, False):
         raise BadArgument(f"{name} must be True or False; got {value!r}")
     return bool(value)
+
+
+def overruled(*, has_options: bool) -> None:
+    why = "the text went on with another token than the one that kbt drew"
+    if has_options:
+        raise BadArgument(f"kbt_options cannot apply: {why}")
+    warnings.warn(why, stacklevel=2)
+
+
+class LazyVocabulary(Vocabulary):
+    """It reads a model's tokens only if some option needs them, since that takes a while."""
+
+    def __init__(self, ends: Sequence[int], make: Callable[[], Vocabulary]) -> None:
+        self.end_of_generation = ends
+        self._whole = functools.cache(make)
+
+    @property
+    def texts(self) -> Sequence[str | bytes]:  # type: ignore[override]
+        return self._whole().texts
+
+    @property
+    def tokenize(self) -> Callable[[str], Sequence[int]] | None:  # type: ignore[override]
+        return self._whole().tokenize
+
+
+@functools.lru_cache(maxsize=2)
+def _vocabulary_of(tokenizer: Any, _size: int) -> Vocabulary:
+    return LazyVocabulary(ends_of(tokenizer), lambda: Vocabulary.from_tokenizer(tokenizer))
+
+
+def with_ids(options: Mapping[str, object], tokenizer: Any) -> dict[str, Any]:
+    """`tokenizer` may be None, and then any text is refused later. Tokens may be added to one."""
+    if tokenizer is None or not options:
+        return dict(options)
+    return _vocabulary_of(
+        tokenizer, tokenizer.vocab_size + len(tokenizer.get_added_vocab())
+    ).resolve(options)
 
 
 class HostOptions(dict[str, Any]):

@@ -5,7 +5,7 @@ import json
 import math
 import os
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from concurrent.futures import Executor
 from typing import Any
 
@@ -101,13 +101,20 @@ def with_secret(options: dict[str, Any]) -> dict[str, Any]:
     return options if key is None else options | {"watermark_key": secret(key)}
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, name: str = "the options") -> Any:
+    if type(value) is int:
+        return value
+    size = getattr(value, "shape", (len(value) if isinstance(value, Sized) else 0,))
+    if not isinstance(value, str | bytes) and math.prod(size) > _arrays.LONGEST_ROW:
+        raise BadArgument(
+            f"{name} has {math.prod(size)} entries; the limit is {_arrays.LONGEST_ROW}"
+        )
     if hasattr(value, "tolist"):
         value = value.tolist()
     if hasattr(value, "to_dict"):  # A GenerationConfig.
         value = value.to_dict()
     if isinstance(value, Mapping):
-        plain = {str(_plain(key)): _plain(item) for key, item in value.items()}
+        plain = {str(_plain(key)): _plain(item, key) for key, item in value.items()}
         return with_secret(plain)
     if isinstance(value, list | tuple | set | frozenset | range):
         return [_plain(item) for item in value]

@@ -134,6 +134,9 @@ class Explanation:
     def first_kept_rank(self) -> int:
         """The cuts keep ranks from this one."""
 
+class Checkpoint:
+    """A place in a sampler's output."""
+
 class Sampler:
     """
     One sequence being generated: Sampler(temperature=0.8, top_p=0.9, seed=1).
@@ -318,7 +321,18 @@ class Sampler:
         """Records a token as output, or each of a sequence of them."""
 
     def rewind(self, count: int) -> None:
-        """Undoes the last `count` tokens of the output exactly."""
+        """
+        Takes back the last `count` tokens of the output, for another try. With no seed, those
+        steps get new noise, which no watermark marks. With a seed they replay.
+        """
+
+    def checkpoint(self) -> Checkpoint:
+        """This place in the output, for `restore`."""
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        """
+        Goes back to a checkpoint exactly, noise included, as speculation needs.
+        """
 
     def reset(self, prompt: numpy.typing.ArrayLike = ()) -> None:
         """
@@ -396,6 +410,10 @@ class CompiledVocabulary:
     def __init__(self, texts: list[bytes], ends: object, tokenize: object) -> None: ...
 
 def read_request(request: object, dialect: str, vocabulary: object, defaults: object) -> tuple[dict[str, Any], list[str]]: ...
+
+def resolve_text(options: object, vocabulary: object) -> str: ...
+
+def token_texts(json: str) -> list[bytes]: ...
 
 def samplers_for(rows: int, shared: dict[str, Any], each: dict[str, list[Any]]) -> list[Sampler]: ...
 
@@ -515,6 +533,12 @@ class Detection:
     @property
     def is_marked(self) -> bool:
         """Whether p_value is under 0.001."""
+
+    @property
+    def is_too_short(self) -> bool:
+        """
+        Whether no mark was found, in a text so short that one would mostly be missed.
+        """
 
 def detect_watermark(tokens: numpy.typing.ArrayLike, key: str, leave_out: numpy.typing.ArrayLike) -> Detection: ...
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 import kbt
 from kbt import _llama_head
-from kbt._attaching import HostOptions, Mixin, switch
+from kbt._attaching import HostOptions, LazyVocabulary, Mixin, overruled, switch
 from kbt._convert import address_in, to_json
 
 __all__ = ["attach"]
@@ -32,8 +32,8 @@ def attach(
     """Makes every completion, chat, `generate` and `sample` of this `Llama` draw with kbt.
 
     Each argument of those calls keeps its meaning. `kbt_options` are keywords of `kbt.Sampler` for
-    every request, and override the request's own. Biases add, and both sides' bans apply. Attaching
-    again replaces them. Returns `llm`.
+    every request, and override the request's own. Biases add, both sides' bans apply, and words
+    may be text. Attaching again replaces them. Returns `llm`.
 
     `head` skips most of the model's output layer, or warns why it cannot: see docs/head.md.
     Turning it on or off empties the context, as `llm.reset()` does.
@@ -42,12 +42,13 @@ def attach(
         raise kbt.BadArgument(f"llm must be a Llama of llama-cpp-python 0.3; got {type(llm)}")
     options, head = HostOptions(kbt_options), switch("head", head)
     model = {"vocab_size": llm.n_vocab(), "logit_bias": _suppressed(llm)}
-    defaults = to_json({"kbt": model, "kbt_overrides": options})
+    defaults = to_json({"kbt": model, "kbt_overrides": _vocabulary_of(llm).resolve(options)})
     kbt.read_request({}, "llama-cpp-python", defaults=defaults)  # Refuses a bad option now.
     _llama_head.turn(llm, on=head)
     if not isinstance(llm, _Attached):
         _Attached._kbt_enter(llm)
         vars(llm).update(_kbt_is_text=np.ones(len(llm.input_ids), bool))
+        vars(llm).update(_kbt_request_seed=llama_cpp.LLAMA_DEFAULT_SEED)
     vars(llm).update(_kbt_given=(options, head), _kbt_defaults=defaults, _sampler=None)
     return llm
 
@@ -57,6 +58,7 @@ class _Attached(Mixin):
 
     # Whether `eval` wrote each of `input_ids`. An image's positions keep the ids of earlier requests.
     _kbt_is_text: NDArray[np.bool_]
+    _kbt_request_seed: int  # The latest request's, while the `Llama` has no seed of its own.
 
     def _init_sampler(
         self: Any,
@@ -80,7 +82,12 @@ class _Attached(Mixin):
             None if grammar is None else _grammar_of(self._model.vocab, grammar),
         )
 
-    def _create_completion(self, *args: Any, logit_bias: Any = None, **kwargs: Any) -> Any:
+    def _create_completion(self: Any, *args: Any, logit_bias: Any = None, **kwargs: Any) -> Any:
+        # It derives a missing seed from the last one, so every process would write the same texts.
+        if self._seed in (self._kbt_request_seed, llama_cpp.LLAMA_DEFAULT_SEED):
+            if kwargs.get("seed") is None:
+                kwargs["seed"] = llama_cpp.LLAMA_DEFAULT_SEED
+            self._kbt_request_seed = kwargs["seed"]
         # llama-cpp-python would copy each row to add the bias. Given processors too, it drops both.
         if logit_bias:
             kwargs["logits_processor"] = [
@@ -153,6 +160,22 @@ def _suppressed(llm: Any) -> list[tuple[int, float]]:
     return [(tokens[i], -math.inf) for i in range(count.value)]
 
 
+def _vocabulary_of(llm: Any) -> kbt.Vocabulary:
+    ids = range(llm.n_vocab())
+    ends = [token for token in ids if llama_cpp.llama_vocab_is_eog(llm._model.vocab, token)]
+
+    def piece(token: int) -> bytes:
+        size = -llama_cpp.llama_token_to_piece(llm._model.vocab, token, b"", 0, 0, True)
+        room = ctypes.create_string_buffer(size)
+        llama_cpp.llama_token_to_piece(llm._model.vocab, token, room, size, 0, True)
+        return room.raw
+
+    def tokenize(text: str) -> Any:
+        return llm.tokenize(text.encode(), add_bos=False)
+
+    return LazyVocabulary(ends, lambda: kbt.Vocabulary([*map(piece, ids)], ends, tokenize))
+
+
 def _grammar_of(vocab: Any, grammar: Any) -> kbt._core.LlamaGrammar:
     sampler = llama_cpp.llama_sampler_init_grammar(
         vocab, grammar._grammar.encode(), grammar._root.encode()
@@ -186,6 +209,8 @@ class _Request:
             logits = self._logits(ctx, idx)
             context = self._llm.input_ids[: self._llm.n_tokens + idx + 1]
             if context.tobytes() != self._history:  # The first draw, or the caller's own `eval`.
+                if self._history and not self._history.startswith(context.tobytes()):
+                    self._check_taken(context)
                 is_text = self._llm._kbt_is_text[: len(context)]
                 self._sampler.reset(np.where(is_text, context, _PLACEHOLDER))
             if self._processors:
@@ -200,6 +225,11 @@ class _Request:
             raise
         self._history = context.tobytes() + np.intc(token).tobytes()
         return token
+
+    def _check_taken(self, context: NDArray[np.intc]) -> None:
+        """The caller may send `generate` more tokens, after the one that was drawn."""
+        if not context.tobytes().startswith(self._history):
+            overruled(has_options=bool(self._llm._kbt_given[0]))
 
     def _logits(self, ctx: Any, idx: int) -> NDArray[np.float32]:
         """The row, in place. With the head on, it may be deferred."""

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import kbt
+from kbt._attaching import with_ids
 
 __all__ = ["make_sampler", "sampling"]
 
@@ -54,14 +55,14 @@ _READ_THE_PROMPT = (
 )
 
 
-def make_sampler(**options: Any) -> Callable[[mx.array], mx.array]:
+def make_sampler(*, tokenizer: Any = None, **options: Any) -> Callable[[mx.array], mx.array]:
     """A `sampler=` for any of mlx-lm's calls, from the keywords of `kbt.Sampler`.
 
     It is one stream of draws, as a random generator is: the rows of a batch, a draft model's tokens
     and a second call all get fresh noise. A new one with the same seed repeats the stream. Options
     that need the history or the raw logits raise `kbt.BadArgument`; `sampling` has them.
     """
-    sampler = kbt.Sampler(**options)
+    sampler = kbt.Sampler(**with_ids(options, tokenizer))
     if refused := sorted(sampler.options.keys() & _NEED_MORE_THAN_LOGPROBS):
         raise kbt.BadArgument(
             f"{refused[0].replace('fingerprint', 'key')}: mlx-lm shows a sampler neither the tokens nor the raw logits; "
@@ -78,13 +79,15 @@ def make_sampler(**options: Any) -> Callable[[mx.array], mx.array]:
 def sampling(
     *,
     prompt: ArrayLike | None = None,
+    tokenizer: Any = None,
     logits_processors: Sequence[Callable[[mx.array, mx.array], mx.array]] | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """The `sampler` and `logits_processors` of one call: `generate(..., **sampling(seed=1))`.
 
     It takes every keyword of `kbt.Sampler`, and draws the tokens that kbt draws in any engine for
-    that seed, prompt and logits. Your own `logits_processors` run before kbt.
+    that seed, prompt and logits. Your own `logits_processors` run before kbt. With a `tokenizer`,
+    words may be text.
 
     `prompt` is the ids of the whole prompt. mlx-lm shows only the last token under a `draft_model`,
     and only what is not cached under a `prompt_cache`. So give it with those, and with any option that
@@ -92,7 +95,7 @@ def sampling(
 
     A second call, or a batch, raises `kbt.BadArgument`: make one for each text.
     """
-    sampler = kbt.Sampler(**options)
+    sampler = kbt.Sampler(**with_ids(options, tokenizer))
     if prompt is None and (
         readers := [name for name in _READ_THE_PROMPT if name in sampler.options]
     ):
@@ -172,7 +175,10 @@ class _Text:
         may_rewind = self._shown == 1 and not (restarts and self._has_restarted)
         known = self._tokens[: len(context)] if may_rewind else self._tokens
         if not np.array_equal(context, known):
-            raise kbt.BadArgument("kbt.mlx.sampling() serves one call; make another for this one")
+            raise kbt.BadArgument(
+                "the text went on with other tokens than kbt drew; kbt.mlx.sampling() serves one "
+                "call, so make another for this one"
+            )
         self._has_restarted |= restarts
         if (kept := len(context) - self._shown) < len(self._checkpoints):
             self._sampler.restore(self._checkpoints[kept])

@@ -48,7 +48,7 @@ def _effect(options: Mapping[str, Any]) -> object:
 
 def _spelt_out(setting: Setting, dialect: str) -> dict[str, Any]:
     if dialect == "kbt":
-        return setting.options
+        return {"temperature": 1} | setting.options
     request = dict(setting.request) if setting.dialect == dialect else {}
     request |= {key: setting.options.get(key, off) for key, off in _OFF.items()}
     if dialect == "transformers":

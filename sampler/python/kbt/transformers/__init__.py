@@ -1,13 +1,13 @@
 """Has kbt choose the tokens of transformers' `generate`. See docs/python-engines.md."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import kbt
-from kbt._attaching import HostOptions, switch
+from kbt._attaching import HostOptions, switch, with_ids
 from kbt.transformers._attached import Attached, Attachment, attach_to, attachment_of, inner
-from kbt.transformers._call import Call
-from kbt.transformers._host import Host
+from kbt.transformers._call import Call, refuse_several_streams
+from kbt.transformers._host import Host, own_options
 from kbt.transformers._scoring import Scoring
 
 __all__ = ["attach", "generate", "score"]
@@ -33,7 +33,7 @@ def generate(
     With a `seed`, a prompt gives the same text alone or in any batch, given equal logits. Without
     one, the seed comes from torch's generator. `sequences` has a number for each row of the result,
     and rows with different numbers draw independently. `kbt_options` adds options that transformers
-    lacks. `head` skips most of the output layer, or warns why it cannot: see docs/head.md.
+    lacks, whose words may be text if the call has a `tokenizer`. `head` skips most of the output layer, or warns why it cannot: see docs/head.md.
 
     On a model that is attached, what `attach` was given applies too.
 
@@ -78,13 +78,31 @@ def attach(
     *,
     seed: int | None = None,
     kbt_options: Mapping[str, object] | None = None,
+    tokenizer: Any = None,
+    ranks: Literal["alike", "independent"] | None = None,
     head: bool = False,
 ) -> _Model:
     """Makes this model's `generate` sample with kbt, for a pipeline or trainer, and returns the model.
 
     It then also takes `seed`, `sequences`, `kbt_options` and `head`. A call's settings replace those
     given here one by one, but cannot lift a limit or change the watermark's key. A `seed` given here
-    fixes a stream of texts, in which equal prompts differ. `del model.generate` undoes it.
+    fixes a stream of texts, in which equal prompts differ. With a `tokenizer`, words may be text.
+    `del model.generate` undoes it.
+
+    Among several ranks of torch.distributed, a seed needs `ranks`: "alike" for tensor parallelism,
+    where all write one text, or "independent" for a trainer's rollouts.
     """
-    attach_to(model, seed=seed, kbt_options=HostOptions(kbt_options), head=switch("head", head))
+    if ranks not in ("alike", "independent", None):
+        raise kbt.BadArgument(f'ranks must be "alike" or "independent"; got {ranks!r}')
+    refuse_several_streams(inner(model))
+    own_options(getattr(model, "generation_config", None))
+    options = HostOptions(with_ids(kbt_options or {}, tokenizer))
+    attach_to(
+        model,
+        seed=seed,
+        kbt_options=options,
+        tokenizer=tokenizer,
+        ranks=ranks,
+        head=switch("head", head),
+    )
     return model

@@ -9,6 +9,7 @@ import transformers
 import kbt
 
 _LONGEST = 20  # transformers' default.
+_CAN_GO_BACK = {"full_attention", "sliding_attention", "chunked_attention"}  # In a plain cache.
 
 
 def can_share_noise(model: Any, assistant: Any, sampler: kbt.Sampler, kwargs: Any) -> bool:
@@ -22,6 +23,7 @@ def can_share_noise(model: Any, assistant: Any, sampler: kbt.Sampler, kwargs: An
         and not assistant.config.is_encoder_decoder
         and assistant.config.get_text_config() is assistant.config
         and not getattr(assistant, "_is_stateful", False)
+        and {*(getattr(assistant.config, "layer_types", None) or ())} <= _CAN_GO_BACK
         and "Assistant" not in type(assistant).__name__  # These read the target's own states.
     )
 

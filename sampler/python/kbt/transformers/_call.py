@@ -1,6 +1,7 @@
 """One call of a model's `generate`, in which kbt is the decoding function."""
 
 import contextlib
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -15,7 +16,7 @@ from kbt.transformers._choosers import Chooser, FromRows
 from kbt.transformers._head import ThroughHead, obstacle, stand_aside
 from kbt.transformers._host import Host, Owners
 from kbt.transformers._loop import run_loop
-from kbt.transformers._rows import Noise, hidden_input, without_padding
+from kbt.transformers._rows import Noise, hidden_input, is_random, without_padding
 from kbt.transformers._takeover import take_over
 
 _OURS = ["seed", "sequences", "kbt_options", "head", "kbt_scoring"]
@@ -25,6 +26,20 @@ _OTHER_SEARCHES = [
     "use_mtp",
     "custom_generate",
 ]
+
+
+_WRITE_AUDIO = re.compile(
+    r"transformers\.models\.(bark|csm|dia|higgs_audio\w*|moshi|musicgen\w*|pocket_tts|vibevoice)\."
+)
+
+
+def refuse_several_streams(model: Any) -> None:
+    """A model of audio draws several codebooks, in loops and stages that kbt does not reach."""
+    has_a_voice = hasattr(model, "talker") or hasattr(model, "t2u_model")
+    if has_a_voice or any(_WRITE_AUDIO.match(kind.__module__) for kind in type(model).__mro__):
+        raise kbt.BadArgument(
+            f"{type(model).__name__} writes audio in several streams of codes, and kbt draws one"
+        )
 
 
 class Call:
@@ -37,6 +52,7 @@ class Call:
         kwargs: dict[str, Any],
         host: Host,
     ) -> None:
+        refuse_several_streams(model)
         self._model = model
         self._args = args
         self._kwargs = {key: value for key, value in kwargs.items() if key not in _OURS}
@@ -48,7 +64,7 @@ class Call:
         head = host.head if kwargs.get("head") is None else switch("head", kwargs["head"])
         self._wants_head = head and not self._scoring
         is_stream = self._owners.seed_is_attached and not self._scoring
-        self._noise = Noise(kwargs.get("sequences"), host.starts if is_stream else None)
+        self._noise = Noise(kwargs.get("sequences"), host.starts if is_stream else None, host.ranks)
         self._own_processors: list[Any] = []
         self._decoded = False
 
@@ -94,15 +110,24 @@ class Call:
             is_padded=any(len(prompt) < input_ids.shape[1] for prompt in prompts),
             own_processors=self._own_processors,
             owners=self._owners,
+            model_kwargs=model_kwargs,
         )
+        has_seed = "seed" in sampler.options and not self._owners.seed_is_attached
+        if has_seed and is_random(sampler) and _hides_text(input_ids, mask, model_kwargs):
+            raise kbt.BadArgument(
+                "seed: the noise follows the whole text, and past_key_values hides a part of it; "
+                "pass all its ids beside the cache, or leave the seed out"
+            )
         source = hidden_input(self._model, self._args, self._kwargs, model, inputs_tensor)
         # Whisper makes the copies itself, and then asks for one of each.
         copies = max(
             self._setting("num_return_sequences") or 1, generation_config.num_return_sequences or 1
         )
         if self._scoring:
-            has_seed = "seed" in sampler.options and not self._owners.seed_is_attached
             stopping_criteria = self._scoring.begin(input_ids, stopping_criteria, has_seed=has_seed)
+            self._scoring.is_greedy_unasked = not (
+                is_random(sampler) or self._owners.names_do_sample
+            )
             if not has_seed:  # Or it would take one from torch's generator.
                 sampler.update_options(seed=0)
                 self._noise = Noise(range(len(prompts)), None)
@@ -137,7 +162,15 @@ class Call:
         else:
             chooser = FromRows(samplers, processors, self._scoring)
         with hooks:
-            return run_loop(model, input_ids, chooser, stopping_criteria, generation_config, kwargs)
+            return run_loop(
+                model,
+                input_ids,
+                chooser,
+                stopping_criteria,
+                generation_config,
+                kwargs,
+                has_options=self._owners.has_kbt_options,
+            )
 
     def _can_use_head(self, model: Any, config: Any, processors: list[Any], rows: int) -> bool:
         if self._wants_head and (why := obstacle(model, config, processors, rows)):
@@ -162,6 +195,14 @@ class Call:
             "stopping_criteria": [transformers.StopStringCriteria(tokenizer, strings), *criteria],
             "stop_strings": None,
         }
+
+
+def _hides_text(input_ids: torch.Tensor, mask: Any, model_kwargs: Mapping[str, Any]) -> bool:
+    """Whether the cache holds tokens that `input_ids` lacks."""
+    cache = model_kwargs.get("past_key_values")
+    cached = int(cache.get_seq_length()) if isinstance(cache, transformers.Cache) else 0
+    width = input_ids.shape[1]
+    return cached > 0 and (cached >= width or (mask is not None and mask.shape[-1] > width))
 
 
 def _refuse_other_searches(settings: Mapping[str, Any]) -> None:

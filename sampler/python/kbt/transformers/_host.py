@@ -9,6 +9,7 @@ from typing import Any
 import transformers
 
 import kbt
+from kbt._attaching import with_ids
 from kbt._convert import secret
 
 # What the text-generation pipeline puts in its config if nobody has chosen.
@@ -21,6 +22,8 @@ class Host:
 
     seed: int | None = None
     kbt_options: Mapping[str, object] | None = None
+    tokenizer: Any = None
+    ranks: str | None = None
     head: bool = False
     starts: Counter[bytes] = field(default_factory=Counter)
 
@@ -30,12 +33,14 @@ class Owners:
 
     def __init__(self, models_config: Any, config: Any, kwargs: Mapping[str, Any], host: Host):
         self._named = {*kwargs, *_set_by_the_caller(config, models_config)}
+        self.names_do_sample = "do_sample" in self._named
         self._asks_for_greedy = kwargs.get("do_sample") is False
-        self._host = {**_own_options(models_config), **(host.kbt_options or {})}
-        self._call = _own_options(config)
-        if self._call == _own_options(models_config):  # A pipeline copies the model's config.
+        tokenizer = host.tokenizer if kwargs.get("tokenizer") is None else kwargs["tokenizer"]
+        self._host = {**with_ids(own_options(models_config), tokenizer), **(host.kbt_options or {})}
+        self._call = own_options(config)
+        if self._call == own_options(models_config):  # A pipeline copies the model's config.
             self._call = {}
-        self._call |= kwargs.get("kbt_options") or {}
+        self._call = with_ids(self._call | (kwargs.get("kbt_options") or {}), tokenizer)
         self.has_kbt_options = bool(self._host or self._call)
         for options, seed in ((self._host, host.seed), (self._call, kwargs.get("seed"))):
             if seed is not None:
@@ -71,8 +76,14 @@ class Owners:
         return request | {"kbt": self._call | dict.fromkeys(off)}, defaults | {"kbt": self._host}
 
 
-def _own_options(config: Any) -> dict[str, Any]:
-    return dict(getattr(config, "kbt_options", None) or {})
+def own_options(config: Any) -> dict[str, Any]:
+    options = dict(getattr(config, "kbt_options", None) or {})
+    if options.get("watermark_key") is not None:
+        raise kbt.BadArgument(
+            "watermark_key: save_pretrained writes a generation config to a file; give the key "
+            "to kbt.transformers.attach, and take it out of the config"
+        )
+    return options
 
 
 def _set_by_the_caller(config: Any, models_config: Any) -> set[str]:

@@ -53,11 +53,24 @@ def hidden_input(
     return (row[mask[i * len(mask) // len(source)].bool()] for i, row in enumerate(source))
 
 
+def is_random(sampler: kbt.Sampler) -> bool:
+    options = sampler.options
+    return options.get("temperature") != 0 or bool(
+        {"dynatemp_range", "xtc_probability"} & {*options}
+    )
+
+
 class Noise:
     """Makes the samplers of one call of `generate`, which may decode more than once."""
 
-    def __init__(self, sequences: Iterable[int] | None, stream: Counter[bytes] | None) -> None:
+    def __init__(
+        self,
+        sequences: Iterable[int] | None,
+        stream: Counter[bytes] | None,
+        ranks: str | None = None,
+    ) -> None:
         """`stream` is given if the seed is an attached one. It lasts from call to call."""
+        self._ranks = ranks
         self._sequences = None if sequences is None else [operator.index(s) for s in sequences]
         self._is_stream = stream is not None
         self._attempts = Counter[bytes]() if stream is None else stream
@@ -86,11 +99,11 @@ class Noise:
             ]
 
         starts = [_name(s, prompt) for s, prompt in zip(sequences, prompts, strict=True)]
-        is_random = options.get("temperature") != 0
+        rank = self._rank() if self._is_stream and is_random(parent) else 0
         if (
             self._sequences is None
             and not self._is_stream
-            and is_random
+            and is_random(parent)
             and len(set(starts)) < count
         ):
             warnings.warn(
@@ -104,9 +117,23 @@ class Noise:
             sampler = copy.copy(parent)
             sampler.update_options(sequence=(options.get("sequence", 0) + sequence) % 2**64)
             sampler.reset(prompt)
+            if rank > 0:
+                sampler = sampler.branch(0).branch(rank)  # No attempt is numbered 0.
             # Whisper retries a text that it rejects, and the same noise would bias the retry.
             samplers.append(sampler.branch(attempt) if attempt else sampler)
         return samplers
+
+    def _rank(self) -> int:
+        """0, unless this process is to draw apart from the others."""
+        dist = torch.distributed
+        if not (dist.is_available() and dist.is_initialized()) or dist.get_world_size() == 1:
+            return 0
+        if self._ranks is None:
+            raise kbt.BadArgument(
+                'seed: there are several ranks, so give attach ranks="independent" for texts that '
+                'differ, as a trainer needs, or ranks="alike" for tensor parallelism'
+            )
+        return dist.get_rank() if self._ranks == "independent" else 0
 
     def _count(self, starts: list[bytes]) -> list[int]:
         """How often each has been met before: in a stream by any row, or else by any decoding."""

@@ -15,6 +15,7 @@ class Scoring:
         if self._output.ndim != 2:
             raise kbt.BadArgument(f"output must be batch x time; got {tuple(self._output.shape)}")
         self._scale = scale
+        self.is_greedy_unasked = False
         self._scores: kbt.BatchScores | None = None
 
     def begin(self, input_ids: torch.Tensor, criteria: Any, *, has_seed: bool) -> Any:
@@ -44,6 +45,11 @@ class Scoring:
             raise kbt.BadArgument("xtc_probability: its logprobs depend on the call's own seed")
         token = int(self._output[at])
         step = sampler.follow(row, token=token, processed=processed, scale=self._scale)
+        if self.is_greedy_unasked and step.logprobs[0] == -np.inf:
+            raise kbt.BadArgument(
+                "do_sample: without it the settings are greedy, and could not have written this "
+                "text; pass the arguments that generate had"
+            )
         new = at[0], at[1] - self._start
         self._scores.drawn[new] = step.drawn[0] if self._has_seed else -1
         self._scores.logprobs[new], self._scores.entropies[new] = (

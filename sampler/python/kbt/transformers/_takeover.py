@@ -72,6 +72,7 @@ def take_over(
     is_padded: bool,
     own_processors: Sequence[Any],
     owners: Owners,
+    model_kwargs: dict[str, Any],
 ) -> tuple[kbt.Sampler, list[Any]]:
     """Returns a sampler with kbt's options, and those of `processors` that must still run, in their order."""
     width = input_ids.shape[1]
@@ -82,6 +83,7 @@ def take_over(
         input_ids_seq_length=width,
         encoder_input_ids=input_ids,
         device=input_ids.device,
+        model_kwargs=model_kwargs,
     )
     # Greedy decoding promises transformers' very tokens, even where kbt's edits differ by design.
     must_match = not config.do_sample and not owners.has_kbt_options
@@ -136,6 +138,8 @@ def _overruled(config: Any, owners: Owners) -> set[Any]:
     plain = kbt.read_request(settings, "transformers").options
     merged = owners.sampler(settings).options
     changed = {key for key in _NUMBERS if merged.get(key) != plain.get(key)}
+    if merged.keys() & {"repetition_window", "repetition_sees_prompt"}:
+        changed.add("repetition_penalty")
     return {kind for kind, key in _KEYS.items() if key in changed}
 
 
