@@ -27,8 +27,7 @@ struct Traffic {
 };
 
 // A thread for each rank, with shared memory for a link.
-std::vector<Traffic> RunRanks(const Rows& rows, Options options, size_t ranks,
-                              size_t steps) {
+std::vector<Traffic> RunRanks(const Rows& rows, Options options, size_t ranks, size_t steps) {
   std::vector<Traffic> traffic(ranks);
   std::vector<std::byte> board(ranks * kShardMessageBytes);
   std::barrier everyone(static_cast<ptrdiff_t>(ranks));

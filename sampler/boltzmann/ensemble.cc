@@ -154,9 +154,10 @@ absl::StatusOr<double> CommonTemperature(Logits a, double temperature_a, Logits 
   if (MeanOver(both, EnergyAboveGround, kHottest).value == 0) {
     return absl::Status(kNoSolution, "each row's logits are all equal, so no energy can flow");
   }
-  const double energy = (MeanOver({{&a, 1}, both.masked_at}, EnergyAboveGround, temperature_a).value +
-                         MeanOver({{&b, 1}, both.masked_at}, EnergyAboveGround, temperature_b).value) /
-                        2;
+  const double energy =
+      (MeanOver({{&a, 1}, both.masked_at}, EnergyAboveGround, temperature_a).value +
+       MeanOver({{&b, 1}, both.masked_at}, EnergyAboveGround, temperature_b).value) /
+      2;
   // Where rounding makes energy flat in T, the search may end anywhere on the plateau.
   return energy == 0 ? colder : std::clamp(Solve(both, EnergyAboveGround, energy), colder, hotter);
 }

@@ -13,11 +13,11 @@ namespace kbt::experimental::cuda {
 // NOLINTNEXTLINE(performance-enum-size): Python reads it as an int32.
 enum class Outcome : int32_t {
   kDrawn = 0,
-  kBadLogit = 1,     // NaN or +inf in a live token.
-  kNoCandidate = 2,  // Every token is dead.
-  kWrongShape = 3,   // The slot was not packed for this number of columns.
-  kSkipped = 6,      // Its slot is negative.
-  kBadIndex = 7,     // Its slot, or its row of the masks, is past the end.
+  kBadLogit = 1,      // NaN or +inf in a live token.
+  kNoCandidate = 2,   // Every token is dead.
+  kWrongShape = 3,    // The slot was not packed for this number of columns.
+  kSkipped = 6,       // Its slot is negative.
+  kBadIndex = 7,      // Its slot, or its row of the masks, is past the end.
   kRepeatedSlot = 8,  // An earlier row has its slot, and so would have the same noise.
 };
 

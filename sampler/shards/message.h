@@ -63,11 +63,11 @@ struct Message {
   uint16_t count = 0;        // Of the tokens below.
   uint32_t unused = 0;
   Entry top = {kDead, 0};
-  uint32_t before = 0;        // For kQuantiles: the tokens down to `first`, and from there on.
+  uint32_t before = 0;  // For kQuantiles: the tokens down to `first`, and from there on.
   uint32_t between = 0;
   float biased_top = kDead;  // After the bans and biases.
   Spread spread;             // Only if the query's biased_top could be a finite mask.
-  double weight = 0;  // For kPrefixes.
+  double weight = 0;         // For kPrefixes.
   union {
     Entry token_array[kTokensPerMessage] = {};
     Prefix prefixes[kPrefixesPerMessage];

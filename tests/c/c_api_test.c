@@ -248,7 +248,8 @@ static void TestShards(void) {
   const kbt_matrix high = {.logits = kLogits + 1, .rows = 1, .columns = 2};
   kbt_shard first = {.offset = 0, .ranks = 2, .all_gather = Leave};
   const kbt_shard second = {.offset = 1, .ranks = 2, .all_gather = HearBoth};
-  kbt_slot slot = {.sampler = Make("{\"temperature\": 1.7, \"seed\": 587024679, \"vocab_size\": 3}")};
+  kbt_slot slot = {.sampler =
+                       Make("{\"temperature\": 1.7, \"seed\": 587024679, \"vocab_size\": 3}")};
   for (const char* digit = "001102000100"; *digit != '\0'; ++digit) {
     FAILS(kbt_sample_shards(&low, &slot, &first), KBT_INTERNAL, "all_gather returned 7");
     OK(kbt_sample_shards(&high, &slot, &second));

@@ -156,8 +156,9 @@ absl::Status RunCustom(Ranking& r, const CustomStage& custom, const Options& o) 
       std::ranges::equal(given, shown, [](double a, double b) { return a == b || a == -INFINITY; });
   for (size_t i = 0; i < r.size(); ++i) {
     if (!only_drops)
-      r.tokens[i].logit =
-          given[i] - best > FloorOfFiniteMasks(0, MaskTemperature(o)) ? static_cast<float>(given[i] - best) : kDead;
+      r.tokens[i].logit = given[i] - best > FloorOfFiniteMasks(0, MaskTemperature(o))
+                              ? static_cast<float>(given[i] - best)
+                              : kDead;
     if (given[i] == -INFINITY) r.tokens[i].logit = kDead;
   }
   if (!only_drops) r.temperature = 1;

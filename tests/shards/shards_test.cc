@@ -190,7 +190,8 @@ TEST(Shards, ABatchOfRealRowsOnUpTo64Threads) {
   for (const size_t ranks : {1, 2, 7, 64}) {
     Dice dice(ranks);
     std::vector<Sampler> alone;
-    while (alone.size() < RealRows().size()) alone.push_back(Sized(std::ssize(RealRows()[0]), RandomPrefixCuts(dice)));
+    while (alone.size() < RealRows().size())
+      alone.push_back(Sized(std::ssize(RealRows()[0]), RandomPrefixCuts(dice)));
     Cluster cluster(RandomSplit(RealRows()[0].size(), ranks, dice), alone);
     for (int step = 0; step < 5; ++step) {
       cluster.Step(rows);
@@ -259,8 +260,9 @@ TEST(Shards, WhatCannotWorkIsRefusedOnEveryRank) {
   static constexpr uint32_t kMask[] = {0b1110};
   expect_refused("differ", {.seed = 1}, kHalves, [](auto& rank) { rank.slots[0].mask = kMask; });
   expect_refused("differ", {}, kHalves, [](auto& rank) { rank.samplers[0].Push(1).IgnoreError(); });
-  expect_refused("differ", {.seed = 1, .logit_bias = {{0, 1}}}, kHalves,
-                 [](auto& rank) { rank.samplers[0] = Sized(4, {.seed = 1, .logit_bias = {{0, 2}}}); });
+  expect_refused("differ", {.seed = 1, .logit_bias = {{0, 1}}}, kHalves, [](auto& rank) {
+    rank.samplers[0] = Sized(4, {.seed = 1, .logit_bias = {{0, 2}}});
+  });
 }
 
 TEST(Shards, ARowIsSkippedByEveryRankOrByNone) {

@@ -192,7 +192,8 @@ bool NeedsTheWholeRow(const Sampler& sampler, Logits logits, Mask mask) {
   spread = spread.With(internal::Spread::Of(row.best().logit));
   double biases = 0;
   for (const auto& [id, bias] : o.logit_bias) biases += std::isfinite(bias) ? std::abs(bias) : 0;
-  for (const auto& [ids, bias] : o.sequence_bias) biases += std::isfinite(bias) ? std::abs(bias) : 0;
+  for (const auto& [ids, bias] : o.sequence_bias)
+    biases += std::isfinite(bias) ? std::abs(bias) : 0;
   return double{spread.top} - spread.bottom + biases > 4900 || spread.bottom - biases < -9900;
 }
 
