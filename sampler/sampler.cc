@@ -158,6 +158,8 @@ void Sampler::Reset() { Reset({}).IgnoreError(); }
 absl::Status Sampler::AppendPrompt(std::span<const Token> tokens) {
   KBT_RETURN_IF_ERROR(CheckPromptSize(state_->history.tokens().size() + tokens.size()));
   state_->StartOutput(state_->history.AsPromptWith(tokens));
+  // The steps after a new turn are no retries, and so are marked again.
+  if (!tokens.empty()) state_->renewal.end = 0;
   return absl::OkStatus();
 }
 

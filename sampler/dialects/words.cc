@@ -28,10 +28,11 @@ constexpr std::pair<const char*, Form> kForms[] = {{"reasoning_start", Form::kSe
                                                    {"sequence_bias", Form::kPairs},
                                                    {"dry_sequence_breakers", Form::kBreakers}};
 
-// A key of logit_bias is an id if it is a number.
+// A key of logit_bias is an id if it is a bare number.
 Json TargetOf(const std::string& key) {
   int64_t id = 0;
-  return absl::SimpleAtoi(key, &id) ? Json(id) : Json(key);
+  const bool is_bare = absl::StripAsciiWhitespace(key) == key;
+  return is_bare && absl::SimpleAtoi(key, &id) ? Json(id) : Json(key);
 }
 
 // The text of an entry in a list, which for a bias is the first of a pair. Null if it has none.
@@ -76,11 +77,14 @@ absl::Status AddIds(const Json& entry, Form form, const Speller& speller, Json& 
   if (form != Form::kTokens && form != Form::kBiases) return absl::OkStatus();
   if (twins.empty() && form == Form::kTokens)
     return Refuse(DescribeWords(text), " is ", ids.size(), " tokens, not one");
-  if (twins.empty() && (entry[1] == "-inf" || entry[1] == false)) {
+  if (twins.empty() &&
+      (entry[1] == "-inf" || entry[1] == false || (entry[1].is_number() && entry[1] <= -100))) {
     return Refuse("this would ban each token of ", DescribeWords(text),
                   " in every word; use banned_sequences");
   }
   if (!twins.empty()) ids.assign(twins.begin(), twins.end());
+  std::ranges::sort(ids);
+  ids.erase(std::ranges::unique(ids).begin(), ids.end());
   for (const Token id : ids)
     list.push_back(form == Form::kTokens ? Json(id) : Json::array({id, entry[1]}));
   return absl::OkStatus();

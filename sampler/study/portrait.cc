@@ -54,28 +54,28 @@ absl::StatusOr<Portrait> Portrait::Of(const Sampler& sampler, Logits logits, Mas
 
 absl::StatusOr<std::vector<RowState>> Portrait::StatesAt(
     std::span<const double> temperatures) const {
-  KBT_ASSIGN_OR_RETURN(const std::vector<Thermodynamics> sweep, Sweep(step.logits, temperatures));
   std::vector<RowState> states;
-  for (const Thermodynamics& quantities : sweep) {
-    RowState& state = states.emplace_back(RowState{quantities, {}});
+  for (const double temperature : temperatures) {
+    // Which finite logits count as masks depends on the temperature.
+    KBT_ASSIGN_OR_RETURN(
+        const Explanation here,
+        temperature == step.temperature ? step : ExplainAt(sampler, logits, mask, temperature));
+    const size_t live = here.logits.size() - std::ranges::count(here.logits, -INFINITY);
+    KBT_ASSIGN_OR_RETURN(const auto sweep, Sweep(here.logits, {&temperature, 1}));
+    RowState& state = states.emplace_back(RowState{sweep[0], {}});
     // At 0, tied maxima share the probability, as they do in the ensemble.
     KBT_ASSIGN_OR_RETURN(const std::vector<double> all,
-                         Softmax(step.logits, std::max(state.temperature, 1e-100)));
+                         Softmax(here.logits, std::max(temperature, 1e-100)));
     for (const Rung& rung : ladder) state.probabilities.push_back(all[rung.id]);
     const double shown =
         std::accumulate(state.probabilities.begin(), state.probabilities.end(), 0.0);
-    if (ladder.size() < live_tokens && 1 - shown > 1e-14)
-      state.rest = 1 - shown;  // Less is rounding.
+    if (ladder.size() < live && 1 - shown > 1e-14) state.rest = 1 - shown;  // Less is rounding.
 
-    KBT_ASSIGN_OR_RETURN(const Explanation here,
-                         state.temperature == step.temperature
-                             ? step
-                             : ExplainAt(sampler, logits, mask, state.temperature));
     state.cuts = here.cuts;
     state.entropy_after_cut = here.entropy_after_cut;
     state.choices_after_cut = here.choices_after_cut;
     state.first_kept_rank = here.first_kept_rank;
-    state.kept = here.cuts.empty() ? live_tokens : here.cuts.back().tokens_after;
+    state.kept = here.cuts.empty() ? live : here.cuts.back().tokens_after;
   }
   return states;
 }

@@ -60,6 +60,10 @@ TEST(Explain, GivesTheChoicesBeforeAndAfterTheCutAtEachTemperature) {
   EXPECT_EQ(row["states"][0]["choices_after_cut"], 1);
   EXPECT_NEAR(row["states"][1]["choices_after_cut"], 4, 1e-4);
   EXPECT_EQ(row["states"][1]["cuts"].back()["tokens_after"], 4);
+  const json hot = Object("kbt explain --json --logits 0,-3000,-6000,-9000 --temperatures 10000");
+  EXPECT_NEAR(hot["states"][0]["probabilities"][0], 0.3709, 1e-4);
+  EXPECT_EQ(hot["states"][0]["kept"], 4);
+  EXPECT_EQ(Object("kbt explain --json --logits 0,-6000 --target-entropy 0.5")["live_tokens"], 1);
   EXPECT_THAT(Output("printf '1 0\\n2 0\\n' | kbt explain - --temperatures 0.1,9"),
               ::testing::ContainsRegex("past melting point +0 of 2 +2 of 2"));
   const json xtc = Object("kbt explain --json --logits 1,0.9,0.8,-9 --xtc-probability 1 --seed 1");

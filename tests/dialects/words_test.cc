@@ -10,6 +10,7 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::UnorderedElementsAre;
 
+// NOLINTNEXTLINE(performance-enum-size): they stand for ids.
 enum : Token { kByteO, kNewline, kSpace, kOak, kSpacedOak, kOa, kO, kA, kK, kEnd, kThink };
 
 // As SentencePiece's, its tokenizer puts a space before any text.
@@ -71,7 +72,13 @@ TEST(Words, RefusalsNameTheText) {
   EXPECT_THAT(read(R"({"banned_sequences": ["elm"]})"), IsRefused("\"elm\" has no tokens"));
   EXPECT_THAT(read(R"({"banned_sequences": [""]})"), IsRefused("has no tokens"));
   EXPECT_THAT(read(R"({"eos_token_ids": ["ka"]})"), IsRefused("2 tokens, not one"));
-  EXPECT_THAT(read(R"({"logit_bias": {"ka": "-inf"}})"), IsRefused("use banned_sequences"));
+  for (const char* ban : {"\"-inf\"", "-1e9", "-100"}) {
+    EXPECT_THAT(read(absl::StrCat(R"({"logit_bias": {"ka": )", ban, "}}")),
+                IsRefused("use banned_sequences"));
+  }
+  EXPECT_THAT(read(R"({"logit_bias": {" 7": 1}})"), IsRefused("\" 7\" has no tokens"));
+  EXPECT_EQ(read(R"({"logit_bias": {"kkk": 2}})").value(),
+            read(absl::StrCat(R"({"logit_bias": {")", kK, R"(": 2}})")).value());
   EXPECT_THAT(read(absl::StrCat(R"({"reasoning_end": ")", std::string(1025, 'o'), "\"}")),
               IsRefused("at most 1024 bytes"));
 }

@@ -169,6 +169,14 @@ TEST(Watermark, ABranchSurvivesASaveAndARewindPastIt) {
   }
 }
 
+TEST(Watermark, ANewTurnAfterAnUnseededRewindIsMarked) {
+  Sampler sampler = Make({.watermark_key = "k"});
+  Draw(sampler, Row(1000), 200);
+  ASSERT_THAT(sampler.Rewind(200), IsOk());
+  ASSERT_THAT(sampler.AppendPrompt(Ids{4, 5, 6}), IsOk());
+  EXPECT_LT(DetectWatermark(Draw(sampler, Row(1000), 190), "k")->p_value, 1e-12);
+}
+
 // It has no seed, so each bound is one that chance passes less than once in 1e9 runs.
 TEST(Watermark, AnUnseededRetryIsNewAndTheRestKeepsItsMark) {
   const Row row(100'000);

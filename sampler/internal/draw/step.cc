@@ -13,15 +13,16 @@
 namespace kbt::internal {
 namespace {
 
-// One level has nothing to show, so if finite masks leave no more, they are shown as energies.
-void ShowFiniteMasks(const Row& with_masks, Explanation& explanation) {
+// One level has nothing to show, so if finite masks leave no more, they are shown as energies,
+// unless the temperature was solved for without them.
+void ShowFiniteMasks(const Row& with_masks, bool is_solved, Explanation& explanation) {
   std::vector<float> all(explanation.logits.size());
   with_masks.WriteOut(all);
   // Without the masks, a soft rule may have yielded.
   for (size_t id = 0; id < all.size(); ++id) all[id] = std::max(all[id], explanation.logits[id]);
   const Spread live = SpreadOf(explanation.logits, 0);
   const size_t count = SpreadOf(all, 0).count - live.count;
-  if (live.top == live.bottom) {
+  if (live.top == live.bottom && !is_solved) {
     explanation.logits = std::move(all);
   } else if (count > 0) {
     explanation.note = absl::StrCat(count, count == 1 ? " logit lies" : " logits lie",
@@ -78,7 +79,7 @@ absl::StatusOr<Explanation> Step::Explain() {
   if (!draw_.processed) {
     KBT_RETURN_IF_ERROR(state_.Edit(logits_, mask_, space_->repeats, space_->plain_row,
                                     /*kills_finite_masks=*/false));
-    ShowFiniteMasks(space_->plain_row, explanation);
+    ShowFiniteMasks(space_->plain_row, state_.options.target_entropy.has_value(), explanation);
   }
   for (const Stage stage : state_.stages) {
     if (stage == Stage::kAdaptiveP) continue;

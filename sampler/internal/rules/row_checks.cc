@@ -56,7 +56,9 @@ absl::Status CheckSteps(size_t rows, size_t tokens, size_t masks) {
 }
 
 absl::Status NoCandidate() {
-  return {kNoCandidate, "no_candidate: every token is -inf, masked out or banned"};
+  return {kNoCandidate,
+          "no_candidate: every token is -inf, masked out or banned; a logit such as -1e4 or -1e9 "
+          "counts as a mask"};
 }
 
 }  // namespace kbt::internal

@@ -88,7 +88,7 @@ absl::Status TakeOver(llama_sampler* chain, Links links) {
     slot = SlotFor(*model, links, split);
     KBT_RETURN_IF_ERROR(slot.status());
     LogOnce(absl::StrCat("llama.cpp keeps ", NamesOf(links.first(split.end).subspan(split.first)),
-                         ": ", why.message()));
+                         ": ", why.message(), " (the request is served all the same)"));
   }
   for (size_t i = 0; i < links.size(); ++i) {
     llama_sampler* const link = llama_sampler_chain_remove(chain, 0);

@@ -31,7 +31,8 @@ bool IsIdleBudget(llama_sampler* sampler) {
 void CheckChooser(llama_sampler* sampler) {
   llama_sampler* last = sampler;
   for (int32_t i = 0; llama_sampler* const link = llama_sampler_chain_get(sampler, i); ++i) {
-    if (Wrapped<SlotSampler>::Find(last = link)) return;
+    if (Wrapped<SlotSampler>::Find(link)) return;
+    last = link;
   }
   if (is_drafting) return;
   const std::string why = absl::StrCat("the sampler ", llama_sampler_name(last),

@@ -199,7 +199,7 @@ class Call:
 
 def _hides_text(input_ids: torch.Tensor, mask: Any, model_kwargs: Mapping[str, Any]) -> bool:
     """Whether the cache holds tokens that `input_ids` lacks."""
-    cache = model_kwargs.get("past_key_values")
+    cache = model_kwargs.get("past_key_values", model_kwargs.get("cache"))  # By release.
     cached = int(cache.get_seq_length()) if isinstance(cache, transformers.Cache) else 0
     width = input_ids.shape[1]
     return cached > 0 and (cached >= width or (mask is not None and mask.shape[-1] > width))
