@@ -18,10 +18,18 @@
 
 namespace kbt {
 
-enum class Dialect : uint8_t { kKbt, kOpenAi, kTransformers, kLlamaCpp, kVllm, kLlamaCppPython };
+enum class Dialect : uint8_t {
+  kKbt,
+  kOpenAi,
+  kTransformers,
+  kLlamaCpp,
+  kVllm,
+  kLlamaCppPython,
+  kSglang
+};
 
 // In the order of Dialect: "kbt", "openai", "transformers", "llama.cpp", "vllm",
-// "llama-cpp-python".
+// "llama-cpp-python", "sglang".
 std::vector<std::string_view> DialectNames();
 absl::StatusOr<Dialect> DialectNamed(std::string_view name);
 

@@ -181,6 +181,8 @@ struct Options {
   // Pass over a bias or ban on an id beyond the row, as llama.cpp does. If not, it is an error.
   bool skips_absent_ids = false;
   bool dry_before_penalties = false;  // DRY runs before repetition, frequency and presence.
+  // SGLang's order: frequency, presence and repetition, and then the biases and finite masks.
+  bool penalties_before_biases = false;
   std::vector<BreakerSet> dry_breaker_sets = {};  // More breakers, in a shorter form.
 
   // Once a block has this many tokens, the message and then the end are forced; -1 is unlimited. A

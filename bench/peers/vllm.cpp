@@ -23,20 +23,22 @@ void ApplyMinP(float* row, int64_t size, float min_p) {
 int64_t VllmDraw(float* row, int64_t size, const VllmRequest* request, int64_t seed) {
   [[maybe_unused]] static const bool kOneThread = (at::set_num_threads(1), true);
   const c10::InferenceMode inference;
-  int64_t token = 0;
-  if (request->temperature == 0) {
-    greedy_argmax_kernel(&token, row, 1, size);
-    return token;
-  }
   torch::Tensor logits = torch::from_blob(row, {1, size});
   if (request->logprobs > 0) logits.log_softmax(-1).topk(request->logprobs);
-  if (request->temperature != 1) logits.div_(request->temperature);
+  if (request->temperature != 0 && request->temperature != 1) logits.div_(request->temperature);
   if (request->min_p > 0) ApplyMinP(row, size, request->min_p);
   std::optional<torch::Tensor> k;
   std::optional<torch::Tensor> p;
   if (request->top_k > 0) k = torch::full({1}, request->top_k, torch::kInt32);
   if (request->top_p < 1) p = torch::full({1}, request->top_p, torch::kFloat32);
-  cpu_topk_topp_exact(logits, k, p);
-  fused_gumbel_argmax_kernel(&token, row, &seed, 1, size);
-  return token;
+  if (k || p) cpu_topk_topp_exact(logits, k, p);
+  // Its runner calls this for greedy requests too.
+  static const torch::Tensor kZero = torch::zeros({1}, torch::kInt64);
+  static const torch::Tensor kTemperature = torch::ones({1}, torch::kFloat32);
+  static const torch::Tensor kSeed = torch::zeros({1}, torch::kInt64);
+  *kTemperature.data_ptr<float>() = request->temperature;
+  *kSeed.data_ptr<int64_t>() = seed;
+  return *gumbel_sample_cpu(logits, kZero, kTemperature, kSeed, kZero, /*apply_temperature=*/false,
+                            /*is_drafting=*/false, /*use_fp64=*/false)
+              .data_ptr<int64_t>();
 }

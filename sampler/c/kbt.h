@@ -66,7 +66,7 @@ KBT_API void kbt_vocab_free(kbt_vocab* vocab); /* Null is fine. */
 typedef struct kbt_sampler kbt_sampler;
 
 /* `options` is a JSON object in `dialect`: "kbt" (or null), "openai", "transformers", "llama.cpp",
- * "vllm" or "llama-cpp-python". `vocab` may be null, and need not outlive the call.
+ * "vllm", "llama-cpp-python" or "sglang". `vocab` may be null, and need not outlive the call.
  *
  * The first takes the host's own options, which in kbt's dialect may hold a watermark_key. The
  * second takes a client's request. Its `defaults` are null, or a JSON object in the same dialect

@@ -34,6 +34,7 @@ constexpr Reader kReaders[] = {
     {"llama.cpp", {internal::LlamaCppDefaults, internal::ReadLlamaCpp}},
     {"vllm", {internal::VllmDefaults, internal::ReadVllm}},
     {"llama-cpp-python", {internal::LlamaCppPythonDefaults, internal::ReadLlamaCppPython}},
+    {"sglang", {internal::SglangDefaults, internal::ReadSglang}},
 };
 
 const Vocabulary& OrNone(const Vocabulary* vocabulary) {

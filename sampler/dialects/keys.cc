@@ -12,8 +12,9 @@ namespace {
 // Each with the value that turns it off. Null and an empty list always do.
 const Json& Switches() {
   static const Json* const keys = new Json(Json::parse(R"({
-    "bad_words": null, "bad_words_ids": null, "begin_suppress_tokens": null, "best_of": 1,
-    "constraints": null, "diversity_penalty": 0, "do_sample": true, "dola_layers": null,
+    "bad_words": null, "bad_words_ids": null, "beam_width": 1, "begin_suppress_tokens": null,
+    "best_of": 1, "constraints": null, "custom_logit_processor": null,
+    "diversity_penalty": 0, "do_sample": true, "dola_layers": null,
     "encoder_no_repeat_ngram_size": 0, "encoder_repetition_penalty": 1,
     "exponential_decay_length_penalty": null, "force_words_ids": null, "forced_bos_token_id": null,
     "forced_decoder_ids": null, "forced_eos_token_id": null, "guidance_scale": 1,
@@ -42,6 +43,7 @@ constexpr std::string_view kDetails[] = {"dry_penalty_last_n",
                                          "reasoning_budget_message",
                                          "reasoning_budget_start_tag",
                                          "repeat_last_n",
+                                         "sampling_seed",
                                          "stop_token_ids",
                                          "version"};
 

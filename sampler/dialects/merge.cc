@@ -97,7 +97,7 @@ void ApplyOverrides(const Request& request, const Options& unasked, Options& o) 
       {"xtc_probability", "min_keep xtc_threshold"},
       {"mirostat", "mirostat_tau mirostat_eta"},
       {"adaptive_target", "adaptive_decay"},
-      {"repetition_penalty", "repetition_window repetition_sees_prompt"},
+      {"repetition_penalty", "repetition_window repetition_sees_prompt penalties_before_biases"},
       {"frequency_penalty", "frequency_window frequency_sees_prompt"},
       {"presence_penalty", "presence_window presence_sees_prompt"},
       {"dry_multiplier", "dry_base dry_allowed_length dry_window dry_sees_prompt"}};

@@ -13,12 +13,17 @@ Options TransformersDefaults();
 Options LlamaCppDefaults();
 Options VllmDefaults();
 Options LlamaCppPythonDefaults();
+Options SglangDefaults();
 
 void ReadOpenAi(Request& request, Options& o);
 void ReadTransformers(Request& request, Options& o);
 void ReadLlamaCpp(Request& request, Options& o);
 void ReadVllm(Request& request, Options& o);
 void ReadLlamaCppPython(Request& request, Options& o);
+void ReadSglang(Request& request, Options& o);
+
+// A least length, which holds back `stop_token_ids` and the model's ends.
+void ReadMinTokens(Request& request, std::string_view key, Options& o);
 
 void ReadReasoning(Request& request, Options& o);  // llama.cpp's keys.
 void ReadOpening(Request& request, Options& o);    // Once the tags are settled, whoever gave them.

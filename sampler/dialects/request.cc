@@ -19,10 +19,11 @@ const Json* Request::Take(std::string_view key) {
   return Find(key);
 }
 
-void Request::ReadSeed(std::optional<uint64_t>& out, std::initializer_list<int64_t> random) {
-  const Json* value = Take("seed");
+void Request::ReadSeed(std::optional<uint64_t>& out, std::initializer_list<int64_t> random,
+                       std::string_view key) {
+  const Json* value = Take(key);
   if (value == nullptr) return;
-  out = value->is_number_unsigned() ? Get<uint64_t>("seed", 0) : Get<int64_t>("seed", 0);
+  out = value->is_number_unsigned() ? Get<uint64_t>(key, 0) : Get<int64_t>(key, 0);
   if (std::ranges::count(random, static_cast<int64_t>(*out)) > 0) out.reset();
 }
 

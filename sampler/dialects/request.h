@@ -86,7 +86,8 @@ class Request {
   }
 
   // Signed or unsigned. With `random`, the engine's way to ask for no seed.
-  void ReadSeed(std::optional<uint64_t>& out, std::initializer_list<int64_t> random = {});
+  void ReadSeed(std::optional<uint64_t>& out, std::initializer_list<int64_t> random = {},
+                std::string_view key = "seed");
 
   // Each is empty, and fails for this key, if the vocabulary cannot tell.
   std::span<const std::string> Texts(std::string_view key);

@@ -26,30 +26,29 @@ void ReadBadWords(Request& request, Options& o) {
   }
 }
 
-void ReadMinTokens(Request& request, Options& o) {
+}  // namespace
+
+void ReadMinTokens(Request& request, std::string_view key, Options& o) {
   const bool was_on = o.min_new_tokens > 0;
-  request.Read("min_tokens", o.min_new_tokens, {0});
+  request.Read(key, o.min_new_tokens, {0});
   if (o.min_new_tokens <= 0 && !request.host()->LeavesOpen("min_new_tokens", {})) return;
   if (!request.Read("stop_token_ids", o.eos_token_ids) && was_on) return;
-  // vLLM adds the server's and the model's end tokens to the request's.
+  // The engine adds the server's and the model's end tokens to the request's.
   std::vector<Token> ends(request.EndsOfGeneration().begin(), request.EndsOfGeneration().end());
-  for (const char* key : {"stop_token_ids", "eos_token_id"}) {
-    const auto value = request.defaults().find(key);
+  for (const char* list : {"stop_token_ids", "eos_token_id"}) {
+    const auto value = request.defaults().find(list);
     if (value == request.defaults().end() || value->is_null()) continue;
-    request.Take(key);
+    request.Take(list);
     std::vector<Token> ids;
-    request.Check(key, FromJson(value->is_array() ? *value : Json::array({*value}), ids));
+    request.Check(list, FromJson(value->is_array() ? *value : Json::array({*value}), ids));
     Unite(ids, ends);
   }
   Unite(ends, o.eos_token_ids);
   if (o.eos_token_ids.empty() && o.min_new_tokens > 0) {
-    request.Fail("min_tokens",
-                 "this needs stop_token_ids, or a vocabulary with its end-of-generation ids");
+    request.Fail(key, "this needs stop_token_ids, or a vocabulary with its end-of-generation ids");
   }
   request.Keep(CheckEachId(o.eos_token_ids, kMaxVocabSize, "stop_token_ids"));
 }
-
-}  // namespace
 
 Options VllmDefaults() {
   Options o = {
@@ -78,7 +77,7 @@ void ReadVllm(Request& request, Options& o) {
     request.Fail("allowed_token_ids", "the list is empty; to allow every token, leave it out");
   }
   ReadBadWords(request, o);
-  ReadMinTokens(request, o);
+  ReadMinTokens(request, "min_tokens", o);
   request.ReadSeed(o.seed, {-1});
 
   request.RefuseIfOn({"use_beam_search"}, "it draws one token at a time, so turn the search off");

@@ -100,8 +100,8 @@ absl::Status ShardSearch::Begin(Answers answers) {
   }
   if (top.logit == kDead || (is_low && spread.Masks(biased_top))) {
     if (rules_ == SoftRules::kNone || !HasSoftRules(o)) return NoCandidate();
+    // A yield only raises the top, so its old floor is safe, and saves a round if it stays.
     rules_ = std::ranges::find(kYieldingOrder, rules_)[1];
-    biased_top_ = kDead;
     return absl::OkStatus();
   }
   top_ = top;

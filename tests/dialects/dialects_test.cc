@@ -226,5 +226,21 @@ TEST(Vllm, FollowsItsClampsAndScopes) {
   EXPECT_EQ(o.min_new_tokens, 2);
 }
 
+TEST(Sglang, TopPSeesTheWholeRow) {
+  constexpr std::string_view kBoth = R"({"top_k": 2, "top_p": 0.5})";
+  EXPECT_THAT(Kept(kBoth, kSglang, {0.4, 0.3, 0.2, 0.1}), ElementsAre(0, 1));
+  EXPECT_THAT(Kept(kBoth, kVllm, {0.4, 0.3, 0.2, 0.1}), ElementsAre(0));
+}
+
+TEST(Sglang, SubtractsThenScalesThenBiasesAndSeesNoPrompt) {
+  Sampler sampler = Make(Read(R"({"repetition_penalty": 2, "presence_penalty": 1,
+                                  "logit_bias": {"1": 8}, "sampling_seed": -1})",
+                              kSglang),
+                         {0});
+  ASSERT_THAT(sampler.Push(1), IsOk());
+  EXPECT_THAT(sampler.Explain(Row{5, 5}).value().logits, ElementsAre(5, (5 - 1) / 2 + 8));
+  EXPECT_EQ(sampler.options().seed, UINT64_MAX);
+}
+
 }  // namespace
 }  // namespace kbt::testing

@@ -20,7 +20,8 @@ using ::testing::ElementsAre;
 using ::testing::UnorderedElementsAre;
 
 const Vocabulary kWords = {{"a", "b", "c", "d", "e", "f", "g", "h"}, {5}};
-constexpr Dialect kAll[] = {kKbt, kOpenAi, kTransformers, kLlamaCpp, kVllm, kLlamaCppPython};
+constexpr Dialect kAll[] = {kKbt,  kOpenAi,         kTransformers, kLlamaCpp,
+                            kVllm, kLlamaCppPython, kSglang};
 
 Options Merged(std::string_view request, Dialect dialect, std::string_view defaults) {
   return ReadRequest(request, dialect, &kWords, defaults).value().options;

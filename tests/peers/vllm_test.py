@@ -3,11 +3,9 @@
 Its Triton kernels run in Triton's interpreter, but for top-k and top-p, where its PyTorch code runs.
 """
 
-import hashlib
 import os
 import site
 import subprocess
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import MagicMock, patch
@@ -16,7 +14,6 @@ import numpy as np
 import pytest
 import transformers
 from comparing import distance, distribution, make, repetitive
-from save_rows import cache_folder
 
 import kbt
 
@@ -38,15 +35,7 @@ VOCABULARY = kbt.Vocabulary((), [TOKENIZER.eos_token_id], TOKENIZER.encode)
 
 @pytest.fixture(scope="module", autouse=True)
 def installed():
-    """vLLM's official wheel, without the GPU libraries that it asks for."""
-    requirements = Path("tests/peers/vllm.txt")
-    venv = cache_folder() / f"vllm-{hashlib.sha256(requirements.read_bytes()).hexdigest()[:12]}"
-    if not (venv / ".complete").exists():
-        subprocess.run([sys.executable, "-m", "venv", "--system-site-packages", venv], check=True)
-        pip = [venv / "bin/pip", "install", "--quiet", "--no-compile"]
-        subprocess.run([*pip, "-r", requirements], check=True)
-        subprocess.run([*pip, "--no-deps", "vllm==0.36.0"], check=True)
-        (venv / ".complete").touch()
+    venv = Path(subprocess.check_output(["tools/venv", "tools/env/vllm.txt"], text=True).strip())
     site.addsitedir(str(next(venv.glob("lib/python*/site-packages"))))
     with patch("vllm.v1.worker.gpu.buffer_utils.is_uva_available", return_value=False):
         yield  # So that it asks for no pinned memory, which takes a GPU.

@@ -148,7 +148,7 @@ def test_every_edit_is_refused_alone_or_known_to_need_no_history():
         presence_window presence_sees_prompt dry_base dry_allowed_length dry_window dry_sees_prompt
         dry_sequence_breakers dry_breaker_sets dry_before_penalties skips_absent_ids vocab_size
         reasoning_start reasoning_end reasoning_message reasoning_other_ends reasoning_opening
-        reasoning_fragments"""
+        reasoning_fragments penalties_before_biases"""
     stages = """temperature dynatemp_range dynatemp_exponent target_entropy top_k top_k_keeps_ties
         top_p min_p top_n_sigma top_h typical_p epsilon_cutoff eta_cutoff xtc_probability
         xtc_threshold min_keep order mirostat_tau mirostat_eta adaptive_decay seed sequence

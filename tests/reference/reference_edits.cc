@@ -185,15 +185,18 @@ void Reference::KillFiniteMasks(std::vector<float>& row, Logits logits) const {
 void Reference::Penalise(std::vector<float>& row) const {
   const Options& o = options_;
   const auto repetition = static_cast<float>(o.repetition_penalty);
-  for (const auto& [id, count] : Counts(Recent(o.repetition_window, o.repetition_sees_prompt))) {
-    Logit(row, id).Scale(repetition);
-  }
+  const auto scale = [&] {
+    for (const auto& [id, count] : Counts(Recent(o.repetition_window, o.repetition_sees_prompt)))
+      Logit(row, id).Scale(repetition);
+  };
+  if (!o.penalties_before_biases) scale();
   for (const auto& [id, count] : Counts(Recent(o.frequency_window, o.frequency_sees_prompt))) {
     Logit(row, id).Subtract(static_cast<float>(o.frequency_penalty) * static_cast<float>(count));
   }
   for (const auto& [id, count] : Counts(Recent(o.presence_window, o.presence_sees_prompt))) {
     Logit(row, id).Subtract(static_cast<float>(o.presence_penalty));
   }
+  if (o.penalties_before_biases) scale();
 }
 
 void Reference::PenaliseRepeats(std::vector<float>& row) const {
@@ -232,6 +235,8 @@ std::vector<float> Reference::Edit(Logits logits, Mask mask) const {
     return row;
   }
   Ban(row);
+  const bool is_penalised = options_.penalties_before_biases;
+  if (is_penalised) Penalise(row);
   for (const auto& [id, bias] : options_.logit_bias) Logit(row, id).Bias(bias);
   for (const auto& [ids, bias] : options_.sequence_bias) {
     if (WouldComplete(history_, ids)) Logit(row, ids.back()).Bias(bias);
@@ -242,9 +247,9 @@ std::vector<float> Reference::Edit(Logits logits, Mask mask) const {
     KillFiniteMasks(row, logits);
     if (std::ranges::count(row, kDead) < std::ssize(row)) break;
   }
-  if (!options_.dry_before_penalties) Penalise(row);
+  if (!is_penalised && !options_.dry_before_penalties) Penalise(row);
   if (options_.dry_multiplier > 0) PenaliseRepeats(row);
-  if (options_.dry_before_penalties) Penalise(row);
+  if (!is_penalised && options_.dry_before_penalties) Penalise(row);
   return row;
 }
 

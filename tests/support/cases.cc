@@ -101,6 +101,7 @@ void AddRandomEdits(Options& o, const std::vector<Token>& favourites, Dice& dice
     o.dry_breaker_sets.push_back(
         {text(3), {text(2), dice.Chance(0.3) ? std::vector<Token>() : text(3)}});
   o.dry_before_penalties = on();
+  o.penalties_before_biases = on();
   if (dice.Chance(0.1)) o.allowed_token_ids = text(20);
   if (on()) o.banned_first_token_ids = text(2);
   if (on()) o.no_repeat_ngram_size = dice.OneOf<int64_t>({1, 2, 3, 5});

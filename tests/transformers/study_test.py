@@ -78,7 +78,7 @@ def test_a_setting_is_read_in_the_dialect_of_its_keys(gpt2):
             study(**gpt2, prompts="Hi", settings=[bad])
 
 
-@pytest.mark.parametrize("dialect", [None, "transformers", "llama.cpp", "vllm"])
+@pytest.mark.parametrize("dialect", [None, "transformers", "llama.cpp", "vllm", "sglang"])
 @pytest.mark.parametrize("setting", [{"temperature": 0.8, "top_p": 0.6}, {"temperature": 0}])
 def test_the_advice_gives_each_engine_the_distribution_that_was_studied(gpt2, dialect, setting):
     tries = [{"temperature": 9, "top_k": 0, "top_p": 1, "min_p": 0}, setting]

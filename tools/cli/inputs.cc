@@ -60,9 +60,9 @@ Options LoadOptions(const Arguments& arguments, const Vocabulary* vocabulary) {
     Tell("note", "passed over: " + absl::StrJoin(reading.passed_over, ", "));
   Options options = std::move(reading.options);
   for (const OptionInfo& option : DescribeOptions()) {
-    // This one reached vLLM's dialect through the vocabulary, and joined its stop ids there.
-    if (option.name == "eos_token_ids" && dialect == Dialect::kVllm && options.min_new_tokens > 0)
-      continue;
+    // This one reached these dialects through the vocabulary, and joined their stop ids there.
+    const bool joins = dialect == Dialect::kVllm || dialect == Dialect::kSglang;
+    if (option.name == "eos_token_ids" && joins && options.min_new_tokens > 0) continue;
     if (const auto text = arguments.Text(FlagFor(option))) {
       Take(internal::SetOption(options, option.name, *text));
     }

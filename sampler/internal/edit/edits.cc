@@ -43,10 +43,12 @@ Editor::Editor(const Options& o, const History& history, const Editor* earlier)
     }
     return penalties_.back();
   };
-  if (o.repetition_penalty != 1) {
-    over({o.repetition_window, o.repetition_sees_prompt}).repetition =
-        static_cast<float>(o.repetition_penalty);
-  }
+  const auto add_repetition = [&] {
+    if (o.repetition_penalty == 1) return;
+    penalties_.push_back({tally({o.repetition_window, o.repetition_sees_prompt}),
+                          static_cast<float>(o.repetition_penalty)});
+  };
+  if (!o.penalties_before_biases) add_repetition();
   if (o.frequency_penalty != 0) {
     over({o.frequency_window, o.frequency_sees_prompt}).frequency =
         static_cast<float>(o.frequency_penalty);
@@ -55,6 +57,7 @@ Editor::Editor(const Options& o, const History& history, const Editor* earlier)
     over({o.presence_window, o.presence_sees_prompt}).presence =
         static_cast<float>(o.presence_penalty);
   }
+  if (o.penalties_before_biases) add_repetition();
 
   const auto index = [&](std::optional<RepeatIndex> Editor::* member, RepeatRule rule) {
     const auto& known = (earlier ? earlier : this)->*member;
@@ -96,6 +99,7 @@ void Editor::BanAndBias(const Options& o, const History& history, SoftRules rule
   ApplyBans(o, o, history, row);
   if (PolicyOf(o)) ApplyBans(PolicyOf(o)->limits, o, history, row);
   ApplySoftBans(o, history, rules, finder, row);
+  if (o.penalties_before_biases) ApplyPenalties(row);
   logit_biases_.Apply(o, history.tokens(), row);
   sequence_biases_.Apply(o, history.tokens(), row);
 }
@@ -105,6 +109,12 @@ void Editor::Penalise(const Options& o, const History& history, RepeatFinder& fi
                       Target& row) const {
   if (!has_edits_ || forced()) return;
   if (o.dry_before_penalties) ApplyDry(o, history, finder, row);
+  if (!o.penalties_before_biases) ApplyPenalties(row);
+  if (!o.dry_before_penalties) ApplyDry(o, history, finder, row);
+}
+
+template <class Target>
+void Editor::ApplyPenalties(Target& row) const {
   for (const Penalties& p : penalties_) {
     const std::span<const Tally::Count> counts = p.tally.counts();
     row.ApplyEach(counts.size(), [all = counts.data(), repetition = p.repetition,
@@ -112,7 +122,6 @@ void Editor::Penalise(const Options& o, const History& history, RepeatFinder& fi
       return Change{all[i].id, repetition, frequency * static_cast<float>(all[i].times), presence};
     });
   }
-  if (!o.dry_before_penalties) ApplyDry(o, history, finder, row);
 }
 
 void Editor::ApplyHostsBans(const Options& o, const History& history, Row& row) const {

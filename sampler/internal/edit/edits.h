@@ -79,6 +79,9 @@ class Editor {
     float presence = 0;
   };
 
+  template <class Target>
+  void ApplyPenalties(Target& row) const;
+
   // Each part that follows the history.
   template <class Visit>
   void ForEachFollower(Visit visit);

@@ -158,6 +158,8 @@ constexpr Field kFields[] = {
      /*ids_need_logits=*/false},
     {KBT_FIELD(dry_before_penalties), kEditDetail, kAny,
      "DRY runs before repetition, frequency and presence."},
+    {KBT_FIELD(penalties_before_biases), kEditDetail, kAny,
+     "SGLang's order: frequency, presence, repetition, and then biases and finite masks."},
 };
 #undef KBT_FIELD
 

@@ -238,6 +238,9 @@ void BindHistory(nb::class_<Shared>& sampler) {
       .def_prop_ro(
           "seed", [](Shared& self) { return self.With([](Sampler& s) { return s.seed(); }); },
           "The one in use, given or not.")
+      .def_prop_ro(
+          "marks", [](Shared& self) { return self.With([](Sampler& s) { return s.marks(); }); },
+          "Whether the watermark marks the next draw.")
       .def_prop_ro("prompt", tokens(&Sampler::prompt))
       .def_prop_ro("output", tokens(&Sampler::output));
 }

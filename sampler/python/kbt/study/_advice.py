@@ -12,12 +12,14 @@ _CALLS = {
     "llama.cpp": "a request to llama-server",
     "llama-cpp-python": "llama-cpp-python's create_completion",
     "vllm": "vLLM's SamplingParams",
+    "sglang": "SGLang's SamplingParams",
     "openai": "an OpenAI request",
     "kbt": "kbt.Sampler",
 }
 # These are always spelt out, since a model's own defaults would fill them in.
 _OFF = {"temperature": 1.0, "top_k": 0, "top_p": 1.0, "min_p": 0.0, "repetition_penalty": 1.0}
 _IMMATERIAL = {"order", "seed", "top_k_keeps_ties", "eos_token_ids", "skips_absent_ids"}
+_IMMATERIAL |= {"penalties_before_biases"}  # Only a setting's own dialect gets a second edit.
 # Options that start so do nothing without their switch.
 _SWITCHES = {
     "repetition_": "repetition_penalty",
@@ -55,6 +57,8 @@ def _spelt_out(setting: Setting, dialect: str) -> dict[str, Any]:
         request["do_sample"] = request["temperature"] > 0
         if not request["do_sample"]:  # It warns of settings that greedy decoding passes over.
             return {key: request[key] for key in request if key not in _OFF or "penalty" in key}
+    if dialect == "sglang":
+        request["top_k"] = request["top_k"] or -1
     if dialect.startswith("llama"):
         request["repeat_penalty"] = request.pop("repetition_penalty")
     if dialect == "llama.cpp" and setting.dialect != dialect:

@@ -46,8 +46,9 @@ def _in_any_dialect(request: dict[str, Any], vocabulary: kbt.Vocabulary) -> Sett
     fits = {name: reading for name, reading in fits.items() if not reading.passed_over}
     if not fits:
         raise refusal
-    if len(fits) > 1:  # It shares llama.cpp's keys, and is the rarer meaning of them.
-        fits.pop("llama-cpp-python", None)
+    for rarer in ("llama-cpp-python", "sglang"):  # They share the keys of llama.cpp and vLLM.
+        if len(fits) > 1:
+            fits.pop(rarer, None)
     dialect, first = next(iter(fits.items()))
     if any(reading.options != first.options for reading in fits.values()):
         raise kbt.BadArgument(f'{" and ".join(fits)} read this differently; add a key "dialect"')

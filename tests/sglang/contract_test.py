@@ -1,0 +1,3 @@
+"""The engines' contract, in SGLang's server."""
+
+from promises import *  # noqa: F403

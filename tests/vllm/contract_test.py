@@ -1,0 +1,3 @@
+"""The engines' contract, in vLLM's server."""
+
+from promises import *  # noqa: F403
