@@ -4,7 +4,6 @@ import models
 import pytest
 from checks import *  # noqa: F403
 from drivers import Sglang
-from promises import Refused
 
 
 class AsOnAGpu(Sglang):
@@ -19,9 +18,8 @@ def server():
         yield server
 
 
-def test_sglangs_own_watermark_is_refused_at_the_start():
-    class Marking(Sglang):
-        flags = ["--enable-watermark"]
-
-    with pytest.raises(Refused, match="kbt cannot serve --enable-watermark"):
-        Marking(models.tiny())
+def test_a_sampling_mask_is_refused_if_kbt_would_draw(server):
+    params = {"max_new_tokens": 1, "top_k": 5, "custom_params": {"kbt": {"dry_multiplier": 1}}}
+    request = {"input_ids": [1, 300], "sampling_params": params, "return_sampling_mask": True}
+    reply = server.server.http.post("/generate", json=request)
+    assert reply.status_code == 400 and "kbt cannot serve return_sampling_mask" in reply.text

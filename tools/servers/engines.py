@@ -61,8 +61,8 @@ ENGINES = {
     # IBM's plug-in, which calls the V1 Sampler.
     "vllm-v1": Engine(
         "tools/vllm v1",
-        _VLLM.replace(" --dtype float32", ""),
-        {"SENDNN_INFERENCE_DYNAMO_BACKEND": "eager"},
+        _VLLM.replace(" --dtype float32", " --max-num-batched-tokens 64"),
+        {"SENDNN_INFERENCE_DYNAMO_BACKEND": "eager", "SENDNN_INFERENCE_CP_INTERLEAVE_STEPS": "0"},
         {},
     ),
     "sglang": Engine(

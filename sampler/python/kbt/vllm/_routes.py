@@ -1,6 +1,7 @@
 """Three ways to vLLM's logits: the runners' samplers, their public hook, and the older V1 class."""
 
 import itertools
+import sys
 import weakref
 from importlib.metadata import entry_points
 from typing import Any
@@ -54,14 +55,6 @@ class RunnerWorker(Worker):
         self._by_index[index] = getattr(params, "kbt_text", None)
         return self._by_index[index] is not None
 
-    def _due(self, indices: Any, positions: Any) -> list[Text | None]:
-        """A row before the end of its text is of a chunk of the prompt."""
-        texts = map(self._by_index.get, indices.tolist())
-        return [
-            text if text and position + 1 >= len(text.prompt) + len(text.output) else None
-            for text, position in zip(texts, positions.tolist(), strict=True)
-        ]
-
     def _processor(self) -> type:
         from vllm.v1.worker.gpu.sample.logits_processor import LogitsProcessor
 
@@ -72,10 +65,14 @@ class RunnerWorker(Worker):
                 return worker._add(index, params)
 
             def apply(self, logits: torch.Tensor, context: Any) -> torch.Tensor:
-                if not any(map(worker._by_index.get, context.idx_mapping_np.tolist())):
-                    return logits
-                texts = worker._due(context.idx_mapping_np, context.pos)
-                if rows := [row for row, text in enumerate(texts) if text]:
+                texts = [*map(worker._by_index.get, context.idx_mapping_np.tolist())]
+                ends = context.pos.tolist() if any(texts) else []  # This waits for the GPU.
+                rows = [  # One that ends before its text does is of a chunk of the prompt.
+                    row
+                    for row, text in enumerate(texts)
+                    if text and ends[row] + 1 >= len(text.prompt) + len(text.output)
+                ]
+                if rows:
                     batch = worker.draw([texts[row] for row in rows], logits[rows].cpu())
                     logits[rows] = -torch.inf
                     logits[rows, batch.tokens.tolist()] = 0
@@ -89,27 +86,30 @@ class RunnerWorker(Worker):
             return "this model samples nothing"
         if not self.takes_all:
             return "it draws for the requests that need its options, as a logits processor"
-        batches: list[kbt.Batch] = []
+        kind = type(sampler)
+        refuse({f"this model's {kind.__name__}": kind.__name__ not in ("Sampler", "CPUSampler")})
+        make_output = sys.modules[kind.__module__].SamplerOutput
 
         @around(sampler, "add_request")
         def add_request(method: Any, index: int, params: Any) -> None:
             method(index, params)
             self._add(index, params)
 
-        @around(sampler, "sample")
-        def sample(_: Any, logits: Any, *args: Any, **__: Any) -> tuple[Any, Any]:
-            indices, positions = args[2:4]
-            batches[:] = [self.draw(self._due(indices, positions), logits)]
-            return torch.from_numpy(batches[0].tokens.astype(np.int64)), logits
+        @around(kind, "__call__")
+        def call(_method: Any, _sampler: Any, logits: Any, step: Any) -> Any:
+            ends = step.num_computed_prefill_tokens_np + step.num_scheduled_tokens
+            is_due = ends >= step.prefill_len_np  # If not, the row is of a chunk of the prompt.
+            rows = zip(step.idx_mapping_np.tolist(), is_due.tolist(), strict=True)
+            batch = self.draw([self._by_index.get(i) if due else None for i, due in rows], logits)
+            return make_output(
+                sampled_token_ids=torch.from_numpy(batch.tokens.astype(np.int64)[:, None]),
+                logprobs_tensors=_logprobs(batch),
+                num_nans=None,
+                num_sampled=torch.from_numpy(is_due.astype(np.int32)),
+                num_rejected=torch.from_numpy(np.zeros(len(is_due), np.int32)),
+            )
 
-        @around(type(sampler), "__call__")
-        def call(method: Any, *args: Any) -> Any:
-            output = method(*args)
-            if batches:
-                output.logprobs_tensors = _logprobs(batches.pop())
-            return output
-
-        return f"it takes the whole draw from {type(sampler).__name__}"
+        return f"it takes the whole draw from {kind.__name__}"
 
 
 class V1Worker(Worker):
