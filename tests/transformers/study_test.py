@@ -81,7 +81,8 @@ def test_a_setting_is_read_in_the_dialect_of_its_keys(gpt2):
 @pytest.mark.parametrize("dialect", [None, "transformers", "llama.cpp", "vllm", "sglang"])
 @pytest.mark.parametrize("setting", [{"temperature": 0.8, "top_p": 0.6}, {"temperature": 0}])
 def test_the_advice_gives_each_engine_the_distribution_that_was_studied(gpt2, dialect, setting):
-    tries = [{"temperature": 9, "top_k": 0, "top_p": 1, "min_p": 0}, setting]
+    off = -1 if dialect == "sglang" else 0
+    tries = [{"temperature": 9, "top_k": off, "top_p": 1, "min_p": 0}, setting]
     result = study(**gpt2, prompts="Hi", settings=tries, dialect=dialect, max_new_tokens=6)
     use, studied = result.report["use"], result.settings[1]
     assert use["setting"] == 2 and (studied["choices"] > 1) == (setting["temperature"] > 0)

@@ -15,7 +15,8 @@ one prompt. `Sampler.from_request` reads another engine's request, and `sample_b
 modules need torch, and are imported on their own: `kbt.transformers` has a drop-in for
 `model.generate`, `kbt.distributed` samples a vocabulary that is split over processes, and
 `kbt.experimental.cuda` samples on a GPU. `kbt.llama_cpp` and `kbt.mlx`, also imported on their
-own, put kbt into llama-cpp-python and mlx-lm. `python -m kbt.study` compares settings on a model.
+own, put kbt into llama-cpp-python and mlx-lm. vLLM and SGLang load it if KBT_OPTIONS is set.
+`python -m kbt.study` compares settings on a model.
 """
 
 from kbt import _core, boltzmann, two_token, watermark
