@@ -62,6 +62,7 @@ class _Server:
         params = request.sampling_params
         try:
             if request.return_sampling_mask:
+                request.return_sampling_mask = False  # Its absence would hide this error.
                 raise kbt.BadArgument("kbt cannot serve return_sampling_mask")
             request.kbt_text = Text(self.sampler(params))
         except kbt.Error as error:
