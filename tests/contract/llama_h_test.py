@@ -5,18 +5,13 @@ import subprocess
 
 import pytest
 from promises import *  # noqa: F403
-from promises import PROMPT, Driver, Refused
+from promises import LLAMA_SETTINGS, PROMPT, Driver, Refused
 
 
 class Header(Driver):
     name = "kbt_llama.h"
     settings = [
-        {"top_k": 40, "top_p": 0.95, "min_p": 0.05, "typical_p": 0.9, "top_n_sigma": 3},
-        {"temperature": 0, "xtc_probability": 0.5, "xtc_threshold": 0.02},
-        {"dynatemp_range": 0.5, "dry_multiplier": 1, "presence_penalty": 1},
-        {"mirostat": 1},
-        {"mirostat": 2},
-        {"samplers": ["min_p", "adaptive_p"], "adaptive_target": 0.3, "min_p": 0.01},
+        *LLAMA_SETTINGS,
         {"kbt": {"eta_cutoff": 0.01, "banned_sequences": None, "vocab_size": None}},
     ]
     unserved = {"samplers": ["infill"]}, "infill"

@@ -8,7 +8,7 @@ from pathlib import Path
 import llama_server
 import pytest
 from promises import *  # noqa: F403
-from promises import Driver, Refused
+from promises import LLAMA_SETTINGS, Driver, Refused
 
 OLD = Path(subprocess.check_output(["tools/provision", "tools/env/llama.yml"], text=True).strip())
 GRAMMAR = "root ::= " + " | ".join(f'"word {i}"' for i in range(3000))
@@ -18,12 +18,7 @@ class Server(Driver):
     name = "llama-server"
     prefix = llama_server.current_prefix()
     settings = [
-        {"top_k": 40, "top_p": 0.95, "min_p": 0.05, "typical_p": 0.9, "top_n_sigma": 3},
-        {"temperature": 0, "xtc_probability": 0.5, "xtc_threshold": 0.02},
-        {"dynatemp_range": 0.5, "dry_multiplier": 1, "presence_penalty": 1},
-        {"mirostat": 1},
-        {"mirostat": 2},
-        {"samplers": ["min_p", "adaptive_p"], "adaptive_target": 0.3, "min_p": 0.01},
+        *LLAMA_SETTINGS,
         {"samplers": ["top_k", "penalties", "temperature"], "top_k": 3, "repeat_penalty": 2},
         {"samplers": ["top_k", "dry", "top_p", "temperature"], "top_k": 2, "dry_multiplier": 1},
     ]

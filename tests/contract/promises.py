@@ -16,6 +16,14 @@ import kbt
 KEY = "a key for the contract"
 PROMPT = [1, 300, 310, 320, 330]
 LENGTH = 24
+LLAMA_SETTINGS = [  # For the drivers whose requests are llama.cpp's.
+    {"top_k": 40, "top_p": 0.95, "min_p": 0.05, "typical_p": 0.9, "top_n_sigma": 3},
+    {"temperature": 0, "xtc_probability": 0.5, "xtc_threshold": 0.02},
+    {"dynatemp_range": 0.5, "dry_multiplier": 1, "presence_penalty": 1},
+    {"mirostat": 1},
+    {"mirostat": 2},
+    {"samplers": ["min_p", "adaptive_p"], "adaptive_target": 0.3, "min_p": 0.01},
+]
 
 
 class Refused(Exception):

@@ -3,7 +3,6 @@
 An engine that can already be imported is left alone, so PYTHONPATH can name another release.
 """
 
-import hashlib
 import importlib.util
 import os
 import re
@@ -23,19 +22,14 @@ def install_llama_cpp():
 
 
 def install_mlx():
-    # This imports torch, which cannot load once MLX has brought in the system's older libstdc++.
-    from save_rows import cache_folder
+    # torch cannot load once MLX has brought in the system's older libstdc++.
+    importlib.import_module("torch")
 
     os.environ["MLX_DISABLE_COMPILE"] = "1"  # On a CPU it would run g++ for each fused kernel.
     if importlib.util.find_spec("mlx_lm"):
         return
-    requirements = Path("tests/python_engines/mlx.txt")
-    venv = cache_folder() / f"mlx-{hashlib.sha256(requirements.read_bytes()).hexdigest()[:12]}"
-    if not (venv / ".complete").exists():
-        subprocess.run([sys.executable, "-m", "venv", "--system-site-packages", venv], check=True)
-        pip = [venv / "bin/pip", "install", "--quiet", "--no-compile"]
-        subprocess.run([*pip, "-r", requirements], check=True)
-        (venv / ".complete").touch()
+    command = ["tools/venv", "tests/python_engines/mlx.txt"]
+    venv = Path(subprocess.check_output(command, text=True).strip())
     site.addsitedir(str(next(venv.glob("lib/python*/site-packages"))))
 
 

@@ -23,7 +23,7 @@ _PRIVATE = {
     "HF_HUB_OFFLINE": "1",
     "CUDA_VISIBLE_DEVICES": "",
 }
-_VLLM = "-m vllm.entrypoints.cli.main serve {model} --dtype float32 --max-model-len {length}"
+_VLLM = "-m vllm.entrypoints.cli.main serve {model} --dtype float32 --max-model-len 256"
 _VLLM_CPU = _VLLM + (
     ' --enforce-eager --kernel-config {{"enable_jit_warmup":false}} --distributed-executor-backend uni'
     " --kv-cache-memory-bytes 1000000000 --gpu-memory-utilization 0.1"
@@ -67,7 +67,7 @@ ENGINES = {
     ),
     "sglang": Engine(
         "tools/sglang",
-        "-m sglang.launch_server --model-path {model} --dtype float32 --context-length {length}"
+        "-m sglang.launch_server --model-path {model} --dtype float32 --context-length 256"
         " --device cpu --attention-backend torch_native --disable-overlap-schedule"
         " --max-total-tokens 16384 --skip-server-warmup --sleep-on-idle",
         {"SGLANG_USE_CPU_ENGINE": "1"},
@@ -97,19 +97,18 @@ def serving(
     options: Mapping[str, object] | None,
     flags: Sequence[str] = (),
     *,
-    length: int = 256,
     probe: Path | None = None,
     **environment: str,
 ) -> Iterator[llama_server.Server]:
     """With no `options` it is the stock server. It also runs `plug_in` of the module `probe`."""
     engine = ENGINES[name]
     prefix = subprocess.check_output(engine.installer.split(), text=True).strip()
-    words = [word.format(model=model, length=length) for word in engine.command.split()]
+    words = [word.format(model=model) for word in engine.command.split()]
     kbts = tomllib.loads(Path("pyproject.toml").read_text())["project"]["entry-points"]
     with tempfile.TemporaryDirectory() as site:
         _declare(Path(site), "kbt", kbts)
         _declare(Path(site), "platform", engine.plug_ins)
-        path = [site, str(Path(__file__).parent), os.environ["PYTHONPATH"]]
+        path = [site, os.environ["PYTHONPATH"]]
         if probe:
             _declare(Path(site), "probe", dict.fromkeys(kbts, {"probe": f"{probe.stem}:plug_in"}))
             path.append(str(probe.absolute().parent))

@@ -1,6 +1,7 @@
 """What a server needs to sample with kbt: the operator's options, each request's text, and a step."""
 
 import atexit
+import copy
 import functools
 import json
 import os
@@ -17,6 +18,15 @@ import kbt
 
 VARIABLE = "KBT_OPTIONS"
 OVERRULED = "the engine went on with another token than kbt drew"
+# Settings that both engines have under one name, each with the value that turns it off.
+OFF = {
+    "top_p": 1.0,
+    "min_p": 0.0,
+    "repetition_penalty": 1.0,
+    "frequency_penalty": 0.0,
+    "presence_penalty": 0.0,
+    "logit_bias": None,
+}
 _SUMMARY_SECONDS = 60
 
 
@@ -56,6 +66,14 @@ def around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
     return replace
 
 
+def copy_with(params: Any, settings: Mapping[str, object]) -> Any:
+    """A copy, since the choices of a request may share their parameters."""
+    params = copy.copy(params)
+    for key, value in settings.items():
+        setattr(params, key, value)
+    return params
+
+
 def refuse(unserved: Mapping[str, object]) -> None:
     """Each key names a setting of the engine's, and its value says whether that is on."""
     if names := [name for name, is_on in unserved.items() if is_on]:
@@ -88,12 +106,13 @@ def _operators_options() -> dict[str, Any]:
 class Text:
     """One request's sampler. It outlives a preemption, so that its seed and adaptive state do."""
 
-    def __init__(self, sampler: kbt.Sampler, logprobs: kbt.LogprobRequest | None = None) -> None:
-        self.sampler, self.logprobs = sampler, logprobs
+    def __init__(self, sampler: kbt.Sampler) -> None:
+        self.sampler = sampler
+        self.logprobs: kbt.LogprobRequest | None = None
         self.prompt: list[int] = []
         self.output: list[int] = []
 
-    def resume(self, prompt: list[int], output: Sequence[int] = ()) -> None:
+    def resume(self, prompt: list[int], output: Sequence[int]) -> None:
         """Goes to where the engine is, which may have dropped the last tokens or made some."""
         if prompt != self.prompt:
             self.sampler.reset(prompt)

@@ -208,9 +208,11 @@ class _Request:
         try:
             logits = self._logits(ctx, idx)
             context = self._llm.input_ids[: self._llm.n_tokens + idx + 1]
-            if context.tobytes() != self._history:  # The first draw, or the caller's own `eval`.
-                if self._history and not self._history.startswith(context.tobytes()):
-                    self._check_taken(context)
+            text = context.tobytes()
+            if text != self._history:  # The first draw, or the caller's own `eval`.
+                # The caller may go back, or send more tokens after the one that was drawn.
+                if not (self._history.startswith(text) or text.startswith(self._history)):
+                    overruled(has_options=bool(self._llm._kbt_given[0]))
                 is_text = self._llm._kbt_is_text[: len(context)]
                 self._sampler.reset(np.where(is_text, context, _PLACEHOLDER))
             if self._processors:
@@ -223,13 +225,8 @@ class _Request:
         except BaseException:
             self._llm._sampler = None  # Or the next `Llama.sample` would keep these settings.
             raise
-        self._history = context.tobytes() + np.intc(token).tobytes()
+        self._history = text + np.intc(token).tobytes()
         return token
-
-    def _check_taken(self, context: NDArray[np.intc]) -> None:
-        """The caller may send `generate` more tokens, after the one that was drawn."""
-        if not context.tobytes().startswith(self._history):
-            overruled(has_options=bool(self._llm._kbt_given[0]))
 
     def _logits(self, ctx: Any, idx: int) -> NDArray[np.float32]:
         """The row, in place. With the head on, it may be deferred."""

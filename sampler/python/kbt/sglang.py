@@ -1,26 +1,25 @@
 """kbt in SGLang. Set KBT_OPTIONS, and SGLang loads this by itself; see docs/servers.md."""
 
-import copy
 from typing import Any
 
 import numpy as np
 
 import kbt
-from kbt._hosting import OVERRULED, Host, Text, around, best_logprobs, for_client, plug_in, refuse
+from kbt._hosting import (
+    OFF,
+    OVERRULED,
+    Host,
+    Text,
+    around,
+    best_logprobs,
+    copy_with,
+    for_client,
+    plug_in,
+    refuse,
+)
 
 # What kbt takes over, each with the value that turns SGLang's own off. Top-k 1 is its greedy draw.
-_TAKEN = {
-    "temperature": 1.0,
-    "top_k": 1,
-    "top_p": 1.0,
-    "min_p": 0.0,
-    "repetition_penalty": 1.0,
-    "frequency_penalty": 0.0,
-    "presence_penalty": 0.0,
-    "logit_bias": None,
-    "min_new_tokens": 0,
-    "sampling_seed": None,
-}
+_TAKEN = OFF | {"temperature": 1.0, "top_k": 1, "min_new_tokens": 0, "sampling_seed": None}
 _WHOLE_DRAW_DEVICES = {"cpu"}
 
 
@@ -67,9 +66,7 @@ class _Server:
             request.kbt_text = Text(self.sampler(params))
         except kbt.Error as error:
             request.kbt_text = error
-        request.sampling_params = copy.copy(params)
-        for key, off in _TAKEN.items():
-            setattr(request.sampling_params, key, off)
+        request.sampling_params = copy_with(params, _TAKEN)
 
     def fail(self, request: Any, why: object) -> None:
         from sglang.srt.managers.req import FINISH_ABORT

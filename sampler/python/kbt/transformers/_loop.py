@@ -28,8 +28,7 @@ def run_loop(
     has_options: bool,
 ) -> Any:
     """Returns what `generate` does. `kwargs` are the model's, `streamer` and `synced_gpus`."""
-    steps = _Steps(model, len(input_ids), chooser, stopping_criteria, config)
-    steps.has_options = has_options
+    steps = _Steps(model, len(input_ids), chooser, stopping_criteria, config, has_options)
     if "streamer" in kwargs:
         kwargs = kwargs | {"streamer": _Streamer(kwargs["streamer"], steps)}
     by_argmax = copy.copy(config)
@@ -49,7 +48,9 @@ def run_loop(
 class _Steps:
     """What has been chosen, and for which rows there is more to choose."""
 
-    def __init__(self, model: Any, rows: int, chooser: Chooser, criteria: Any, config: Any) -> None:
+    def __init__(
+        self, model: Any, rows: int, chooser: Chooser, criteria: Any, config: Any, has_options: bool
+    ) -> None:
         self._chooser = chooser
         self._live = list(range(rows))
         # As in the loop: unless a token can end a text, a row that has stopped goes on drawing.
@@ -61,14 +62,14 @@ class _Steps:
         wants_scores = config.return_dict_in_generate and config.output_scores
         self.scores: tuple[Any, ...] | None = () if wants_scores else None
         self.tokens = torch.empty(0)
-        self.has_options = False
+        self._has_options = has_options
         self.unsent: deque[torch.Tensor] | None = None
 
     def choose(self, input_ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
         if len(self.tokens) > 0:
             taken, wanted = input_ids[:, -1].tolist(), self.tokens.tolist()
             if any(taken[i] != wanted[i] for i in self._live):
-                overruled(has_options=self.has_options)
+                overruled(has_options=self._has_options)
         drawn, scores = self._chooser.choose(input_ids, logits, self._live, self.scores is not None)
         tokens = [self._pad] * len(input_ids)
         for i, token in zip(self._live, drawn, strict=True):

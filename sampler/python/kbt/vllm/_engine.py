@@ -2,8 +2,6 @@
 scheduler ends it if a draw fails. Each may be a process of its own.
 """
 
-import copy
-import functools
 import importlib.util
 from typing import Any
 
@@ -16,18 +14,12 @@ from vllm.v1.engine.input_processor import InputProcessor
 from vllm.v1.worker.worker_base import WorkerWrapperBase
 
 import kbt
-from kbt._hosting import OVERRULED, Host, Text, around, for_client, refuse
+from kbt._hosting import OFF, OVERRULED, Host, Text, around, copy_with, for_client, refuse
 
 # What kbt takes over, each with the value that turns vLLM's own off.
-_TAKEN = {
+_TAKEN = OFF | {
     "temperature": 0.0,
     "top_k": 0,
-    "top_p": 1.0,
-    "min_p": 0.0,
-    "repetition_penalty": 1.0,
-    "frequency_penalty": 0.0,
-    "presence_penalty": 0.0,
-    "logit_bias": None,
     "allowed_token_ids": None,
     "bad_words": None,
     "min_tokens": 0,
@@ -100,9 +92,7 @@ class Worker:
                 request.sampling_params = self._take(request, params)
 
     def _take(self, request: Any, params: Any) -> Any:
-        rest = copy.copy(params)  # The choices of a request may share theirs.
-        for key, off in _TAKEN.items():
-            setattr(rest, key, off)
+        rest = copy_with(params, _TAKEN)
         rest._bad_words_token_ids = None
         if self.takes_all:
             rest.logprobs = rest.logprob_token_ids = None
@@ -140,11 +130,8 @@ class Worker:
         if not hasattr(output, "get_output"):
             return self._check(output, drawn, self._texts)
         later, texts = output.get_output, dict(self._texts)
-        output.get_output = functools.partial(self._check_later, later, drawn, texts)
+        output.get_output = lambda: self._check(later(), drawn, texts)
         return output
-
-    def _check_later(self, later: Any, drawn: Any, texts: Any) -> Any:
-        return self._check(later(), drawn, texts)
 
     def _check(self, output: Any, drawn: dict[Text, int | kbt.Error], texts: Any) -> Any:
         """Any token that is not kbt's fails its request, whatever route it came by."""
