@@ -99,8 +99,10 @@ def _operators_options() -> dict[str, Any]:
     given = os.environ[VARIABLE]
     try:
         return _own_options(given if "{" in given else Path(given).read_bytes(), VARIABLE)
-    except OSError as error:
-        raise kbt.BadArgument(f"{VARIABLE} is neither a JSON object nor a file: {error}") from None
+    except OSError as error:  # Its own message quotes the value, which may be a mistyped key.
+        raise kbt.BadArgument(
+            f"{VARIABLE} is neither a JSON object nor a file: {error.strerror}"
+        ) from None
 
 
 class Text:
