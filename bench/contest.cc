@@ -53,10 +53,11 @@ Draw CheckedDraw(const Setting& setting, const Rotation& rotation) {
   }
   return [=, &rotation, logprobs = Logprobs(), at = setting.history](size_t i,
                                                                      benchmark::State&) mutable {
-    const Token token = (setting.logprobs > 0 ? sampler.Peek(rotation.Row(i), mask,
-                                                             {.top = setting.logprobs}, logprobs)
-                                              : sampler.Peek(rotation.Row(i), mask))
-                            .value();
+    const Token token =
+        (setting.logprobs > 0
+             ? sampler.Peek(rotation.Row(i), mask, {setting.scale, setting.logprobs}, logprobs)
+             : sampler.Peek(rotation.Row(i), mask))
+            .value();
     sampler.Push(setting.history > 0 ? text[at++ % text.size()] : token).IgnoreError();
   };
 }

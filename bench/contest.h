@@ -21,11 +21,12 @@ namespace kbt::bench {
 template <class T>
 class Lazy {
  public:
-  explicit Lazy(std::function<T()> make) : make_(std::move(make)) {}
-  T& operator*() const { return *value_ ? **value_ : value_->emplace(make_()); }
+  explicit Lazy(std::function<T()> make)
+      : make_(std::make_shared<std::function<T()>>(std::move(make))) {}
+  T& operator*() const { return *value_ ? **value_ : value_->emplace((*make_)()); }
 
  private:
-  std::function<T()> make_;
+  std::shared_ptr<std::function<T()>> make_;  // It may hold a file's rows.
   std::shared_ptr<std::optional<T>> value_ = std::make_shared<std::optional<T>>();
 };
 

@@ -10,6 +10,7 @@
 #include "sampler/boltzmann/ensemble.h"
 #include "sampler/c/kbt.h"
 #include "sampler/sampler.h"
+#include "sampler/softmax.h"
 #include "tests/support/rows.h"
 
 namespace kbt::bench {
@@ -56,6 +57,13 @@ void EnterOtherCalls(const Track& track) {
     };
     Enter("kbt/" + name, contender, track);
   };
+  static constexpr Token kText[] = {11};
+  enter("score", [sampler = Sampler::Create({.seed = 1}).value()](Logits row) {
+    DoNotOptimize(sampler.Score({&row, 1}, kText, Scale::kRaw).value().entropies[0]);
+  });
+  enter("score_tokens",
+        [](Logits row) { DoNotOptimize(ScoreTokens({&row, 1}, kText).value()[0]); });
+  enter("softmax", [](Logits row) { DoNotOptimize(Softmax(row).value()[0]); });
   enter("measure", [](Logits row) { DoNotOptimize(Measure(row).value().entropy); });
   enter("melting_point", [](Logits row) { DoNotOptimize(MeltingPoint(row).value().temperature); });
   enter("create", [](Logits) { ServeNothing("openai"); });
@@ -82,11 +90,13 @@ void EnterOtherCalls(const Track& track) {
 
 void EnterAll(const std::vector<Source>& sources) {
   for (const Source& source : sources) {
-    const Track track = TrackOf(source.name, source.rows);
-    Enter("read", Read, track);
-    EnterSettings(FeatureSettings(), track);
-    EnterSettings(RepeatSettings(), track);
-    EnterOtherCalls(track);
+    for (const DType type : {DType::kFloat32, DType::kBFloat16}) {
+      const Track track = TrackOf(source.name, source.rows, type);
+      Enter("read", Read, track);
+      for (const auto& settings : {CommonSettings(), FeatureSettings(), RepeatSettings()})
+        EnterSettings(settings, track);
+      EnterOtherCalls(track);
+    }
     for (const auto& [where, megabytes] : {std::pair("/near", 1), {"/memory", 1024}}) {
       const Track other = TrackOf(source.name + where, source.rows, DType::kFloat32, megabytes);
       Enter("read", Read, other);

@@ -18,6 +18,8 @@ json Only(const char* letter, const char* key, const json& value) {
   return {{"samplers", letter}, {key, value}};
 }
 
+json Own(const json& options) { return {{"samplers", "t"}, {"temperature", 1}, {"kbt", options}}; }
+
 }  // namespace
 
 Options Setting::options() const {
@@ -49,7 +51,27 @@ std::vector<Setting> CommonSettings() {
 }
 
 std::vector<Setting> FeatureSettings() {
+  json bans = Chain();
+  for (int i = 0; i < 5000; ++i) bans["logit_bias"].push_back({7 + 5 * i, false});
   return {
+      {.name = "logprob", .request = Only("t", "temperature", 1), .logprobs = 1},
+      {.name = "logprobs_penalty",
+       .request = Chain({{"repeat_penalty", 1.1}}),
+       .history = 64,
+       .logprobs = 5},
+      {.name = "logprobs_mask", .request = Chain(), .mask_density = 0.5, .logprobs = 5},
+      {.name = "logprob_final",
+       .request = Only("p", "top_p", 0.95),
+       .logprobs = 1,
+       .scale = Scale::kFinal},
+      {"xtc", Only("x", "xtc_probability", 1)},
+      {"epsilon", Own({{"epsilon_cutoff", 3e-4}})},
+      {"eta", Own({{"eta_cutoff", 3e-4}})},
+      {"dynatemp", {{"samplers", "t"}, {"temperature", 1}, {"dynatemp_range", 0.5}}},
+      {"target_entropy", Own({{"target_entropy", 2}})},
+      {"adaptive_p", Own({{"adaptive_target", 0.5}})},
+      {"bans", bans},
+      {"mask_floor", Chain({{"kbt", {{"mask_floor", -1000}}}})},
       {.name = "mask_sparse", .request = Chain(), .mask_density = 0.001},
       {.name = "mask_half", .request = Chain(), .mask_density = 0.5},
       {.name = "watermark", .request = Chain(), .history = 4096, .watermark_key = "a key"},

@@ -11,6 +11,7 @@
 #include "bench/texts.h"
 #include "nlohmann/json.hpp"
 #include "sampler/options.h"
+#include "sampler/results.h"
 
 namespace kbt::bench {
 
@@ -20,7 +21,8 @@ struct Setting {
   size_t history = 0;
   std::vector<Token> (*text)(size_t vocab_size, size_t length) = Prose;
   double mask_density = 0;  // The share of tokens that a random mask allows; 0 for no mask.
-  size_t logprobs = 0;      // Top raw logprobs.
+  size_t logprobs = 0;      // How many of the top ones.
+  Scale scale = Scale::kRaw;
   std::optional<std::string> watermark_key = {};
 
   Options options() const;  // With a fixed seed.

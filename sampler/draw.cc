@@ -33,14 +33,14 @@ struct Allowed {
 
 // Runs the stages under both of the draw's masks, and returns what `then` makes of the step.
 template <class Then>
-auto Narrowed(const SamplerState& state, Logits logits, const Draw& draw, Then then)
-    -> std::invoke_result_t<Then, Step&> {
+auto Narrowed(const SamplerState& state, Logits logits, const Draw& draw, Step::Goal goal,
+              Then then) -> std::invoke_result_t<Then, Step&> {
   std::optional<internal::Scratch<Allowed>> allowed;
   if (draw.allows) {
     KBT_RETURN_IF_ERROR(CheckForLazyMask(state, logits, draw.mask));
     FindAllowed(state, logits, draw, allowed.emplace()->ids);
   }
-  Step step(state, logits, allowed ? (*allowed)->Pack() : draw.mask, draw);
+  Step step(state, logits, allowed ? (*allowed)->Pack() : draw.mask, draw, goal);
   KBT_RETURN_IF_ERROR(step.Narrow());
   return then(step);
 }
@@ -59,11 +59,12 @@ absl::StatusOr<Drawn> Choose(const SamplerState& state, Logits logits, const Dra
                     {.mask = allowed->Pack(), .request = draw.request, .logprobs = draw.logprobs});
     }
   }
-  return Narrowed(state, logits, draw, [](Step& step) -> absl::StatusOr<Drawn> {
-    const Drawn drawn = step.Choose();
-    KBT_RETURN_IF_ERROR(step.Report(drawn.token));
-    return drawn;
-  });
+  return Narrowed(state, logits, draw, Step::Goal::kReport,
+                  [](Step& step) -> absl::StatusOr<Drawn> {
+                    const Drawn drawn = step.Choose();
+                    KBT_RETURN_IF_ERROR(step.Report(drawn.token));
+                    return drawn;
+                  });
 }
 
 }  // namespace
@@ -87,7 +88,7 @@ absl::Status Sampler::Follow(Logits logits, Token token, Scale scale, Scores& sc
                          {.scale = scale},
                          &unfilled};
   SamplerState& state = StateOf(*this);
-  KBT_RETURN_IF_ERROR(Narrowed(state, logits, on_scale, [&](Step& step) {
+  KBT_RETURN_IF_ERROR(Narrowed(state, logits, on_scale, Step::Goal::kScore, [&](Step& step) {
     KBT_RETURN_IF_ERROR(internal::CheckId(token, step.vocab_size(), "the text"));
     const Drawn drawn = step.Choose();
     const Drawn given = drawn.token == token ? drawn : Drawn{token, step.LearnFrom(token)};
@@ -100,13 +101,13 @@ absl::Status Sampler::Follow(Logits logits, Token token, Scale scale, Scores& sc
 }
 
 absl::StatusOr<Distribution> Sampler::Kept(Logits logits, const Draw& draw) const {
-  return Narrowed(StateOf(*this), logits, draw,
+  return Narrowed(StateOf(*this), logits, draw, Step::Goal::kList,
                   [](Step& step) -> absl::StatusOr<Distribution> { return step.Kept(); });
 }
 
 absl::StatusOr<Explanation> Sampler::Explain(Logits logits, Mask mask,
                                              std::optional<Logits> processed) const {
-  return Step(StateOf(*this), logits, mask, {.processed = processed}).Explain();
+  return Step(StateOf(*this), logits, mask, {.processed = processed}, Step::Goal::kList).Explain();
 }
 
 absl::Status Sampler::Process(Logits logits, std::span<float> processed) const {

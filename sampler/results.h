@@ -81,7 +81,7 @@ struct Logprobs {
 // Of a given text, with an entry for each token.
 struct Scores {
   std::vector<double> logprobs;   // On the scale that was asked for, as a draw reports them.
-  std::vector<double> entropies;  // Of that scale's distribution, in nats, to 1e-7.
+  std::vector<double> entropies;  // Of that scale's distribution, in nats, to 4e-5.
   std::vector<Token> drawn;       // What the seed would have drawn at that step.
 };
 

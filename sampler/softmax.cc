@@ -1,5 +1,7 @@
 #include "sampler/softmax.h"
 
+#include <algorithm>
+
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/draw/plain_row.h"
 #include "sampler/internal/rules/option_table.h"
@@ -12,17 +14,15 @@ using internal::PlainRow;
 absl::StatusOr<std::vector<double>> Softmax(Logits logits, double temperature) {
   KBT_RETURN_IF_ERROR(internal::CheckTemperature(temperature));
   KBT_ASSIGN_OR_RETURN(const PlainRow row, PlainRow::Open(logits));
-  const Token top = row.top().id;
-  const PlainRow::Weights weights =
-      temperature == 0 ? PlainRow::Weights{nullptr, 1} : row.Exponentiate(temperature);
-  const double scale = 1 / weights.sum;
-
-  std::vector<double> probabilities(logits.size());
-  const auto& ids = logits.ids();
-  for (size_t i = 0; i < logits.size(); ++i) {
-    const Token id = ids ? (*ids)[i] : static_cast<Token>(i);
-    probabilities[i] = weights.by_id ? weights.by_id[id] * scale : id == top;
+  std::vector<double> by_id = row.Softmax(std::max(temperature, internal::kColdest));
+  if (temperature == 0) {  // Of tied tops, only the first is drawn.
+    std::ranges::fill(by_id, 0);
+    by_id[row.top().id] = 1;
   }
+  const auto& ids = logits.ids();
+  if (!ids) return by_id;
+  std::vector<double> probabilities;
+  for (const Token id : *ids) probabilities.push_back(by_id[id]);
   return probabilities;
 }
 
@@ -40,11 +40,9 @@ absl::StatusOr<std::vector<double>> ScoreTokens(std::span<const Logits> rows,
   KBT_RETURN_IF_ERROR(internal::CheckSteps(rows.size(), tokens.size(), 0));
   std::vector<double> logprobs(rows.size());
   for (size_t i = 0; i < rows.size(); ++i) {
-    KBT_ASSIGN_OR_RETURN(const PlainRow row, internal::Within(PlainRow::Open(rows[i]), "row ", i));
-    KBT_RETURN_IF_ERROR(
-        internal::Within(internal::CheckId(tokens[i], row.vocab_size(), "the list"), "row ", i));
-    logprobs[i] =
-        internal::Level(row.At(tokens[i]), row.top().logit, temperature) - row.LogZAt(temperature);
+    KBT_ASSIGN_OR_RETURN(
+        logprobs[i],
+        internal::Within(PlainRow::LogprobOf(rows[i], tokens[i], temperature), "row ", i));
   }
   return logprobs;
 }

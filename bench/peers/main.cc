@@ -58,8 +58,9 @@ void EnterAll(const std::vector<Source>& sources) {
     }
     for (const auto& settings : {FeatureSettings(), RepeatSettings()}) {
       for (const Setting& setting : settings) {
-        // llama.cpp's samplers take no masks, nor options of kbt's own.
-        if (setting.mask_density > 0 || setting.watermark_key || setting.request.contains("kbt"))
+        // llama.cpp's samplers take no masks, nor options of kbt's own, and give no logprobs.
+        if (setting.mask_density > 0 || setting.logprobs > 0 || setting.watermark_key ||
+            setting.request.contains("kbt"))
           continue;
         Enter("kbt/" + setting.name, Kbt(setting), track);
         Enter("llama.cpp/" + setting.name, Llama(setting), track);

@@ -20,12 +20,12 @@ using internal::Residual;
 
 // Of the levels, which count energy from the ground state. Even the least gap between floats
 // freezes out at kColdest, so that stands for 0.
-Moments MomentsAt(const PlainRow& row, double temperature, double error = 0) {
-  return row.WeighAt(std::max(temperature, kColdest), error);
+Moments MomentsAt(const PlainRow& row, double temperature) {
+  return row.WeighAt(std::max(temperature, kColdest));
 }
 
 Thermodynamics StateAt(const PlainRow& row, double temperature) {
-  const Moments moments = MomentsAt(row, temperature, internal::kEntropyError);
+  const Moments moments = MomentsAt(row, temperature);
   const double ground = -row.top().logit;
   return {
       .temperature = temperature,

@@ -39,6 +39,7 @@ absl::Status GatherLimits(Host& host) {
   prepare(limits.sequence_bias);
   std::ranges::stable_sort(limits.banned_sequences, {}, kLastId);
   if (limits.allowed_token_ids) host.allowed = PackMask(*limits.allowed_token_ids);
+  host.bans = Bans(limits);
   host.highest_id = HighestId(limits);
   host.digest = Digest(limits);
   return absl::OkStatus();

@@ -140,7 +140,7 @@ absl::Status TryToAnswer(const Query& query, SamplerState& state, Logits slice, 
   state.editor.BanAndBias(state.options, state.history, query.rules, space.repeats, space.row);
   message.biased_top = space.row.FindTop();
   if (const double temperature = MaskTemperature(state.options); query.biased_top != kDead) {
-    space.row.set_floor(FloorOfFiniteMasks(query.biased_top, temperature));
+    space.row.RaiseFloor(FloorOfFiniteMasks(query.biased_top, temperature));
     if (query.biased_top <= HighestLoneMask(temperature)) message.spread = SpreadOf(slice, 0);
   }
   state.editor.Penalise(state.options, state.history, space.repeats, space.row);

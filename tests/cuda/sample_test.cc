@@ -124,7 +124,10 @@ size_t ExpectSameSteps(const Case& c, size_t steps, Dice& dice) {
     const Result result = device.Run()[0];
     EXPECT_EQ(result.outcome, OutcomeOf(wanted.status()));
     if (!wanted.ok() || ::testing::Test::HasFailure()) break;
-    EXPECT_EQ(result.token, reference.Sample(row, c.mask).value().token);
+    const internal::Reference::Drawn step = reference.Sample(row, c.mask).value();
+    EXPECT_EQ(result.token, step.token);
+    if (scale == Scale::kFinal)
+      logprobs.logprob = std::log(step.kept.probabilities[logprobs.rank - 1]);
     // The scan sums the raw and tempered scales in float32, and any logprob is then rounded to
     // that.
     const double error = (scale == Scale::kFinal ? 1e-9 : 1e-6) - 0x1p-24 * logprobs.logprob;

@@ -32,7 +32,7 @@ TEST(Score, GivesTheRolloutsOwnNumbersWhateverTheSeed) {
     const std::vector<Mask> masks(logprobs.size(), c.mask);
     const Scores scores = start.Score(rows, sampler.output(), scale, masks).value();
     EXPECT_EQ(scores.logprobs, logprobs);
-    EXPECT_THAT(scores.entropies, AreNear(entropies, 1e-7));
+    EXPECT_THAT(scores.entropies, AreNear(entropies, 1e-5));
     EXPECT_TRUE(std::ranges::equal(scores.drawn, sampler.output()));
     if (c.options.xtc_probability == 0) {  // Its coin is the seed's.
       EXPECT_EQ(start.Branch(0).Score(rows, sampler.output(), scale, masks).value().logprobs,

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "sampler/errors.h"
+#include "sampler/internal/rules/adaptive.h"
 #include "sampler/internal/rules/noise.h"
 #include "sampler/internal/rules/option_table.h"
 #include "sampler/internal/rules/solve.h"

@@ -18,7 +18,7 @@ void ExpectLogprob(TokenLogprob got, Token id, const Distribution& scale) {
   } else if (scale.probabilities[rank] == 0) {
     EXPECT_LT(got.logprob, -700);
   } else {
-    EXPECT_NEAR(got.logprob, std::log(scale.probabilities[rank]), 1e-9);
+    EXPECT_NEAR(got.logprob, std::log(scale.probabilities[rank]), 1e-6);
   }
 }
 

@@ -138,8 +138,27 @@ TEST(Reference, CloseCalls) {
   });
 }
 
-TEST(Reference, CloseCallsOfCoarseSums) {
-  CheckCases(ExpectSameSteps, 150, 1, [](uint64_t, Dice& dice) { return EdgeOfALongSum(dice); });
+TEST(Reference, CloseCallsOfEstimatedSums) {
+  CheckCases(ExpectSameSteps, 280, 1, [](uint64_t, Dice& dice) { return EdgeOfALongSum(dice); });
+}
+
+TEST(Reference, CloseCallsOfAChosenTemperature) {
+  CheckCases(ExpectSameSteps, 100, 1,
+             [](uint64_t, Dice& dice) { return EdgeOfATemperature(dice); });
+}
+
+TEST(Reference, CutsAfterAChosenTemperature) {
+  CheckCases(ExpectSameSteps, 200, 4, [](uint64_t, Dice& dice) {
+    Options o = RandomPrefixCuts(dice);
+    o.order.clear();
+    if (dice.Chance(0.5)) {
+      o.dynatemp_range = dice.Between(0, 2);
+    } else {
+      o.temperature = 1;
+      o.target_entropy = dice.Between(0, 7);
+    }
+    return EditedCase(300 + dice.Below(1500), o, dice);
+  });
 }
 
 TEST(Reference, PenaltiesOnManyTokens) {

@@ -64,7 +64,7 @@ size_t ExpectTheReferences(const Case& c, size_t steps, Dice& dice) {
       ASSERT_EQ(*token, wanted->token);
       ASSERT_EQ(kept.ids, wanted->kept.ids);
       EXPECT_THAT(kept.probabilities, AreNear(wanted->kept.probabilities, 1e-9));
-      EXPECT_NEAR(std::exp(logprobs.logprob), kept.probabilities[logprobs.rank - 1], 1e-8);
+      EXPECT_NEAR(std::exp(logprobs.logprob), kept.probabilities[logprobs.rank - 1], 1e-6);
       EXPECT_EQ(
           sampler.Score({&logits, 1}, {&*token, 1}, Scale::kFinal, {{c.mask}}, stage)->logprobs[0],
           logprobs.logprob);

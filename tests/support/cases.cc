@@ -96,6 +96,12 @@ void AddRandomEdits(Options& o, const std::vector<Token>& favourites, Dice& dice
   while (on()) o.logit_bias.push_back({text(1)[0], bias()});
   while (on()) o.sequence_bias.push_back({text(3), bias()});
   while (on()) o.banned_sequences.push_back(text(3));
+  if (dice.Chance(0.1)) {  // So many bans that they become a mask.
+    const auto end = static_cast<size_t>(std::ranges::max(favourites)) + 1;
+    const std::vector<Token> few = {static_cast<Token>(dice.Below(end)), text(1)[0]};
+    for (size_t i = 0; i < 300; ++i) o.banned_sequences.push_back({few[i % 2]});
+    o.logit_bias.push_back({static_cast<Token>(dice.Below(end)), -HUGE_VAL});
+  }
   while (dice.Chance(0.5)) o.dry_sequence_breakers.push_back(text(4));
   while (dice.Chance(0.2))
     o.dry_breaker_sets.push_back(

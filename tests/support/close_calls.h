@@ -13,9 +13,12 @@ Case PhotoFinish(Dice& dice, double gap = 1e-9);
 // The first winner lies a relative `gap` inside or outside the nucleus.
 Case EdgeOfTheNucleus(Dice& dice, double gap = 1e-8);
 
-// On a row long enough to be weighed partly in float32, the threshold of mirostat 2, epsilon or
-// typical-p lies `gap` to one side or the other of a token.
+// On a row long enough to be summed in float32, the threshold of a cut that needs a sum lies `gap`
+// to one side or the other of a token.
 Case EdgeOfALongSum(Dice& dice, double gap = 1e-12);
+
+// A dynamic temperature, or that of a target entropy, lies `gap` from where the winner changes.
+Case EdgeOfATemperature(Dice& dice, double gap = 1e-9);
 
 }  // namespace kbt::testing
 

@@ -7,12 +7,6 @@
 #include "sampler/internal/base/assert.h"
 
 namespace kbt::internal {
-namespace {
-
-// All the tokens of a row under this level weigh less than 2^24 * e^-54, which 1 + x rounds away.
-constexpr double kWeightlessLevel = -54;
-
-}  // namespace
 
 // From 1, in id order; the last if there are fewer.
 Entry Candidates::List::NthTie(float logit, double nth) const {
@@ -32,7 +26,7 @@ void Candidates::Open(const RowView& row, Range range, size_t most_alive) {
   compact_ = whole_row_ = row;
   range_ = range;
   temperature_ = 1;
-  frozen_ = false;
+  frozen_ = has_dropped_ = false;
   top_k_.reset();
   top_p_.reset();
   known_z_.reset();
@@ -64,57 +58,62 @@ size_t Candidates::CountThrough(Entry last) {
   return kernels_->count(compact_, Earlier(last, range_.last), SIZE_MAX);
 }
 
-double Candidates::Deviation() {
+// The mean square of the gaps is at least their squared mean, so the variance is off by less than
+// three errors of the former.
+std::pair<double, double> Candidates::Deviation(bool is_exact) {
   MakeDeferredCuts();
+  RowView row = compact_;
+  if (is_exact) row.summed = {};
   double center = top().logit;
   for (int pass = 0;; ++pass) {
-    const PowerSums sums = kernels_->spread(compact_, range_, center);
+    const PowerSums sums = kernels_->spread(row, range_, center);
     const double mean = sums.first / sums.zeroth;
     const double variance = sums.second / sums.zeroth - mean * mean;
+    const double doubt =
+        row.summed.kind == Sums::kSpread ? 3 * kSpreadError * sums.second / sums.zeroth : 0;
     // A center far from the mean costs digits, and then earns a second pass.
-    if (pass == 1 || mean * mean <= 1000 * variance) return std::sqrt(std::max(0.0, variance));
+    if (doubt > 0 || pass == 1 || mean * mean <= 1000 * variance)
+      return {std::sqrt(std::max(0.0, variance - doubt)),
+              std::sqrt(std::max(0.0, variance + doubt))};
     center += mean;
   }
 }
 
-double Candidates::LogZAt(double temperature, double error) {
+Moments Candidates::MomentsOf(Range range, SumRequest request, bool is_exact) const {
+  range = range.ForWeighing(request.temperature);
+  std::optional<PowerSums> others;
+  if (!is_exact && !compact_.ids && !range.HasFloor() && compact_.size > kBlock)
+    others = kernels_->estimate(compact_, range.first, request);
+  const double error = others ? kEstimateError : 0;
+  if (!others) others = kernels_->weigh(compact_, range, request);
+  const double z = 1 + others->zeroth;
+  const double mean = others->first / z;
+  return {std::log1p(others->zeroth), mean, std::max(0.0, others->second / z - mean * mean), error};
+}
+
+double Candidates::LogZAt(double temperature) {
   MakeDeferredCuts();
   if (IsOneToken()) return 0;
-  if (known_z_ && known_z_->temperature == temperature &&
-      RanksBefore(FloorAtGap(kWeightlessLevel * temperature), range_.last)) {
-    return known_z_->log_z;
+  if (!known_z_ || known_z_->temperature != temperature ||
+      !RanksBefore(FloorAtGap(kWeightlessLevel * temperature), range_.last)) {
+    known_z_ = {temperature, MomentsOf(range_, {Sums::kWeights, temperature}, true).log_z};
   }
-  const double log_z = LogZOf(range_, temperature, error);
-  if (error <= kFineError) known_z_ = {temperature, log_z};
-  return log_z;
+  return known_z_->log_z;
 }
 
-double Candidates::LogZOf(Range range, double temperature, double error) const {
-  return std::log1p(
-      kernels_->weigh(compact_, range.ForWeighing(temperature), temperature, error).zeroth);
-}
-
-// Logits are floats, so a coarse Z nearly always tells between which two the level lies. A cut
-// that drops only weightless tokens gets the fine Z at once, which then serves after it too.
-double Candidates::LevelOfLogprob(double logprob) {
-  if (logprob > kWeightlessLevel) {
-    const double level = LogZ(kCoarseError) + logprob;
-    constexpr double kDoubt = 1.01 * kCoarseError;
-    if (level > kDoubt) return level;
-    if (level < -kDoubt && !RanksBefore(FloorAtLevel(level + kDoubt), FloorAtLevel(level - kDoubt)))
-      return level;
-  }
-  return LogZ() + logprob;
-}
-
-Moments Candidates::WeighAt(double temperature, double error) {
+Moments Candidates::WeighAt(double temperature) {
   MakeDeferredCuts();
-  if (IsOneToken()) return {};
-  const PowerSums others =
-      kernels_->weigh_with_moments(compact_, range_.ForWeighing(temperature), temperature, error);
-  const double z = 1 + others.zeroth;
-  const double mean = others.first / z;
-  return {std::log1p(others.zeroth), mean, std::max(0.0, others.second / z - mean * mean)};
+  return IsOneToken() ? Moments() : MomentsOf(range_, {Sums::kVariance, temperature}, true);
+}
+
+Moments Candidates::EstimateAt(Sums kind, double temperature) {
+  MakeDeferredCuts();
+  return IsOneToken() ? Moments() : MomentsOf(range_, {kind, temperature}, false);
+}
+
+bool Candidates::IsEmptyBetween(double high, double low) {
+  Gather(Range{FloorAtGap(high), range_.last}.Through(FloorAtGap(low)), 1);
+  return gathered_.size == 0;
 }
 
 void Candidates::Gather(Range range, size_t enough) {
@@ -193,12 +192,12 @@ std::pair<std::span<const Token>, std::span<const float>> Candidates::AllLogits(
   return {{gathered_.ids.data(), gathered_.size}, {gathered_.logits.data(), gathered_.size}};
 }
 
-std::pair<std::span<const Token>, std::span<const double>> Candidates::All() {
+Candidates::Softmax Candidates::All() {
   MakeDeferredCuts();
-  const double scale = 1 / PackAndWeigh(range_, temperature_);
-  const std::span probabilities(weights_.data(), packed_.size);
-  for (double& p : probabilities) p *= scale;
-  return {{packed_.ids.data(), packed_.size}, probabilities};
+  const double z = PackAndWeigh(range_, temperature_);
+  const std::span weights(weights_.data(), packed_.size);
+  kernels_->normalise(weights, z);
+  return {{packed_.ids.data(), packed_.size}, weights, std::log(z)};
 }
 
 // Goes on with what was just gathered. The caller must cut the candidates to lie within that.
@@ -241,7 +240,7 @@ void Candidates::KeepFirst(size_t count, bool keep_ties) {
 }
 
 void Candidates::KeepMass(double mass, Entry at_least_through) {
-  if (top_p_) MakeDeferredCuts();
+  if (top_p_ || has_dropped_) MakeDeferredCuts();
   if (mass == 0 || IsOneToken()) return KeepThrough(at_least_through);
   top_p_ = {.range = range_.ForWeighing(temperature_),
             .temperature = temperature_,
@@ -250,6 +249,7 @@ void Candidates::KeepMass(double mass, Entry at_least_through) {
 }
 
 void Candidates::MakeDeferredCuts() {
+  PackWhatIsLeft();
   MakeTopK();
   MakeTopP();
 }
@@ -270,28 +270,55 @@ void Candidates::MakeTopP() {
   KBT_ASSERT(!top_k_ && top_p_->range.first.id == top().id);
   const Nucleus nucleus = *top_p_;
   top_p_.reset();
-  const double log_z = LogZOf(nucleus.range, nucleus.temperature, kFineError);
-  // The tokens after the floor hold less than the share that is cut, so the cut falls before them.
-  const Entry floor =
-      FloorOfTail(top().logit, nucleus.temperature, log_z, 1 - nucleus.mass, compact_.size);
-  PackAndWeigh(nucleus.range.Through(Later(floor, nucleus.sure_through)), nucleus.temperature);
-  std::copy_n(packed_.logits.data(), packed_.size, keys_.data());
+  const RowView row = compact_;
+  const SumRequest request = {Sums::kWeights, nucleus.temperature};
+  std::optional<Entry> end;
+  if (!row.ids) {  // Packing leaves such a row as it is, so it can be read again.
+    const Moments estimate = MomentsOf(nucleus.range, request, false);
+    for (const size_t tail_count : GuessesOfTail()) {
+      if ((end = EndOf(nucleus, estimate, tail_count))) break;
+      compact_ = row;
+    }
+  }
+  if (!end) end = EndOf(nucleus, MomentsOf(nucleus.range, request, true), SIZE_MAX);
+  KeepThrough(*end);
+}
 
-  const double target = NucleusWeight(nucleus.mass, std::exp(log_z));
+// Packs tokens as if only `tail_count` came after them. Unless that is SIZE_MAX, it answers only if
+// the whole row must give the same answer, for every Z within the error.
+std::optional<Entry> Candidates::EndOf(const Nucleus& nucleus, const Moments& moments,
+                                       size_t tail_count) {
+  // The tokens after the floor hold less than the share that is cut, so the cut falls before them.
+  const Entry floor = FloorOfTail(top().logit, nucleus.temperature, moments.log_z, 1 - nucleus.mass,
+                                  std::min(tail_count, compact_.size));
+  const double packed =
+      PackAndWeigh(nucleus.range.Through(Later(floor, nucleus.sure_through)), nucleus.temperature);
+  const double target = NucleusWeight(nucleus.mass, std::exp(moments.log_z));
+  const double doubt = moments.error * target;
+  if (tail_count != SIZE_MAX && packed < JustOver(target + doubt)) return std::nullopt;
+  std::copy_n(packed_.logits.data(), packed_.size, keys_.data());
   const auto [key, before] =
       kernels_->select_by_weight(keys_.data(), weights_.data(), packed_.size, target);
   const auto logit = static_cast<float>(key);
-  const double ties =
-      std::ceil((target - before) / Weight(Level(logit, top().logit, nucleus.temperature)));
-  KeepThrough(Later(packed_.NthTie(logit, ties), nucleus.sure_through));
+  const auto ties = [&](double weight) {
+    return std::ceil((weight - before) / Weight(Level(logit, top().logit, nucleus.temperature)));
+  };
+  if (doubt > 0 && ties(target - doubt) != ties(target + doubt)) return std::nullopt;
+  return Later(packed_.NthTie(logit, ties(target)), nucleus.sure_through);
 }
 
+// The draw needs no packed copy, so that waits for a query.
 void Candidates::DropBefore(Entry first) {
   MakeDeferredCuts();
   if (first.id == top().id) return;
   KBT_ASSERT(range_.Contains(first));
   range_.first = first;
   known_z_.reset();
+  has_dropped_ = true;
+}
+
+void Candidates::PackWhatIsLeft() {
+  if (!std::exchange(has_dropped_, false)) return;
   Gather(range_);
   Pack();
 }

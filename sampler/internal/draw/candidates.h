@@ -3,6 +3,7 @@
 #ifndef KBT_SAMPLER_INTERNAL_DRAW_CANDIDATES_H_
 #define KBT_SAMPLER_INTERNAL_DRAW_CANDIDATES_H_
 
+#include <array>
 #include <cstddef>
 #include <optional>
 #include <span>
@@ -17,6 +18,9 @@
 #include "sampler/internal/rules/rank.h"
 
 namespace kbt::internal {
+
+// All the tokens of a row under this level weigh less than 2^24 * e^-54, which 1 + x rounds away.
+inline constexpr double kWeightlessLevel = -54;
 
 // Stages are written against these primitives alone. A cut only moves an end of the range, and
 // nothing here sorts more tokens than it returns.
@@ -43,20 +47,29 @@ class Candidates {
   bool Contains(Entry token);
   size_t Count() { return CountThrough(kLastRank); }
   size_t CountThrough(Entry last);
-  double Deviation();  // Of the logits, unweighted.
-  // Of the levels. Kernels::weigh says what the error bounds.
-  double LogZ(double error = kFineError) { return LogZAt(temperature_, error); }
-  double LogZAt(double temperature, double error = kFineError);
-  Moments Weigh(double error = 0) { return WeighAt(temperature_, error); }
-  Moments WeighAt(double temperature, double error = 0);
-  // The level that has this logprob, or one with the same sign and the same FloorAtLevel.
-  double LevelOfLogprob(double logprob);
+  // Of the logits, unweighted: bounds that are equal unless the scan's sums made them.
+  std::pair<double, double> Deviation(bool is_exact);
+  // Of the levels.
+  double LogZ() { return LogZAt(temperature_); }
+  double LogZAt(double temperature);
+  Moments Weigh() { return WeighAt(temperature_); }
+  Moments WeighAt(double temperature);
+  // As many of the moments as `kind` has, in float32 if the candidates are a whole row.
+  Moments Estimate(Sums kind) { return EstimateAt(kind, temperature_); }
+  Moments EstimateAt(Sums kind, double temperature);
+  // Whether floors at these two gaps, of which the first is higher, would keep the same tokens.
+  bool IsEmptyBetween(double high, double low);
   Entry Nth(size_t rank);                     // From 1; the last token if there are fewer.
   Entry LastThrough(Entry floor);             // The last token down to here; at least the top.
   std::span<const Entry> Head(size_t count);  // In rank order, until the next call.
   // Every token with its logit or its probability, in id order, until the next call.
   std::pair<std::span<const Token>, std::span<const float>> AllLogits();
-  std::pair<std::span<const Token>, std::span<const double>> All();
+  struct Softmax {
+    std::span<const Token> ids;
+    std::span<const double> probabilities;
+    double log_z;
+  };
+  Softmax All();
 
   // Cuts. Each leaves at least the top, or `first`.
   void SetTemperature(double temperature);  // 0 keeps the top alone.
@@ -91,20 +104,25 @@ class Candidates {
 
   bool IsOneToken() const { return !RanksBefore(range_.first, range_.last); }
 
+  // A cut by mass first guesses that few tokens share its tail, and so gathers few.
+  std::array<size_t, 3> GuessesOfTail() const { return {256, 4096, whole_row_.size}; }
+
   // These take the range to work on, which starts at the top, and never make a deferred cut.
   void Gather(Range range, size_t enough = SIZE_MAX);
   float GuessFloor(Range range, size_t count);
   Entry GatherFirst(Range range, size_t count, bool all_ties);
-  double LogZOf(Range range, double temperature, double error) const;
+  Moments MomentsOf(Range range, SumRequest request, bool is_exact) const;
   void Pack();
   double PackAndWeigh(Range range, double temperature);
 
-  std::optional<Range> NearestMean(const Moments& moments, double error, double mass,
-                                   size_t at_least, size_t tail_count);
+  std::optional<Range> NearestMean(const Moments& moments, double mass, size_t at_least,
+                                   size_t tail_count);
 
   void MakeDeferredCuts();
   void MakeTopK();
   void MakeTopP();
+  std::optional<Entry> EndOf(const Nucleus& nucleus, const Moments& moments, size_t tail_count);
+  void PackWhatIsLeft();
   bool SurelyKeeps(Entry token) const;
   Entry ArgmaxOfList(const Noise& noise) const;
 
@@ -113,15 +131,17 @@ class Candidates {
   // tokens that DropBefore removed.
   RowView whole_row_;
   // What every sum and count reads: the whole row, until a cut has had to gather the tokens above
-  // some floor, and then that packed copy. It has all the candidates, and nothing above their top.
+  // some floor, and then that packed copy. It has all the candidates, and nothing above their top
+  // once the deferred cuts are made.
   RowView compact_;
   Range range_ = {};
   double temperature_ = 1;
   bool frozen_ = false;  // The temperature is 0.
   // The deferred cuts, in the order in which they are to be made.
+  bool has_dropped_ = false;  // DropBefore has left tokens in `compact_`.
   std::optional<TopK> top_k_;
   std::optional<Nucleus> top_p_;
-  std::optional<KnownZ> known_z_;  // To kFineError, from before any cuts of the tail.
+  std::optional<KnownZ> known_z_;  // From before any cuts of the tail.
 
   size_t room_ = 0;  // What the buffers below are known to hold, in tokens and in blocks.
   size_t room_for_blocks_ = 0;

@@ -4,6 +4,7 @@
 #define KBT_SAMPLER_INTERNAL_DRAW_PLAIN_ROW_H_
 
 #include <cstddef>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "sampler/internal/base/scratch.h"
@@ -20,7 +21,9 @@ class PlainRow {
  public:
   // Fails as a draw would. The logits must outlive the result.
   static absl::StatusOr<PlainRow> Open(Logits logits);
-  // The same, less the finite masks at this temperature, for a search that may go far above it.
+  // The logprob of a token of this row, to kEstimateError, as a draw reports it.
+  static absl::StatusOr<double> LogprobOf(Logits logits, Token id, double temperature);
+  // As Open, less the finite masks at this temperature, for a search that may go far above it.
   static absl::StatusOr<PlainRow> OpenUnmasked(Logits logits, double temperature = 1);
   PlainRow(PlainRow&&) noexcept;
   ~PlainRow();
@@ -33,13 +36,10 @@ class PlainRow {
 
   // Of the levels.
   double LogZAt(double temperature) const;
-  Moments WeighAt(double temperature, double error = 0) const;  // As Kernels::weigh bounds it.
+  Moments WeighAt(double temperature) const;
 
-  struct Weights {
-    const double* by_id;  // Until the next call.
-    double sum;
-  };
-  Weights Exponentiate(double temperature) const;
+  // The probability of each id up to the row's last.
+  std::vector<double> Softmax(double temperature) const;
 
  private:
   PlainRow();

@@ -53,10 +53,11 @@ struct HeldBack {
 absl::Status LoadAsItIs(const SamplerState& state, Logits processed, Mask mask, Row& row) {
   const Options& o = state.options;
   KBT_RETURN_IF_ERROR(
-      row.Load(processed, o.vocab_size, {mask, state.editor.enforced(), MaskFloor(o)}));
+      row.Load(processed, o.vocab_size,
+               {mask, state.editor.enforced(), MaskFloor(o), {state.editor.hosts_banned()}}));
   KBT_RETURN_IF_ERROR(state.CheckReady(row.vocab_size()));
   state.editor.ApplyHostsBans(o, state.history, row);
-  row.set_floor(FloorOfFiniteMasks(row.FindTop(), MaskTemperature(o)));
+  row.RaiseFloor(FloorOfFiniteMasks(row.FindTop(), MaskTemperature(o)));
   return row.FindBest();
 }
 
@@ -109,7 +110,7 @@ absl::Status LoadProcessed(const SamplerState& state, Logits logits, Logits proc
   KBT_RETURN_IF_ERROR(
       state.Edit(logits, std::nullopt, SoftRules::kNone, space.repeats, space.plain_row));
   if (std::abs(space.plain_row.At(best.id) - best.logit) < kMaskGap) return absl::OkStatus();
-  space.row.set_floor(best.logit);
+  space.row.RaiseFloor(best.logit);
   return space.row.FindBest();
 }
 

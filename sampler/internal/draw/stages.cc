@@ -16,8 +16,49 @@ void KeepLevels(double level, size_t min_keep, Candidates& candidates) {
   candidates.KeepThrough(Later(candidates.FloorAtLevel(level), candidates.Nth(min_keep)));
 }
 
+// Whether every level within this doubt has the same sign, and keeps the same tokens.
+bool IsClear(double level, double doubt, Candidates& candidates) {
+  const double t = candidates.divisor();
+  return doubt == 0 || level > doubt ||
+         (level < -doubt && candidates.IsEmptyBetween((level + doubt) * t, (level - doubt) * t));
+}
+
+// The level that has this logprob, or one that cuts alike. A cut that drops only weightless tokens
+// gets the exact Z at once, which then serves after it too.
+double LevelOfLogprob(double logprob, Candidates& candidates) {
+  if (logprob > kWeightlessLevel) {
+    const Moments estimate = candidates.Estimate(Sums::kWeights);
+    if (IsClear(estimate.log_z + logprob, estimate.error, candidates))
+      return estimate.log_z + logprob;
+  }
+  return candidates.LogZ() + logprob;
+}
+
+double LevelOfEta(double eta, Candidates& candidates) {
+  const auto level = [&](const Moments& m) {
+    return m.log_z + LogJustUnder(std::min(eta, std::sqrt(eta) * std::exp(-m.entropy())));
+  };
+  const Moments estimate = candidates.Estimate(Sums::kMean);
+  // The entropy's share of Z's error cancels the other.
+  return level(IsClear(level(estimate), estimate.mean_error(), candidates) ? estimate
+                                                                           : candidates.Weigh());
+}
+
+double GapOfSigmas(double count, Candidates& candidates) {
+  const auto gap = [&](double deviation) { return -JustOver(count * deviation); };
+  const auto [least, most] = candidates.Deviation(/*is_exact=*/false);
+  const bool is_clear = least == most || candidates.IsEmptyBetween(gap(least), gap(most));
+  return gap(is_clear ? least : candidates.Deviation(/*is_exact=*/true).first);
+}
+
+double LeastLogprobOfMirostat(const StageInputs& in) {
+  return -JustOver(in.feedback.Mu(in.options) * std::numbers::ln2);
+}
+
+bool XtcActs(const StageInputs& in) { return in.noise.Coin() < in.options.xtc_probability; }
+
 void ExcludeTopChoices(double threshold, size_t min_keep, Candidates& candidates) {
-  const double level = candidates.LevelOfLogprob(LogJustUnder(threshold));
+  const double level = LevelOfLogprob(LogJustUnder(threshold), candidates);
   if (level > 0) return;
   const Entry last_choice = candidates.LastThrough(candidates.FloorAtLevel(level));
   if (min_keep > 1 && candidates.Count() - (candidates.CountThrough(last_choice) - 1) < min_keep)
@@ -31,7 +72,7 @@ void Mirostat(const StageInputs& in, Candidates& candidates) {
     return candidates.KeepFirst(
         MirostatCount(candidates.Head(kHeadSize), candidates.divisor(), mu, in.vocab_size), false);
   }
-  const double level = candidates.LevelOfLogprob(-JustOver(mu * std::numbers::ln2));
+  const double level = LevelOfLogprob(LeastLogprobOfMirostat(in), candidates);
   candidates.KeepThrough(level > 0 ? candidates.top() : candidates.FloorAtLevel(level));
 }
 
@@ -47,6 +88,30 @@ double ChooseTemperature(const Options& o, Candidates& candidates) {
   return DynamicTemperature(o, candidates.Weigh().entropy(), candidates.Count());
 }
 
+std::optional<SumRequest> SumsOfFirstCut(std::span<const Stage> stages, const StageInputs& inputs,
+                                         bool lists_nucleus) {
+  const Options& o = inputs.options;
+  double t = 1;
+  for (const Stage stage : stages) {
+    if (stage == Stage::kTemperature) {
+      if (o.target_entropy) return SumRequest{Sums::kVariance, 1};
+      if (o.dynatemp_range > 0) return SumRequest{Sums::kMean, 1};
+      if ((t = o.temperature) == 0) return SumRequest();
+    } else if (stage == Stage::kTopNSigma) {
+      return SumRequest{Sums::kSpread, 1};
+    } else if (stage == Stage::kTypicalP || stage == Stage::kEtaCutoff) {
+      return SumRequest{Sums::kMean, t};
+    } else if (stage != Stage::kXtc || XtcActs(inputs)) {
+      const bool weighs = stage == Stage::kXtc || stage == Stage::kEpsilonCutoff ||
+                          (stage == Stage::kTopP && lists_nucleus) ||
+                          (stage == Stage::kMirostat && o.mirostat == 2 &&
+                           LeastLogprobOfMirostat(inputs) > kWeightlessLevel);
+      return weighs ? SumRequest{Sums::kWeights, t} : SumRequest();
+    }
+  }
+  return std::nullopt;
+}
+
 void Narrow(Stage stage, const StageInputs& inputs, Candidates& candidates) {
   const Options& o = inputs.options;
   const auto min_keep = static_cast<size_t>(o.min_keep);
@@ -54,8 +119,7 @@ void Narrow(Stage stage, const StageInputs& inputs, Candidates& candidates) {
     case Stage::kTemperature:
       return candidates.SetTemperature(ChooseTemperature(o, candidates));
     case Stage::kTopNSigma:
-      return candidates.KeepThrough(
-          candidates.FloorAtGap(-JustOver(o.top_n_sigma * candidates.Deviation())));
+      return candidates.KeepThrough(candidates.FloorAtGap(GapOfSigmas(o.top_n_sigma, candidates)));
     case Stage::kTopH: {
       const std::span<const Entry> head = candidates.Head(kHeadSize);
       return candidates.KeepThrough(head[TopHCount(head, candidates.divisor(), o.top_h) - 1]);
@@ -69,17 +133,12 @@ void Narrow(Stage stage, const StageInputs& inputs, Candidates& candidates) {
     case Stage::kTypicalP:
       return candidates.KeepNearestMean(o.typical_p, min_keep);
     case Stage::kEpsilonCutoff:
-      return KeepLevels(candidates.LevelOfLogprob(LogJustUnder(o.epsilon_cutoff)), min_keep,
+      return KeepLevels(LevelOfLogprob(LogJustUnder(o.epsilon_cutoff), candidates), min_keep,
                         candidates);
-    case Stage::kEtaCutoff: {
-      const Moments moments = candidates.Weigh();
-      const double cutoff =
-          std::min(o.eta_cutoff, std::sqrt(o.eta_cutoff) * std::exp(-moments.entropy()));
-      return KeepLevels(moments.log_z + LogJustUnder(cutoff), min_keep, candidates);
-    }
+    case Stage::kEtaCutoff:
+      return KeepLevels(LevelOfEta(o.eta_cutoff, candidates), min_keep, candidates);
     case Stage::kXtc:
-      if (inputs.noise.Coin() < o.xtc_probability)
-        ExcludeTopChoices(o.xtc_threshold, min_keep, candidates);
+      if (XtcActs(inputs)) ExcludeTopChoices(o.xtc_threshold, min_keep, candidates);
       return;
     case Stage::kMirostat:
       return Mirostat(inputs, candidates);

@@ -6,8 +6,8 @@
 #include "sampler/errors.h"
 #include "sampler/internal/base/assert.h"
 #include "sampler/internal/base/status.h"
+#include "sampler/internal/draw/bracket.h"
 #include "sampler/internal/draw/processed.h"
-#include "sampler/internal/draw/stages.h"
 #include "sampler/internal/rules/option_table.h"
 
 namespace kbt::internal {
@@ -32,17 +32,41 @@ void ShowFiniteMasks(const Row& with_masks, bool is_solved, Explanation& explana
 
 }  // namespace
 
-Step::Step(const SamplerState& state, Logits logits, Mask mask, const Draw& draw)
+Step::Step(const SamplerState& state, Logits logits, Mask mask, const Draw& draw, Goal goal)
     : state_(state),
       logits_(logits),
       mask_(mask),
       draw_(draw),
+      goal_(goal),
       noise_(state.noise()),
       candidates_(space_->candidates) {}
 
 void Step::Advance(Phase from, Phase to) {
   KBT_ASSERT(phase_ == from);
   phase_ = to;
+}
+
+StageInputs Step::Inputs() const {
+  return {state_.options, state_.feedback, noise_, space_->row.vocab_size()};
+}
+
+// Raw logprobs do not depend on the stages.
+bool Step::NeedsOnlyTheToken() const {
+  return goal_ != Goal::kList && !draw_.stage && !draw_.kept &&
+         (!draw_.logprobs || draw_.request.scale == Scale::kRaw);
+}
+
+// The scan can make one set of sums. Any other takes a pass of its own, with the same result.
+SumRequest Step::PlanScan() const {
+  const Options& o = state_.options;
+  const Scale scale = draw_.request.scale;
+  const bool has_logprobs = draw_.logprobs && goal_ != Goal::kList;
+  const std::optional<SumRequest> cut =
+      SumsOfFirstCut(state_.stages, Inputs(), !NeedsOnlyTheToken() && scale != Scale::kTempered);
+  if (cut && cut->kind != Sums::kNone) return *cut;
+  if (!has_logprobs || (scale == Scale::kFinal && cut)) return {};
+  if (scale == Scale::kRaw) return {SumsOfLogprobs(), 1, /*is_raw=*/true};
+  return {o.temperature > 0 ? SumsOfLogprobs() : Sums::kNone, o.temperature};
 }
 
 absl::Status Step::Edit() {
@@ -52,7 +76,7 @@ absl::Status Step::Edit() {
   }
   KBT_RETURN_IF_ERROR(draw_.processed
                           ? LoadProcessed(state_, logits_, *draw_.processed, mask_, *space_)
-                          : state_.Edit(logits_, mask_, space_->repeats, space_->row));
+                          : state_.Edit(logits_, mask_, space_->repeats, space_->row, PlanScan()));
   if (space_->row.best().logit == kDead) {
     const std::optional<Token> forced = state_.editor.forced();
     if (!forced) return NoCandidate();
@@ -64,8 +88,7 @@ absl::Status Step::Edit() {
 }
 
 void Step::Run(Stage stage) {
-  internal::Narrow(stage, {state_.options, state_.feedback, noise_, space_->row.vocab_size()},
-                   candidates_);
+  internal::Narrow(stage, Inputs(), candidates_);
   if (stage == Stage::kTemperature) temperature_ = candidates_.temperature();
 }
 
@@ -77,7 +100,7 @@ absl::StatusOr<Explanation> Step::Explain() {
   explanation.logits.resize(size_is_known ? space_->row.vocab_size() : space_->row.view().size);
   space_->row.WriteOut(explanation.logits);
   if (!draw_.processed) {
-    KBT_RETURN_IF_ERROR(state_.Edit(logits_, mask_, space_->repeats, space_->plain_row,
+    KBT_RETURN_IF_ERROR(state_.Edit(logits_, mask_, space_->repeats, space_->plain_row, {},
                                     /*kills_finite_masks=*/false));
     ShowFiniteMasks(space_->plain_row, state_.options.target_entropy.has_value(), explanation);
   }
@@ -95,13 +118,13 @@ absl::StatusOr<Explanation> Step::Explain() {
   explanation.temperature = candidates_.temperature();
   const Entry first_kept = candidates_.top();
   if (state_.options.adaptive_target) KBT_RETURN_IF_ERROR(RewriteForAdaptiveP());
-  explanation.entropy_after_cut = candidates_.Weigh(kEntropyError).entropy();
+  explanation.entropy_after_cut = candidates_.Weigh().entropy();
   candidates_.Open(space_->row);
   explanation.first_kept_rank = candidates_.CountThrough(first_kept);
   explanation.entropy_before_cut =
       explanation.temperature == 0
           ? std::log(candidates_.CountThrough(AfterAll(candidates_.top().logit)))
-          : candidates_.WeighAt(explanation.temperature, kEntropyError).entropy();
+          : candidates_.WeighAt(explanation.temperature).entropy();
   explanation.choices_before_cut = std::exp(explanation.entropy_before_cut);
   explanation.choices_after_cut = std::exp(explanation.entropy_after_cut);
   return explanation;
@@ -111,6 +134,10 @@ absl::Status Step::Narrow() {
   Advance(Phase::kNew, Phase::kNarrowed);
   KBT_RETURN_IF_ERROR(Edit());
   std::span<const Stage> stages = state_.stages;
+  if (state_.can_bracket_temperature && NeedsOnlyTheToken() &&
+      (winner_ = DrawWithinBracket(space_->row, stages, Inputs(), candidates_))) {
+    return absl::OkStatus();
+  }
   if (draw_.stage) {
     const size_t place = PlaceOfCustomStage(state_.options, stages);
     KBT_RETURN_IF_ERROR(RunThroughCustom(stages.first(place)));
@@ -145,23 +172,20 @@ float Step::StagedLogit(Token id) const {
 
 // Adaptive-p does not keep the ranking, so no range of the row can stand for its result.
 absl::Status Step::RewriteForAdaptiveP() {
-  before_rewrite_ = Normalise();
-  const double aim = state_.feedback.Aim(state_.options);
-  const auto [ids, probabilities] = candidates_.All();
+  const auto [ids, probabilities, log_z] = candidates_.All();
+  before_rewrite_ = NormaliserOf(log_z);
   float* logits = space_->list_logits.Fit(space_->row.most_alive());
-  for (size_t i = 0; i < ids.size(); ++i) logits[i] = AdaptiveLogit(probabilities[i], aim);
+  ActiveKernels().adapt(probabilities, state_.feedback.Aim(state_.options), logits);
   row_ = &space_->plain_row;
-  return space_->OpenPlain(Logits::ShortList(ids, std::span(logits, ids.size())));
-}
-
-Step::Normaliser Step::Normalise(double error) {
-  return {candidates_.top().logit, candidates_.divisor(), candidates_.LogZ(error)};
+  const Logits list = std::span(logits, ids.size());
+  // The ids rise, so if the last is at its own place, all are.
+  return space_->OpenPlain(ids.back() + 1 == std::ssize(ids) ? list : Logits::ShortList(ids, list));
 }
 
 Distribution Step::Kept() {
   KBT_ASSERT(phase_ != Phase::kNew);
   if (draw_.listing == Listing::kById) {
-    const auto [ids, probabilities] = candidates_.All();
+    const auto [ids, probabilities, log_z] = candidates_.All();
     return {{ids.begin(), ids.end()}, {probabilities.begin(), probabilities.end()}};
   }
   const Normaliser normaliser = Normalise();
@@ -175,7 +199,7 @@ Distribution Step::Kept() {
 
 Drawn Step::Choose() {
   Advance(Phase::kNarrowed, Phase::kChosen);
-  const Token token = candidates_.GumbelArgmax(noise_).id;
+  const Token token = winner_ ? *winner_ : candidates_.GumbelArgmax(noise_).id;
   KBT_ASSERT(std::isfinite(space_->row.At(token)));
   return {token, LearnFrom(token)};
 }
@@ -192,11 +216,11 @@ Feedback Step::LearnFrom(Token token) {
 // so on any scale but the final one the stages' work is lost.
 absl::Status Step::OpenScale(Scale scale) {
   if (scale == Scale::kFinal) return absl::OkStatus();
-  if (scale == Scale::kRaw && (space_->row.is_masked_or_edited() || draw_.processed)) {
+  if (scale == Scale::kRaw && (draw_.processed || !space_->row.Unedit())) {
     row_ = &space_->plain_row;
-    return Within(space_->OpenPlain(logits_, state_.options.vocab_size), "raw logprobs");
+    return Within(space_->OpenPlain(logits_, state_.options.vocab_size, {SumsOfLogprobs(), 1}),
+                  "raw logprobs");
   }
-  if (scale == Scale::kRaw) space_->row.set_floor(kDead);
   row_ = &space_->row;
   candidates_.Open(space_->row);
   return absl::OkStatus();
@@ -211,12 +235,13 @@ absl::Status Step::Score(Token token, Scale scale, Scores& scores) {
   Advance(Phase::kChosen, Phase::kDone);
   KBT_RETURN_IF_ERROR(OpenScale(scale));
   if (scale == Scale::kTempered) candidates_.SetTemperature(temperature_);
-  scores.logprobs.push_back(LogprobOf(Normalise(kCoarseError), token));
-  scores.entropies.push_back(candidates_.Weigh(kCoarseError).entropy());
+  const Moments moments = candidates_.Estimate(Sums::kMean);
+  scores.logprobs.push_back(LogprobOf(NormaliserOf(moments.log_z), token));
+  scores.entropies.push_back(moments.entropy());
   return absl::OkStatus();
 }
 
-// Listing the kept tokens leaves a finer sum behind, which would change the last bits of final
+// Listing the kept tokens packs them, which would change the last bits of final
 // logprobs. Those of another scale come last, since they close the kept tokens.
 absl::Status Step::Report(Token drawn) {
   Advance(Phase::kChosen, Phase::kDone);
@@ -235,7 +260,7 @@ absl::Status Step::ReportLogprobs(Token drawn) {
   // The rank comes first, since a temperature of 0 leaves only the top.
   logprobs.rank = 1 + candidates_.CountThrough(JustBefore(Candidate(drawn)));
   if (request.scale == Scale::kTempered) candidates_.SetTemperature(temperature_);
-  const Normaliser normaliser = Normalise(kCoarseError);
+  const Normaliser normaliser = NormaliserOf(candidates_.Estimate(Sums::kWeights).log_z);
   const auto score = [&](Token id) { return TokenLogprob{id, LogprobOf(normaliser, id)}; };
   logprobs.token = drawn;
   logprobs.logprob = score(drawn).logprob;

@@ -4,9 +4,11 @@
 #define KBT_SAMPLER_INTERNAL_DRAW_STEP_H_
 
 #include <cstdint>
+#include <optional>
 
 #include "absl/status/status.h"
 #include "sampler/draw.h"
+#include "sampler/internal/draw/stages.h"
 #include "sampler/internal/draw/workspace.h"
 #include "sampler/internal/rules/noise.h"
 #include "sampler/internal/state/sampler_state.h"
@@ -21,8 +23,10 @@ namespace kbt::internal {
 //   Narrow -> Choose -> Report, or LearnFrom and then Score
 class Step {
  public:
+  enum class Goal : uint8_t { kList, kReport, kScore };  // Explain or Kept; Report; Score.
+
   // `mask` stands for both of the draw's masks.
-  Step(const SamplerState& state, Logits logits, Mask mask, const Draw& draw);
+  Step(const SamplerState& state, Logits logits, Mask mask, const Draw& draw, Goal goal);
 
   absl::StatusOr<Explanation> Explain();
   absl::Status Narrow();
@@ -40,6 +44,10 @@ class Step {
   enum class Phase : uint8_t { kNew, kNarrowed, kChosen, kDone };
   void Advance(Phase from, Phase to);
 
+  StageInputs Inputs() const;
+  bool NeedsOnlyTheToken() const;
+  Sums SumsOfLogprobs() const { return goal_ == Goal::kScore ? Sums::kMean : Sums::kWeights; }
+  SumRequest PlanScan() const;
   absl::Status Edit();
   void Run(Stage stage);
   absl::Status RunThroughCustom(std::span<const Stage> before);
@@ -59,13 +67,17 @@ class Step {
 
     double Logprob(float logit) const { return Level(logit, top, temperature) - log_z; }
   };
-  Normaliser Normalise(double error = kFineError);
+  Normaliser Normalise() { return NormaliserOf(candidates_.LogZ()); }
+  Normaliser NormaliserOf(double log_z) const {
+    return {candidates_.top().logit, candidates_.divisor(), log_z};
+  }
   double LogprobOf(const Normaliser& normaliser, Token id);
 
   const SamplerState& state_;
   const Logits logits_;
   const Mask mask_;
   const Draw& draw_;
+  const Goal goal_;
   const Noise noise_;
   const Scratch<Workspace> space_;
   Candidates& candidates_;
@@ -73,6 +85,7 @@ class Step {
   Phase phase_ = Phase::kNew;
   double temperature_ = 1;  // As the stages set it.
   Normaliser before_rewrite_;
+  std::optional<Token> winner_;  // If Narrow has found it, and left the candidates uncut.
 };
 
 }  // namespace kbt::internal

@@ -7,38 +7,43 @@
 
 namespace kbt::internal {
 
-// It tries coarse moments first, and with them a guess that the cut falls among few tokens.
+// It tries estimated moments first, and with them a guess that the cut falls among few tokens.
 void Candidates::KeepNearestMean(double mass, size_t at_least) {
   MakeDeferredCuts();
   if (IsOneToken()) return;
   std::optional<Range> kept;
   if (at_least <= 1 && !compact_.ids) {
-    const Moments moments = Weigh(kCoarseError);
-    for (const size_t tail_count : {DivideUp(compact_.size, 64), compact_.size}) {
-      kept = NearestMean(moments, kCoarseError, mass, at_least, tail_count);
+    const Moments moments = Estimate(Sums::kMean);
+    for (const size_t tail_count : GuessesOfTail()) {
+      kept = NearestMean(moments, mass, at_least, tail_count);
       if (kept) break;
       compact_ = whole_row_;
     }
   }
-  if (!kept) kept = NearestMean(Weigh(), 0, mass, at_least, compact_.size);
+  if (!kept) kept = NearestMean(Weigh(), mass, at_least, SIZE_MAX);
   if (!kept) return;
   KeepThrough(kept->last);
   DropBefore(kept->first);
 }
 
-// Packs tokens as if the row's tail had only `tail_count`. With an error in the moments, it answers
-// only if the true moments and the whole row must give the same answer.
-std::optional<Range> Candidates::NearestMean(const Moments& moments, double error, double mass,
-                                             size_t at_least, size_t tail_count) {
+// Packs tokens as if the row's tail had only `tail_count`. Unless that is SIZE_MAX, it answers only
+// if the true moments and the whole row must give the same answer.
+std::optional<Range> Candidates::NearestMean(const Moments& moments, double mass, size_t at_least,
+                                             size_t tail_count) {
+  const bool is_a_guess = tail_count != SIZE_MAX;
   const double mean = moments.mean * temperature_;
   // The tokens through `enough` hold the mass and the count that are asked for, so the radius is no
   // more than the farthest of them from the mean: the top, or `enough` itself. Gathering down to
   // twice the mean gap, or to `enough`, thus gets every token within the radius. The last factor
   // makes room for ties with the farthest.
-  const Entry tail = FloorOfTail(top().logit, temperature_, moments.log_z, 1 - mass, tail_count);
+  const Entry tail = FloorOfTail(top().logit, temperature_, moments.log_z, 1 - mass,
+                                 std::min(tail_count, compact_.size));
   const Entry enough = Later(tail, Nth(at_least));
   const double floor_gap = std::min(2 * mean, Level(enough.logit, top().logit, 1)) * 1.001;
-  PackAndWeigh(range_.Through(FloorAtGap(floor_gap)), temperature_);
+  const double packed = PackAndWeigh(range_.Through(FloorAtGap(floor_gap)), temperature_);
+  const double z = std::exp(moments.log_z);
+  const double target = JustUnder(mass) * z;
+  if (is_a_guess && packed < target) return std::nullopt;
 
   const auto distance = [&](size_t i) {
     return std::abs(Level(packed_.logits[i], top().logit, 1) - mean);
@@ -47,8 +52,6 @@ std::optional<Range> Candidates::NearestMean(const Moments& moments, double erro
     for (size_t i = 0; i < packed_.size; ++i) keys_[i] = -distance(i);
     return kernels_->select_by_weight(keys_.data(), weights_.data(), packed_.size, weight);
   };
-  const double z = std::exp(moments.log_z);
-  const double target = JustUnder(mass) * z;
   const Selection edge = select(target);
   double radius = -edge.key;
   if (at_least > 1) {
@@ -56,9 +59,8 @@ std::optional<Range> Candidates::NearestMean(const Moments& moments, double erro
     radius = std::max(radius, -select(static_cast<double>(at_least)).key);
   }
 
-  // The mean level is off by 40 errors from its sum, and by under 17 from Z, since it is at least
-  // -ln 2^24. That moves two distances apart by twice as much.
-  const double doubt = 120 * error * temperature_ + 2 * kTolerance * radius;
+  // An error in the mean moves two distances apart by twice as much.
+  const double doubt = 2 * moments.mean_error() * temperature_ + 2 * kTolerance * radius;
   Range kept = {kLastRank, top()};
   Range on_edge = kept;
   double through_edge = edge.weight_before;
@@ -66,16 +68,17 @@ std::optional<Range> Candidates::NearestMean(const Moments& moments, double erro
     const Entry token = packed_[i];
     if (distance(i) <= JustOver(radius))
       kept = {Earlier(kept.first, token), Later(kept.last, token)};
-    if (error == 0 || std::abs(distance(i) - radius) > doubt) continue;
+    if (!is_a_guess || std::abs(distance(i) - radius) > doubt) continue;
     on_edge = {Earlier(on_edge.first, token), Later(on_edge.last, token)};
     through_edge += Weight(Level(token.logit, top().logit, temperature_));
   }
   // One logit lies on the edge, no token that was left out is nearer, and the target falls within
   // that logit's weight for every Z in doubt.
-  const bool is_sure =
-      on_edge.first.logit == on_edge.last.logit && radius + doubt < mean - floor_gap &&
-      edge.weight_before < target - 2 * error * z && through_edge > target + 2 * error * z;
-  return error == 0 || is_sure ? std::optional(kept) : std::nullopt;
+  const bool is_sure = on_edge.first.logit == on_edge.last.logit &&
+                       radius + doubt < mean - floor_gap &&
+                       edge.weight_before < target * (1 - moments.error) &&
+                       through_edge > target * (1 + moments.error);
+  return !is_a_guess || is_sure ? std::optional(kept) : std::nullopt;
 }
 
 }  // namespace kbt::internal

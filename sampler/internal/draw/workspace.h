@@ -18,8 +18,8 @@ namespace kbt::internal {
 // thousands of samplers stay small and the scratch stays in cache. No result points into it.
 struct Workspace {
   // Loads a row into plain_row, and makes its tokens the candidates.
-  absl::Status OpenPlain(Logits logits, size_t vocab_size = 0) {
-    KBT_RETURN_IF_ERROR(plain_row.Load(logits, vocab_size));
+  absl::Status OpenPlain(Logits logits, size_t vocab_size = 0, SumRequest sums = {}) {
+    KBT_RETURN_IF_ERROR(plain_row.Load(logits, vocab_size, Row::kNoFilters, sums));
     KBT_RETURN_IF_ERROR(plain_row.Finish());
     candidates.Open(plain_row);
     return absl::OkStatus();
@@ -32,7 +32,6 @@ struct Workspace {
   RepeatFinder repeats;
   Buffer<float> list_logits;
   Buffer<float> processed;
-  Buffer<double> weights;
 };
 
 }  // namespace kbt::internal

@@ -15,12 +15,6 @@
 
 namespace kbt::internal {
 
-// Whether a ban or a bias acts on the token after this text.
-template <class Entry>
-bool Acts(const Entry& entry, std::span<const Token> text) {
-  return EndsIn(text, IdsOf(entry).first(IdsOf(entry).size() - 1));
-}
-
 // For logit_bias or sequence_bias. Two biases of the same tokens are added before either is
 // applied, so that the logit is rounded once. A request cannot raise a token that the host lowers.
 template <auto kList>
@@ -43,8 +37,10 @@ class Biases {
     joins_ = std::make_shared<const Joins>(std::move(joins));
   }
 
-  template <class Target>
-  void Apply(const Options& o, std::span<const Token> text, Target& row) const {
+  // It reads only these places of the request's list and of the host's, which rise.
+  template <class Places, class Target>
+  void Apply(const Options& o, Places places, Places hosts_places, std::span<const Token> text,
+             Target& row) const {
     const auto apply = [&](Token id, double bias) {
       row.Apply({.id = id,
                  .minus = -static_cast<float>(bias),
@@ -52,7 +48,7 @@ class Biases {
                  .is_bias = true});
     };
     const Policy* const policy = PolicyOf(o);
-    for (size_t i = 0; i < (o.*kList).size(); ++i) {
+    for (const size_t i : places) {
       const auto& own = (o.*kList)[i];
       if (!Acts(own, text)) continue;
       const bool is_ignored = policy && own.bias > 0 && Lowers(policy->limits, kLastId(own), text);
@@ -60,13 +56,11 @@ class Biases {
     }
     if (!joins_) return;
     auto joined = joins_->places.begin();
-    for (size_t i = 0; i < (policy->limits.*kList).size(); ++i) {
+    for (const size_t i : hosts_places) {
+      while (joined != joins_->places.end() && *joined < i) ++joined;
       const auto& host = (policy->limits.*kList)[i];
-      if (joined != joins_->places.end() && *joined == i) {
-        ++joined;
-      } else if (Acts(host, text)) {
+      if ((joined == joins_->places.end() || *joined != i) && Acts(host, text))
         apply(kLastId(host), host.bias);
-      }
     }
   }
 

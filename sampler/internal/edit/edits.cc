@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "sampler/internal/rules/option_table.h"
 
@@ -10,25 +11,26 @@ namespace {
 
 // `owner` is the options `o` themselves, or their host's limits.
 template <class Target>
-void ApplyBans(const Options& owner, const Options& o, const History& history, Target& row) {
+void ApplyBans(const Bans* bans, const Options& owner, const Options& o, const History& history,
+               Target& row) {
   const std::span<const Token> text = history.Within(
       {.with_prompt = o.banned_sequences_see_prompt || owner.banned_sequences_see_prompt});
-  for (const std::vector<Token>& ids : owner.banned_sequences) {
-    if (Acts(ids, text)) row.Apply({.id = ids.back(), .bans = true});
-  }
-  if (!history.output().empty()) return;
-  for (const Token id : owner.banned_first_token_ids) row.Apply({.id = id, .bans = true});
+  const auto ban = [&](Token id) { row.Apply({.id = id, .bans = true}); };
+  if (bans) bans->ForEachActing(owner, text, ban);
+  if (history.output().empty()) std::ranges::for_each(owner.banned_first_token_ids, ban);
 }
 
 }  // namespace
 
 Editor::Editor(const Options& o, const History& history, const Editor* earlier)
-    : has_edits_(!FirstEdit(o).empty()), logit_biases_(o), sequence_biases_(o) {
-  if (const Policy* policy = PolicyOf(o); policy && policy->allowed)
-    hosts_allowed_ = *policy->allowed;
+    : has_edits_(!FirstEdit(o).empty()),
+      policy_(PolicyOf(o)),
+      logit_biases_(o),
+      sequence_biases_(o) {
+  if (!o.logit_bias.empty() || !o.banned_sequences.empty()) bans_ = std::make_shared<const Bans>(o);
   if (o.allowed_token_ids) {
     std::vector<Token> ids = *o.allowed_token_ids;
-    std::erase_if(ids, [&](Token id) { return !Allows(hosts_allowed_, id); });
+    std::erase_if(ids, [&](Token id) { return !Allows(enforced(), id); });
     allowed_ = std::make_shared<const std::vector<uint32_t>>(PackMask(ids));
   }
   const auto tally = [&](Scope scope) {
@@ -96,12 +98,17 @@ template <class Target>
 void Editor::BanAndBias(const Options& o, const History& history, SoftRules rules,
                         RepeatFinder& finder, Target& row) const {
   if (!has_edits_ || forced()) return;
-  ApplyBans(o, o, history, row);
-  if (PolicyOf(o)) ApplyBans(PolicyOf(o)->limits, o, history, row);
+  ApplyBans(bans_.get(), o, o, history, row);
+  if (policy_) ApplyBans(&policy_->bans, policy_->limits, o, history, row);
   ApplySoftBans(o, history, rules, finder, row);
   if (o.penalties_before_biases) ApplyPenalties(row);
-  logit_biases_.Apply(o, history.tokens(), row);
-  sequence_biases_.Apply(o, history.tokens(), row);
+  constexpr std::span<const uint32_t> kNone;
+  logit_biases_.Apply(o, bans_ ? bans_->biases() : kNone, policy_ ? policy_->bans.biases() : kNone,
+                      history.tokens(), row);
+  const auto all = [](size_t size) { return std::views::iota(size_t{0}, size); };
+  sequence_biases_.Apply(o, all(o.sequence_bias.size()),
+                         all(policy_ ? policy_->limits.sequence_bias.size() : 0), history.tokens(),
+                         row);
 }
 
 template <class Target>
@@ -125,17 +132,15 @@ void Editor::ApplyPenalties(Target& row) const {
 }
 
 void Editor::ApplyHostsBans(const Options& o, const History& history, Row& row) const {
-  if (forced() || !PolicyOf(o)) return;
-  const Options& limits = PolicyOf(o)->limits;
-  ApplyBans(limits, o, history, row);
-  const auto ban = [&](const auto& biases) {
-    for (const auto& entry : biases) {
-      if (entry.bias == -INFINITY && Acts(entry, history.tokens()))
-        row.Apply({.id = kLastId(entry), .bans = true});
-    }
+  if (forced() || !policy_) return;
+  const Options& limits = policy_->limits;
+  ApplyBans(&policy_->bans, limits, o, history, row);
+  const auto ban = [&](const auto& entry) {
+    if (entry.bias == -INFINITY && Acts(entry, history.tokens()))
+      row.Apply({.id = kLastId(entry), .bans = true});
   };
-  ban(limits.logit_bias);
-  ban(limits.sequence_bias);
+  for (const uint32_t place : policy_->bans.biases()) ban(limits.logit_bias[place]);
+  std::ranges::for_each(limits.sequence_bias, ban);
 }
 
 template <class Target>

@@ -53,8 +53,16 @@ class Editor {
   std::optional<Token> forced() const { return budget_ ? budget_->forced() : std::nullopt; }
 
   // For the scan: that token, or else the allowed_token_ids of the host, or of both owners.
-  Mask enforced() const { return budget_ && forced() ? budget_->mask() : hosts_allowed_; }
+  Mask enforced() const {
+    if (budget_ && forced()) return budget_->mask();
+    return policy_ && policy_->allowed ? Mask(*policy_->allowed) : std::nullopt;
+  }
   Mask allowed() const { return allowed_ && !forced() ? Mask(*allowed_) : enforced(); }
+  // And the bitmaps of the host's bans and of the request's.
+  std::span<const uint32_t> hosts_banned() const {
+    return BitmapOf(policy_ ? &policy_->bans : nullptr);
+  }
+  std::span<const uint32_t> banned() const { return BitmapOf(bans_.get()); }
 
   // The edits in their order, to a Row or a ChangeList. Finite masks are found between the two.
   template <class Target>
@@ -79,6 +87,10 @@ class Editor {
     float presence = 0;
   };
 
+  std::span<const uint32_t> BitmapOf(const Bans* bans) const {
+    return bans && !forced() ? bans->bitmap() : std::span<const uint32_t>();
+  }
+
   template <class Target>
   void ApplyPenalties(Target& row) const;
 
@@ -91,7 +103,8 @@ class Editor {
                 Target& row) const;
 
   bool has_edits_ = false;
-  Mask hosts_allowed_;  // In the options' policy.
+  const Policy* policy_ = nullptr;    // The options'.
+  std::shared_ptr<const Bans> bans_;  // Null if the request has no such lists.
   std::shared_ptr<const std::vector<uint32_t>>
       allowed_;  // The request's, less what the host forbids.
   Biases<&Options::logit_bias> logit_biases_;

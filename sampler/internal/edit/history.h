@@ -10,15 +10,12 @@
 #include <span>
 #include <vector>
 
+#include "sampler/internal/rules/bans.h"
 #include "sampler/internal/rules/option_table.h"
 #include "sampler/logits.h"
 #include "sampler/options.h"
 
 namespace kbt::internal {
-
-inline bool EndsIn(std::span<const Token> text, std::span<const Token> ending) {
-  return text.size() >= ending.size() && std::ranges::equal(text.last(ending.size()), ending);
-}
 
 // For a hash table of tokens. It differs between processes, so no prompt can be built to collide.
 uint64_t Salt();

@@ -11,7 +11,7 @@
 
 namespace kbt::internal {
 
-absl::Status Row::Load(Logits logits, size_t vocab_size, const Filters& filters) {
+absl::Status Row::Load(Logits logits, size_t vocab_size, const Filters& filters, SumRequest sums) {
   KBT_RETURN_IF_ERROR(CheckRow(logits));
   view_ = {.data = logits.data(), .type = logits.dtype(), .size = logits.size()};
   base_ = 0;
@@ -28,16 +28,37 @@ absl::Status Row::Load(Logits logits, size_t vocab_size, const Filters& filters)
   stale_.Fit(view_.blocks());
   view_.tops = tops_.Fit(view_.blocks());
   most_alive_ = std::min(view_.size, logits.size());
-  masked_ = filters.mask || filters.second_mask || filters.floor != kDead;
+  raw_tops_.Fit(view_.blocks());
+  view_.sums = sums_.Fit(view_.blocks() / BlockSums::kBlocks + 1);
+  view_.summed = sums;
+  raw_ = view_;
   if (filters.mask) Restrict(*filters.mask);
   if (filters.second_mask) Restrict(*filters.second_mask);
-  if (filters.floor != kDead) {
-    ActiveKernels().mark_above(view_, filters.floor, alive_.data());
-    view_.alive = alive_.data();
+  for (const std::span<const uint32_t> banned : filters.banned) {
+    if (!banned.empty()) Ban(banned);
   }
-  clean_ = ActiveKernels().scan(view_);
-  floor_ = kDead;
+  const Kernels& kernels = ActiveKernels();
+  if (view_.alive) {
+    // The slower scan comes first, since its arithmetic hides the wait for memory.
+    raw_->tops = raw_tops_.data();
+    if (sums.is_raw) view_.summed = {};
+    if (!sums.is_raw || logits.ids() || !kernels.scan(*raw_)) raw_.reset();
+  }
+  clean_ = kernels.scan(view_);
+  if (!clean_) {
+    view_.summed = {};
+    raw_.reset();
+  }
+  floor_ = filters.floor;
   return absl::OkStatus();
+}
+
+bool Row::Unedit() {
+  if (!raw_) return false;
+  view_ = *raw_;
+  floor_ = kDead;
+  best_ = ActiveKernels().best(view_);
+  return true;
 }
 
 float Row::FindTop() {
@@ -47,9 +68,8 @@ float Row::FindTop() {
     view_.tops[block] = kernels.block_top(view_, block);
     clean_ = view_.tops[block] < INFINITY;
   }
-  if (clean_) return kernels.highest(view_);
-  float top = kDead;
-  for (size_t block = 0; block < view_.blocks(); ++block) {
+  float top = clean_ ? kernels.highest(view_) : kDead;
+  for (size_t block = 0; !clean_ && block < view_.blocks(); ++block) {
     if (const float own = kernels.block_top(view_, block); own < INFINITY) {
       top = std::max(top, own);
       continue;
@@ -58,7 +78,7 @@ float Row::FindTop() {
       if (const float logit = At(view_, at); logit < INFINITY) top = std::max(top, logit);
     }
   }
-  return top;
+  return top > floor_ ? top : kDead;
 }
 
 // Noise comes in blocks, so a slice that starts inside one is copied behind some dead tokens.
@@ -74,9 +94,12 @@ absl::Status Row::LoadSlice(Logits slice, size_t offset, Filters filters) {
     std::memcpy(padded + lead * width, slice.data(), slice.size() * width);
     slice = {padded, lead + slice.size(), slice.dtype()};
   }
-  for (Mask* m : {&filters.mask, &filters.second_mask}) {
-    if (*m) *m = (*m)->subspan(std::min((*m)->size(), (offset - lead) / 32));
-  }
+  const auto skip = [&](std::span<const uint32_t>& words) {
+    words = words.subspan(std::min(words.size(), (offset - lead) / 32));
+  };
+  if (filters.mask) skip(*filters.mask);
+  if (filters.second_mask) skip(*filters.second_mask);
+  std::ranges::for_each(filters.banned, skip);
   KBT_RETURN_IF_ERROR(Load(slice, 0, filters));
   base_ = static_cast<Token>(offset - lead);
   return absl::OkStatus();
@@ -114,6 +137,18 @@ void Row::Restrict(std::span<const uint32_t> mask) {
   view_.alive = alive_.data();
 }
 
+void Row::Ban(std::span<const uint32_t> banned) {
+  const size_t words = DivideUp(view_.size, 32);
+  uint32_t* const alive = alive_.data();
+  if (!view_.alive) {
+    std::fill_n(alive, words, ~0u);
+  } else if (view_.alive != alive) {
+    std::copy_n(view_.alive, words, alive);
+  }
+  view_.alive = alive;
+  for (size_t i = 0, end = std::min(words, banned.size()); i < end; ++i) alive[i] &= ~banned[i];
+}
+
 void Row::WriteOut(std::span<float> logits) const {
   ActiveKernels().write_out(view_, floor_, logits.data());
   std::ranges::fill(logits.subspan(view_.size), kDead);
@@ -122,15 +157,21 @@ void Row::WriteOut(std::span<float> logits) const {
 void Row::BeginEdits() {
   std::fill_n(edited_.data(), view_.blocks() * (kBlock / 32), 0);
   std::fill_n(stale_.data(), view_.blocks(), 0);
+  if (raw_ && raw_->tops == view_.tops)
+    std::copy_n(view_.tops, RoundUp(view_.blocks(), 64), raw_->tops = raw_tops_.data());
   view_.edited = edited_.data();
   view_.edits = edits_.data();
 }
 
-// An edit is about to take a live token under the floor, which then cannot tell the dead ones.
+// A floor cannot tell the dead tokens once an edit has taken a live one under it.
 void Row::MaskTheFloor() {
-  ActiveKernels().mark_above(view_, std::exchange(floor_, kDead), alive_.data());
+  const float floor = std::exchange(floor_, kDead);
+  if (floor == kDead) return;
+  if (!view_.edited) BeginEdits();
+  ActiveKernels().mark_above(view_, floor, alive_.data());
   view_.alive = alive_.data();
-  std::fill_n(stale_.data(), view_.blocks(), 1);
+  view_.summed = {};
+  for (float& top : std::span(view_.tops, view_.blocks())) top = top <= floor ? kDead : top;
 }
 
 absl::Status Row::Finish() {

@@ -4,9 +4,11 @@
 #define KBT_SAMPLER_INTERNAL_EDIT_ROW_H_
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "absl/status/status.h"
 #include "sampler/internal/kernels/buffer.h"
@@ -27,12 +29,14 @@ class Row {
   struct Filters {
     Mask mask;
     Mask second_mask;
-    float floor;  // The logit must not be at or under it.
+    float floor;                                           // The logit must not be at or under it.
+    std::array<std::span<const uint32_t>, 2> banned = {};  // Bitmaps, which may be short.
   };
-  static constexpr Filters kNoFilters = {std::nullopt, std::nullopt, kDead};
+  static constexpr Filters kNoFilters = {std::nullopt, std::nullopt, kDead, {}};
 
   // A `vocab_size` of 0 takes the whole row.
-  absl::Status Load(Logits logits, size_t vocab_size = 0, const Filters& filters = kNoFilters);
+  absl::Status Load(Logits logits, size_t vocab_size = 0, const Filters& filters = kNoFilters,
+                    SumRequest sums = {});
 
   // A shard's part of a row, whose first id is `offset`. The masks are over the whole row.
   absl::Status LoadSlice(Logits slice, size_t offset, Filters filters);
@@ -45,10 +49,15 @@ class Row {
     const float after = change.Of(before);
     if (after <= floor_ && !change.bans) [[unlikely]]
       MaskTheFloor();
-    OverlayOf().Set(PlaceOf(change.id), before, after);
+    const size_t at = PlaceOf(change.id);
+    OverlayOf().Set(at, after);
+    // Most edits leave their block's top alone. NaN fails both tests.
+    if (const float top = view_.tops[at / kBlock]; !(before < top && after < top)) [[unlikely]]
+      stale_[at / kBlock] = 1;
   }
 
-  // Apply(change_at(i)) for each i, where none is a ban and no two have the same id.
+  // Apply(change_at(i)) for each i, where none is a ban, no two have the same id, and they differ
+  // only in that and in `minus`.
   template <class ChangeAt>
   void ApplyEach(size_t count, ChangeAt change_at);
 
@@ -57,12 +66,17 @@ class Row {
 
   // Kills the tokens whose logit is now at or under this, and none that a later edit takes there.
   // They may stay in view(), so whoever reads that must stop at last().
-  void set_floor(float floor) { floor_ = floor; }
+  void RaiseFloor(float floor) { floor_ = std::max(floor_, floor); }
+  void MaskTheFloor();  // Takes them out of view().
   Entry last() const { return floor_ == kDead ? kLastRank : BeforeAll(floor_); }
 
   // Fails with kBadLogit or kNoCandidate.
   absl::Status Finish();
   absl::Status FindBest();  // As Finish, but content with a best logit of kDead.
+
+  // Goes back to the model's own row, with no second scan. False if that has a NaN, or if a mask
+  // hid some of it from the scan.
+  bool Unedit();
 
   // The edited logit of any id; kDead if the token is dead or has no logit.
   float At(Token id) const {
@@ -76,7 +90,6 @@ class Row {
   size_t vocab_size() const { return vocab_size_; }
   size_t end() const { return base_ + view_.size; }  // No token from here on is alive.
   size_t most_alive() const { return most_alive_; }  // For sizing buffers.
-  bool is_masked_or_edited() const { return masked_ || view_.edited; }
   const RowView& view() const { return view_; }
   Entry best() const { return best_; }
   Token base() const { return base_; }  // What view() and best() count ids from; 0 but in a slice.
@@ -86,17 +99,13 @@ class Row {
     float* edits;
     uint32_t* edited;
     const float* tops;
-    uint16_t* stale;
 
-    void Set(size_t at, float before, float after) const {
-      edits[at] = after;
+    void Set(size_t at, float logit) const {
+      edits[at] = logit;
       edited[at / 32] |= 1u << at % 32;
-      // Most edits leave their block's top alone. NaN fails both tests.
-      if (const float top = tops[at / kBlock]; !(before < top && after < top)) [[unlikely]]
-        stale[at / kBlock] = 1;
     }
   };
-  Overlay OverlayOf() const { return {edits_.data(), edited_.data(), view_.tops, stale_.data()}; }
+  Overlay OverlayOf() const { return {edits_.data(), edited_.data(), view_.tops}; }
 
   static float At(const RowView& view, size_t at) {
     if (at >= view.size || (view.alive && !Has(view.alive, at))) return kDead;
@@ -113,19 +122,21 @@ class Row {
 
   absl::Status Scatter(Logits list);
   void Restrict(std::span<const uint32_t> mask);
-  void MaskTheFloor();
+  void Ban(std::span<const uint32_t> banned);
   void BeginEdits();
   absl::Status FindBadLogit(size_t block) const;
 
   RowView view_;
+  std::optional<RowView> raw_;  // With no mask or edit, if that has been scanned and is clean.
   size_t vocab_size_ = 0;
   size_t most_alive_ = 0;
   Token base_ = 0;
-  bool masked_ = false;
   bool clean_ = false;  // The scan saw no NaN or +inf.
   float floor_ = kDead;
   Entry best_ = {};
   Buffer<float> tops_;
+  Buffer<float> raw_tops_;
+  Buffer<BlockSums> sums_;
   Buffer<uint32_t> alive_;
   Buffer<uint32_t> edited_;
   Buffer<float> edits_;
@@ -148,17 +159,38 @@ void Row::ApplyEach(size_t count, ChangeAt change_at) {
   const int64_t base = base_;
   const float floor = floor_;
   for (size_t first = 0; first < batched; first += kBatch) {
+    uint32_t places[kBatch];
     float before[kBatch];
-    for (size_t i = 0; i < kBatch; ++i) {
-      const auto at = static_cast<size_t>(change_at(first + i).id - base);
-      before[i] = At(earlier, at);
-      if (at < earlier.size) __builtin_prefetch(overlay.edits + at, 1);
+    float tops[kBatch];
+    float minus[kBatch];
+    const auto read = [&](auto logit_at) {
+      for (size_t i = 0; i < kBatch; ++i) {
+        const Change change = change_at(first + i);
+        const auto at = static_cast<size_t>(change.id - base);
+        const bool has_logit = at < earlier.size;
+        places[i] = has_logit ? at : 0;
+        before[i] = has_logit ? logit_at(at) : kDead;
+        tops[i] = overlay.tops[places[i] / kBlock];
+        minus[i] = change.minus;
+      }
+    };
+    if (earlier.alive || earlier.edited || earlier.type != DType::kFloat32) {
+      read([&](size_t at) { return At(earlier, at); });
+    } else {
+      read([&](size_t at) { return Logits(earlier.data, earlier.size, DType::kFloat32)[at]; });
     }
     float after[kBatch];
-    for (size_t i = 0; i < kBatch; ++i) after[i] = change_at(first + i).Unsaturated(before[i]);
+    int32_t is_plain[kBatch];  // It stays live and finite, and leaves its block's top alone.
+    Change change = change_at(first);
     for (size_t i = 0; i < kBatch; ++i) {
-      if (before[i] > floor && after[i] > floor && after[i] <= kHighestLogit) [[likely]] {
-        overlay.Set(change_at(first + i).id - base, before[i], after[i]);
+      change.minus = minus[i];
+      after[i] = change.Unsaturated(before[i]);
+      is_plain[i] =
+          (before[i] > floor) & (after[i] > floor) & (before[i] < tops[i]) & (after[i] < tops[i]);
+    }
+    for (size_t i = 0; i < kBatch; ++i) {
+      if (is_plain[i]) [[likely]] {
+        overlay.Set(places[i], after[i]);
       } else {
         Apply(change_at(first + i));
       }

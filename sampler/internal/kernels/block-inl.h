@@ -44,6 +44,17 @@ HWY_INLINE bool AnyBit(const uint32_t* words) {
   return any != 0;
 }
 
+HWY_INLINE bool IsEdited(const RowView& row, size_t index) {
+  return row.edited && AnyBit(row.edited + index * kWordsPerBlock);
+}
+
+// Whether the scan's sums show that all of a block's logits are above this floor.
+HWY_INLINE bool IsAllAbove(const RowView& row, size_t index, float floor) {
+  return row.summed.kind != Sums::kNone && row.summed.kind != Sums::kWeights &&
+         row.sums[index / BlockSums::kBlocks].bottoms[index % BlockSums::kBlocks] > floor &&
+         !IsEdited(row, index);
+}
+
 HWY_INLINE VF FromFloat16(hn::Vec<D16Narrow> bits) {
   const VF value = hn::PromoteTo(df, hn::BitCast(hn::Rebind<hwy::float16_t, DF>(), bits));
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
@@ -101,7 +112,7 @@ HWY_NOINLINE const float* Assemble(const RowView& row, size_t index, Block& bloc
   const float* logits = in_place ? static_cast<const float*>(row.data) + first : block.logits;
   if (row.type == DType::kFloat16) WidenBlock<DType::kFloat16>(data, block);
   if (row.type == DType::kBFloat16) WidenBlock<DType::kBFloat16>(data, block);
-  if (row.edited && AnyBit(row.edited + first / 32)) {
+  if (IsEdited(row, index)) {
     HWY_UNROLL(8)
     for (size_t i = 0; i < kBlock; i += kLanes) {
       const auto edited = MaskAt(df, row.edited + first / 32, i);
@@ -205,6 +216,29 @@ HWY_INLINE void ForEachVectorReaching(const float* logits, float floor, Visit vi
 template <class D>
 HWY_INLINE void Append(D d, hn::Vec<D> v, hn::Mask<D> keep, hn::TFromD<D>* end) {
   hn::StoreU(hn::Compress(v, keep), d, end);
+}
+
+enum class Reduction : uint8_t { kMax, kMin, kSum };
+
+// Lane i of the result reduces vector i, in pairs. Reducing a vector on its own takes as many
+// shuffles as this takes for every two.
+template <Reduction kHow, class D>
+HWY_INLINE hn::Vec<D> ReduceEach(D d, hn::TFromD<D>* v) {
+  HWY_UNROLL(4)
+  for (size_t count = kLanes / 2; count > 0; count /= 2) {
+    HWY_UNROLL(8)
+    for (size_t i = 0; i < count; ++i) {
+      const auto low = hn::Load(d, v + 2 * i * kLanes);
+      const auto high = hn::Load(d, v + (2 * i + 1) * kLanes);
+      const auto a = hn::ConcatEven(d, high, low);
+      const auto b = hn::ConcatOdd(d, high, low);
+      hn::Store(kHow == Reduction::kMax   ? hn::Max(a, b)
+                : kHow == Reduction::kMin ? hn::Min(a, b)
+                                          : hn::Add(a, b),
+                d, v + i * kLanes);
+    }
+  }
+  return hn::Load(d, v);
 }
 
 // Requires that some value reaches `floor`.

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "sampler/internal/kernels/targets.h"
+#include "sampler/internal/rules/adaptive.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "sampler/internal/kernels/kernels.cc"
@@ -28,9 +29,10 @@ namespace hn = hwy::HWY_NAMESPACE;
 #include "sampler/internal/kernels/exp-inl.h"
 #include "sampler/internal/kernels/gumbel-inl.h"
 #include "sampler/internal/kernels/mass-inl.h"
-#include "sampler/internal/kernels/scan-inl.h"
 #include "sampler/internal/kernels/select-inl.h"
-#include "sampler/internal/kernels/weigh-inl.h"
+#include "sampler/internal/kernels/sums-inl.h"
+// It needs sums-inl.h.
+#include "sampler/internal/kernels/scan-inl.h"
 #undef KBT_ABREAST
 
 constexpr Kernels kKernels = {
@@ -44,9 +46,11 @@ constexpr Kernels kKernels = {
     .gather = Gather,
     .count = Count,
     .spread = Spread,
-    .weigh = Weigh<false>,
-    .weigh_with_moments = Weigh<true>,
+    .weigh = Weigh,
+    .estimate = Estimate,
     .exponentiate = Exponentiate,
+    .normalise = Normalise,
+    .adapt = Adapt,
     .weigh_roughly = WeighRoughly,
     .select_by_rank = SelectByRank,
     .rank_each = RankEach,

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "sampler/internal/rules/noise.h"
@@ -19,6 +20,28 @@ constexpr size_t RoundUp(size_t count, size_t unit) { return DivideUp(count, uni
 // Kernels work in whole vectors, so every scratch array needs this many spare elements.
 inline constexpr size_t kSpare = kBlock;
 
+// The sums that a scan can make in float32, beside each block's top. A kind of weights includes
+// those before it.
+enum class Sums : uint8_t {
+  kNone,
+  kSpread,    // Of the logits and their squares.
+  kWeights,   // Z.
+  kMean,      // And the mean level.
+  kVariance,  // And a rough variance.
+};
+struct SumRequest {
+  Sums kind = Sums::kNone;
+  double temperature = 1;
+  bool is_raw = false;  // For Row: they are of the model's own row, whatever its mask.
+};
+
+// For 16 blocks in a row. The powers are of the gap to the block's top, as in PowerSums.
+struct BlockSums {
+  static constexpr size_t kBlocks = 16;
+  float powers[3][kBlocks];
+  float bottoms[kBlocks];  // The lowest logit, with kDead for the dead. kWeights leaves it out.
+};
+
 // A row as the kernels see it. Bitmaps hold a bit for each position.
 struct RowView {
   const void* data = nullptr;
@@ -28,7 +51,9 @@ struct RowView {
   const uint32_t* edited = nullptr;  // If set, these positions read from `edits`.
   const float* edits = nullptr;
   const Token* ids = nullptr;  // If set, the rising id of each position; else the position itself.
-  float* tops = nullptr;  // The highest logit of each block, then kDead up to a multiple of 64.
+  float* tops = nullptr;   // The highest logit of each block, then kDead up to a multiple of 64.
+  SumRequest summed = {};  // What `sums` holds, for the blocks that have no edit.
+  BlockSums* sums = nullptr;
 
   size_t blocks() const { return DivideUp(size, kBlock); }
 };
@@ -40,10 +65,10 @@ struct PowerSums {
   double second = 0;
 };
 
-// Relative errors for a sum of weights: as small as the rounding of doubles leaves it anyway, and
-// small enough for a logprob.
-inline constexpr double kFineError = 1.6e-14;
-inline constexpr double kCoarseError = 9e-10;
+// The relative error of an estimate of Z - 1. sums-inl.h has the proof.
+inline constexpr double kEstimateError = 1e-6;
+// That of a sum of gaps, or of their squares, in float32: 11 roundings.
+inline constexpr double kSpreadError = 7e-7;
 
 // Sums of weights, each within kRoughError of the truth, relatively.
 struct RoughMass {
@@ -71,8 +96,8 @@ struct Contenders {
 struct Kernels {
   const char* name;
 
-  // Fills row.tops, ignoring edits. False, with the tops unusable, if a live logit is NaN or +inf,
-  // and perhaps if a masked one is.
+  // Fills row.tops and row.sums, ignoring edits. False, with both unusable, if a live logit is NaN
+  // or +inf, and perhaps if a masked one is.
   bool (*scan)(const RowView& row);
 
   // Writes the bitmap of the live positions whose logit is above `floor`, or is NaN, in whole
@@ -97,18 +122,26 @@ struct Kernels {
   // The tokens down to `last`, or some number that is at least `enough`.
   size_t (*count)(const RowView& row, Entry last, size_t enough);
 
-  // x is logit - center.
+  // x is logit - center. Where row.sums has them, it uses those, which are within kSpreadError if
+  // the center is the top.
   PowerSums (*spread)(const RowView& row, Range range, double center);
 
-  // x is the level. The first token is left out, so that a small Z - 1 keeps its digits. `zeroth`
-  // is within error * Z, `first` within 40 times that and `second` within 1,600 times, beyond the
-  // rounding of doubles. A larger error is faster. `weigh` finds only `zeroth`.
-  PowerSums (*weigh)(const RowView& row, Range range, double temperature, double error);
-  PowerSums (*weigh_with_moments)(const RowView& row, Range range, double temperature,
-                                  double error);
+  // x is the level. The first token is left out, so that a small Z - 1 keeps its digits. For
+  // kWeights, only `zeroth` is found.
+  PowerSums (*weigh)(const RowView& row, Range range, SumRequest request);
+
+  // The same for a whole row, mostly in float32, and from row.sums if it has them. Those change no
+  // bit of the result, and the kind changes none of `zeroth`. It gives nothing where float32 cannot
+  // keep to kEstimateError.
+  std::optional<PowerSums> (*estimate)(const RowView& row, Entry top, SumRequest request);
 
   // Writes the weight of every position, and returns their sum.
   double (*exponentiate)(const RowView& row, float top, double temperature, double* weights);
+
+  // Each of these two goes on to the end of a block.
+  void (*normalise)(std::span<double> weights, double z);
+  void (*adapt)(std::span<const double> probabilities, double aim,
+                float* logits);  // AdaptiveLogit.
 
   // Opens the blocks whose top is at least `from` and under `below`.
   RoughMass (*weigh_roughly)(const RowView& row, Range range, double temperature, Entry mark,

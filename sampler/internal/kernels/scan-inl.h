@@ -1,4 +1,4 @@
-// The one pass over the whole row, which finds each block's top and notices NaN.
+// The one pass over the whole row, which finds each block's top, notices NaN and makes any sums.
 
 // Asks for the cache lines ahead of logits[i] to logits[i + kCount]. Hardware prefetchers back off
 // after the scattered reads that follow each scan, and can then make it many times slower. What is
@@ -126,21 +126,8 @@ class Folder {
   hn::Vec<decltype(du16)> unsigned_high_;
 };
 
-// Lane i of the result is the maximum of vector i. Reducing a vector on its own takes as many
-// shuffles as this takes for every two.
-template <class D>
-HWY_INLINE hn::Vec<D> MaxOfEach(D d, hn::TFromD<D>* v) {
-  HWY_UNROLL(4)
-  for (size_t count = kLanes / 2; count > 0; count /= 2) {
-    HWY_UNROLL(8)
-    for (size_t i = 0; i < count; ++i) {
-      const auto low = hn::Load(d, v + 2 * i * kLanes);
-      const auto high = hn::Load(d, v + (2 * i + 1) * kLanes);
-      hn::Store(hn::Max(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low)), d,
-                v + i * kLanes);
-    }
-  }
-  return hn::Load(d, v);
+HWY_INLINE void SumScanned(const RowView& row, size_t first, uint32_t blocks) {
+  SumBlocks(row, first, blocks, row.summed, row.sums[first / BlockSums::kBlocks]);
 }
 
 // Fills the tops of the whole blocks, and returns whether it saw NaN.
@@ -162,7 +149,10 @@ bool ScanWholeBlocks(const RowView& row) {
                          : Folder<kType>::FoldOfTheDead();
       hn::Store(v, d, folded + i * kLanes);
     }
-    hn::StoreU(Folder<kType>::ToLogits(MaxOfEach(d, folded)), df, row.tops + first);
+    hn::StoreU(Folder<kType>::ToLogits(ReduceEach<Reduction::kMax>(d, folded)), df,
+               row.tops + first);
+    if (row.summed.kind != Sums::kNone)
+      SumScanned(row, first, (1u << std::min(kLanes, blocks - first)) - 1);
   }
   return folder.SawNaN();
 }
@@ -190,6 +180,8 @@ bool Scan(const RowView& row) {
   if (whole < row.blocks()) {
     row.tops[whole] = BlockTop(row, whole);
     nan |= std::isnan(row.tops[whole]);
+    if (row.summed.kind != Sums::kNone)
+      SumScanned(row, whole / kLanes * kLanes, 1u << whole % kLanes);
   }
   return !nan && HighestTop(row) < INFINITY;
 }

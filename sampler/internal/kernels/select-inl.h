@@ -31,6 +31,10 @@ size_t Count(const RowView& row, Entry last, size_t enough) {
       floor = INFINITY;
       return;
     }
+    if (IsAllAbove(row, index, last.logit)) {
+      count += kBlock;
+      return;
+    }
     Block block;
     const float* logits = Open(row, index, block);
     HWY_UNROLL(4)

@@ -24,6 +24,7 @@ bool BoundedRow::Load(const SamplerState& state, Logits bounds, Mask mask, Logit
       !state.CheckReady(row_.vocab_size()).ok()) {
     return false;
   }
+  row_.MaskTheFloor();
   const size_t size = row_.end();
   for (Buffer<float>* buffer : {&known_, &biased_, &bounds_, &noises_, &answers_})
     buffer->Fit(size);

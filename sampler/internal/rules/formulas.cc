@@ -32,11 +32,6 @@ Feedback Feedback::After(const Options& options, double logprob) const {
   return next;
 }
 
-float AdaptiveLogit(double p, double aim) {
-  const double distance = std::abs(p - aim) / 0.3;
-  return static_cast<float>(5 - 10 * distance * distance / (1 + distance));
-}
-
 double DynamicTemperature(const Options& options, double entropy, size_t count) {
   if (count == 1) return options.temperature;
   const double low = std::max(0.0, options.temperature - options.dynatemp_range);

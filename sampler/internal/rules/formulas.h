@@ -42,9 +42,6 @@ struct Feedback {
   bool operator==(const Feedback&) const = default;
 };
 
-// The logit that adaptive-p gives a token of probability p.
-float AdaptiveLogit(double p, double aim);
-
 // For `count` candidates with this entropy.
 double DynamicTemperature(const Options& options, double entropy, size_t count);
 

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "sampler/internal/rules/bans.h"
 #include "sampler/options.h"
 
 namespace kbt::internal {
@@ -21,17 +22,12 @@ struct Policy {
 
   // Of the limits.
   std::optional<std::vector<uint32_t>> allowed;
+  Bans bans;
   Token highest_id = -1;
   uint64_t digest = 0;
 };
 
 inline const Policy* PolicyOf(const Options& options) { return options.host_options.policy.get(); }
-
-// The tokens of a ban or a bias. It acts on the last, when the history ends in the others.
-inline std::span<const Token> IdsOf(const TokenBias& entry) { return {&entry.id, 1}; }
-inline std::span<const Token> IdsOf(const SequenceBias& entry) { return entry.ids; }
-inline std::span<const Token> IdsOf(const std::vector<Token>& banned) { return banned; }
-inline constexpr auto kLastId = [](const auto& entry) { return IdsOf(entry).back(); };
 
 // The entries of one of a policy's lists that act on this token.
 template <class Entry>

@@ -112,16 +112,16 @@ KBT_PORTABLE inline Entry FloorOfTail(float top, double temperature, double log_
 inline constexpr double kRoughColdest = 1e-30;
 inline constexpr double kRoughHottest = 1e30;
 
-// A sum of weights with this relative error gives an entropy to 1e-9.
-inline constexpr double kEntropyError = 2e-11;
-
 // Of the levels of some candidates, under their own softmax.
 struct Moments {
   double log_z = 0;
   double mean = 0;
   double variance = 0;
+  double error = 0;  // A bound on that of log_z, if these are estimates.
 
   double entropy() const { return log_z - mean; }
+  double mean_error() const { return error * (5 - 2 * mean); }
+  double entropy_error() const { return error + mean_error(); }
 };
 
 }  // namespace kbt::internal

@@ -23,6 +23,11 @@ void SamplerState::Adopt(Options valid) {
   options = std::move(valid);
   stages = std::move(active);
   has_only_prefix_cuts = BeyondPrefixCuts(options, stages).empty();
+  can_bracket_temperature =
+      (options.target_entropy || options.dynatemp_range > 0) && stages[0] == Stage::kTemperature &&
+      std::all_of(stages.begin() + 1, stages.end(), [](Stage stage) {
+        return stage == Stage::kTopK || stage == Stage::kTopP || stage == Stage::kMinP;
+      });
   highest_option_id = HighestId(options);
   ++revision;
   options_digest.reset();
@@ -60,11 +65,11 @@ absl::Status SamplerState::CheckReady(size_t vocab_size) const {
 }
 
 absl::Status SamplerState::Edit(Logits logits, Mask mask, SoftRules rules, RepeatFinder& finder,
-                                Row& row, bool kills_finite_masks) const {
-  KBT_RETURN_IF_ERROR(row.Load(logits, options.vocab_size, FiltersWith(mask)));
+                                Row& row, SumRequest sums, bool kills_finite_masks) const {
+  KBT_RETURN_IF_ERROR(row.Load(logits, options.vocab_size, FiltersWith(mask), sums));
   KBT_RETURN_IF_ERROR(CheckReady(row.vocab_size()));
   editor.BanAndBias(options, history, rules, finder, row);
-  if (kills_finite_masks) row.set_floor(FloorUnder(row.FindTop(), logits));
+  if (kills_finite_masks) row.RaiseFloor(FloorUnder(row.FindTop(), logits));
   editor.Penalise(options, history, finder, row);
   return absl::OkStatus();
 }
@@ -77,10 +82,10 @@ float SamplerState::FloorUnder(float best, Logits logits) const {
 }
 
 absl::Status SamplerState::Edit(Logits logits, Mask mask, RepeatFinder& finder, Row& row,
-                                bool kills_finite_masks) const {
+                                SumRequest sums, bool kills_finite_masks) const {
   KBT_RETURN_IF_ERROR(CheckMask(mask, logits, options.vocab_size));
   for (const SoftRules rules : kYieldingOrder) {
-    KBT_RETURN_IF_ERROR(Edit(logits, mask, rules, finder, row, kills_finite_masks));
+    KBT_RETURN_IF_ERROR(Edit(logits, mask, rules, finder, row, sums, kills_finite_masks));
     KBT_RETURN_IF_ERROR(row.FindBest());
     if (row.best().logit != kDead) break;
   }

@@ -60,13 +60,15 @@ struct SamplerState {
   // Call before a branch in place, and when a rewind passes the place of a branch.
   void NoteBranch();
 
-  Row::Filters FiltersWith(Mask mask) const { return {mask, editor.allowed(), MaskFloor(options)}; }
+  Row::Filters FiltersWith(Mask mask) const {
+    return {mask, editor.allowed(), MaskFloor(options), {editor.hosts_banned(), editor.banned()}};
+  }
 
   // Loads the row and edits it, all but its FindBest.
   absl::Status Edit(Logits logits, Mask mask, SoftRules rules, RepeatFinder& finder, Row& row,
-                    bool kills_finite_masks = true) const;
+                    SumRequest sums = {}, bool kills_finite_masks = true) const;
   // The same, to the end, with as many soft rules as leave a token. The best is kDead if none do.
-  absl::Status Edit(Logits logits, Mask mask, RepeatFinder& finder, Row& row,
+  absl::Status Edit(Logits logits, Mask mask, RepeatFinder& finder, Row& row, SumRequest sums = {},
                     bool kills_finite_masks = true) const;
   // The highest finite mask, given the best allowed logit of this row. That may be one itself.
   float FloorUnder(float best, Logits logits) const;
@@ -82,6 +84,8 @@ struct SamplerState {
   Options options;
   std::vector<Stage> stages;         // Those that are on, in order.
   bool has_only_prefix_cuts = true;  // Temperature, top-k, top-p and min-p.
+  bool can_bracket_temperature =
+      false;              // It comes first and follows the row, and the same three follow it.
   uint64_t revision = 0;  // It rises with each change, which shows if a callback made one.
   Token highest_option_id = -1;
   std::optional<uint64_t> options_digest;  // Made when first needed.
