@@ -24,9 +24,9 @@ using CustomStage = std::function<void(std::span<const Token> ids, std::span<dou
 struct Draw {
   Mask mask = std::nullopt;
 
-  // Gives the very results that its whole mask would. If top-k or min-p cuts first, it is asked
-  // only about the best tokens. So it is under top-p or temperature alone, for a token and its raw
-  // logprobs. Tempered logprobs and a processed row ask it about every token.
+  // Gives the very results that its whole mask would. If top-k or min-p cuts first, or next after
+  // top-p, it is asked only about the best tokens. So it is under top-p or temperature alone, for a
+  // token and its raw logprobs. Tempered logprobs and a processed row ask it about every token.
   LazyMask allows = {};
 
   CustomStage stage = {};
@@ -36,8 +36,8 @@ struct Draw {
   // host's.
   std::optional<Logits> processed = {};
 
-  // Logprobs cost a pass of exponentials over the tokens of the scale. The raw scale reads masked
-  // and banned tokens too, so NaN there is an error.
+  // Logprobs are right to 1e-6. The raw scale reads masked and banned tokens too, so NaN there is
+  // an error.
   LogprobRequest request = {};
   Logprobs* logprobs = nullptr;
 

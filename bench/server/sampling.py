@@ -39,6 +39,9 @@ NGRAMS = (
     "4",
 )
 PENALTY = {"top_k": 20, "presence_penalty": 1.5}
+LOOSE = {"grammar": 'root ::= [^#]* "#"'}
+NO_TOP_K = LOOSE | {"top_k": 0}
+AFTER = {"n_probs": 5, "post_sampling_probs": True}
 LONG = np.random.default_rng(0).integers(wide_model.SIZE - 10, size=100_000).tolist()
 
 
@@ -60,10 +63,25 @@ ROWS = [
     Row("N-gram drafts", flags=NGRAMS, tokens=256),
     Row("N-gram drafts, `--kv-unified`", flags=(*NGRAMS, "--kv-unified"), tokens=256),
     Row("`n_probs` 5", {"n_probs": 5}),
-    Row("`n_probs` 5, after sampling", {"n_probs": 5, "post_sampling_probs": True}),
+    Row("`n_probs` 5, after sampling", AFTER),
     Row("XTC and DRY", {"xtc_probability": 0.5, "dry_multiplier": 0.8}),
     Row("Mirostat 2", {"mirostat": 2}, tokens=16),
     Row("Penalties after top-k", PENALTY | {"samplers": "ket"}),
+    Row("A loose grammar, top-n-sigma", LOOSE | {"top_n_sigma": 1}, tokens=16),
+    Row("A loose grammar, mirostat 2", LOOSE | {"mirostat": 2}, tokens=16),
+    Row(
+        "A loose grammar, top-k off, dynamic temperature",
+        NO_TOP_K | {"dynatemp_range": 0.5},
+        tokens=16,
+    ),
+    Row("A loose grammar, top-k off, `n_probs` after sampling", NO_TOP_K | AFTER, tokens=16),
+    Row(
+        "A loose grammar, top-p alone, `n_probs` after sampling",
+        LOOSE | AFTER | {"samplers": "p"},
+        tokens=16,
+    ),
+    Row("A loose grammar, penalties after top-k", LOOSE | PENALTY | {"samplers": "ket"}, tokens=16),
+    Row("A loose grammar, penalties after top-p", LOOSE | PENALTY | {"samplers": "pet"}, tokens=16),
     Row("`--backend-sampling`", flags=("--backend-sampling",), tokens=16),
     Row(
         "100,000 tokens of history: DRY, a penalty, drafts",

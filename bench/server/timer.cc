@@ -1,5 +1,5 @@
 // Preloaded into llama-server, it times all that the server asks of a sampler for each token: the
-// draw, and then the accept, the copy for a draft and the candidates. The wait for the model is
+// draw, and then the accept, the copy for a draft and the probabilities. The wait for the model is
 // left out. It writes to the file $KBT_TIMES, an array of floats: a count, and then microseconds.
 
 #include <dlfcn.h>
@@ -8,6 +8,7 @@
 
 #include <chrono>
 #include <cstdlib>
+#include <vector>
 
 namespace {
 
@@ -39,6 +40,10 @@ Function* Next(const char* symbol) {
 
 struct common_sampler;
 struct llama_context;
+struct llama_token_data {
+  int id;
+  float logit, p;
+};
 
 [[gnu::visibility("default")]] int common_sampler_sample(common_sampler* sampler,
                                                          llama_context* context, int index,
@@ -74,4 +79,12 @@ struct llama_context;
       "_Z29common_sampler_get_candidatesP14common_samplerb");
   const Stopwatch stopwatch;
   return real(sampler, sort);
+}
+
+[[gnu::visibility("default")]] std::vector<llama_token_data> get_token_probabilities(
+    llama_context* context, int index, size_t top) {
+  static const auto real =
+      Next<decltype(get_token_probabilities)>("_Z23get_token_probabilitiesP13llama_contextim");
+  const Stopwatch stopwatch;
+  return real(context, index, top);
 }

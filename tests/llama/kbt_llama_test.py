@@ -136,6 +136,36 @@ def test_a_narrow_grammar_keeps_the_tokens_of_its_whole_mask(server, grammar):
     assert steps("ekt") == steps("mmekt")
 
 
+@pytest.mark.parametrize("settings", [{"top_n_sigma": 50}, {"mirostat": 2, "mirostat_tau": 30}])
+def test_a_draw_that_the_grammar_refuses_is_made_again_with_other_noise(server, settings):
+    """Were the noise shared, the second draw would be the masked one's, whose seed is known."""
+    request = {"grammar": "root ::= [a-m ]{400}", "n_predict": 12, "temperature": 1}
+    request |= {"samplers": ["top_n_sigma", "temperature"]}
+    texts = [server.complete(**request, **settings, seed=seed)["content"] for seed in range(4)]
+    assert all(re.fullmatch("[a-m ]+", text) for text in texts) and len(set(texts)) == 4
+    assert all(texts[i] != server.complete(**request, seed=i)["content"] for i in range(4))
+    full = server.complete(**request, **settings, seed=0, n_probs=2, post_sampling_probs=True)
+    assert full["content"] == texts[0]
+    assert all(step["prob"] > 0 for step in full["completion_probabilities"])
+
+
+@pytest.mark.parametrize("settings", [{"top_n_sigma": 1}, {"samplers": "p"}, {"samplers": "pet"}])
+def test_a_grammar_that_refuses_nothing_changes_no_token(server, settings):
+    request = {"n_predict": 12, "seed": 5, "presence_penalty": 1, "ignore_eos": True} | settings
+    plain = server.complete(**request)
+    request |= {"grammar": "root ::= [^#]*", "n_probs": 2, "post_sampling_probs": True}
+    assert server.complete(**request)["tokens"] == plain["tokens"]
+
+
+def test_n_probs_are_the_stock_servers_even_for_a_token_outside_them(release, real):
+    request = {"n_predict": 1, "n_probs": 3, "logit_bias": [[4000, 100]]}
+    with serving(release, "-np", "2", model=REAL, launcher=[]) as stock:
+        ours, theirs = (s.complete(**request)["completion_probabilities"][0] for s in (real, stock))
+    assert ours["id"] == theirs["id"] == 4000 and len(ours["top_logprobs"]) == 3
+    for a, b in zip([ours, *ours["top_logprobs"]], [theirs, *theirs["top_logprobs"]], strict=True):
+        assert (a["id"], a["logprob"]) == (b["id"], pytest.approx(b["logprob"], abs=1e-3))
+
+
 def expect_a_failure(release, server, cause, **request):
     if release == OLD:  # It would abort on an exception.
         assert server.complete(**request)["content"] == ""

@@ -47,7 +47,7 @@ void ExpectTheWholeMasksReports(Sampler sampler, Logits logits, Mask mask,
   if (!wanted.ok()) return;
   EXPECT_EQ(kept[1].ids, kept[0].ids);
   EXPECT_EQ(logprobs[1].rank, logprobs[0].rank);
-  EXPECT_THAT(logprobs[1].logprob, ::testing::DoubleNear(logprobs[0].logprob, 2e-9));
+  EXPECT_THAT(logprobs[1].logprob, ::testing::DoubleNear(logprobs[0].logprob, 2e-6));
   EXPECT_TRUE(std::ranges::equal(logprobs[1].top, logprobs[0].top, {}, &TokenLogprob::id,
                                  &TokenLogprob::id));
   EXPECT_EQ(sampler.Probabilities(logits, lazy)->ids, sampler.Probabilities(logits, whole)->ids);
@@ -137,7 +137,8 @@ TEST(LazyMask, AnyOtherStageWorksToo) {
 TEST(LazyMask, IsAskedAboutFewTokensUnderAnyStagesAfterTopKOrMinP) {
   const std::vector<uint32_t> every_other(2000, 0x55555555);
   for (const Options& options :
-       {Options{.top_k = 40, .xtc_probability = 1}, Options{.min_p = 0.05, .typical_p = 0.9}}) {
+       {Options{.top_k = 40, .xtc_probability = 1}, Options{.min_p = 0.05, .typical_p = 0.9},
+        Options{.top_p = 0.7, .min_p = 0.2, .xtc_probability = 1}}) {
     Sampler sampler = Make(options);
     size_t asked = 0;
     for (const Row& row : RealRows())

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "sampler/internal/base/scratch.h"
 #include "sampler/internal/rules/prefix_cuts.h"
@@ -21,10 +22,7 @@ class LazyDraw {
   LazyDraw(BoundedRow& row, const PrefixCuts& cuts) : row_(row), cuts_(cuts) {}
 
   std::optional<Token> Run(const Noise& noise) {
-    row_.OpenDownTo(kLowestLogit, cuts_.min_keep);
-    if (row_.opened().empty()) return std::nullopt;
-    top_ = row_.NthOpened(1);
-    spared_ = row_.NthOpened(cuts_.min_keep);
+    if (!OpenFirst()) return std::nullopt;
     if (cuts_.temperature == 0) return top_.id;
     for (Entry last = kLastRank;;) {
       last = Earlier(last, Ends().without_top_p);
@@ -34,7 +32,27 @@ class LazyDraw {
     }
   }
 
+  // Opens every token that the cuts keep, and enough others that top-p, if it saw only the opened
+  // ones, would keep the same. It searches for the first rank that is dropped.
+  void OpenAllKept() {
+    if (!OpenFirst() || cuts_.temperature == 0) return;
+    if (!cuts_.has_top_p()) return row_.OpenDownTo(cuts_.MinPFloor(top_).logit, cuts_.top_k);
+    size_t kept = 1;
+    for (size_t dropped = SIZE_MAX; kept + 1 < dropped;) {
+      const size_t rank = std::min(2 * kept, std::midpoint(kept, dropped));
+      row_.OpenDownTo(kLowestLogit, rank);
+      (rank <= row_.opened().size() && IsKept(row_.NthOpened(rank)) ? kept : dropped) = rank;
+    }
+  }
+
  private:
+  bool OpenFirst() {
+    row_.OpenDownTo(kLowestLogit, cuts_.min_keep);
+    top_ = row_.NthOpened(1);
+    spared_ = row_.NthOpened(cuts_.min_keep);
+    return !row_.opened().empty();
+  }
+
   // The k-th opened token ranks no earlier than the true k-th, so a token after these ends is cut.
   PrefixCuts::Ends Ends() { return cuts_.EndsOf(top_, row_.NthOpened(cuts_.top_k), spared_); }
 
@@ -93,29 +111,16 @@ class LazyDraw {
   Entry spared_ = {};  // The token at rank min_keep.
 };
 
-// Some allowed tokens, among which are all that the first cut keeps. It adds none if that is no
-// top-k or min-p, and where DrawLazily gives nothing.
+// Some allowed tokens, among which are all that the leading cuts keep. It adds none if there are no
+// such cuts, and where DrawLazily gives nothing.
 void AddAllowedLeaders(const SamplerState& state, Logits logits, const Draw& draw,
                        std::vector<Token>& ids) {
-  const Options& o = state.options;
-  std::span<const Stage> stages = state.stages;
   if (draw.processed || (draw.logprobs && draw.request.scale == Scale::kTempered)) return;
-  if (draw.stage) stages = stages.first(PlaceOfCustomStage(o, stages));
-  double temperature = 1;
-  if (!stages.empty() && stages[0] == Stage::kTemperature) {
-    if (o.dynatemp_range != 0 || o.target_entropy) return;
-    if (o.temperature > 0 || !draw.stage) temperature = o.temperature;
-    stages = stages.subspan(1);
-  }
-  if (stages.empty() || (stages[0] != Stage::kTopK && stages[0] != Stage::kMinP)) return;
+  const std::optional<PrefixCuts> cuts =
+      LeadingCuts(state.options, state.stages, draw.stage != nullptr);
   const Scratch<BoundedRow> row;
-  if (!row->Load(state, logits, draw.mask, {.allows = &draw.allows})) return;
-  row->OpenDownTo(kLowestLogit,
-                  std::max<int64_t>(stages[0] == Stage::kTopK ? o.top_k : o.min_keep, 1));
-  if (stages[0] == Stage::kMinP && !row->opened().empty()) {
-    const double gap = std::log(JustUnder(o.min_p)) * temperature;
-    row->OpenDownTo(FloorAtGap(row->NthOpened(1).logit, gap).logit, 0);
-  }
+  if (!cuts || !row->Load(state, logits, draw.mask, {.allows = &draw.allows})) return;
+  LazyDraw(*row, *cuts).OpenAllKept();
   if (row->is_in_doubt()) return;
   for (const Entry token : row->opened()) ids.push_back(token.id);
 }

@@ -24,8 +24,8 @@ namespace kbt::internal {
 std::optional<Token> DrawLazily(const SamplerState& state, Logits bounds, Mask mask,
                                 LogitSource source);
 
-// Tokens whose mask gives the step the results that both of the draw's masks would. If top-k or
-// min-p is the first to cut, later stages see only what it keeps, so few tokens are tested.
+// Tokens whose mask gives the step the results that both of the draw's masks would. If there are
+// LeadingCuts, few tokens are tested.
 void FindAllowed(const SamplerState& state, Logits logits, const Draw& draw,
                  std::vector<Token>& ids);
 

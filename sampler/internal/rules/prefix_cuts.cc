@@ -1,13 +1,15 @@
 #include "sampler/internal/rules/prefix_cuts.h"
 
 #include <algorithm>
+#include <array>
 
+#include "sampler/internal/rules/option_table.h"
 #include "sampler/options.h"
 
 namespace kbt::internal {
 
 PrefixCuts::PrefixCuts(const Options& o, std::span<const Stage> stages) {
-  if (o.temperature == 0) {
+  if (o.temperature == 0 && std::ranges::count(stages, Stage::kTemperature) > 0) {
     temperature = 0;
     return;
   }
@@ -26,6 +28,28 @@ PrefixCuts::PrefixCuts(const Options& o, std::span<const Stage> stages) {
       top_p_follows_min_p = has_min_p();
     }
   }
+}
+
+std::optional<PrefixCuts> LeadingCuts(const Options& o, std::span<const Stage> stages,
+                                      bool has_custom) {
+  if (has_custom) stages = stages.first(PlaceOfCustomStage(o, stages));
+  std::array<Stage, 4> leading;
+  size_t count = 0;
+  bool cuts = false;
+  for (const Stage stage : stages) {
+    if (stage == Stage::kTemperature) {
+      if (o.dynatemp_range != 0 || o.target_entropy) break;
+      if (o.temperature == 0 && has_custom) continue;  // It waits for that stage.
+      cuts |= o.temperature == 0;
+    } else if (stage == Stage::kTopK || stage == Stage::kMinP) {
+      cuts = true;
+    } else if (stage != Stage::kTopP || cuts) {
+      break;
+    }
+    leading[count++] = stage;
+  }
+  if (!cuts) return std::nullopt;
+  return PrefixCuts(o, std::span(leading).first(count));
 }
 
 }  // namespace kbt::internal

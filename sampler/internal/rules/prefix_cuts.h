@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "sampler/internal/rules/rank.h"
@@ -59,6 +60,12 @@ struct PrefixCuts {
   constexpr bool has_min_p() const { return min_p_gap > -INFINITY; }
   constexpr bool has_top_p() const { return top_p_temperature > 0; }
 };
+
+// The prefix cuts that the stages start with. Later stages see only what these keep, so a lazy mask
+// need not be asked about every token. Top-p counts only before another cut: alone, its end can
+// hang on the weight of the whole tail.
+std::optional<PrefixCuts> LeadingCuts(const Options& options, std::span<const Stage> stages,
+                                      bool has_custom);
 
 }  // namespace kbt::internal
 

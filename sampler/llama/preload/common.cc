@@ -1,5 +1,7 @@
 #include "sampler/llama/preload/common.h"
 
+#include <cmath>
+#include <utility>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
@@ -27,6 +29,7 @@
 #define KBT_VERIFY_BY_RATIO                                                    \
   "_Z44common_sampler_sample_and_accept_n_rejectionP14common_samplerP13llama_" \
   "contextRKSt6vectorIiSaIiEES7_RKS3_IS3_I16llama_token_dataSaIS8_EESaISA_EEb"
+#define KBT_PROBABILITIES "_Z23get_token_probabilitiesP13llama_contextim"
 
 namespace kbt::preload {
 
@@ -48,8 +51,17 @@ KBT_INTERPOSES void PrintStatistics(const void* drafters) asm(KBT_STATISTICS);
 KBT_INTERPOSES Tokens VerifyByRatio(void* sampler, llama_context*, const void* rows,
                                     const void* draft, const void* odds,
                                     bool) asm(KBT_VERIFY_BY_RATIO);
+KBT_INTERPOSES std::vector<llama_token_data> Probabilities(llama_context*, int index,
+                                                           size_t top) asm(KBT_PROBABILITIES);
 
 namespace {
+
+// The server asks for a row's probabilities straight after its draw.
+thread_local struct {
+  llama_context* context;
+  int index;
+  llama_token token;
+} latest_draw = {};
 
 // Set while Init runs. An exception through the real one would leak its grammar.
 thread_local std::optional<std::string>* refusal = nullptr;
@@ -128,7 +140,29 @@ llama_token Sample(void* sampler, llama_context* context, int index, bool gramma
   llama_sampler* const chain = ChainWithKbt(sampler);
   if (!chain) return real(sampler, context, index, grammar_first);
   const WholeDraw whole(chain, context, index);
-  return real(sampler, context, index, /*grammar_first=*/true);
+  latest_draw = {context, index, real(sampler, context, index, /*grammar_first=*/true)};
+  return latest_draw.token;
+}
+
+// For `n_probs`. The server reads only the first `top` entries, and that of the drawn token.
+std::vector<llama_token_data> Probabilities(llama_context* context, int index, size_t top) {
+  thread_local Sampler greedy = *Sampler::Create({.temperature = 0});
+  const auto [drawn_in, drawn_at, token] = std::exchange(latest_draw, {});
+  const float* const row = llama_get_logits_ith(context, index);
+  Logprobs logprobs;
+  if (drawn_in != context || drawn_at != index || !row ||
+      llama_get_sampled_logits_ith(context, index) ||
+      !greedy
+           .Peek(std::span(row, ColumnsOf(context)), {}, {Scale::kRaw, top, {&token, 1}}, logprobs)
+           .ok() ||
+      logprobs.top.size() < top) {
+    return KBT_REAL_NAMED(Probabilities, KBT_PROBABILITIES)(context, index, top);
+  }
+  logprobs.top.push_back(logprobs.named[0]);
+  std::vector<llama_token_data> listed;
+  for (const auto [id, logprob] : logprobs.top)
+    listed.push_back({id, row[id], static_cast<float>(std::exp(logprob))});
+  return listed;
 }
 
 llama_token_data_array* CandidatesOf(void* sampler, bool sort) {

@@ -7,6 +7,7 @@
 
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/rules/option_table.h"
+#include "sampler/internal/rules/prefix_cuts.h"
 #include "sampler/llama/preload/grammar.h"
 #include "sampler/llama/preload/own_options.h"
 #include "sampler/llama/preload/skipped_rows.h"
@@ -46,6 +47,18 @@ std::vector<llama_token_data> AsCandidates(const Distribution& kept, Logits logi
   return candidates;
 }
 
+// When a grammar would have to test every token.
+enum class WholeMask : uint8_t { kNever, kToList, kToDraw };
+WholeMask NeedOf(const Options& options, bool has_foreign) {
+  const std::vector<Stage> stages = internal::ActiveStages(options);
+  if (internal::LeadingCuts(options, stages, has_foreign)) return WholeMask::kNever;
+  return has_foreign || !internal::BeyondPrefixCuts(options, stages).empty() ? WholeMask::kToDraw
+                                                                             : WholeMask::kToList;
+}
+
+// Its noise is independent of the first draw's, and is not marked.
+Sampler SecondTry(const Sampler& sampler) { return sampler.Branch(1); }
+
 // The tokens that the sampler keeps, likeliest first.
 absl::StatusOr<std::vector<llama_token_data>> CandidatesAt(const MaskedRow& row,
                                                            const Sampler& sampler) {
@@ -54,6 +67,18 @@ absl::StatusOr<std::vector<llama_token_data>> CandidatesAt(const MaskedRow& row,
       const Distribution kept,
       sampler.Probabilities(row.logits, {.mask = row.mask, .allows = row.grammar}));
   return AsCandidates(kept, row.logits);
+}
+
+// The same, for the draw that gave `token`. Where that would test every token, and the grammar did
+// not change the draw, it lists the unmasked tokens, as llama.cpp does.
+absl::StatusOr<std::vector<llama_token_data>> CandidatesOfDraw(Token token, const MaskedRow& row,
+                                                               Sampler& sampler) {
+  if (row.is_redrawn) return CandidatesAt(row, SecondTry(sampler));
+  if (row.grammar && !row.mask && NeedOf(sampler.options(), false) == WholeMask::kToList) {
+    if (skipped_rows) KBT_RETURN_IF_ERROR(skipped_rows->fill(row.logits, row.threads));
+    if (sampler.Peek(row.logits).value_or(-1) == token) return CandidatesAt({row.logits}, sampler);
+  }
+  return CandidatesAt(row, sampler);
 }
 
 }  // namespace
@@ -115,6 +140,26 @@ absl::StatusOr<Token> SlotSampler::PeekUnder(Mask mask, Sampler& sampler, const 
   return token;
 }
 
+// Where masking first would make the grammar test every token, this does as llama.cpp does: it
+// draws, asks the grammar, and masks only if that refuses.
+absl::StatusOr<Token> SlotSampler::PeekUnderGrammar(Sampler& sampler, MaskedRow& row) {
+  if (!row.grammar || NeedOf(sampler.options(), !foreign.empty()) != WholeMask::kToDraw)
+    return PeekUnder(row.mask, sampler, row);
+  MaskedRow unmasked = {.logits = row.logits, .threads = row.threads};
+  absl::StatusOr<Token> token = PeekUnder(std::nullopt, sampler, unmasked);
+  uint8_t is_allowed = 0;
+  if (token.ok()) row.grammar({&*token, 1}, {&is_allowed, 1});
+  if (is_allowed) {
+    row = std::move(unmasked);
+    return token;
+  }
+  Sampler second = SecondTry(sampler);
+  row.is_redrawn = true;
+  token = PeekUnder(row.mask, second, row);
+  KBT_RETURN_IF_ERROR(sampler.Restore(second.checkpoint()));  // Mirostat learns from this draw.
+  return token;
+}
+
 // The operator's bans and budget beat llama.cpp's budget, whose message a client may have written.
 absl::StatusOr<Token> SlotSampler::Peek(Sampler& sampler, MaskedRow& row) {
   if (is_drafting) return Propose(sampler, row);
@@ -124,12 +169,12 @@ absl::StatusOr<Token> SlotSampler::Peek(Sampler& sampler, MaskedRow& row) {
   absl::StatusOr<Token> token = absl::Status(kNoCandidate, "");
   if (row.forced && !has_closed_block_) token = PeekUnder(row.forced, sampler, row);
   if (token.ok()) row.mask = row.forced;
-  if (token.status().code() == kNoCandidate) token = PeekUnder(row.mask, sampler, row);
+  if (token.status().code() == kNoCandidate) token = PeekUnderGrammar(sampler, row);
   KBT_RETURN_IF_ERROR(token.status());
   const std::vector<Token>& end = sampler.options().reasoning_end;
   has_closed_block_ |= row.forced && !end.empty() && *token == end.back();
   place_ = sampler.output().size();
-  summary::Drew(start, sampler.marks());
+  summary::Drew(start, !row.is_redrawn && sampler.marks());
   return token;
 }
 
@@ -195,8 +240,8 @@ void SlotSampler::CheckAccepted(Token token) {
 llama_token_data_array* SlotSampler::Candidates() {
   if (!row_ && candidates_.empty()) return nullptr;
   if (candidates_.empty() && failure_.ok()) {
-    text_.LookBack([&](const Sampler& sampler) {
-      candidates_ = CandidatesAt(*row_, sampler).value_or(candidates_);
+    text_.LookBack([&](Sampler& sampler) {
+      candidates_ = CandidatesOfDraw(token_, *row_, sampler).value_or(candidates_);
     });
   }
   const auto selected =

@@ -25,6 +25,7 @@ struct MaskedRow {
   std::optional<std::vector<uint32_t>> mask = {};
   std::optional<std::vector<uint32_t>> forced = {};  // The token that llama.cpp's own budget wants.
   int32_t threads = 1;                               // Those that llama.cpp computes on.
+  bool is_redrawn = false;                           // The grammar refused a first draw.
 };
 
 // True while the program drafts on this thread.
@@ -75,6 +76,7 @@ class SlotSampler {
   void BecomeDrafter();
   absl::StatusOr<Token> Propose(const Sampler& own, const MaskedRow& row);
   absl::StatusOr<Token> Peek(Sampler& sampler, MaskedRow& row);
+  absl::StatusOr<Token> PeekUnderGrammar(Sampler& sampler, MaskedRow& row);
   absl::StatusOr<Token> PeekUnder(Mask mask, Sampler& sampler, const MaskedRow& row);
   void CheckAccepted(Token token);
   void Fail();

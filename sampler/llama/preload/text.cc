@@ -40,7 +40,7 @@ absl::StatusOr<Token> Text::Draw(const std::function<absl::StatusOr<Token>(Sampl
   return token;
 }
 
-void Text::LookBack(const std::function<void(const Sampler&)>& look) {
+void Text::LookBack(const std::function<void(Sampler&)>& look) {
   const auto lock = Claim(/*alone=*/false);
   look(shared_->sampler);
 }

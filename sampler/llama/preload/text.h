@@ -28,8 +28,9 @@ class Text {
   // Calls `peek` on the sampler, for the next token.
   absl::StatusOr<Token> Draw(const std::function<absl::StatusOr<Token>(Sampler&)>& peek);
 
-  // Calls `look` on the sampler as the latest Draw left it, even if its token has been accepted.
-  void LookBack(const std::function<void(const Sampler&)>& look);
+  // Calls `look` on the sampler as the latest Draw left it, even if its token has been accepted. It
+  // may peek.
+  void LookBack(const std::function<void(Sampler&)>& look);
 
   // Calls `look` on the sampler with every accepted token, which it must leave as it was.
   void LookAhead(const std::function<void(Sampler&)>& look);
