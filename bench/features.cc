@@ -83,6 +83,14 @@ void EnterOtherCalls(const Track& track) {
         [own, sampler = Sampler::Create({.top_k = 40}).value()](Logits row) mutable {
           DoNotOptimize(sampler.Peek(row, own).value());
         });
+  enter("dry_turn", [dry = Lazy<Sampler>([] {
+                       Sampler made = Sampler::Create({.dry_multiplier = 0.8}).value();
+                       made.SetPrompt(Prose(32'000, 131'072)).IgnoreError();
+                       return made;
+                     }),
+                     text = Prose(50'000, 1 << 20), at = size_t{0}](Logits) mutable {
+    (*dry).AppendPrompt(std::span(text).subspan(at = (at + 16) % text.size(), 16)).IgnoreError();
+  });
   enter("dry_prompt",
         [dry = Sampler::Create({.dry_multiplier = 0.8}).value(),
          prompt = Prose(32'000, 131'072)](Logits) mutable { dry.SetPrompt(prompt).IgnoreError(); });

@@ -13,6 +13,10 @@ namespace kbt {
 
 void internal::RunOn(const Executor& executor, size_t count,
                      const std::function<void(size_t)>& task) {
+  if (!executor) {
+    for (size_t i = 0; i < count; ++i) task(i);
+    return;
+  }
   std::exception_ptr thrown;
   std::atomic_flag has_thrown;
   const auto guarded = [&](size_t i) {

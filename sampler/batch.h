@@ -53,7 +53,8 @@ absl::Status SampleBatch(std::span<const Logits> rows, std::span<Slot> slots,
 
 namespace internal {
 
-// What a task throws is thrown here, and never through the host, where it would end the process.
+// With no executor, this thread runs the tasks. What one throws is thrown here, and never through
+// the host, where it would end the process.
 void RunOn(const Executor& executor, size_t count, const std::function<void(size_t)>& task);
 
 absl::Status CheckSlots(size_t rows, std::span<Slot> slots);

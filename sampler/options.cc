@@ -70,7 +70,6 @@ absl::Status CheckOrder(const Options& options) {
 }
 
 absl::Status CheckReasoning(const Options& o) {
-  constexpr size_t kLongest = 256;  // Each token of a history is compared with the tags.
   if (o.reasoning_budget < 0) return absl::OkStatus();
   if (o.reasoning_end.empty())
     return Refuse("reasoning_budget needs reasoning_end, the tokens that close a block");
@@ -79,17 +78,18 @@ absl::Status CheckReasoning(const Options& o) {
   if (o.reasoning_start == o.reasoning_end)
     return Refuse("reasoning_start and reasoning_end must differ");
   if (std::max({o.reasoning_start.size(), o.reasoning_end.size(), o.reasoning_message.size()}) >
-      kLongest) {
+      internal::kLongestTag) {
     return Refuse("reasoning_start, reasoning_end and reasoning_message may each have at most ",
-                  kLongest, " tokens");
+                  internal::kLongestTag, " tokens");
   }
   size_t others = 0;
   for (const std::vector<Token>& end : o.reasoning_other_ends) {
     if (end == o.reasoning_start) return Refuse("reasoning_other_ends has reasoning_start");
     others += end.size();
   }
-  if (others > kLongest)
-    return Refuse("reasoning_other_ends may have at most ", kLongest, " tokens in all");
+  if (others > internal::kLongestTag)
+    return Refuse("reasoning_other_ends may have at most ", internal::kLongestTag,
+                  " tokens in all");
   for (const std::vector<Token>& fragment : o.reasoning_fragments) {
     const auto is_byte = [](Token value) { return value >= 0 && value < 256; };
     if (fragment.size() < 2 || !std::all_of(fragment.begin() + 1, fragment.end(), is_byte))

@@ -6,7 +6,9 @@
 #include <optional>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/rules/watermark.h"
 #include "sampler/internal/state/sampler_state.h"
@@ -24,16 +26,19 @@ absl::Status CheckPromptSize(size_t size) {
 }  // namespace
 
 struct Sampler::State : internal::SamplerState {
-  // It first does all that can run out of memory, so that a failure changes nothing.
-  void StartOutput(internal::History prompt) {
-    internal::Editor restarted(options, prompt);
-    if (options.watermark_key) marker = internal::Marker(*options.watermark_key, prompt);
-    editor = std::move(restarted);
+  void StartOutput() {
     ++revision;
     branched.reset();
-    history = std::move(prompt);
     undo.clear();
     peeked.reset();
+  }
+
+  // It first does all that can run out of memory, so that a failure changes nothing.
+  void Grow(Token token) {
+    editor.MakeRoomForOne();
+    if (marker) marker->MakeRoomForOne();
+    history.Push(token);
+    MoveTo(history.tokens().size());
   }
 
   // Call after the history grows to `size`, or before it shrinks to that.
@@ -78,12 +83,9 @@ absl::Status Sampler::Push(Token token) {
   if (size == kMaxHistory) return Refuse("the history is at its limit of ", kMaxHistory, " tokens");
   const bool learns = s.peeked && s.peeked->token == token && s.peeked->feedback != s.feedback;
   if (learns && s.undo.size() == s.undo.capacity()) s.undo.reserve(2 * s.undo.size() + 1);
-  s.editor.MakeRoomForOne();
-  if (s.marker) s.marker->MakeRoomForOne();
-  s.history.Push(token);  // The last step that can run out of memory.
+  s.Grow(token);  // The last step that can run out of memory.
   if (learns) s.undo.push_back({size, std::exchange(s.feedback, s.peeked->feedback)});
   s.peeked.reset();
-  s.MoveTo(size + 1);
   return absl::OkStatus();
 }
 
@@ -137,9 +139,16 @@ void Sampler::Discard() {
 
 absl::Status Sampler::SetPrompt(std::span<const Token> prompt) {
   KBT_RETURN_IF_ERROR(CheckPromptSize(prompt.size()));
-  state_->StartOutput(internal::History(prompt));
-  state_->feedback = {};
-  state_->renewal = {};
+  State& s = *state_;
+  internal::History history(prompt);
+  internal::Editor editor(s.options, history);
+  // The last step that can run out of memory.
+  if (s.options.watermark_key) s.marker = internal::Marker(*s.options.watermark_key, history);
+  s.editor = std::move(editor);
+  s.history = std::move(history);
+  s.StartOutput();
+  s.feedback = {};
+  s.renewal = {};
   return absl::OkStatus();
 }
 
@@ -156,10 +165,22 @@ absl::Status Sampler::Reset(std::span<const Token> prompt) {
 void Sampler::Reset() { Reset({}).IgnoreError(); }
 
 absl::Status Sampler::AppendPrompt(std::span<const Token> tokens) {
-  KBT_RETURN_IF_ERROR(CheckPromptSize(state_->history.tokens().size() + tokens.size()));
-  state_->StartOutput(state_->history.AsPromptWith(tokens));
+  State& s = *state_;
+  KBT_RETURN_IF_ERROR(CheckPromptSize(s.history.tokens().size() + tokens.size()));
+  // If memory runs out. One token at a time, a window needs no more room than it had on the way.
+  absl::Cleanup take_back = [&s, start = s.history.tokens().size()] {
+    for (size_t size = s.history.tokens().size(); size-- > start;) {
+      s.MoveTo(size);
+      s.history.Truncate(size);
+    }
+  };
+  // A copy, since they may be the history's own.
+  for (const Token token : std::vector(tokens.begin(), tokens.end())) s.Grow(token);
+  s.editor.EndPrompt(s.options, s.history);
+  std::move(take_back).Cancel();
+  s.StartOutput();
   // The steps after a new turn are no retries, and so are marked again.
-  if (!tokens.empty()) state_->renewal.end = 0;
+  if (!tokens.empty()) s.renewal.end = 0;
   return absl::OkStatus();
 }
 

@@ -177,7 +177,7 @@ class Sampler {
   void Reset();
 
   // For a chat's next turn: the output so far and then these tokens join the prompt, and a new
-  // output starts. The seed and adaptive state stay.
+  // output starts. The seed and adaptive state stay. It costs only the new tokens.
   absl::Status AppendPrompt(std::span<const Token> tokens);
 
   // Replaces all the options but the watermark's key, and refuses another key. History and adaptive

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "absl/cleanup/cleanup.h"
 #include "sampler/draft/internal/acceptance.h"
@@ -102,22 +101,16 @@ std::span<const Token> Drafter::draft() const { return state_->draft; }
 
 absl::StatusOr<Proposal> Drafter::Propose(Sampler& target, Logits row, Mask mask) {
   State& s = *state_;
-  const internal::SamplerState& state = internal::StateOf(target);
+  internal::SamplerState& state = internal::StateOf(target);
   if (!s.draft.empty() && s.digest != state.history.digest())
     return Refuse("the sampler's history has changed since this draft began; call Learn first");
   s.digest = state.history.digest();
 
-  // Models of one family pad their rows differently.
-  std::vector<Token> ids;
-  if (!row.ids() && row.size() < static_cast<size_t>(state.options.vocab_size)) {
-    ids.resize(row.size());
-    std::iota(ids.begin(), ids.end(), 0);
-    row = Logits::ShortList(ids, row);
-  }
-
   const absl::Cleanup restore = [&, start = target.checkpoint()] {
+    state.is_drafting = false;
     target.Restore(start).IgnoreError();
   };
+  state.is_drafting = true;
   for (size_t i = 0; i < s.draft.size(); ++i) {
     KBT_RETURN_IF_ERROR(target.Restore(s.notes[i].peeked));
     KBT_RETURN_IF_ERROR(target.Push(s.draft[i]));

@@ -103,7 +103,7 @@ struct Trial {
 };
 
 // The whole text, and windows that grow by half and overlap by seven eighths.
-std::vector<Trial> Try(const Text& text, const Version& version) {
+std::vector<Trial> Try(const Text& text, const Version& version, const Executor& executor) {
   constexpr size_t kShortest = 16;
   std::vector<Trial> trials = {{&version, text.size(), 1, version.share_of_whole}};
   for (size_t length = kShortest; length < text.size(); length += length / 2)
@@ -111,18 +111,20 @@ std::vector<Trial> Try(const Text& text, const Version& version) {
   for (Trial& trial : std::span(trials).subspan(1))
     trial.share = version.share_of_windows / static_cast<double>(trials.size() - 1);
 
-  for (size_t subkey = 0; subkey < version.subkeys; ++subkey) {
+  std::vector<std::vector<double>> strongest(trials.size(), std::vector<double>(version.subkeys));
+  internal::RunOn(executor, version.subkeys, [&](size_t subkey) {
     const std::vector<double> sums = text.RunningEvidence(version, subkey);
-    for (Trial& trial : trials) {
-      for (size_t end = text.size(); end >= trial.length; end -= trial.stride) {
-        const double evidence = sums[end] - sums[end - trial.length];
-        if (evidence <= trial.evidence) continue;
-        trial.evidence = evidence;
-        trial.subkey = subkey;
-      }
+    for (size_t i = 0; const Trial& trial : trials) {
+      double most = 0;
+      for (size_t end = text.size(); end >= trial.length; end -= trial.stride)
+        most = std::max(most, sums[end] - sums[end - trial.length]);
+      strongest[i++][subkey] = most;
     }
-  }
-  for (Trial& trial : trials) {
+  });
+  for (size_t i = 0; Trial& trial : trials) {
+    const std::vector<double>& by_subkey = strongest[i++];
+    trial.subkey = std::ranges::max_element(by_subkey) - by_subkey.begin();
+    trial.evidence = by_subkey[trial.subkey];
     const size_t windows = version.subkeys * ((text.size() - trial.length) / trial.stride + 1);
     trial.log_p = LogGammaTail(version.terms * trial.length, trial.evidence) +
                   std::log(static_cast<double>(windows) / trial.share);
@@ -154,12 +156,13 @@ std::pair<size_t, size_t> Locate(const Text& text, const Trial& trial) {
 }  // namespace
 
 absl::StatusOr<Detection> DetectWatermark(std::span<const Token> tokens, std::string_view key,
-                                          std::span<const Token> leave_out) {
+                                          std::span<const Token> leave_out,
+                                          const Executor& executor) {
   KBT_RETURN_IF_ERROR(internal::CheckWatermarkKey(key));
   const Text text(tokens, key, leave_out);
   if (text.size() == 0) return Detection{};
-  std::vector<Trial> trials = Try(text, kSecond);
-  std::ranges::copy(Try(text, kFirst), std::back_inserter(trials));
+  std::vector<Trial> trials = Try(text, kSecond, executor);
+  std::ranges::copy(Try(text, kFirst, executor), std::back_inserter(trials));
   const Trial best = std::ranges::min(trials, {}, &Trial::log_p);
   const auto [begin, end] = Locate(text, best);
   return Detection{.p_value = std::min(1.0, std::exp(best.log_p)),

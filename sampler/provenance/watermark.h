@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "sampler/batch.h"
 #include "sampler/logits.h"
 
 namespace kbt {
@@ -29,9 +30,11 @@ struct Detection {
 };
 
 // It finds marks of every version. `leave_out` is text that is no evidence, such as the prompt or a
-// template: a token is not scored if its context occurs there.
+// template: a token is not scored if its context occurs there. An executor shares out the subkeys
+// to try.
 absl::StatusOr<Detection> DetectWatermark(std::span<const Token> tokens, std::string_view key,
-                                          std::span<const Token> leave_out = {});
+                                          std::span<const Token> leave_out = {},
+                                          const Executor& executor = {});
 
 }  // namespace kbt
 

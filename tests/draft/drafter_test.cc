@@ -141,6 +141,9 @@ TEST(Drafter, ItGivesUpOnABadModelAndNoticesAGoodOne) {
 TEST(Drafter, ARowMayBeShorterThanTheTargets) {
   Sampler target = Sampler::Create({.temperature = 0, .vocab_size = 5}).value();
   EXPECT_EQ(Drafter().Propose(target, std::vector<float>{1, 9, 2})->token, 1);
+  EXPECT_THAT(target.Peek(std::vector<float>{1, 9, 2}).status().message(), HasSubstr("fewer than"));
+  Sampler biased = Sampler::Create({.vocab_size = 900, .logit_bias = {{800, 100}}}).value();
+  EXPECT_EQ(Drafter().Propose(biased, std::vector<float>{-2e4, -1e4})->token, 1);
 }
 
 TEST(Drafter, BadCostsAreRefused) {

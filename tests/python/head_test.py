@@ -1,8 +1,6 @@
 """kbt.Head from Python, on distilgpt2's own weights and states."""
 
-import itertools
 import re
-import signal
 from pathlib import Path
 
 import numpy as np
@@ -119,21 +117,3 @@ def test_an_edit_of_the_weights_is_an_error_or_changes_nothing():
     tensor[0] += 1
     with pytest.raises(kbt.BadArgument, match="make another"):
         greedy.peek_from(head, state)
-
-
-def test_making_one_heeds_a_signal():
-    weights = np.ones((60000, 512), np.float32)
-    calls = itertools.count(1)  # One step, since a handler can itself be interrupted.
-
-    def interrupt(*_):
-        if next(calls) == 5:  # Handlers that wait for the call to end run only once.
-            raise KeyboardInterrupt
-
-    earlier = signal.signal(signal.SIGALRM, interrupt)
-    signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            kbt.Head(weights)
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, earlier)

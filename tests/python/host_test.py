@@ -2,6 +2,7 @@
 
 import array
 import ctypes
+import itertools
 import signal
 import subprocess
 import sys
@@ -116,6 +117,25 @@ def test_no_interrupt_is_lost(kind):
                         kbt.sample_batch(samplers, rows, executor=Unlocked())
     finally:
         signal.signal(signal.SIGALRM, previous)
+
+
+@pytest.mark.parametrize("call", ["head", "detect"])
+def test_a_long_call_heeds_a_signal(call):
+    weights, tokens = np.ones((60000, 512), np.float32), np.arange(50_000)
+    calls = itertools.count(1)  # One step, since a handler can itself be interrupted.
+
+    def interrupt(*_):
+        if next(calls) == 5:  # Handlers that wait for the call to end run only once.
+            raise KeyboardInterrupt
+
+    earlier = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            kbt.Head(weights) if call == "head" else kbt.watermark.detect(tokens, key="a key")
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, earlier)
 
 
 @pytest.mark.parametrize(

@@ -161,6 +161,31 @@ TEST(Reference, CutsAfterAChosenTemperature) {
   });
 }
 
+TEST(Reference, ANewTurnIsAsAWholeNewPrompt) {
+  const auto run = [](const Case& c, size_t steps, Dice& dice) {
+    SCOPED_TRACE(ToJson(c.options));
+    Sampler sampler = Make(c.options, c.prompt);
+    Ids text = c.prompt;
+    for (size_t drawn = 0; drawn < steps;) {
+      const Ids more =
+          RandomText(Favourites(c.row.logits(), 50, dice), dice.OneOf<size_t>({0, 3, 300}), dice);
+      EXPECT_THAT(sampler.AppendPrompt(more), IsOk());
+      text.insert(text.end(), more.begin(), more.end());
+      Reference reference(c.options, text);
+      for (const size_t end = drawn + 4; drawn < end; ++drawn) {
+        const auto wanted = reference.Sample(c.row.logits(), c.mask);
+        EXPECT_EQ(sampler.Sample(c.row.logits(), c.mask).value_or(-1),
+                  wanted.ok() ? wanted->token : -1);
+        if (!wanted.ok()) return drawn;
+        text.push_back(wanted->token);
+      }
+    }
+    return steps;
+  };
+  CheckCases(run, 300, 12,
+             [](uint64_t, Dice& dice) { return EditedCase(50, RandomPrefixCuts(dice), dice); });
+}
+
 TEST(Reference, PenaltiesOnManyTokens) {
   CheckCases(ExpectSameSteps, 200, 3, [](uint64_t, Dice& dice) {
     Case c = EditedCase(600, RandomStages(dice, 0.1), dice);

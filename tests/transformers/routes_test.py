@@ -160,8 +160,27 @@ def test_score_gives_the_logprobs_that_generate_drew_from(name, settings):
         scores = score(model, out, scale=scale, **call)
         wanted = torch.stack(list(rows), 1).gather(2, new[..., None])[..., 0].where(is_real, 0)
         np.testing.assert_allclose(scores.logprobs, wanted, atol=1e-5)
+        assert (scores.mask == is_real.numpy()).all()
         assert (scores.drawn == new.where(is_real & ("seed" in call), -1).numpy()).all()
     assert torch.equal(torch.get_rng_state(), generator)
+
+
+@pytest.mark.parametrize("name", ["llama", "gpt2", "t5"])
+def test_score_takes_one_pass_unless_its_logits_would_be_too_many(name, monkeypatch):
+    model = tiny.model(name)
+    call = tiny.inputs(name, random.Random(5)) | {"do_sample": True, "top_k": 0, "seed": 1}
+    call |= {"min_new_tokens": 12, "max_new_tokens": 12}
+    text = generate(model, **call)
+    passes = []
+    with model.register_forward_hook(lambda *_: passes.append(1)):
+        wanted = score(model, text, stepwise=True, **call).logprobs
+        assert len(passes) == 12
+        np.testing.assert_allclose(score(model, text, **call).logprobs, wanted, atol=1e-5)
+        assert len(passes) == 13
+        five_steps = 5 * len(text) * model.config.vocab_size
+        monkeypatch.setattr("kbt.transformers._one_pass._MOST_LOGITS", five_steps)
+        np.testing.assert_allclose(score(model, text, **call).logprobs, wanted, atol=1e-5)
+        assert len(passes) == 16
 
 
 def test_score_refuses_another_calls_output():

@@ -18,11 +18,9 @@ template <class Work>
 void InRuns(const Executor* executor, size_t count, size_t grain, Work work) {
   const size_t runs = DivideUp(count, grain);
   const auto run = [&](size_t i) { work(i * grain, std::min(count, (i + 1) * grain)); };
-  if (!executor || !*executor || runs < 2) {
-    for (size_t i = 0; i < runs; ++i) run(i);
-    return;
-  }
-  RunOn(*executor, runs, std::cref(run));  // By reference, so that nothing is allocated.
+  // By reference, so that nothing is allocated.
+  const Executor none;
+  RunOn(executor && runs > 1 ? *executor : none, runs, std::cref(run));
 }
 
 // Calls visit(i, row) for each id's row of `bytes` bytes. The CPU reads ahead by itself only where

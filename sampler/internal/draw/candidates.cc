@@ -275,8 +275,8 @@ void Candidates::MakeTopP() {
   std::optional<Entry> end;
   if (!row.ids) {  // Packing leaves such a row as it is, so it can be read again.
     const Moments estimate = MomentsOf(nucleus.range, request, false);
-    for (const size_t tail_count : GuessesOfTail()) {
-      if ((end = EndOf(nucleus, estimate, tail_count))) break;
+    for (const size_t tail_count : kGuessesOfTail) {
+      if (estimate.log_z > kFlatLogZ || (end = EndOf(nucleus, estimate, tail_count))) break;
       compact_ = row;
     }
   }

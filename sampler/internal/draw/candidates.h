@@ -3,7 +3,6 @@
 #ifndef KBT_SAMPLER_INTERNAL_DRAW_CANDIDATES_H_
 #define KBT_SAMPLER_INTERNAL_DRAW_CANDIDATES_H_
 
-#include <array>
 #include <cstddef>
 #include <optional>
 #include <span>
@@ -105,7 +104,8 @@ class Candidates {
   bool IsOneToken() const { return !RanksBefore(range_.first, range_.last); }
 
   // A cut by mass first guesses that few tokens share its tail, and so gathers few.
-  std::array<size_t, 3> GuessesOfTail() const { return {256, 4096, whole_row_.size}; }
+  static constexpr size_t kGuessesOfTail[] = {256, 8192};
+  static constexpr double kFlatLogZ = 4;  // No guess holds in a row whose top has under 2 %.
 
   // These take the range to work on, which starts at the top, and never make a deferred cut.
   void Gather(Range range, size_t enough = SIZE_MAX);

@@ -12,15 +12,14 @@ void Candidates::KeepNearestMean(double mass, size_t at_least) {
   MakeDeferredCuts();
   if (IsOneToken()) return;
   std::optional<Range> kept;
-  if (at_least <= 1 && !compact_.ids) {
-    const Moments moments = Estimate(Sums::kMean);
-    for (const size_t tail_count : GuessesOfTail()) {
-      kept = NearestMean(moments, mass, at_least, tail_count);
-      if (kept) break;
-      compact_ = whole_row_;
-    }
+  const bool guesses = at_least <= 1 && !compact_.ids;
+  const Moments moments = guesses ? Estimate(Sums::kMean) : Weigh();
+  for (const size_t tail_count : kGuessesOfTail) {
+    if (!guesses || moments.log_z > kFlatLogZ) break;
+    if ((kept = NearestMean(moments, mass, at_least, tail_count))) break;
+    compact_ = whole_row_;
   }
-  if (!kept) kept = NearestMean(Weigh(), mass, at_least, SIZE_MAX);
+  if (!kept) kept = NearestMean(moments.error > 0 ? Weigh() : moments, mass, at_least, SIZE_MAX);
   if (!kept) return;
   KeepThrough(kept->last);
   DropBefore(kept->first);
@@ -35,11 +34,12 @@ std::optional<Range> Candidates::NearestMean(const Moments& moments, double mass
   // The tokens through `enough` hold the mass and the count that are asked for, so the radius is no
   // more than the farthest of them from the mean: the top, or `enough` itself. Gathering down to
   // twice the mean gap, or to `enough`, thus gets every token within the radius. The last factor
-  // makes room for ties with the farthest.
+  // makes room for ties with the farthest. A guess gathers less, and checks that it was enough.
   const Entry tail = FloorOfTail(top().logit, temperature_, moments.log_z, 1 - mass,
                                  std::min(tail_count, compact_.size));
   const Entry enough = Later(tail, Nth(at_least));
-  const double floor_gap = std::min(2 * mean, Level(enough.logit, top().logit, 1)) * 1.001;
+  const double floor_gap =
+      std::min(is_a_guess ? 0 : 2 * mean, Level(enough.logit, top().logit, 1)) * 1.001;
   const double packed = PackAndWeigh(range_.Through(FloorAtGap(floor_gap)), temperature_);
   const double z = std::exp(moments.log_z);
   const double target = JustUnder(mass) * z;
@@ -61,13 +61,17 @@ std::optional<Range> Candidates::NearestMean(const Moments& moments, double mass
 
   // An error in the mean moves two distances apart by twice as much.
   const double doubt = 2 * moments.mean_error() * temperature_ + 2 * kTolerance * radius;
-  Range kept = {kLastRank, top()};
-  Range on_edge = kept;
+  float highest = kDead;
+  float lowest = top().logit;
+  Range on_edge = {kLastRank, top()};
   double through_edge = edge.weight_before;
   for (size_t i = 0; i < packed_.size; ++i) {
     const Entry token = packed_[i];
-    if (distance(i) <= JustOver(radius))
-      kept = {Earlier(kept.first, token), Later(kept.last, token)};
+    // Adding, where a branch would be mispredicted half the time.
+    constexpr float kFar[] = {INFINITY, 0};
+    const float far = kFar[distance(i) <= JustOver(radius)];
+    highest = std::max(highest, token.logit - far);
+    lowest = std::min(lowest, token.logit + far);
     if (!is_a_guess || std::abs(distance(i) - radius) > doubt) continue;
     on_edge = {Earlier(on_edge.first, token), Later(on_edge.last, token)};
     through_edge += Weight(Level(token.logit, top().logit, temperature_));
@@ -78,7 +82,8 @@ std::optional<Range> Candidates::NearestMean(const Moments& moments, double mass
                        radius + doubt < mean - floor_gap &&
                        edge.weight_before < target * (1 - moments.error) &&
                        through_edge > target * (1 + moments.error);
-  return !is_a_guess || is_sure ? std::optional(kept) : std::nullopt;
+  if (is_a_guess && !is_sure) return std::nullopt;
+  return Range{packed_.NthTie(highest, 1), AfterAll(lowest)};
 }
 
 }  // namespace kbt::internal

@@ -29,6 +29,13 @@ struct Budget::Rules {
            std::ranges::any_of(ends, [&](const auto& end) { return EndsIn(text, end); });
   }
 
+  // Nothing before a prompt's last tag counts, but a later tag may overlap it.
+  std::span<const Token> LastPart(std::span<const Token> prompt) const {
+    size_t end = prompt.size();
+    while (end > 0 && !Closes(prompt.first(end)) && !EndsIn(prompt.first(end), start)) --end;
+    return prompt.subspan(end - std::min(end, kLongestTag));
+  }
+
   std::string_view BytesOf(Token id) const {  // None for a token of whole characters.
     const auto found = fragments.find(id);
     return found == fragments.end() ? std::string_view() : found->second;
@@ -42,13 +49,13 @@ struct Budget::Rules {
   std::map<Token, std::string> fragments;
 };
 
-Budget::Budget(const Options& options, const History& history)
+Budget::Budget(const Options& options, std::span<const Token> prompt)
     : rules_(std::make_shared<Rules>(options)), mask_(std::ranges::max(rules_->closing) / 32 + 1) {
   const auto& opening = options.reasoning_opening;
-  for (const Token token : opening ? std::span(*opening) : history.prompt())
+  for (const Token token : opening ? std::span(*opening) : rules_->LastPart(prompt))
     Append(token, !opening);
   output_start_ = text_.size();
-  MoveTo(history, history.tokens().size());
+  FindForced();
 }
 
 void Budget::MakeRoomForOne() {
@@ -90,7 +97,10 @@ void Budget::MoveTo(const History& history, size_t size) {
   if (end < text_.size()) text_.resize(end);
   while (events_.back().size > end) events_.pop_back();
   while (text_.size() < end) Append(history.output()[text_.size() - output_start_], false);
+  FindForced();
+}
 
+void Budget::FindForced() {
   if (forced_) mask_[*forced_ / 32] = 0;
   forced_.reset();
   if (events_.back().phase != Phase::kClosing) return;

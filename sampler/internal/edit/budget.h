@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "sampler/internal/edit/history.h"
@@ -18,7 +19,8 @@ namespace kbt::internal {
 
 class Budget {
  public:
-  Budget(const Options& options, const History& history);
+  // It starts at the end of this prompt, whatever output a history has after that.
+  Budget(const Options& options, std::span<const Token> prompt);
 
   // As in Tally.
   void MakeRoomForOne();
@@ -39,10 +41,11 @@ class Budget {
   // A start tag inside a block counts for nothing, unless it `renews`. In a prompt it does, since
   // an earlier one may only be quoted.
   void Append(Token token, bool renews);
+  void FindForced();
   bool AwaitsCharacter(bool has_waited) const;
 
   std::shared_ptr<const Rules> rules_;  // Shared by a sampler's copies.
-  std::vector<Token> text_;             // The opening or the prompt, and then the output.
+  std::vector<Token> text_;             // The opening or the prompt's end, and then the output.
   size_t output_start_ = 0;
   std::vector<Event> events_ = {{0, Phase::kOutside}};
   std::optional<Token> forced_;

@@ -74,7 +74,8 @@ Editor::Editor(const Options& o, const History& history, const Editor* earlier)
                           .most = DrySaturation(o)});
     breakers_ = std::make_shared<Breakers>(o);
   }
-  if (o.reasoning_budget >= 0) budget_.emplace(o, history);
+  if (o.reasoning_budget >= 0)
+    budget_.emplace(o, history.prompt()).MoveTo(history, history.tokens().size());
 }
 
 template <class Visit>
@@ -92,6 +93,13 @@ void Editor::MakeRoomForOne() {
 
 void Editor::MoveTo(const History& history, size_t size) {
   ForEachFollower([&](auto& follower) { follower.MoveTo(history, size); });
+}
+
+void Editor::EndPrompt(const Options& o, History& history) {
+  if (budget_) budget_ = Budget(o, history.tokens());
+  history.EndPrompt();
+  for (Penalties& penalties : penalties_) penalties.tally.EndPrompt(history);
+  if (dry_) dry_->EndPrompt(history);  // N-gram bans always see the prompt.
 }
 
 template <class Target>

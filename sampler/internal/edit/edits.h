@@ -49,6 +49,10 @@ class Editor {
   // Call after the history grows to `size`, or before it shrinks to that.
   void MoveTo(const History& history, size_t size);
 
+  // Makes the history's output a part of its prompt, or else runs out of memory and changes
+  // nothing.
+  void EndPrompt(const Options& options, History& history);
+
   // The token that the reasoning budget forces next, in place of all other edits.
   std::optional<Token> forced() const { return budget_ ? budget_->forced() : std::nullopt; }
 

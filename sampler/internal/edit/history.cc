@@ -15,10 +15,10 @@ constexpr uint32_t kFree = UINT32_MAX;
 
 uint64_t Salt() { return reinterpret_cast<uintptr_t>(&kFree); }
 
-History::History(std::span<const Token> prompt) : prompt_size_(prompt.size()) {
+History::History(std::span<const Token> prompt) {
   tokens_.reserve(prompt.size());
   for (const Token token : prompt) Push(token);
-  prompt_digest_ = digest_;
+  EndPrompt();
 }
 
 void History::Push(Token token) {
@@ -39,12 +39,9 @@ uint64_t History::DigestOfFirst(size_t size) const {
   return digest;
 }
 
-History History::AsPromptWith(std::span<const Token> more) const {
-  History longer = *this;
-  for (const Token token : more) longer.Push(token);
-  longer.prompt_size_ = longer.tokens_.size();
-  longer.prompt_digest_ = longer.digest_;
-  return longer;
+void History::EndPrompt() {
+  prompt_size_ = tokens_.size();
+  prompt_digest_ = digest_;
 }
 
 size_t History::Start(Scope scope, size_t size) const {
@@ -66,6 +63,10 @@ void Tally::MoveTo(const History& history, size_t size) {
   while (begin_ > begin) Add(tokens[--begin_]);
   while (end_ > size) Remove(tokens[--end_]);
   while (begin_ < begin) Remove(tokens[begin_++]);
+}
+
+void Tally::EndPrompt(const History& history) {
+  if (!scope_.with_prompt) *this = Tally(scope_, history);
 }
 
 void Tally::MakeRoomForOne() {

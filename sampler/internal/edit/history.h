@@ -33,8 +33,8 @@ class History {
   explicit History(std::span<const Token> prompt);
 
   void Push(Token token);
-  void Truncate(size_t size);                               // Not into the prompt.
-  History AsPromptWith(std::span<const Token> more) const;  // All its tokens, and then these.
+  void Truncate(size_t size);  // Not into the prompt.
+  void EndPrompt();            // The output joins the prompt.
 
   std::span<const Token> tokens() const { return tokens_; }
   std::span<const Token> prompt() const { return tokens().first(prompt_size_); }
@@ -73,6 +73,9 @@ class Tally {
 
   // So that moving by one token allocates nothing, and cannot fail halfway.
   void MakeRoomForOne();
+
+  // Call after History::EndPrompt. It allocates nothing.
+  void EndPrompt(const History& history);
 
   Scope scope() const { return scope_; }
   std::span<const Count> counts() const { return counts_; }

@@ -47,6 +47,14 @@ void RepeatIndex::MoveTo(const History& history, size_t size) {
   while (nodes_.size() > count) RemoveNewest(history.tokens().data());
 }
 
+void RepeatIndex::EndPrompt(const History& history) {
+  if (rule_.scope.with_prompt) return;
+  first_ = std::max(history.prompt().size(), lead_);
+  std::ranges::fill(roots_, kNone);
+  nodes_.clear();
+  for (Tally& seen : seen_) seen.EndPrompt(history);
+}
+
 size_t RepeatIndex::TreeOf(const Token* text, size_t position) const {
   uint64_t hash = 0;
   for (size_t i = 1; i <= lead_; ++i) hash = Word(hash, IndexOf(text[position - i]));

@@ -41,6 +41,7 @@ class RepeatIndex {
   // As in Tally.
   void MakeRoomForOne();
   void MoveTo(const History& history, size_t size);
+  void EndPrompt(const History& history);
 
   // As RepeatFinder::Find, for the rule's scope. A length may stop at the rule's `most`.
   std::span<const Repeat> Find(const History& history, RepeatFinder& finder,

@@ -19,8 +19,10 @@ absl::Status Row::Load(Logits logits, size_t vocab_size, const Filters& filters,
     vocab_size_ = vocab_size > 0 ? vocab_size : kMaxVocabSize;
     KBT_RETURN_IF_ERROR(Scatter(logits));
   } else {
-    view_.size = vocab_size_ = vocab_size > 0 ? vocab_size : logits.size();
-    KBT_RETURN_IF_ERROR(CheckLength(logits.size(), vocab_size));
+    vocab_size_ = vocab_size > 0 ? vocab_size : logits.size();
+    view_.size = std::min(vocab_size_, logits.size());
+    if (!filters.allows_short_row || vocab_size == 0)
+      KBT_RETURN_IF_ERROR(CheckLength(logits.size(), vocab_size));
   }
   edits_.Fit(view_.size);
   edited_.Fit(view_.size / 32);
@@ -41,7 +43,8 @@ absl::Status Row::Load(Logits logits, size_t vocab_size, const Filters& filters,
   if (view_.alive) {
     // The slower scan comes first, since its arithmetic hides the wait for memory.
     raw_->tops = raw_tops_.data();
-    if (sums.is_raw) view_.summed = {};
+    // A block with a dead token has no use for a spread.
+    if (sums.is_raw || sums.kind == Sums::kSpread) view_.summed = {};
     if (!sums.is_raw || logits.ids() || !kernels.scan(*raw_)) raw_.reset();
   }
   clean_ = kernels.scan(view_);
@@ -202,7 +205,8 @@ absl::Status Row::FindBadLogit(size_t block) const {
 }
 
 Spread SpreadOf(Logits logits, size_t vocab_size) {
-  const size_t size = vocab_size == 0 || logits.ids() ? logits.size() : vocab_size;
+  const size_t size =
+      vocab_size == 0 || logits.ids() ? logits.size() : std::min(vocab_size, logits.size());
   Spread spread;
   for (size_t i = 0; i < size; ++i) spread = spread.With(Spread::Of(logits[i]));
   return spread;

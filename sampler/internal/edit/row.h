@@ -31,8 +31,9 @@ class Row {
     Mask second_mask;
     float floor;                                           // The logit must not be at or under it.
     std::array<std::span<const uint32_t>, 2> banned = {};  // Bitmaps, which may be short.
+    bool allows_short_row = false;  // The ids from its end to the vocabulary's are then dead.
   };
-  static constexpr Filters kNoFilters = {std::nullopt, std::nullopt, kDead, {}};
+  static constexpr Filters kNoFilters = {std::nullopt, std::nullopt, kDead, {}, false};
 
   // A `vocab_size` of 0 takes the whole row.
   absl::Status Load(Logits logits, size_t vocab_size = 0, const Filters& filters = kNoFilters,

@@ -25,6 +25,9 @@
 
 namespace kbt::internal {
 
+// Of a reasoning block's tags and message. Each token of a history is compared with the tags.
+inline constexpr size_t kLongestTag = 256;
+
 // The values that a number may take. NaN and the infinities are never among them.
 struct Bounds {
   double low = std::numeric_limits<double>::lowest();

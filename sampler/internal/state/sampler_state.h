@@ -61,7 +61,11 @@ struct SamplerState {
   void NoteBranch();
 
   Row::Filters FiltersWith(Mask mask) const {
-    return {mask, editor.allowed(), MaskFloor(options), {editor.hosts_banned(), editor.banned()}};
+    return {mask,
+            editor.allowed(),
+            MaskFloor(options),
+            {editor.hosts_banned(), editor.banned()},
+            is_drafting};
   }
 
   // Loads the row and edits it, all but its FindBest.
@@ -85,7 +89,9 @@ struct SamplerState {
   std::vector<Stage> stages;         // Those that are on, in order.
   bool has_only_prefix_cuts = true;  // Temperature, top-k, top-p and min-p.
   bool can_bracket_temperature =
-      false;              // It comes first and follows the row, and the same three follow it.
+      false;  // It comes first and follows the row, and the same three follow it.
+  bool is_drafting =
+      false;              // Models of one family pad their rows differently, so one may be short.
   uint64_t revision = 0;  // It rises with each change, which shows if a callback made one.
   Token highest_option_id = -1;
   std::optional<uint64_t> options_digest;  // Made when first needed.

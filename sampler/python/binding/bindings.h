@@ -9,6 +9,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -19,6 +20,7 @@
 #include "nanobind/stl/string.h"
 #include "nanobind/stl/string_view.h"
 #include "nanobind/stl/vector.h"
+#include "sampler/batch.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/logits.h"
 #include "sampler/python/binding/gil.h"
@@ -48,6 +50,18 @@ template <class Work>
 auto Unlocked(Work work) {
   const WithoutTheGil release;
   return Take(work());
+}
+
+// Runs a few tasks at a time, and heeds Ctrl-C between them. Call it without the GIL.
+inline Executor Interruptible(Executor executor = {}) {
+  return [executor = std::move(executor)](size_t count, const std::function<void(size_t)>& task) {
+    const size_t few = executor ? 4 * std::max(1u, std::thread::hardware_concurrency()) : 4;
+    for (size_t first = 0; first < count; first += few) {
+      internal::RunOn(executor, std::min(few, count - first), [&](size_t i) { task(first + i); });
+      const WithTheGil acquire;
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    }
+  };
 }
 
 // Any object. It is checked by the functions below, which give better errors than a signature.

@@ -5,11 +5,9 @@
 #include <bit>
 #include <map>
 #include <string>
-#include <thread>
 
 #include "nanobind/stl/map.h"
 #include "sampler/head/internal/openmp.h"
-#include "sampler/head/internal/tasks.h"
 #include "sampler/llama/ggml/hook.h"
 #include "sampler/python/binding/shared.h"
 
@@ -39,19 +37,6 @@ Executor OnThreads(int threads) {
   if (threads > 1 && !parallel)
     Throw("threads: a Head shares an engine's OpenMP threads; import torch first");
   return internal::head::OnOpenMp(parallel, threads);
-}
-
-// Runs a few tasks at a time, and heeds Ctrl-C between them. Call it without the GIL.
-Executor Interruptible(const Executor& executor) {
-  return [&](size_t count, const std::function<void(size_t)>& task) {
-    const size_t few = executor ? 4 * std::max(1u, std::thread::hardware_concurrency()) : 4;
-    for (size_t first = 0; first < count; first += few) {
-      internal::head::InRuns(&executor, std::min(few, count - first), 1,
-                             [&](size_t i, size_t) { task(first + i); });
-      const WithTheGil acquire;
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    }
-  };
 }
 
 struct OwnedHead {

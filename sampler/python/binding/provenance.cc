@@ -82,7 +82,9 @@ void BindProvenance(nb::module_& module, nb::class_<Shared>& sampler) {
       [](const ArrayLike& tokens, std::string_view key, const ArrayLike& leave_out) {
         const std::vector<Token> ids = ToIds(tokens, "tokens");
         const std::vector<Token> unscored = ToIds(leave_out, "leave_out");
-        return Unlocked([&] { return DetectWatermark(ids, key, unscored); });
+        // A short text is done before a busy thread would give the GIL back.
+        const Executor executor = ids.size() > 10'000 ? Interruptible() : Executor();
+        return Unlocked([&] { return DetectWatermark(ids, key, unscored, executor); });
       },
       "tokens"_a, "key"_a, "leave_out"_a);
 }

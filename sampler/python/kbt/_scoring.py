@@ -16,11 +16,19 @@ from kbt._serving import held_samplers
 
 @dataclass(frozen=True, eq=False)
 class BatchScores:
-    """Each is batch x time. At padding, `drawn` is -1 and the others are 0."""
+    """Each is batch x time. At padding, `drawn` is -1, `mask` is False and the others are 0."""
 
     logprobs: NDArray[np.float64]
     entropies: NDArray[np.float64]
     drawn: NDArray[np.int32]
+    mask: NDArray[np.bool_] | None = None  # None only in a pickle from before 0.4.
+
+    @classmethod
+    def _padding(cls, shape: tuple[int, ...]) -> "BatchScores":
+        """Scores of this shape, with no token in them yet."""
+        return cls(
+            np.zeros(shape), np.zeros(shape), np.full(shape, -1, np.int32), np.zeros(shape, bool)
+        )
 
 
 def score_batch(
@@ -45,7 +53,7 @@ def score_batch(
     real = np.ones_like(ids) if attention_mask is None else _arrays.doubles(attention_mask, "mask")
     if real.shape != ids.shape or not np.isin(real, (0, 1)).all():
         raise BadArgument(f"attention_mask must hold 0 or 1, in the shape {ids.shape}")
-    out = BatchScores(np.zeros(ids.shape), np.zeros(ids.shape), np.full(ids.shape, -1, np.int32))
+    out = BatchScores._padding(ids.shape)
     sequences = zip(
         each(logits, len(held), "logits"), each(tokens, len(held), "tokens"), strict=True
     )
@@ -64,4 +72,5 @@ def score_batch(
         out.logprobs[i, steps] = scores.logprobs
         out.entropies[i, steps] = scores.entropies
         out.drawn[i, steps] = scores.drawn
+        out.mask[i, steps] = True
     return out

@@ -54,15 +54,24 @@ def generate(
 
 
 def score(
-    model: Any, output: Any, inputs: Any = None, *, scale: str = "final", **kwargs: Any
+    model: Any,
+    output: Any,
+    inputs: Any = None,
+    *,
+    scale: str = "final",
+    stepwise: bool = False,
+    **kwargs: Any,
 ) -> kbt.BatchScores:
     """The logprobs of the new tokens in `output`, which `generate` returned for the other arguments.
 
-    It takes the same steps with the same settings, transformers' defaults and processors included.
-    So on the "final" scale these are the logprobs that the tokens were drawn from. The others are
-    "tempered" and "raw". `drawn` is -1 unless the call has a `seed` of its own.
+    It applies the same settings, transformers' defaults and processors included. So on the "final"
+    scale these are the logprobs that the tokens were drawn from. The others are "tempered" and
+    "raw". `mask` is False at padding, and `drawn` is -1 unless the call has a `seed` of its own.
+
+    A model that reads only text takes one pass, which rounds otherwise than `generate` did.
+    `stepwise` runs it a token at a time, for the very same logits.
     """
-    scoring = Scoring(getattr(output, "sequences", output), scale)
+    scoring = Scoring(getattr(output, "sequences", output), scale, stepwise)
     _run(model, () if inputs is None else (inputs,), kwargs | {"kbt_scoring": scoring})
     return scoring.result()
 

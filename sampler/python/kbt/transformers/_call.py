@@ -16,6 +16,7 @@ from kbt.transformers._choosers import Chooser, FromRows
 from kbt.transformers._head import ThroughHead, obstacle, stand_aside
 from kbt.transformers._host import Host, Owners
 from kbt.transformers._loop import run_loop
+from kbt.transformers._one_pass import fits_one_pass, follow_in_one_pass
 from kbt.transformers._rows import Noise, hidden_input, is_random, without_padding
 from kbt.transformers._takeover import take_over
 
@@ -153,6 +154,18 @@ class Call:
             rows = FromRows(samplers, processors)
             return run_assisted(
                 model, input_ids, rows, stopping_criteria, generation_config, own, kwargs
+            )
+
+        if (
+            self._scoring
+            and not self._scoring.stepwise
+            and self._kwargs.get("past_key_values") is None
+            and fits_one_pass(model, model_kwargs)
+        ):
+            text = self._scoring.output.to(input_ids.device)
+            rows = FromRows(samplers, processors, self._scoring)
+            return follow_in_one_pass(
+                model, text, input_ids.shape[1], rows, stopping_criteria, model_kwargs
             )
 
         chooser: Chooser
