@@ -10,7 +10,7 @@ from typing import Any
 
 from matplotlib import pyplot, ticker
 
-LARGE, SMALL = "f32/250002", "f32/50257"  # XLM-R's rows and GPT-2's.
+LARGE, LONGER = "f32/100352", "f32/250002"  # Granite's rows and XLM-R's.
 PLAIN = {
     "greedy": "Greedy",
     "temperature": "Temperature alone",
@@ -23,11 +23,34 @@ RARER = {
     "logprobs": "The defaults, with the top 20 logprobs",
     "top_n_sigma": "Top-n-sigma 1",
     "typical_p": "Typical-p 0.9",
-    "mirostat_1": "Mirostat 1",
+    "xtc": "XTC, when it acts",
+    "dynatemp": "Dynamic temperature",
     "mirostat_2": "Mirostat 2",
     "dry_prose": "DRY over 131,072 tokens like prose",
-    "dry_loop": "The same over a loop",
-    "dry_lines": "The same over numbered lines",
+}
+COSTS = {
+    "logprob": "A logprob",
+    "logprobs": "The top 20, with the defaults",
+    "logprobs_penalty": "The top 5, after a penalty",
+    "logprobs_mask": "The top 5, under a mask of half the tokens",
+    "logprob_final": "A final logprob, under top-p 0.95",
+    "score_tokens": "`ScoreTokens`",
+    "score": "`Score`, with its entropy",
+    "xtc": "XTC, when it acts",
+    "epsilon": "Epsilon 0.0003",
+    "mirostat_2_low_tau": "Mirostat 2, tau 1.5",
+    "mirostat_2": "Mirostat 2, tau 5",
+    "dynatemp": "Dynamic temperature",
+    "eta": "Eta 0.0003",
+    "typical_p": "Typical-p 0.9",
+    "top_n_sigma": "Top-n-sigma 1",
+    "penalties": "Three penalties over 4,096 tokens",
+    "bans": "5,000 bans",
+    "mask_floor": "`mask_floor`",
+    "dry_loop": "DRY in a loop of 131,072 tokens",
+    "target_entropy": "`target_entropy` 2",
+    "softmax": "`Softmax`",
+    "adaptive_p": "Adaptive-p, with no cut",
 }
 UNRIVALLED = {
     "mask_sparse": "The defaults, with a mask that allows 0.1 %",
@@ -36,7 +59,11 @@ UNRIVALLED = {
     "dry_breakers": "DRY with 10,000 breakers, over one token repeated",
     "ngram_lines": "A ban on repeated 4-grams, over numbered lines",
     "dry_prompt": "Indexing a prompt of 131,072 tokens for DRY",
+    "dry_turn": "A new turn of 16 tokens after those",
+    "top_k_min_p": "Top-k 40 and min-p",
+    "top_k_own_stage": "The same, with min-p as a stage of your own",
     "create": "Making a sampler from a request, in C",
+    "create_under_bans": "The same, under a host's 50,000 banned sequences",
     "measure": "`Measure`",
     "melting_point": "`MeltingPoint`",
 }
@@ -76,11 +103,22 @@ def table(headings: str, rows: Iterable[Row]) -> str:
 
 
 def beside_peers(run: Run) -> Iterator[Row]:
-    yield "A bare read", run[f"read/{LARGE}"], None, None, None, run[f"read/{SMALL}"]
+    yield "A bare read", run[f"read/{LARGE}"], None, None, None
     for setting, name in (PLAIN | RARER).items():
         leads = [run.lead(peer, setting) for peer in ("vllm", "llama.cpp")]
-        large, small = (run[f"kbt/{setting}/{track}"] for track in (LARGE, SMALL))
-        yield name, large, run.reads(setting, LARGE), *leads, small
+        yield name, run[f"kbt/{setting}/{LARGE}"], run.reads(setting, LARGE), *leads
+
+
+def costs(features: Run, longer: Run, avx2: Run) -> Iterator[Row]:
+    """In greedy draws from float32, on the same rows and instructions."""
+    columns = [
+        (run, track.replace("f32", kind), run[f"kbt/greedy/{track}"])
+        for run, track in ((features, LARGE), (longer, LONGER))
+        for kind in ("f32", "bf16")
+    ] + [(avx2, LARGE, avx2[f"kbt/greedy/{LARGE}"])]
+    yield "A greedy draw, in µs", *(run[f"kbt/greedy/{track}"] for run, track, _ in columns)
+    for key, name in COSTS.items():
+        yield name, *(f"{run[f'kbt/{key}/{track}'] / unit:.1f}" for run, track, unit in columns)
 
 
 def hostile(run: Run) -> Iterator[Row]:
@@ -130,8 +168,8 @@ def chart(run: Run, path: str) -> None:
 
 
 def main(folder: Path) -> None:
-    sizes, peers, features = (
-        Run(folder / f"{name}.json") for name in ("sizes", "peers", "features")
+    sizes, peers, features, longer, avx2 = (
+        Run(folder / f"{name}.json") for name in ("sizes", "peers", "features", "longer", "avx2")
     )
     caches = {
         "Main memory": (features, f"{LARGE}/memory"),
@@ -140,8 +178,12 @@ def main(folder: Path) -> None:
     }
     tables = {
         "peers": table(
-            "Setting | µs | Reads | Times faster than vLLM | Than llama.cpp | µs on GPT-2's rows",
+            "Setting | µs | Reads | Times faster than vLLM | Than llama.cpp",
             beside_peers(peers),
+        ),
+        "costs": table(
+            "Setting | Granite | In bfloat16 | XLM-R | In bfloat16 | Granite, AVX2",
+            costs(features, longer, avx2),
         ),
         "features": table(
             "Call | µs | Reads",
@@ -170,4 +212,7 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    if sys.argv[1] == "--filter":  # For the runs that only the table of costs needs.
+        print(f"^kbt/(greedy|{'|'.join(COSTS)})/[a-z0-9]+/[0-9]+$")
+    else:
+        main(Path(sys.argv[1]))

@@ -151,7 +151,7 @@ def test_a_draw_that_the_grammar_refuses_is_made_again_with_other_noise(server, 
 
 @pytest.mark.parametrize("settings", [{"top_n_sigma": 1}, {"samplers": "p"}, {"samplers": "pet"}])
 def test_a_grammar_that_refuses_nothing_changes_no_token(server, settings):
-    request = {"n_predict": 12, "seed": 5, "presence_penalty": 1, "ignore_eos": True} | settings
+    request = {"n_predict": 12, "seed": 5, "presence_penalty": 1} | settings
     plain = server.complete(**request)
     request |= {"grammar": "root ::= [^#]*", "n_probs": 2, "post_sampling_probs": True}
     assert server.complete(**request)["tokens"] == plain["tokens"]

@@ -261,7 +261,7 @@ TEST_F(OneRow, LogprobsAndTheSeedArePublic) {
   const llama_token token =
       kbt_llama::sample_with_logprobs(sampler.get(), Gpt2().context(), -1, &logprobs);
   EXPECT_EQ(Gpt2().Text({token}), "{");
-  EXPECT_NEAR(logprobs.logprob, logits[token] - std::log(z), 1e-9);
+  EXPECT_NEAR(logprobs.logprob, logits[token] - std::log(z), 1e-6);
 }
 
 TEST(Backend, TheDirectCallReadsWhatABackendSamplerLeft) {

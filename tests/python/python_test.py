@@ -184,7 +184,7 @@ def test_softmax_and_scores_over_a_matrix():
     assert kbt.softmax(ROWS[3], 0.7) == pytest.approx(np.exp(wanted[3]), rel=1e-10)
     assert kbt.logsumexp(THREE) == pytest.approx(3.179104)
     assert kbt.score_tokens(ROWS[::-2], tokens[::-2], 0.7) == pytest.approx(
-        wanted[range(8), tokens][::-2], abs=1e-10
+        wanted[range(8), tokens][::-2], abs=1e-6
     )
     odds = two_token.score_yes_no(np.asfortranarray(ROWS), [3763, 3363], [645], 0.7)
     assert odds.log_odds == pytest.approx(

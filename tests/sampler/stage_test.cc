@@ -79,6 +79,13 @@ TEST(CustomStage, GivesTheReferencesTokensAtAnyPlace) {
   CheckCases(ExpectTheReferences, 1500, 3, AnyCase);
 }
 
+TEST(CustomStage, TheLowestFloatIsNoMaskAtATemperatureThatCanDrawIt) {
+  const Sampler sampler =
+      Make({.temperature = 1e38, .order = {Stage::kCustom, Stage::kTemperature}});
+  const CustomStage lower = [](auto, Doubles z) { z[1] = std::numeric_limits<float>::lowest(); };
+  EXPECT_EQ(sampler.Probabilities(Row{0, 0}, {.stage = lower})->ids, (Ids{0, 1}));
+}
+
 TEST(CustomStage, ThatReturnsItsLogitsChangesNothing) {
   CheckCases(
       [](const Case& c, size_t steps, Dice&) {

@@ -119,7 +119,7 @@ Case EdgeOfATemperature(Dice& dice, double gap) {
     if (const double lead = noise.Score(id, 0) - noise.Score(top, 0); lead > 0)
       edge = std::min(edge, (double{row[top]} - row[id]) / lead);
   }
-  const double temperature = edge * dice.OneOf({1 + gap, 1 - gap});
+  const double temperature = std::max(edge, 0.1) * dice.OneOf({1 + gap, 1 - gap});
   if (dice.Chance(0.5)) {
     c.options.target_entropy = EntropyAt(temperature, row);
   } else {

@@ -45,12 +45,9 @@ absl::Status CustomRow::Run(const CustomStage& stage, float floor, Candidates& c
   for (size_t rank = 0; rank < size_; ++rank) {
     float& logit = logits_[places[rank]];
     const double gap = given[rank] - best;
-    if (only_drops ? gap == -INFINITY : gap <= std::max(floor, kLowestLogit)) {
-      logit = kDead;
-    } else {
-      if (!only_drops) logit = static_cast<float>(gap);
-      top = Earlier(top, {logit, ranked_ids[rank]});
-    }
+    if (!only_drops) logit = gap > floor ? static_cast<float>(gap) : kDead;
+    if (gap == -INFINITY) logit = kDead;
+    top = Earlier(top, {logit, ranked_ids[rank]});
   }
   if (!only_drops) temperature = 1;
 
