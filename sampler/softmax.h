@@ -20,8 +20,8 @@ absl::StatusOr<std::vector<double>> Softmax(Logits logits, double temperature = 
 // ln Z, where Z is the sum of exp(logit / T). T is not 0.
 absl::StatusOr<double> LogSumExp(Logits logits, double temperature = 1);
 
-// The logprob of tokens[i] under rows[i], as for the perplexity of a text. T is not 0. For the
-// logprobs after penalties and cuts, see Sampler::Score.
+// The logprob of tokens[i] under rows[i], as for the perplexity of a text, to 1e-6. T is not 0. For
+// the logprobs after penalties and cuts, see Sampler::Score.
 absl::StatusOr<std::vector<double>> ScoreTokens(std::span<const Logits> rows,
                                                 std::span<const Token> tokens,
                                                 double temperature = 1);

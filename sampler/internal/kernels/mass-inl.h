@@ -55,7 +55,7 @@ PowerSums Spread(const RowView& row, Range range, double center) {
       const size_t place = first % BlockSums::kBlocks;
       const VD gaps = LoadAsDouble(sums.powers[1] + place);
       const VD squares = LoadAsDouble(sums.powers[2] + place);
-      uint32_t unedited = (1u << std::min(kDoubles, row.blocks() - first)) - 1;
+      uint64_t unedited = (1u << std::min(kDoubles, row.blocks() - first)) - 1;
       for (size_t i = 0; row.edited && unedited >> i != 0; ++i)
         unedited ^= uint32_t{IsEdited(row, first + i)} << i;
       is_scanned =
