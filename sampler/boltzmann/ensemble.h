@@ -30,7 +30,7 @@ struct Thermodynamics {
   double heat_capacity = 0;  // C = dU/dT = d ln(perplexity) / d ln T.
 };
 
-// One pass of exponentials over the row, the least of them in float32. log_z is within 1e-10, the
+// One pass of exponentials over the row, in double. log_z is within 1e-10, the
 // entropy within 1e-9 and the heat capacity within 1e-7.
 absl::StatusOr<Thermodynamics> Measure(Logits logits, double temperature = 1);
 
