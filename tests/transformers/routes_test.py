@@ -183,6 +183,20 @@ def test_score_takes_one_pass_unless_its_logits_would_be_too_many(name, monkeypa
         assert len(passes) == 16
 
 
+def test_score_goes_stepwise_where_one_pass_could_mislead():
+    model = copy.deepcopy(tiny.model("llama"))
+    call = {"do_sample": True, "top_k": 0, "min_new_tokens": 9, "max_new_tokens": 9, "seed": 1}
+    text = generate(model, PROMPT, **call)
+    passes = []
+    model.register_forward_hook(lambda *_: passes.append(1))
+    assert np.isneginf(score(model, text, PROMPT, **call | {"top_k": 2}).logprobs).any()
+    assert len(passes) == 1 + 9
+    score(model.bfloat16(), text, PROMPT, **call)
+    assert len(passes) == 10 + 9
+    score(model, text, PROMPT, stepwise=False, **call)
+    assert len(passes) == 19 + 1
+
+
 def test_score_refuses_another_calls_output():
     output = generate(fresh(), PROMPT, max_new_tokens=3)
     with pytest.raises(kbt.BadArgument, match="these inputs and then new tokens"):

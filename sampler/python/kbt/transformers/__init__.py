@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeVar
 
+import numpy as np
+
 import kbt
 from kbt._attaching import HostOptions, switch, with_ids
 from kbt.transformers._attached import Attached, Attachment, attach_to, attachment_of, inner
@@ -59,7 +61,7 @@ def score(
     inputs: Any = None,
     *,
     scale: str = "final",
-    stepwise: bool = False,
+    stepwise: bool | None = None,
     **kwargs: Any,
 ) -> kbt.BatchScores:
     """The logprobs of the new tokens in `output`, which `generate` returned for the other arguments.
@@ -68,11 +70,14 @@ def score(
     scale these are the logprobs that the tokens were drawn from. The others are "tempered" and
     "raw". `mask` is False at padding, and `drawn` is -1 unless the call has a `seed` of its own.
 
-    A model that reads only text takes one pass, which rounds otherwise than `generate` did.
-    `stepwise` runs it a token at a time, for the very same logits.
+    A float32 model that reads only text takes one pass. In half precision a pass rounds far from
+    what `generate` saw, so such a model runs a token at a time unless `stepwise` is False.
     """
     scoring = Scoring(getattr(output, "sequences", output), scale, stepwise)
     _run(model, () if inputs is None else (inputs,), kwargs | {"kbt_scoring": scoring})
+    if stepwise is None and not scoring.stepwise and np.isneginf(scoring.result().logprobs).any():
+        # Rounding may have moved a token over the edge of a truncation.
+        return score(model, output, inputs, scale=scale, stepwise=True, **kwargs)
     return scoring.result()
 
 

@@ -16,8 +16,9 @@ from kbt.transformers._choosers import Chooser, FromRows
 from kbt.transformers._head import ThroughHead, obstacle, stand_aside
 from kbt.transformers._host import Host, Owners
 from kbt.transformers._loop import run_loop
-from kbt.transformers._one_pass import fits_one_pass, follow_in_one_pass
+from kbt.transformers._one_pass import fits_one_pass, follow_in_one_pass, rounds_finely
 from kbt.transformers._rows import Noise, hidden_input, is_random, without_padding
+from kbt.transformers._scoring import Scoring
 from kbt.transformers._takeover import take_over
 
 _OURS = ["seed", "sequences", "kbt_options", "head", "kbt_scoring"]
@@ -156,12 +157,7 @@ class Call:
                 model, input_ids, rows, stopping_criteria, generation_config, own, kwargs
             )
 
-        if (
-            self._scoring
-            and not self._scoring.stepwise
-            and self._kwargs.get("past_key_values") is None
-            and fits_one_pass(model, model_kwargs)
-        ):
+        if self._scoring and self._takes_one_pass(self._scoring, model, model_kwargs):
             text = self._scoring.output.to(input_ids.device)
             rows = FromRows(samplers, processors, self._scoring)
             return follow_in_one_pass(
@@ -184,6 +180,12 @@ class Call:
                 kwargs,
                 has_options=self._owners.has_kbt_options,
             )
+
+    def _takes_one_pass(self, scoring: Scoring, model: Any, kwargs: Mapping[str, Any]) -> bool:
+        is_wanted = rounds_finely(model) if scoring.stepwise is None else not scoring.stepwise
+        has_cache = self._kwargs.get("past_key_values") is not None
+        scoring.stepwise = not is_wanted or has_cache or not fits_one_pass(model, kwargs)
+        return not scoring.stepwise
 
     def _can_use_head(self, model: Any, config: Any, processors: list[Any], rows: int) -> bool:
         if self._wants_head and (why := obstacle(model, config, processors, rows)):

@@ -29,6 +29,14 @@ def fits_one_pass(model: Any, kwargs: Mapping[str, Any]) -> bool:
     )
 
 
+def rounds_finely(model: Any) -> bool:
+    """Whether one pass gives a step's logits to about 1e-5. In bfloat16 they differ by tenths."""
+    is_narrow = torch.is_autocast_enabled(model.device.type) or getattr(
+        model, "is_quantized", False
+    )
+    return not is_narrow and torch.finfo(model.dtype).bits >= 32
+
+
 def follow_in_one_pass(
     model: Any, text: torch.Tensor, start: int, chooser: Chooser, criteria: Any, kwargs: Any
 ) -> torch.Tensor:

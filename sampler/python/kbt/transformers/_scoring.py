@@ -10,7 +10,7 @@ import kbt
 
 
 class Scoring:
-    def __init__(self, output: Any, scale: str, stepwise: bool) -> None:
+    def __init__(self, output: Any, scale: str, stepwise: bool | None) -> None:
         self.output = torch.as_tensor(output).cpu()
         if self.output.ndim != 2:
             raise kbt.BadArgument(f"output must be batch x time; got {tuple(self.output.shape)}")
