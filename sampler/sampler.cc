@@ -81,10 +81,12 @@ absl::Status Sampler::Push(Token token) {
   const size_t size = s.history.tokens().size();
   if (token == -1) return Refuse("cannot push token -1, which marks a row that failed");
   if (size == kMaxHistory) return Refuse("the history is at its limit of ", kMaxHistory, " tokens");
-  const bool learns = s.peeked && s.peeked->token == token && s.peeked->feedback != s.feedback;
+  const internal::Feedback learnt =
+      s.peeked && s.peeked->token == token ? s.peeked->feedback : s.feedback;
+  const bool learns = learnt != s.feedback;
   if (learns && s.undo.size() == s.undo.capacity()) s.undo.reserve(2 * s.undo.size() + 1);
   s.Grow(token);  // The last step that can run out of memory.
-  if (learns) s.undo.push_back({size, std::exchange(s.feedback, s.peeked->feedback)});
+  if (learns) s.undo.push_back({size, std::exchange(s.feedback, learnt)});
   s.peeked.reset();
   return absl::OkStatus();
 }

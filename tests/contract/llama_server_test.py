@@ -64,6 +64,9 @@ class Server(Driver):
     def choices(self, prompt, count, **request):
         return [reply["tokens"] for reply in self.post(prompt, count, n=3, **request)]
 
+    # It adds the weights one by one in float32, which loses the tail. //tests/llama holds kbt's sum.
+    error_of_stock_logprobs = 3e-4
+
     def logprobs(self, prompt, count):
         steps = self.post(prompt, count, temperature=0, n_probs=1)["completion_probabilities"]
         return [step["logprob"] for step in steps]

@@ -111,7 +111,8 @@ def test_greedy_text_and_raw_logprobs_are_the_stock_engines(driver, model):
 
     (texts, logprobs), (stock_texts, stock_logprobs) = replies(), replies(stock=True)
     assert texts == stock_texts and texts[0] != texts[1] and len(texts[0]) == count
-    assert logprobs == pytest.approx(stock_logprobs, abs=1e-4) and len(logprobs) == count
+    error = getattr(driver, "error_of_stock_logprobs", 1e-4)
+    assert logprobs == pytest.approx(stock_logprobs, abs=error) and len(logprobs) == count
 
 
 def test_a_seed_repeats_its_text_under_every_setting(plain):

@@ -1,6 +1,7 @@
 """Clients' requests to an unmodified llama-server under kbt-llama, over HTTP."""
 
 import json
+import math
 import re
 import shutil
 import time
@@ -164,6 +165,11 @@ def test_n_probs_are_the_stock_servers_even_for_a_token_outside_them(release, re
     assert ours["id"] == theirs["id"] == 4000 and len(ours["top_logprobs"]) == 3
     for a, b in zip([ours, *ours["top_logprobs"]], [theirs, *theirs["top_logprobs"]], strict=True):
         assert (a["id"], a["logprob"]) == (b["id"], pytest.approx(b["logprob"], abs=1e-3))
+    if release != OLD:  # kbt computes them, and so they add up.
+        size = real.http.get("/v1/models").json()["data"][0]["meta"]["n_vocab"]
+        step = real.complete(n_predict=1, n_probs=size)["completion_probabilities"][0]
+        total = sum(math.exp(token["logprob"]) for token in step["top_logprobs"])
+        assert total == pytest.approx(1, abs=2e-6)
 
 
 def expect_a_failure(release, server, cause, **request):

@@ -272,16 +272,17 @@ void Candidates::MakeTopP() {
   top_p_.reset();
   const RowView row = compact_;
   const SumRequest request = {Sums::kWeights, nucleus.temperature};
-  std::optional<Entry> end;
   if (!row.ids) {  // Packing leaves such a row as it is, so it can be read again.
     const Moments estimate = MomentsOf(nucleus.range, request, false);
     for (const size_t tail_count : kGuessesOfTail) {
-      if (estimate.log_z > kFlatLogZ || (end = EndOf(nucleus, estimate, tail_count))) break;
+      if (estimate.log_z > kFlatLogZ) break;
+      if (const std::optional<Entry> end = EndOf(nucleus, estimate, tail_count))
+        return KeepThrough(*end);
       compact_ = row;
     }
   }
-  if (!end) end = EndOf(nucleus, MomentsOf(nucleus.range, request, true), SIZE_MAX);
-  KeepThrough(*end);
+  KeepThrough(
+      EndOf(nucleus, MomentsOf(nucleus.range, request, true), SIZE_MAX).value_or(kLastRank));
 }
 
 // Packs tokens as if only `tail_count` came after them. Unless that is SIZE_MAX, it answers only if

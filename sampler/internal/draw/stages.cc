@@ -96,7 +96,8 @@ std::optional<SumRequest> SumsOfFirstCut(std::span<const Stage> stages, const St
     if (stage == Stage::kTemperature) {
       if (o.target_entropy) return SumRequest{Sums::kVariance, 1};
       if (o.dynatemp_range > 0) return SumRequest{Sums::kMean, 1};
-      if ((t = o.temperature) == 0) return SumRequest();
+      if (o.temperature == 0) return SumRequest();
+      t = o.temperature;
     } else if (stage == Stage::kTopNSigma) {
       return SumRequest{Sums::kSpread, 1};
     } else if (stage == Stage::kTypicalP || stage == Stage::kEtaCutoff) {

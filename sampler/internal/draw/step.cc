@@ -134,9 +134,9 @@ absl::Status Step::Narrow() {
   Advance(Phase::kNew, Phase::kNarrowed);
   KBT_RETURN_IF_ERROR(Edit());
   std::span<const Stage> stages = state_.stages;
-  if (state_.can_bracket_temperature && NeedsOnlyTheToken() &&
-      (winner_ = DrawWithinBracket(space_->row, stages, Inputs(), candidates_))) {
-    return absl::OkStatus();
+  if (state_.can_bracket_temperature && NeedsOnlyTheToken()) {
+    winner_ = DrawWithinBracket(space_->row, stages, Inputs(), candidates_);
+    if (winner_) return absl::OkStatus();
   }
   if (draw_.stage) {
     const size_t place = PlaceOfCustomStage(state_.options, stages);
@@ -241,8 +241,8 @@ absl::Status Step::Score(Token token, Scale scale, Scores& scores) {
   return absl::OkStatus();
 }
 
-// Listing the kept tokens packs them, which would change the last bits of final
-// logprobs. Those of another scale come last, since they close the kept tokens.
+// Listing the kept tokens packs them, which would change the last bits of final logprobs. Those of
+// another scale come last, since they close the kept tokens.
 absl::Status Step::Report(Token drawn) {
   Advance(Phase::kChosen, Phase::kDone);
   const bool is_final = draw_.request.scale == Scale::kFinal;

@@ -16,7 +16,8 @@ void Candidates::KeepNearestMean(double mass, size_t at_least) {
   const Moments moments = guesses ? Estimate(Sums::kMean) : Weigh();
   for (const size_t tail_count : kGuessesOfTail) {
     if (!guesses || moments.log_z > kFlatLogZ) break;
-    if ((kept = NearestMean(moments, mass, at_least, tail_count))) break;
+    kept = NearestMean(moments, mass, at_least, tail_count);
+    if (kept) break;
     compact_ = whole_row_;
   }
   if (!kept) kept = NearestMean(moments.error > 0 ? Weigh() : moments, mass, at_least, SIZE_MAX);
@@ -68,10 +69,10 @@ std::optional<Range> Candidates::NearestMean(const Moments& moments, double mass
   for (size_t i = 0; i < packed_.size; ++i) {
     const Entry token = packed_[i];
     // Adding, where a branch would be mispredicted half the time.
-    constexpr float kFar[] = {INFINITY, 0};
-    const float far = kFar[distance(i) <= JustOver(radius)];
-    highest = std::max(highest, token.logit - far);
-    lowest = std::min(lowest, token.logit + far);
+    constexpr float kAway[] = {INFINITY, 0};
+    const float away = kAway[distance(i) <= JustOver(radius)];
+    highest = std::max(highest, token.logit - away);
+    lowest = std::min(lowest, token.logit + away);
     if (!is_a_guess || std::abs(distance(i) - radius) > doubt) continue;
     on_edge = {Earlier(on_edge.first, token), Later(on_edge.last, token)};
     through_edge += Weight(Level(token.logit, top().logit, temperature_));

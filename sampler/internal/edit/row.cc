@@ -33,7 +33,7 @@ absl::Status Row::Load(Logits logits, size_t vocab_size, const Filters& filters,
   raw_tops_.Fit(view_.blocks());
   view_.sums = sums_.Fit(view_.blocks() / BlockSums::kBlocks + 1);
   view_.summed = sums;
-  raw_ = view_;
+  RowView& raw = raw_.emplace(view_);
   if (filters.mask) Restrict(*filters.mask);
   if (filters.second_mask) Restrict(*filters.second_mask);
   for (const std::span<const uint32_t> banned : filters.banned) {
@@ -42,10 +42,10 @@ absl::Status Row::Load(Logits logits, size_t vocab_size, const Filters& filters,
   const Kernels& kernels = ActiveKernels();
   if (view_.alive) {
     // The slower scan comes first, since its arithmetic hides the wait for memory.
-    raw_->tops = raw_tops_.data();
+    raw.tops = raw_tops_.data();
     // A block with a dead token has no use for a spread.
     if (sums.is_raw || sums.kind == Sums::kSpread) view_.summed = {};
-    if (!sums.is_raw || logits.ids() || !kernels.scan(*raw_)) raw_.reset();
+    if (!sums.is_raw || logits.ids() || !kernels.scan(raw)) raw_.reset();
   }
   clean_ = kernels.scan(view_);
   if (!clean_) {

@@ -123,7 +123,8 @@ PowerSums Weigh(const RowView& row, Range range, SumRequest request) {
       Append(df, v, inside, queue + end);
       end += hn::CountTrue(df, inside);
     });
-    if ((queued = end) >= kBlock) WeighBlock(queue + (queued -= kBlock), top, request, total);
+    queued = end % kBlock;
+    if (end >= kBlock) WeighBlock(queue + queued, top, request, total);
   });
   std::fill(queue + queued, queue + kBlock, kDead);
   if (queued > 0) WeighBlock(queue, top, request, total);

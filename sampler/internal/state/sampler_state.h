@@ -88,10 +88,10 @@ struct SamplerState {
   Options options;
   std::vector<Stage> stages;         // Those that are on, in order.
   bool has_only_prefix_cuts = true;  // Temperature, top-k, top-p and min-p.
-  bool can_bracket_temperature =
-      false;  // It comes first and follows the row, and the same three follow it.
-  bool is_drafting =
-      false;              // Models of one family pad their rows differently, so one may be short.
+  // A temperature that follows the row comes first, and only top-k, top-p and min-p after it.
+  bool can_bracket_temperature = false;
+  // Models of one family pad their rows differently, so a drafter's may be short.
+  bool is_drafting = false;
   uint64_t revision = 0;  // It rises with each change, which shows if a callback made one.
   Token highest_option_id = -1;
   std::optional<uint64_t> options_digest;  // Made when first needed.

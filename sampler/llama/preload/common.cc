@@ -160,6 +160,7 @@ std::vector<llama_token_data> Probabilities(llama_context* context, int index, s
   }
   logprobs.top.push_back(logprobs.named[0]);
   std::vector<llama_token_data> listed;
+  listed.reserve(logprobs.top.size());
   for (const auto [id, logprob] : logprobs.top)
     listed.push_back({id, row[id], static_cast<float>(std::exp(logprob))});
   return listed;

@@ -54,6 +54,7 @@ def score_batch(
     if real.shape != ids.shape or not np.isin(real, (0, 1)).all():
         raise BadArgument(f"attention_mask must hold 0 or 1, in the shape {ids.shape}")
     out = BatchScores._padding(ids.shape)
+    assert out.mask is not None
     sequences = zip(
         each(logits, len(held), "logits"), each(tokens, len(held), "tokens"), strict=True
     )
