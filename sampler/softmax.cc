@@ -1,7 +1,5 @@
 #include "sampler/softmax.h"
 
-#include <algorithm>
-
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/draw/plain_row.h"
 #include "sampler/internal/rules/option_table.h"
@@ -14,15 +12,16 @@ using internal::PlainRow;
 absl::StatusOr<std::vector<double>> Softmax(Logits logits, double temperature) {
   KBT_RETURN_IF_ERROR(internal::CheckTemperature(temperature));
   KBT_ASSIGN_OR_RETURN(const PlainRow row, PlainRow::Open(logits));
-  std::vector<double> by_id = row.Softmax(std::max(temperature, internal::kColdest));
-  if (temperature == 0) {  // Of tied tops, only the first is drawn.
-    std::ranges::fill(by_id, 0);
-    by_id[row.top().id] = 1;
-  }
   const auto& ids = logits.ids();
-  if (!ids) return by_id;
-  std::vector<double> probabilities;
-  for (const Token id : *ids) probabilities.push_back(by_id[id]);
+  if (temperature > 0 && !ids) return row.Softmax(temperature);
+  const std::vector<double> by_id =
+      temperature > 0 ? row.Softmax(temperature) : std::vector<double>();
+  const Token top = row.top().id;
+  std::vector<double> probabilities(logits.size());
+  for (size_t i = 0; i < logits.size(); ++i) {
+    const Token id = ids ? (*ids)[i] : static_cast<Token>(i);
+    probabilities[i] = temperature > 0 ? by_id[id] : id == top;
+  }
   return probabilities;
 }
 

@@ -23,11 +23,9 @@ void SamplerState::Adopt(Options valid) {
   options = std::move(valid);
   stages = std::move(active);
   has_only_prefix_cuts = BeyondPrefixCuts(options, stages).empty();
-  can_bracket_temperature =
-      (options.target_entropy || options.dynatemp_range > 0) && stages[0] == Stage::kTemperature &&
-      std::all_of(stages.begin() + 1, stages.end(), [](Stage stage) {
-        return stage == Stage::kTopK || stage == Stage::kTopP || stage == Stage::kMinP;
-      });
+  can_bracket_temperature = (options.target_entropy || options.dynatemp_range > 0) &&
+                            stages[0] == Stage::kTemperature &&
+                            BeyondPrefixCuts(Options(), stages).empty();
   highest_option_id = HighestId(options);
   ++revision;
   options_digest.reset();
