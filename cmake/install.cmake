@@ -6,13 +6,13 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/kbt)
 
 # Two sets, so that a user of the C API needs no Abseil.
 install(TARGETS kbt_cpp ${KBT_MODULES} EXPORT kbt-cpp)
+if(KBT_SEALED)
+  install(TARGETS kbt_c_static EXPORT kbt-c)
+else()
+  install(TARGETS kbt_c_static EXPORT kbt-cpp)
+endif()
 if(TARGET kbt_c)
   install(TARGETS kbt_c EXPORT kbt-c)
-  if(KBT_SEALED)
-    install(TARGETS kbt_c_static EXPORT kbt-c)
-  else()
-    install(TARGETS kbt_c_static EXPORT kbt-cpp)
-  endif()
   install(EXPORT kbt-c NAMESPACE kbt:: DESTINATION ${package_folder})
 
   file(RELATIVE_PATH pc_to_include /${CMAKE_INSTALL_LIBDIR}/pkgconfig /${CMAKE_INSTALL_INCLUDEDIR})

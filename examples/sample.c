@@ -7,8 +7,9 @@ int main(void) {
   const kbt_row row = {.logits = logits, .size = 3, .dtype = KBT_F32};
   kbt_sampler* sampler = NULL;
   int32_t token;
-  kbt_status status =
-      kbt_sampler_create("{\"temperature\": 0.8, \"seed\": 1}", "openai", NULL, &sampler);
+  kbt_status status = kbt_sampler_new(&sampler);
+  if (status == KBT_OK) status = kbt_set_number(sampler, "temperature", 0.8);
+  if (status == KBT_OK) status = kbt_set_seed(sampler, 1);
   if (status == KBT_OK) status = kbt_sample(sampler, &row, NULL, &token);
   if (status == KBT_OK) printf("%d\n", token);
   if (status != KBT_OK) fprintf(stderr, "%s\n", kbt_last_error());

@@ -6,6 +6,7 @@
 #include <new>
 #include <vector>
 
+#include "absl/base/config.h"
 #include "sampler/internal/base/scratch.h"
 #include "sampler/internal/base/status.h"
 
@@ -17,6 +18,7 @@ void internal::RunOn(const Executor& executor, size_t count,
     for (size_t i = 0; i < count; ++i) task(i);
     return;
   }
+#ifdef ABSL_HAVE_EXCEPTIONS
   std::exception_ptr thrown;
   std::atomic_flag has_thrown;
   const auto guarded = [&](size_t i) {
@@ -28,6 +30,9 @@ void internal::RunOn(const Executor& executor, size_t count,
   };
   executor(count, std::cref(guarded));
   if (thrown) std::rethrow_exception(thrown);
+#else
+  executor(count, task);
+#endif
 }
 
 absl::Status internal::CheckSlots(size_t rows, std::span<Slot> slots) {
@@ -53,7 +58,7 @@ absl::Status internal::FailAll(std::span<Slot> slots, const absl::Status& error)
 
 namespace {
 
-absl::StatusOr<Token> DrawFor(Slot& slot, Logits row) try {
+absl::StatusOr<Token> DrawFor(Slot& slot, Logits row) {
   slot.logprobs.top.clear();
   slot.logprobs.named.clear();
   if (slot.sampler == nullptr) return -1;
@@ -65,12 +70,18 @@ absl::StatusOr<Token> DrawFor(Slot& slot, Logits row) try {
                      slot.request ? &slot.logprobs : nullptr,
                      slot.listing.value_or(Listing::kById),
                      slot.listing ? &slot.kept : nullptr};
-  return slot.peeks ? slot.sampler->Peek(row, draw) : slot.sampler->Sample(row, draw);
-} catch (const std::bad_alloc&) {
-  throw;
-} catch (const std::exception& error) {
-  return absl::InternalError(
-      absl::StrCat("the lazy mask or the custom stage threw: ", error.what()));
+#ifdef ABSL_HAVE_EXCEPTIONS
+  try {
+#endif
+    return slot.peeks ? slot.sampler->Peek(row, draw) : slot.sampler->Sample(row, draw);
+#ifdef ABSL_HAVE_EXCEPTIONS
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& error) {
+    return absl::InternalError(
+        absl::StrCat("the lazy mask or the custom stage threw: ", error.what()));
+  }
+#endif
 }
 
 template <class Rows>

@@ -14,13 +14,12 @@
 #include <utility>
 #include <vector>
 
+#include "absl/base/config.h"
 #include "sampler/c/kbt.h"
-#include "sampler/dialects.h"
 #include "sampler/internal/base/scratch.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/sampler.h"
 
-struct kbt_vocab : kbt::Vocabulary {};
 struct kbt_sampler : kbt::Sampler {};
 
 namespace kbt::internal {
@@ -46,24 +45,90 @@ inline kbt_status CodeOf(const absl::Status& status) {
                                          : KBT_INTERNAL;
 }
 
-struct Needed {
+inline absl::Status CheckType(int32_t dtype) {
+  return dtype >= KBT_F32 && dtype <= KBT_BF16 ? absl::OkStatus()
+                                               : Refuse("dtype ", dtype, " is unknown");
+}
+
+inline absl::Status CheckScale(int32_t scale) {
+  if (scale >= KBT_SCALE_RAW && scale <= KBT_SCALE_FINAL) return absl::OkStatus();
+  return Refuse("scale ", scale, " is unknown");
+}
+
+inline absl::Status CheckWords(const uint32_t* mask, size_t count) {
+  return mask || count == 0 ? absl::OkStatus() : Refuse("mask is null, but mask_words is not 0");
+}
+
+// A struct must pass its Check before one of the functions below converts it.
+inline absl::Status Check(const kbt_row& row) {
+  KBT_RETURN_IF_ERROR(CheckType(row.dtype));
+  return CheckWords(row.mask, row.mask_words);
+}
+
+inline absl::Status Check(const kbt_matrix& m) {
+  if (m.stride > 0 && m.stride < m.columns)
+    return Refuse("the stride of ", m.stride, " is less than the ", m.columns, " columns");
+  return CheckType(m.dtype);
+}
+
+inline absl::Status Check(const kbt_logprobs& asked) {
+  if ((asked.top > 0 && !(asked.top_ids && asked.top_logprobs)) ||
+      (asked.named_count > 0 && !(asked.named_ids && asked.named_logprobs))) {
+    return Refuse("an array of the logprobs is null");
+  }
+  return CheckScale(asked.scale);
+}
+
+inline absl::Status Check(const kbt_text& text) {
+  KBT_RETURN_IF_ERROR(CheckWords(text.masks, text.mask_words));
+  return !text.tokens && text.rows.rows > 0 ? Refuse("tokens is null") : Check(text.rows);
+}
+
+inline absl::Status Check(const kbt_hidden& hidden) {
+  if (hidden.state == nullptr) return Refuse("state is null");
+  if (hidden.lazy_mask && !hidden.lazy_mask->allows)
+    return Refuse("the lazy mask's function is null");
+  return CheckWords(hidden.mask, hidden.mask_words);
+}
+
+// A pointer that a call takes. It may be null only if `count` is 0.
+struct Argument {
+  template <class T>
+  Argument(const char* name, T* pointer, size_t count = 1)
+      : name(name), pointer(static_cast<const void*>(pointer)), count(count) {
+    if constexpr (requires { Check(*pointer); })
+      check = [](const void* given) { return Check(*static_cast<const T*>(given)); };
+  }
+
   const char* name;
   const void* pointer;
-  size_t count = 1;
+  size_t count;
+  absl::Status (*check)(const void*) = nullptr;
 };
 
-// Every entry point goes through here. Its body fails by throwing, as Take does.
 template <class Body>
-kbt_status Guard(std::initializer_list<Needed> pointers, Body body) noexcept {
-  try {
-    for (const auto& [name, pointer, count] : pointers) {
-      if (pointer == nullptr && count > 0) Throw(name, " is null");
-    }
-    static_assert(std::is_void_v<decltype(body())>, "a status would be lost");
+absl::Status CheckAndRun(std::initializer_list<Argument> arguments, Body& body) {
+  for (const auto& [name, pointer, count, check] : arguments) {
+    if (pointer == nullptr && count > 0) return Refuse(name, " is null");
+    if (pointer && check) KBT_RETURN_IF_ERROR(check(pointer));
+  }
+  if constexpr (std::is_void_v<decltype(body())>) {
     body();
-    return KBT_OK;
-  } catch (const Failure& failure) {
-    return Fail(CodeOf(failure.status), failure.status.message());
+    return absl::OkStatus();
+  } else {
+    return body();
+  }
+}
+
+// Every entry point goes through here. Its body returns a status, unless it cannot fail.
+template <class Body>
+kbt_status Guard(std::initializer_list<Argument> arguments, Body body) noexcept {
+#ifdef ABSL_HAVE_EXCEPTIONS
+  try {
+#endif
+    const absl::Status status = CheckAndRun(arguments, body);
+    return status.ok() ? KBT_OK : Fail(CodeOf(status), status.message());
+#ifdef ABSL_HAVE_EXCEPTIONS
   } catch (const std::bad_alloc&) {
     return Fail(KBT_OUT_OF_MEMORY, "out of memory");
   } catch (const std::exception& error) {
@@ -71,15 +136,20 @@ kbt_status Guard(std::initializer_list<Needed> pointers, Body body) noexcept {
   } catch (...) {
     return Fail(KBT_INTERNAL, "a callback threw");
   }
+#endif
 }
 
-inline DType TypeOf(int32_t dtype) {
-  if (dtype < KBT_F32 || dtype > KBT_BF16) Throw("dtype ", dtype, " is unknown");
-  return static_cast<DType>(dtype);
+inline absl::Status Store(absl::StatusOr<Token> result, int32_t* token) {
+  if (result.ok()) *token = *result;
+  return result.status();
+}
+
+inline absl::Status Store(absl::StatusOr<Sampler> result, kbt_sampler** sampler) {
+  if (result.ok()) *sampler = new kbt_sampler{*std::move(result)};
+  return result.status();
 }
 
 inline Mask MaskOf(const uint32_t* words, size_t count) {
-  if (words == nullptr && count > 0) Throw("mask is null, but mask_words is not 0");
   return words ? Mask({words, count}) : Mask();
 }
 inline Mask MaskOf(const kbt_row& row) { return MaskOf(row.mask, row.mask_words); }
@@ -93,14 +163,12 @@ inline std::span<const Mask> MasksOf(const uint32_t* words, size_t words_each, s
 }
 
 inline Logits LogitsOf(const kbt_row& row) {
-  const Logits values(row.logits, row.size, TypeOf(row.dtype));
+  const Logits values(row.logits, row.size, static_cast<DType>(row.dtype));
   return row.ids ? Logits::ShortList({row.ids, row.size}, values) : values;
 }
 
 inline LogitMatrix MatrixOf(const kbt_matrix& m) {
-  if (m.stride > 0 && m.stride < m.columns)
-    Throw("the stride of ", m.stride, " is less than the ", m.columns, " columns");
-  return {m.logits, m.rows, m.columns, TypeOf(m.dtype),
+  return {m.logits, m.rows, m.columns, static_cast<DType>(m.dtype),
           static_cast<ptrdiff_t>(m.stride > 0 ? m.stride : m.columns)};
 }
 
@@ -119,23 +187,13 @@ struct HostExecutor {
 // Empty for null. It borrows `mask`.
 inline LazyMask LazyMaskOf(const kbt_lazy_mask* mask) {
   if (mask == nullptr) return {};
-  if (mask->allows == nullptr) Throw("the lazy mask's function is null");
   return [mask](std::span<const Token> ids, std::span<uint8_t> allowed) {
     mask->allows(mask->context, ids.data(), ids.size(), allowed.data());
   };
 }
 
-inline Scale ScaleOf(int32_t scale) {
-  if (scale < KBT_SCALE_RAW || scale > KBT_SCALE_FINAL) Throw("scale ", scale, " is unknown");
-  return static_cast<Scale>(scale);
-}
-
 inline LogprobRequest RequestOf(const kbt_logprobs& asked) {
-  if ((asked.top > 0 && !(asked.top_ids && asked.top_logprobs)) ||
-      (asked.named_count > 0 && !(asked.named_ids && asked.named_logprobs))) {
-    Throw("an array of the logprobs is null");
-  }
-  return {ScaleOf(asked.scale), asked.top, {asked.named_ids, asked.named_count}};
+  return {static_cast<Scale>(asked.scale), asked.top, {asked.named_ids, asked.named_count}};
 }
 
 inline void CopyOut(const Logprobs& found, kbt_logprobs& out) {

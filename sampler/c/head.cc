@@ -17,7 +17,8 @@ using namespace kbt::internal;
 namespace {
 
 template <class Weights>
-kbt_head* MakeHead(Weights weights, size_t rows, const kbt_head_options* given) {
+absl::Status MakeHead(Weights weights, size_t rows, const kbt_head_options* given,
+                      kbt_head** head) {
   const kbt_head_options asked = given ? *given : kbt_head_options{};
   kbt::HeadOptions options = {.soft_cap = asked.soft_cap,
                               .rounds_to_bfloat16 = asked.rounds_to_bfloat16 != 0};
@@ -26,11 +27,12 @@ kbt_head* MakeHead(Weights weights, size_t rows, const kbt_head_options* given) 
   if (asked.margin != 0) options.margin = asked.margin;
   kbt::Executor executor;
   if (asked.executor) executor = HostExecutor{asked.executor, asked.executor_context};
-  return new kbt_head{Take(kbt::Head::Create(std::move(weights), options, executor)), executor};
+  KBT_ASSIGN_OR_RETURN(kbt::Head made, kbt::Head::Create(std::move(weights), options, executor));
+  *head = new kbt_head{std::move(made), executor};
+  return absl::OkStatus();
 }
 
 kbt::HiddenState HiddenOf(const kbt_hidden& hidden) {
-  if (hidden.state == nullptr) Throw("state is null");
   return {std::span(hidden.state, hidden.width), hidden.host};
 }
 
@@ -40,7 +42,7 @@ kbt_status DrawFrom(kbt_sampler* sampler, const kbt_head* head, const kbt_hidden
     const kbt::LazyMask allows = LazyMaskOf(hidden->lazy_mask);
     const kbt::HeadDraw how = {MaskOf(hidden->mask, hidden->mask_words), &allows, &head->executor,
                                hidden->checks != 0};
-    *token = Take((head->head.*draw)(*sampler, HiddenOf(*hidden), how));
+    return Store((head->head.*draw)(*sampler, HiddenOf(*hidden), how), token);
   });
 }
 
@@ -48,21 +50,21 @@ kbt_status DrawFrom(kbt_sampler* sampler, const kbt_head* head, const kbt_hidden
 
 kbt_status kbt_head_create(const kbt_matrix* weights, const kbt_head_options* options,
                            kbt_head** head) {
-  return Guard({{"weights", weights}, {"head", static_cast<const void*>(head)}},
-               [&] { *head = MakeHead(MatrixOf(*weights), weights->rows, options); });
+  return Guard({{"weights", weights}, {"head", head}},
+               [&] { return MakeHead(MatrixOf(*weights), weights->rows, options, head); });
 }
 
 kbt_status kbt_head_create_for_host(const kbt_host_weights* weights,
                                     const kbt_head_options* options, kbt_head** head) {
-  return Guard({{"weights", weights}, {"head", static_cast<const void*>(head)}}, [&] {
+  return Guard({{"weights", weights}, {"head", head}}, [&] {
     const kbt_host_weights w = *weights;
-    if (!w.read || !w.multiply) Throw("a callback of the weights is null");
+    if (!w.read || !w.multiply) return Refuse("a callback of the weights is null");
     const auto read = [w](kbt::Token id, float* values) { w.read(w.context, id, values); };
     const auto multiply = [w](const kbt::HiddenState& state, std::span<const kbt::Token> ids,
                               float* products) {
       w.multiply(w.context, state.values.data(), state.host, ids.data(), ids.size(), products);
     };
-    *head = MakeHead(kbt::HostWeights{w.rows, w.width, read, multiply}, w.rows, options);
+    return MakeHead(kbt::HostWeights{w.rows, w.width, read, multiply}, w.rows, options, head);
   });
 }
 
@@ -81,8 +83,8 @@ kbt_status kbt_peek_from(kbt_sampler* sampler, const kbt_head* head, const kbt_h
 kbt_status kbt_head_logits(const kbt_head* head, const kbt_hidden* hidden, const int32_t* ids,
                            size_t count, float* logits) {
   return Guard({{"head", head}, {"hidden", hidden}, {"logits", logits, count}}, [&] {
-    Take(ids ? head->head.LogitsOf(HiddenOf(*hidden), {ids, count}, {logits, count})
-             : head->head.Logits(HiddenOf(*hidden), {logits, count}, head->executor));
+    return ids ? head->head.LogitsOf(HiddenOf(*hidden), {ids, count}, {logits, count})
+               : head->head.Logits(HiddenOf(*hidden), {logits, count}, head->executor);
   });
 }
 

@@ -2,13 +2,15 @@
  *
  * Conventions:
  * - A function that can fail returns a kbt_status. On failure it changes no handle, and
- *   kbt_last_error() names the cause. Nothing throws, aborts or prints.
+ *   kbt_last_error() names the cause. Nothing throws, aborts or prints, except that a library
+ *   built without C++ exceptions ends the process when memory runs out, as `new` does there.
  * - Pointers are borrowed for the call alone. One may be null only where that is said, or where
  *   its count is 0.
  * - A handle is used by one thread at a time. A kbt_vocab may be shared.
  * - Zero a struct before filling it in. Structs never change; later releases add functions.
  *
- * sampler/sampler.h and docs/options.md give the meaning of each call and option.
+ * sampler/sampler.h and docs/options.md give the meaning of each call and option. The library
+ * kbt::c_core has every call down to the line that says "Modules".
  */
 
 #ifndef KBT_H_
@@ -17,7 +19,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#if defined(__GNUC__)
+#if defined(_WIN32) && defined(KBT_BUILDS_DLL)
+#define KBT_API __declspec(dllexport)
+#elif defined(__GNUC__) && !defined(_WIN32)
 #define KBT_API __attribute__((visibility("default")))
 #else
 #define KBT_API
@@ -48,63 +52,38 @@ KBT_API const char* kbt_last_error(void);
 KBT_API const char* kbt_version(void);
 KBT_API const char* kbt_simd_target(void);
 
-/* A vocabulary resolves the text in a request: DRY breakers, biases and bad words. */
-typedef struct kbt_vocab kbt_vocab;
-
-/* Writes up to `capacity` ids, with no special tokens added, and returns how many the text has. */
-typedef size_t (*kbt_tokenize_fn)(void* context, const char* text, size_t length, int32_t* ids,
-                                  size_t capacity);
-
-/* Copies the bytes of each of `count` tokens. `tokenize` may be null; if not, it and `context` are
- * called whenever the vocabulary is used. */
-KBT_API kbt_status kbt_vocab_create(const char* const* texts, const size_t* lengths, size_t count,
-                                    const int32_t* end_ids, size_t end_count,
-                                    kbt_tokenize_fn tokenize, void* context, kbt_vocab** vocab);
-KBT_API void kbt_vocab_free(kbt_vocab* vocab); /* Null is fine. */
-
 /* One sequence being generated. */
 typedef struct kbt_sampler kbt_sampler;
 
-/* `options` is a JSON object in `dialect`: "kbt" (or null), "openai", "transformers", "llama.cpp",
- * "vllm", "llama-cpp-python" or "sglang". `vocab` may be null, and need not outlive the call.
- *
- * The first takes the host's own options, which in kbt's dialect may hold a watermark_key. The
- * second takes a client's request. Its `defaults` are null, or a JSON object in the same dialect
- * with the keys that the request lacks, and with the host's key and limits: see sampler/dialects.h.
- */
-KBT_API kbt_status kbt_sampler_create(const char* options, const char* dialect,
-                                      const kbt_vocab* vocab, kbt_sampler** sampler);
-KBT_API kbt_status kbt_sampler_from_request(const char* request, const char* dialect,
-                                            const kbt_vocab* vocab, const char* defaults,
-                                            kbt_sampler** sampler);
+/* A sampler with the default options, which draws from softmax(logits) with a seed of its own. */
+KBT_API kbt_status kbt_sampler_new(kbt_sampler** sampler);
 KBT_API void kbt_sampler_free(kbt_sampler* sampler); /* Null is fine. */
 
-/* What that request comes to. `options` is set to JSON in kbt's dialect, with a fingerprint in
- * place of any key. `passed_over`, unless it is null, is set to a list of the keys that had no
- * effect, which ends in a null pointer. Both are valid until this thread next calls this function.
- */
-KBT_API kbt_status kbt_read_request(const char* request, const char* dialect,
-                                    const kbt_vocab* vocab, const char* defaults,
-                                    const char** options, const char* const** passed_over);
+/* Each of these sets one option of docs/options.md, at any step. The options must be valid after
+ * every call, so set what an option needs first, such as "eos_token_ids" before "min_new_tokens".
+ * They are the host's own calls: give a client's request to kbt_sampler_from_request. */
+
+/* For a number, such as "top_k", or a switch, which is 0 or 1. */
+KBT_API kbt_status kbt_set_number(kbt_sampler* sampler, const char* name, double value);
+KBT_API kbt_status kbt_set_seed(kbt_sampler* sampler, uint64_t seed);
+
+/* Replaces a list with `count` entries, which lie end to end in `ids`. `lengths` gives the size of
+ * each sequence, as for "banned_sequences"; null means one token each. `biases` has one for each
+ * entry of "logit_bias" or "sequence_bias", and is otherwise null. */
+KBT_API kbt_status kbt_set_list(kbt_sampler* sampler, const char* name, const int32_t* ids,
+                                const size_t* lengths, const double* biases, size_t count);
+
+/* Names the stages in turn, as in "top_k, top_p, temperature". An empty text is the default. */
+KBT_API kbt_status kbt_set_order(kbt_sampler* sampler, const char* stages);
+
+/* Sets the host's key, in UTF-8, or with null clears it. No other call changes it. */
+KBT_API kbt_status kbt_set_watermark_key(kbt_sampler* sampler, const char* key);
 
 /* A branch draws independently of its parent and of its other branches, at any depth: take one for
  * each sample of a prompt, or to retry a draw. A clone replays the same draws. */
 KBT_API kbt_status kbt_sampler_branch(const kbt_sampler* sampler, uint64_t index,
                                       kbt_sampler** branch);
 KBT_API kbt_status kbt_sampler_clone(const kbt_sampler* sampler, kbt_sampler** clone);
-
-/* The whole state as JSON, which every later release loads. Valid until this thread's next save. It
- * lacks any watermark_key, so the loaded sampler then needs kbt_set_watermark_key. */
-KBT_API kbt_status kbt_save(const kbt_sampler* sampler, const char** json);
-KBT_API kbt_status kbt_load(const char* json, kbt_sampler** sampler);
-
-/* The first changes only the options that the request names, and the second replaces them all. In
- * both, history, adaptive state, the key and the host's limits stay, and so does a branch's
- * independence. */
-KBT_API kbt_status kbt_update_options(kbt_sampler* sampler, const char* options,
-                                      const char* dialect, const kbt_vocab* vocab);
-KBT_API kbt_status kbt_set_options(kbt_sampler* sampler, const char* options, const char* dialect,
-                                   const kbt_vocab* vocab);
 
 typedef struct kbt_row {
   const void* logits;
@@ -215,10 +194,7 @@ KBT_API kbt_status kbt_get_seed(const kbt_sampler* sampler, uint64_t* seed);
 KBT_API kbt_status kbt_get_prompt(const kbt_sampler* sampler, const int32_t** ids, size_t* count);
 KBT_API kbt_status kbt_get_output(const kbt_sampler* sampler, const int32_t** ids, size_t* count);
 
-/* The options in kbt's dialect. Valid until this thread next calls this function. */
-KBT_API kbt_status kbt_get_options(const kbt_sampler* sampler, const char** json);
-
-/* Serving. sampler/batch.h, sampler/shards.h and docs/serving.md have the details. */
+/* Serving. sampler/batch.h and docs/serving.md have the details. */
 
 typedef struct kbt_matrix {
   const void* logits;
@@ -254,6 +230,63 @@ KBT_API kbt_status kbt_verify(kbt_sampler* sampler, const kbt_matrix* matrix, co
                               const uint32_t* masks, size_t mask_words, kbt_logprobs* logprobs,
                               int32_t* tokens, size_t* count);
 
+/* Modules. A library that was built with a module's option off lacks that module's calls. */
+
+/* KBT_DIALECTS: options, requests and saved samplers as JSON. */
+
+/* A vocabulary resolves the text in a request: DRY breakers, biases and bad words. */
+typedef struct kbt_vocab kbt_vocab;
+
+/* Writes up to `capacity` ids, with no special tokens added, and returns how many the text has. */
+typedef size_t (*kbt_tokenize_fn)(void* context, const char* text, size_t length, int32_t* ids,
+                                  size_t capacity);
+
+/* Copies the bytes of each of `count` tokens. `tokenize` may be null; if not, it and `context` are
+ * called whenever the vocabulary is used. */
+KBT_API kbt_status kbt_vocab_create(const char* const* texts, const size_t* lengths, size_t count,
+                                    const int32_t* end_ids, size_t end_count,
+                                    kbt_tokenize_fn tokenize, void* context, kbt_vocab** vocab);
+KBT_API void kbt_vocab_free(kbt_vocab* vocab); /* Null is fine. */
+
+/* `options` is a JSON object in `dialect`: "kbt" (or null), "openai", "transformers", "llama.cpp",
+ * "vllm", "llama-cpp-python" or "sglang". `vocab` may be null, and need not outlive the call.
+ *
+ * The first takes the host's own options, which in kbt's dialect may hold a watermark_key. The
+ * second takes a client's request. Its `defaults` are null, or a JSON object in the same dialect
+ * with the keys that the request lacks, and with the host's key and limits: see sampler/dialects.h.
+ */
+KBT_API kbt_status kbt_sampler_create(const char* options, const char* dialect,
+                                      const kbt_vocab* vocab, kbt_sampler** sampler);
+KBT_API kbt_status kbt_sampler_from_request(const char* request, const char* dialect,
+                                            const kbt_vocab* vocab, const char* defaults,
+                                            kbt_sampler** sampler);
+
+/* What that request comes to. `options` is set to JSON in kbt's dialect, with a fingerprint in
+ * place of any key. `passed_over`, unless it is null, is set to a list of the keys that had no
+ * effect, which ends in a null pointer. Both are valid until this thread next calls this function.
+ */
+KBT_API kbt_status kbt_read_request(const char* request, const char* dialect,
+                                    const kbt_vocab* vocab, const char* defaults,
+                                    const char** options, const char* const** passed_over);
+
+/* The whole state as JSON, which every later release loads. Valid until this thread's next save. It
+ * lacks any watermark_key, so the loaded sampler then needs kbt_set_watermark_key. */
+KBT_API kbt_status kbt_save(const kbt_sampler* sampler, const char** json);
+KBT_API kbt_status kbt_load(const char* json, kbt_sampler** sampler);
+
+/* The first changes only the options that the request names, and the second replaces them all. In
+ * both, history, adaptive state, the key and the host's limits stay, and so does a branch's
+ * independence. */
+KBT_API kbt_status kbt_update_options(kbt_sampler* sampler, const char* options,
+                                      const char* dialect, const kbt_vocab* vocab);
+KBT_API kbt_status kbt_set_options(kbt_sampler* sampler, const char* options, const char* dialect,
+                                   const kbt_vocab* vocab);
+
+/* The options in kbt's dialect. Valid until this thread next calls this function. */
+KBT_API kbt_status kbt_get_options(const kbt_sampler* sampler, const char** json);
+
+/* KBT_SHARDS: a vocabulary that is split over several ranks. See sampler/shards.h. */
+
 /* Fills `all` with the `size` bytes of every rank's `mine`, as MPI_Allgather does; 0 if it could.
  */
 typedef int (*kbt_all_gather_fn)(void* context, const void* mine, size_t size, void* all);
@@ -266,16 +299,11 @@ typedef struct kbt_shard {
   const char* failure; /* Null, or why this rank has no logits to give. It reaches every rank. */
 } kbt_shard;
 
-/* As kbt_sample_batch, for one rank's columns of a vocabulary that is split over several. A library
- * built with KBT_SHARDS off lacks it. */
+/* As kbt_sample_batch, for one rank's columns. */
 KBT_API kbt_status kbt_sample_shards(const kbt_matrix* matrix, kbt_slot* slots,
                                      const kbt_shard* shard);
 
-/* A finished text. sampler/provenance and docs/provenance.md have the details. A library built
- * with KBT_PROVENANCE off lacks these calls. */
-
-/* Sets the host's key, in UTF-8, or with null clears it. No other call changes it. */
-KBT_API kbt_status kbt_set_watermark_key(kbt_sampler* sampler, const char* key);
+/* KBT_PROVENANCE: a finished text. sampler/provenance and docs/provenance.md have the details. */
 
 typedef struct kbt_detection {
   double p_value;  /* At most the chance that a text written without the key looks this marked. */
@@ -313,8 +341,8 @@ typedef struct kbt_replay_report {
 KBT_API kbt_status kbt_replay(const kbt_sampler* sampler, const kbt_text* text, double margin,
                               kbt_replay_report* report);
 
-/* Drawing from a hidden state, without most of the logits. See sampler/head/head.h and
- * docs/head.md. A library built with KBT_HEAD off lacks all that follows. */
+/* KBT_HEAD: drawing from a hidden state, without most of the logits. See sampler/head/head.h and
+ * docs/head.md. */
 
 typedef struct kbt_head kbt_head; /* May be shared between threads. */
 

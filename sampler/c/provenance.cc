@@ -1,7 +1,6 @@
 // Scoring and checking a finished text, from C.
 
 #include <algorithm>
-#include <string>
 #include <vector>
 
 #include "sampler/c/boundary.h"
@@ -16,7 +15,6 @@ struct GivenText {
   explicit GivenText(const kbt_text& text)
       : masks(MasksOf(text.masks, text.mask_words, text.rows.rows)) {
     const kbt::LogitMatrix matrix = MatrixOf(text.rows);
-    if (!text.tokens && matrix.rows() > 0) Throw("tokens is null");
     tokens = {text.tokens, matrix.rows()};
     for (size_t i = 0; i < matrix.rows(); ++i) rows.push_back(matrix[i]);
   }
@@ -28,12 +26,6 @@ struct GivenText {
 
 }  // namespace
 
-kbt_status kbt_set_watermark_key(kbt_sampler* sampler, const char* key) {
-  return Guard({{"sampler", sampler}}, [&] {
-    Take(sampler->SetWatermarkKey(key ? std::optional<std::string>(key) : std::nullopt));
-  });
-}
-
 kbt_status kbt_locate_watermark(const int32_t* tokens, size_t count, const char* key,
                                 const int32_t* leave_out, size_t leave_out_count,
                                 kbt_detection* detection, size_t* begin, size_t* end) {
@@ -44,11 +36,13 @@ kbt_status kbt_locate_watermark(const int32_t* tokens, size_t count, const char*
                 {"begin", begin},
                 {"end", end}},
                [&] {
-                 const kbt::Detection found =
-                     Take(kbt::DetectWatermark({tokens, count}, key, {leave_out, leave_out_count}));
+                 KBT_ASSIGN_OR_RETURN(
+                     const kbt::Detection found,
+                     kbt::DetectWatermark({tokens, count}, key, {leave_out, leave_out_count}));
                  *detection = {found.p_value, found.contexts};
                  *begin = found.begin;
                  *end = found.end;
+                 return absl::OkStatus();
                });
 }
 
@@ -56,10 +50,13 @@ kbt_status kbt_score(const kbt_sampler* sampler, const kbt_text* text, int32_t s
                      double* logprobs, double* entropies, int32_t* drawn) {
   return Guard({{"sampler", sampler}, {"text", text}}, [&] {
     const auto [rows, tokens, masks] = GivenText(*text);
-    const kbt::Scores scores = Take(sampler->Score(rows, tokens, ScaleOf(scale), masks));
+    KBT_RETURN_IF_ERROR(CheckScale(scale));
+    KBT_ASSIGN_OR_RETURN(const kbt::Scores scores,
+                         sampler->Score(rows, tokens, static_cast<kbt::Scale>(scale), masks));
     if (logprobs) std::ranges::copy(scores.logprobs, logprobs);
     if (entropies) std::ranges::copy(scores.entropies, entropies);
     if (drawn) std::ranges::copy(scores.drawn, drawn);
+    return absl::OkStatus();
   });
 }
 
@@ -67,9 +64,11 @@ kbt_status kbt_replay(const kbt_sampler* sampler, const kbt_text* text, double m
                       kbt_replay_report* report) {
   return Guard({{"sampler", sampler}, {"text", text}, {"report", report}}, [&] {
     const auto [rows, tokens, masks] = GivenText(*text);
-    const kbt::ReplayReport r = Take(kbt::Replay(*sampler, rows, tokens, margin, masks));
+    KBT_ASSIGN_OR_RETURN(const kbt::ReplayReport r,
+                         kbt::Replay(*sampler, rows, tokens, margin, masks));
     const char* const reason = Keep<kbt::ReplayReport>(r.reason);
     *report = {r.verdict,       r.matches, r.expected_matches, r.p_value, r.largest_loss,
                r.beyond_margin, reason};
+    return absl::OkStatus();
   });
 }

@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_join.h"
 #include "sampler/internal/rules/option_table.h"
 
 namespace kbt::internal {
@@ -71,15 +70,9 @@ absl::Status FromJson(const Json& value, std::string& out) {
 }
 
 absl::Status FromJson(const Json& value, Stage& out) {
-  for (const StageInfo& info : Stages()) {
-    if (!value.is_string() || value.get_ref<const std::string&>() != info.name) continue;
-    out = info.stage;
-    return absl::OkStatus();
-  }
-  const auto names =
-      absl::StrJoin(Stages(), ", ", [](std::string* s, StageInfo i) { *s += i.name; });
-  return Refuse(DescribeName(value), " is not a stage (", names,
-                "); edits, bans and masks always come first");
+  KBT_ASSIGN_OR_RETURN(
+      out, StageNamed(value.is_string() ? value.get<std::string>() : "", DescribeName(value)));
+  return absl::OkStatus();
 }
 
 absl::Status BiasFromJson(const Json& value, double& out) {

@@ -15,11 +15,12 @@ struct kbt_ggml_hook : ggml::Hook {
 
 kbt_status kbt_ggml_hook_create(void* (*find)(void*, const char*), void (*say)(void*, const char*),
                                 void* context, int32_t checks, kbt_ggml_hook** hook) {
-  return Guard({{"hook", static_cast<const void*>(hook)}}, [&] {
-    if (!find || !say) Throw("find or say is null");
+  return Guard({{"hook", hook}}, [&] {
+    if (!find || !say) return Refuse("find or say is null");
     *hook = new kbt_ggml_hook([=](const char* name) { return find(context, name); },
                               [=](const std::string& line) { say(context, line.c_str()); },
                               checks != 0);
+    return absl::OkStatus();
   });
 }
 
@@ -45,14 +46,14 @@ int32_t kbt_ggml_is_deferred(const float* logits, size_t size) {
 
 kbt_status kbt_ggml_fill(float* logits, size_t size, int32_t threads) {
   return Guard({{"logits", logits, size}},
-               [&] { Take(ggml::Fill({logits, size}, std::max(1, threads))); });
+               [&] { return ggml::Fill({logits, size}, std::max(1, threads)); });
 }
 
 kbt_status kbt_ggml_peek(kbt_draw_slot* slot, int32_t threads) {
-  return Guard({{"slot", slot}}, [&] {
+  return Guard({{"slot", slot}, {"row", slot ? &slot->row : nullptr}}, [&] {
     const std::span row(static_cast<const float*>(slot->row.logits), slot->row.size);
     const kbt::LazyMask allows = LazyMaskOf(slot->lazy_mask.allows ? &slot->lazy_mask : nullptr);
-    slot->token =
-        Take(ggml::Peek(*slot->sampler, row, MaskOf(slot->row), allows, std::max(1, threads)));
+    return Store(ggml::Peek(*slot->sampler, row, MaskOf(slot->row), allows, std::max(1, threads)),
+                 &slot->token);
   });
 }

@@ -6,12 +6,14 @@
 
 #include "sampler/internal/base/json.h"
 #include "sampler/internal/base/status.h"
+#include "sampler/internal/rules/utf8.h"
 #include "sampler/two_token/logistic.h"
 #include "sampler/two_token/yes_no.h"
 
 namespace kbt {
 namespace {
 
+using internal::IsUtf8;
 using internal::Json;
 using internal::ReadKey;
 using internal::Refuse;
@@ -49,11 +51,9 @@ absl::StatusOr<std::string> LogisticModel::ToJson() const {
   KBT_RETURN_IF_ERROR(Check(*this));
   const Json object = {{"format", kFormat}, {"version", kFormatVersion}, {"weights", weights},
                        {"bias", bias},      {"features", features},      {"classes", classes}};
-  try {
-    return object.dump();
-  } catch (const Json::exception&) {
+  if (!std::ranges::all_of(features, IsUtf8) || !std::ranges::all_of(classes, IsUtf8))
     return Refuse("the name of a feature or a class is not UTF-8");
-  }
+  return object.dump();
 }
 
 absl::StatusOr<LogisticModel> LogisticModel::FromJson(std::string_view json) {
@@ -64,8 +64,10 @@ absl::StatusOr<LogisticModel> LogisticModel::FromJson(std::string_view json) {
   KBT_RETURN_IF_ERROR(ReadKey(object, "the model", "weights", model.weights));
   KBT_RETURN_IF_ERROR(ReadKey(object, "the model", "bias", model.bias));
   KBT_RETURN_IF_ERROR(ReadKey(object, "the model", "features", model.features));
-  KBT_RETURN_IF_ERROR(ReadKey(object, "the model", "classes", model.classes));
-  if (object["classes"].size() != 2) return Refuse("the model must have two classes");
+  std::vector<std::string> classes;
+  KBT_RETURN_IF_ERROR(ReadKey(object, "the model", "classes", classes));
+  if (classes.size() != 2) return Refuse("the model must have two classes");
+  model.classes = {classes[0], classes[1]};
   KBT_RETURN_IF_ERROR(Check(model));
   return model;
 }

@@ -6,6 +6,7 @@
 
 #include "sampler/internal/base/json.h"
 #include "sampler/internal/base/status.h"
+#include "sampler/internal/rules/utf8.h"
 #include "sampler/two_token/calibration.h"
 
 namespace kbt {
@@ -46,6 +47,8 @@ absl::Status CheckFit(const Fit& fit) {
   });
   if (!fit.classes.empty() && fit.classes.size() != 2)
     status.Update(internal::Refuse("a calibration has two classes, or none"));
+  if (!std::ranges::all_of(fit.classes, internal::IsUtf8))
+    status.Update(internal::Refuse("the name of a class is not UTF-8"));
   return status;
 }
 
@@ -54,16 +57,6 @@ absl::StatusOr<Calibration> ReadFit(const internal::Json& object) {
   Fit fit;
   absl::Status status;
   ForEachField(fit, [&](const char* key, auto& value) {
-    // nlohmann casts any number to an integer, which is undefined for a large one.
-    const auto is_id = [](const internal::Json& id) {
-      return id.is_number_unsigned() && id < 1 << 30;
-    };
-    using T = std::remove_reference_t<decltype(value)>;
-    if ((std::is_same_v<T, size_t> || std::is_same_v<T, std::vector<Token>>) &&
-        object.contains(key) && !std::ranges::all_of(object[key], is_id)) {
-      return status.Update(
-          internal::Refuse("the calibration's \"", key, "\" must be whole numbers"));
-    }
     status.Update(internal::ReadKey(object, "the calibration", key, value));
   });
   KBT_RETURN_IF_ERROR(status);
@@ -84,11 +77,7 @@ absl::StatusOr<std::string> SaveCalibration(const Calibration& calibration) {
         return CheckFit(fit);
       },
       calibration));
-  try {
-    return object.dump();
-  } catch (const internal::Json::exception&) {
-    return internal::Refuse("the name of a class is not UTF-8");
-  }
+  return object.dump();
 }
 
 absl::StatusOr<Calibration> LoadCalibration(std::string_view json) {

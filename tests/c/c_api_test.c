@@ -488,7 +488,76 @@ static void TestHostsLimits(void) {
   kbt_sampler_free(sampler);
 }
 
+/* Each kind of option, by name, against the same in JSON. */
+static void TestOptionsByName(void) {
+  static const int32_t ids[] = {2, 1, 0};
+  static const size_t lengths[] = {2, 1};
+  static const double biases[] = {-INFINITY, 0.5};
+  static char expected[1000];
+  kbt_sampler* sampler = Make(
+      "{\"temperature\": 0.7, \"top_k\": 2, \"top_k_keeps_ties\": true, \"mask_floor\": -9,"
+      " \"seed\": 18446744073709551615, \"sequence\": 3, \"eos_token_ids\": [2, 1],"
+      " \"allowed_token_ids\": [2, 1, 0], \"logit_bias\": [[2, \"-inf\"], [1, 0.5]],"
+      " \"sequence_bias\": [[[2, 1], \"-inf\"], [[0], 0.5]], \"banned_sequences\": [[2, 1], [0]],"
+      " \"dry_sequence_breakers\": [[2], [1]], \"order\": [\"top_k\", \"temperature\"]}");
+  const char* json = "";
+  int32_t token = -1;
+  OK(kbt_get_options(sampler, &json));
+  snprintf(expected, sizeof(expected), "%s", json);
+  kbt_sampler_free(sampler);
+
+  OK(kbt_sampler_new(&sampler));
+  OK(kbt_set_number(sampler, "temperature", 0.7));
+  OK(kbt_set_number(sampler, "top_k", 2));
+  OK(kbt_set_number(sampler, "top_k_keeps_ties", 1));
+  OK(kbt_set_number(sampler, "mask_floor", -9));
+  OK(kbt_set_number(sampler, "sequence", 3));
+  OK(kbt_set_seed(sampler, UINT64_MAX));
+  OK(kbt_set_list(sampler, "eos_token_ids", ids, NULL, NULL, 2));
+  OK(kbt_set_list(sampler, "allowed_token_ids", ids, NULL, NULL, 3));
+  OK(kbt_set_list(sampler, "logit_bias", ids, NULL, biases, 2));
+  OK(kbt_set_list(sampler, "sequence_bias", ids, lengths, biases, 2));
+  OK(kbt_set_list(sampler, "banned_sequences", ids, lengths, NULL, 2));
+  OK(kbt_set_list(sampler, "dry_sequence_breakers", ids, NULL, NULL, 2));
+  OK(kbt_set_order(sampler, "top_k, temperature"));
+
+  REFUSED(kbt_set_number(sampler, "temprature", 1), "no option \"temprature\"");
+  REFUSED(kbt_set_number(sampler, "host_policy", 1), "no option");
+  REFUSED(kbt_set_number(sampler, "temperature", NAN), "temperature must be");
+  REFUSED(kbt_set_number(sampler, "top_p", 1 + 0x1p-52), "got 1.0000000000000002");
+  REFUSED(kbt_set_number(sampler, "top_k", 1.5), "top_k: expected a whole number");
+  REFUSED(kbt_set_number(sampler, "top_k", NAN), "whole number");
+  REFUSED(kbt_set_number(sampler, "seed", 0x1p53), "under 2^53");
+  REFUSED(kbt_set_number(sampler, "sequence", -1), "from 0");
+  REFUSED(kbt_set_number(sampler, "dry_sees_prompt", 2), "0 or 1");
+  REFUSED(kbt_set_number(sampler, "logit_bias", 1), "not a number");
+  REFUSED(kbt_set_number(sampler, "watermark_key", 1), "not a number");
+  REFUSED(kbt_set_number(sampler, "min_p", 0.1), "order leaves it out");
+  REFUSED(kbt_set_number(sampler, NULL, 1), "name is null");
+  REFUSED(kbt_set_list(sampler, "top_k", ids, NULL, NULL, 1), "not a list");
+  REFUSED(kbt_set_list(sampler, "order", ids, NULL, NULL, 1), "not a list of tokens");
+  REFUSED(kbt_set_list(sampler, "logit_bias", ids, NULL, NULL, 1), "biases is null");
+  REFUSED(kbt_set_list(sampler, "eos_token_ids", ids, NULL, biases, 1), "no biases");
+  REFUSED(kbt_set_list(sampler, "eos_token_ids", ids, lengths, NULL, 1), "lengths must be null");
+  REFUSED(kbt_set_list(sampler, "eos_token_ids", NULL, NULL, NULL, 1), "ids is null");
+  REFUSED(kbt_set_order(sampler, "top_k,temp"), "\"temp\" is not a stage");
+  OK(kbt_get_options(sampler, &json));
+  EXPECT(strcmp(json, expected) == 0);
+
+  /* An empty list allows nothing, even where it has no address. */
+  OK(kbt_set_list(sampler, "allowed_token_ids", NULL, NULL, NULL, 0));
+  EXPECT(kbt_sample(sampler, &kRow, NULL, &token) == KBT_NO_CANDIDATE);
+  kbt_sampler_free(sampler);
+
+  OK(kbt_sampler_new(&sampler));
+  OK(kbt_set_seed(sampler, 587024679));
+  OK(kbt_set_number(sampler, "temperature", 1.7));
+  EXPECT(Draws(sampler, &kRow, "001102000100"));
+  kbt_sampler_free(sampler);
+}
+
 int main(void) {
+  TestOptionsByName();
   TestHostsLimits();
   TestHeadInBFloat16();
   TestFinishedText();

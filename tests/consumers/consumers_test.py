@@ -6,39 +6,12 @@ tools/python -m pytest tests/consumers
 import os
 import re
 import shutil
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from projects import HERE, PROGRAMS, ROOT, project, sh
 
-ROOT = Path(__file__).resolve().parents[2]
-HERE = Path(__file__).parent
-PROGRAMS = [
-    ROOT / "tests/c/c_api_test.c",
-    ROOT / "examples/sample.c",
-    ROOT / "examples/sample.cc",
-]
 RUNTIMES = {"libc", "libm", "libpthread", "librt", "libstdc++", "libgcc_s", "ld-linux-x86-64"}
-
-
-def sh(command, folder=ROOT):
-    environment = os.environ | {
-        "PATH": f"{os.environ['PATH']}:{Path(sys.executable).parent}"
-    }  # For cmake and ninja.
-    environment["CMAKE_GENERATOR"] = "Ninja"
-    result = subprocess.run(
-        command, shell=True, cwd=folder, env=environment, capture_output=True, text=True
-    )
-    assert result.returncode == 0, f"{command}\n{result.stdout[-4000:]}\n{result.stderr[-4000:]}"
-    return result.stdout.strip()
-
-
-def project(name, folder):
-    for file in [*PROGRAMS, *(HERE / name).glob("*")]:
-        shutil.copy(file, folder)
-    (folder / "kbt").symlink_to(ROOT)
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -179,10 +152,15 @@ def test_each_file_compiles_alone_and_a_debug_build_keeps_its_invariants(tmp_pat
 
 
 def test_the_core_builds_with_no_json_and_no_other_module(tmp_path):
-    off = " ".join(f"-DKBT_{name}=OFF" for name in ("DIALECTS", "BOLTZMANN", "PROVENANCE", "HEAD"))
+    modules = ("DIALECTS", "BOLTZMANN", "PROVENANCE", "HEAD", "DRAFT", "SHARDS")
+    off = " ".join(f"-DKBT_{name}=OFF" for name in modules)
     sh(f'tools/install {tmp_path}/kbt -DCMAKE_PREFIX_PATH="$(tools/cmake-prefixes)" {off}')
-    assert [file.name for file in tmp_path.glob("kbt/lib/lib*")] == ["libkbt_core.a"]
-    assert "nlohmann" not in sh("nm kbt/lib/libkbt_core.a", tmp_path)
+    assert {file.name for file in tmp_path.glob("kbt/lib/*.a")} == {"libkbt_core.a", "libkbt.a"}
+    assert "nlohmann" not in sh("nm kbt/lib/*.a", tmp_path)
+    assert (
+        sh(f"cc -Ikbt/include {PROGRAMS[1]} kbt/lib/libkbt.a -lstdc++ -lm && ./a.out", tmp_path)
+        == "0"
+    )
     (tmp_path / "CMakeLists.txt").write_text(f"""
         cmake_minimum_required(VERSION 3.24)
         project(consumer CXX)

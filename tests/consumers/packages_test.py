@@ -70,36 +70,6 @@ def test_a_wheel_installs_with_no_compiler(dist, tmp_path, version):
     install_and_try(python, tmp_path, "--only-binary", ":all:", wheel)
 
 
-@pytest.fixture(scope="module")
-def local_github(tmp_path_factory):
-    """The environment that makes git look here. Abseil is Debian's release, under the pinned tag."""
-    root = tmp_path_factory.mktemp("github")
-    headers = provision("sources") / "include"
-    debian = ROOT / "tests/toolchains/debian-source"
-    copies = {
-        "abseil/abseil-cpp": (output(debian, "libabsl-dev"), "."),
-        "chokkan/liblbfgs": (output(debian, "liblbfgs-dev"), "."),
-        "libeigen/eigen": (headers / "eigen3/Eigen", "Eigen"),
-        "google/highway": (headers / "hwy", "hwy"),
-        "nlohmann/json": (headers / "nlohmann", "include/nlohmann"),
-        "CLIUtils/CLI11": (headers / "CLI", "include/CLI"),
-    }
-    pins = (ROOT / "cmake/dependencies.cmake").read_text()
-    for name, (source, place) in copies.items():
-        shutil.copytree(source, root / name / place)
-        tag = re.search(rf"{name} (\S+)\)", pins)[1]
-        commit = ["-c", "user.name=kbt", "-c", "user.email=", "commit", "-m", tag]
-        for command in (["init"], ["add", "--force", "."], commit, ["tag", tag]):
-            output("git", *command, cwd=root / name)
-    return {
-        "GIT_CONFIG_COUNT": "2",
-        "GIT_CONFIG_KEY_0": f"url.{root.as_uri()}/.insteadOf",
-        "GIT_CONFIG_VALUE_0": "https://github.com/",
-        "GIT_CONFIG_KEY_1": f"url.{root.as_uri()}/.insteadOf",
-        "GIT_CONFIG_VALUE_1": "https://gitlab.com/",
-    }
-
-
 @pytest.mark.parametrize("route", ["sdist", "git"])
 def test_a_build_from_source_fetches_what_it_needs(request, local_github, tmp_path, route):
     if route == "git":

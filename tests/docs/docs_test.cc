@@ -74,18 +74,20 @@ TEST(Docs, ConsoleExamplesPrintWhatTheyShow) {
 }
 
 // Bazel builds and runs the programs in examples/.
-TEST(Docs, CppSnippetsComeFromTheExamples) {
+TEST(Docs, CAndCppSnippetsComeFromTheExamples) {
   std::string examples;
   for (const auto& file : std::filesystem::recursive_directory_iterator("examples")) {
-    if (file.path().extension() == ".cc") examples += io::ReadFile(file.path()).value();
+    if (file.path().extension() == ".c" || file.path().extension() == ".cc")
+      examples += io::ReadFile(file.path()).value();
   }
   const auto squeeze = [](std::string_view code) { return absl::StrReplaceAll(code, {{" ", ""}}); };
   int snippets = 0;
   for (const std::string& page : Pages()) {
-    for (const std::string& block : Blocks(page, "cpp")) {
-      EXPECT_TRUE(squeeze(examples).find(squeeze(block)) != std::string::npos) << page << ":\n"
-                                                                               << block;
-      ++snippets;
+    for (const char* language : {"c", "cpp"}) {
+      for (const std::string& block : Blocks(page, language)) {
+        EXPECT_TRUE(absl::StrContains(squeeze(examples), squeeze(block))) << page << ":\n" << block;
+        ++snippets;
+      }
     }
   }
   EXPECT_GE(snippets, 1);

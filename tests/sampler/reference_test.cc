@@ -81,7 +81,7 @@ class FlushToZero {
     std::fegetenv(&saved_);
 #if defined(__x86_64__)
     _mm_setcsr(_mm_getcsr() | 0x8040);  // Results, and inputs too.
-#else
+#elif defined(__aarch64__)              // WebAssembly cannot flush.
     std::fenv_t flushing = saved_;
     flushing.__fpcr |= 1 << 24;
     std::fesetenv(&flushing);

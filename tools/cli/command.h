@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "CLI/CLI.hpp"
-#include "sampler/internal/base/status.h"
+#include "sampler/internal/base/failure.h"
 
 namespace kbt::cli {
 

@@ -11,6 +11,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "sampler/head/internal/kernels.cc"
+#include "hwy/cache_control.h"
 #include "hwy/foreach_target.h"  // Includes this file again for each target.
 #include "hwy/highway.h"
 // After highway.h.

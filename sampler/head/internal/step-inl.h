@@ -22,7 +22,7 @@ HWY_INLINE void SumEntries(const Signs* signs, size_t count, const uint8_t* tabl
   const auto nibble = hn::Set(d8, 15);
   HWY_UNROLL(2)
   for (size_t i = 0; i < count; ++i) {
-    __builtin_prefetch(std::bit_cast<const void*>(std::bit_cast<uintptr_t>(signs + i) + 4096));
+    hwy::Prefetch(std::bit_cast<const char*>(std::bit_cast<uintptr_t>(signs + i) + 4096));
     const auto low = hn::LoadDup128(d8, tables + 32 * i);
     const auto high = hn::LoadDup128(d8, tables + 32 * i + 16);
     HWY_UNROLL(4)
@@ -50,7 +50,7 @@ void Scan(const Query& query, const Signs* signs, const TileTerms* terms, size_t
   for (size_t tile = first_tile; tile < end_tile; ++tile) {
     const TileTerms& own = terms[tile];
     for (size_t i = 0; i < sizeof(own); i += 64)
-      __builtin_prefetch(reinterpret_cast<const char*>(&own) + i);
+      hwy::Prefetch(reinterpret_cast<const char*>(&own) + i);
     alignas(64) uint16_t runs[kMaxHeadWidth / 8 / kRun][kTile];
     for (size_t i = 0; i < bytes; i += kRun) {
       SumEntries(signs + tile * bytes + i, std::min(kRun, bytes - i), query.tables + 32 * i,
@@ -89,7 +89,7 @@ void Tighten(const Query& query, const std::byte* records, Scanned scanned,
   const size_t size = RecordBytes(query.width);
   const auto fetch = [&](size_t i) {
     for (size_t at = 0; at < size + 63; at += 64)
-      __builtin_prefetch(records + ids[i] * size + std::min(at, size - 1));
+      hwy::Prefetch(records + ids[i] * size + std::min(at, size - 1));
   };
   for (size_t i = 0; i < std::min(kAhead, ids.size()); ++i) fetch(i);
   for (size_t i = 0; i < ids.size(); ++i) {

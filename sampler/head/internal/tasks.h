@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <span>
 
+#include "hwy/cache_control.h"
 #include "sampler/batch.h"
 #include "sampler/internal/kernels/kernels.h"
 
@@ -31,7 +32,7 @@ void ForEachRow(std::span<const Token> ids, size_t bytes, RowOf row_of, Visit vi
   for (size_t i = 0; i < ids.size() + kAhead; ++i) {
     if (i < ids.size() && (i == 0 || ids[i] != ids[i - 1] + 1)) {
       const auto* const row = static_cast<const char*>(row_of(ids[i]));
-      for (size_t at = 0; at < bytes; at += 64) __builtin_prefetch(row + at);
+      for (size_t at = 0; at < bytes; at += 64) hwy::Prefetch(row + at);
     }
     if (i >= kAhead) visit(i - kAhead, row_of(ids[i - kAhead]));
   }

@@ -3,12 +3,14 @@
 #ifndef KBT_SAMPLER_INTERNAL_BASE_JSON_H_
 #define KBT_SAMPLER_INTERNAL_BASE_JSON_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 #include "absl/status/statusor.h"
 #include "nlohmann/json.hpp"
@@ -52,16 +54,28 @@ std::string Describe(const Json& value);
 std::string DescribeName(const Json& name);
 std::string DescribeWords(std::string_view text);
 
+// Whether the value reads as a T. nlohmann would cast any number to an integer, which is undefined
+// for a large one, so integers must be small counts or ids.
+template <class T>
+bool Holds(const Json& value) {
+  if constexpr (std::is_same_v<T, std::string>) {
+    return value.is_string();
+  } else if constexpr (std::is_arithmetic_v<T>) {
+    return std::is_integral_v<T> ? value.is_number_unsigned() && value < 1 << 30
+                                 : value.is_number();
+  } else {
+    return value.is_array() && std::ranges::all_of(value, Holds<typename T::value_type>);
+  }
+}
+
 // `owner` names the object in an error.
 template <class T>
 absl::Status ReadKey(const Json& object, std::string_view owner, const char* key, T& out) {
   if (!object.contains(key)) return Refuse(owner, " has no \"", key, "\"");
-  try {
-    object[key].get_to(out);
-    return absl::OkStatus();
-  } catch (const Json::exception&) {
+  if (!Holds<T>(object[key]))
     return Refuse(owner, "'s \"", key, "\" is malformed; got ", Describe(object[key]));
-  }
+  object[key].get_to(out);
+  return absl::OkStatus();
 }
 
 }  // namespace kbt::internal

@@ -5,7 +5,6 @@
 
 #include <cstdint>
 #include <span>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -65,36 +64,6 @@ template <class T, class... Parts>
 absl::StatusOr<T> Within(absl::StatusOr<T> result, const Parts&... place) {
   if (result.ok()) return result;
   return Within(result.status(), place...);
-}
-
-// For the C API, Python and the command, which catch it where the call came in. The library
-// returns statuses.
-struct Failure : std::runtime_error {
-  explicit Failure(absl::Status cause)
-      : runtime_error(std::string(cause.message())), status(std::move(cause)) {}
-  absl::Status status;
-};
-
-template <class... Parts>
-[[noreturn]] void Throw(const Parts&... parts) {
-  throw Failure(Refuse(parts...));
-}
-
-inline void Take(const absl::Status& status) {
-  if (!status.ok()) throw Failure(status);
-}
-template <class T>
-T Take(absl::StatusOr<T> result) {
-  Take(result.status());
-  return *std::move(result);
-}
-
-// Says in which row `work` failed, if it does.
-template <class Work>
-auto InRow(size_t row, Work work) try {
-  return work();
-} catch (const Failure& failure) {
-  throw Failure(Within(failure.status, "row ", row));
 }
 
 inline absl::Status CheckId(int64_t id, size_t vocab_size, std::string_view holder) {

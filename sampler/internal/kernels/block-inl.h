@@ -198,8 +198,9 @@ HWY_INLINE void ForEachVectorReaching(const float* logits, float floor, Visit vi
   for (size_t first = 0; first < kBlock / kLanes; first += kGroup) {
     auto bits = hn::Zero(di);  // In each lane, a bit for each vector of the group.
     HWY_UNROLL(32)
-    for (size_t i = kGroup; i-- > 0;) {
-      const auto reach = hn::Ge(hn::LoadU(df, logits + (first + i) * kLanes), hn::Set(df, floor));
+    for (size_t i = kGroup; i > 0; --i) {
+      const auto reach =
+          hn::Ge(hn::LoadU(df, logits + (first + i - 1) * kLanes), hn::Set(df, floor));
       bits = hn::Sub(hn::Add(bits, bits), hn::VecFromMask(di, hn::RebindMask(di, reach)));
     }
     int32_t lanes[kLanes];

@@ -70,8 +70,9 @@ namespace {
 
 std::vector<Kernels> FindKernels() {
   std::map<int64_t, Kernels> by_target;  // A lower number is a better target.
+  const int64_t runs_here = TargetsOfCpu() | HWY_STATIC_TARGET;
 #define KBT_ADD(TARGET, NAMESPACE) \
-  if (RunsHere(TARGET)) by_target[TARGET] = NAMESPACE::kKernels;
+  if (runs_here & (TARGET)) by_target[TARGET] = NAMESPACE::kKernels;
   HWY_VISIT_TARGETS(KBT_ADD)
 #undef KBT_ADD
   std::vector<Kernels> all;

@@ -72,8 +72,9 @@ class BlockSummer {
         lowest_(hn::Set(df, origins.lowest[i])),
         bottom_(top_) {
     const Powers powers = Sum<kBlock>(0);
+    constexpr size_t kLast = LastPower(kKind);
     HWY_UNROLL(3)
-    for (size_t p = FirstPower(kKind); p <= LastPower(kKind); ++p)
+    for (size_t p = FirstPower(kKind); p <= kLast; ++p)
       hn::Store(powers[p], df, out.powers[p] + i * kLanes);
     if (kKind != Sums::kWeights) hn::Store(bottom_, df, out.bottoms + i * kLanes);
   }
@@ -164,8 +165,9 @@ void SumBlocks(const RowView& row, size_t first, uint32_t blocks, double tempera
   }
   const size_t place = first % BlockSums::kBlocks;
   const auto wanted = MaskAt(df, &blocks, 0);
+  constexpr size_t kLast = LastPower(kKind);
   HWY_UNROLL(3)
-  for (size_t p = FirstPower(kKind); p <= LastPower(kKind); ++p) {
+  for (size_t p = FirstPower(kKind); p <= kLast; ++p) {
     hn::BlendedStore(ReduceEach<Reduction::kSum>(df, all.powers[p]), wanted, df,
                      sums.powers[p] + place);
   }

@@ -4,6 +4,8 @@
 #define KBT_SAMPLER_INTERNAL_RULES_CHANGE_H_
 
 #include <algorithm>
+#include <bit>
+#include <cstdint>
 #include <limits>
 
 #include "sampler/internal/rules/rank.h"
@@ -39,7 +41,9 @@ struct Change {
     return IsFinite(z) ? Saturated(Saturated(Saturated(Scaled(z)) - minus) - then_minus) : z;
   }
 
-  static constexpr bool IsFinite(float z) { return __builtin_fabsf(z) <= kHighestLogit; }
+  static constexpr bool IsFinite(float z) {
+    return (std::bit_cast<uint32_t>(z) & 0x7FFFFFFF) <= std::bit_cast<uint32_t>(kHighestLogit);
+  }
 
   constexpr float Saturated(float z) const {
     return z < kLowestLogit ? kLowestLogit : z > kHighestLogit && !is_bias ? kHighestLogit : z;

@@ -2,13 +2,15 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <iterator>
 #include <ranges>
 #include <type_traits>
 #include <utility>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "sampler/internal/base/status.h"
 #include "sampler/internal/rules/noise.h"
 #include "sampler/internal/rules/policy.h"
@@ -256,8 +258,11 @@ std::string Bounds::ToString() const {
 
 absl::Status Bounds::Check(std::string_view name, double value) const {
   if (Contain(value)) return absl::OkStatus();
-  char digits[32];  // The fewest that give the number back.
-  const std::string got(digits, std::to_chars(digits, std::end(digits), value).ptr);
+  // The fewest digits that give the number back. std::to_chars would need iOS 16.3.
+  std::string got;
+  double read = 0;
+  for (int digits = 15; digits <= 17 && !(absl::SimpleAtod(got, &read) && read == value); ++digits)
+    got = absl::StrFormat("%.*g", digits, value);
   return Refuse(name, " must be ", ToString(), "; got ", got);
 }
 
@@ -288,6 +293,14 @@ std::span<const StageInfo> Stages() { return kStages; }
 const StageInfo* FindStage(Stage stage) {
   const StageInfo* info = std::ranges::find(kStages, stage, &StageInfo::stage);
   return info == std::end(kStages) ? nullptr : info;
+}
+
+absl::StatusOr<Stage> StageNamed(std::string_view name, std::string_view shown) {
+  const StageInfo* info = std::ranges::find(kStages, name, &StageInfo::name);
+  if (info != std::end(kStages)) return info->stage;
+  const auto names =
+      absl::StrJoin(kStages, ", ", [](std::string* s, StageInfo i) { *s += i.name; });
+  return Refuse(shown, " is not a stage (", names, "); edits, bans and masks always come first");
 }
 
 std::vector<Stage> DefaultOrder() {

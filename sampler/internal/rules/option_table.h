@@ -21,6 +21,7 @@
 #include <variant>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "sampler/options.h"
 
 namespace kbt::internal {
@@ -94,7 +95,9 @@ struct StageInfo {
 // In the default order, which need not be that of the enum.
 std::span<const StageInfo> Stages();
 const StageInfo* FindStage(Stage stage);  // Null for a value that names none.
-std::vector<Stage> DefaultOrder();        // Without kCustom, which no order needs.
+// An error lists the stages, and calls the wrong name `shown`.
+absl::StatusOr<Stage> StageNamed(std::string_view name, std::string_view shown);
+std::vector<Stage> DefaultOrder();  // Without kCustom, which no order needs.
 
 // The stages that are on, in the order in which they run. Requires valid options.
 std::vector<Stage> ActiveStages(const Options& options);

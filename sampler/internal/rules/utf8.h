@@ -1,4 +1,4 @@
-// Where a token's bytes lie among the characters of a text in UTF-8.
+// Whether bytes are UTF-8, and where a token's bytes lie among the characters of a text.
 
 #ifndef KBT_SAMPLER_INTERNAL_RULES_UTF8_H_
 #define KBT_SAMPLER_INTERNAL_RULES_UTF8_H_
@@ -8,6 +8,22 @@
 #include <string_view>
 
 namespace kbt::internal {
+
+constexpr bool IsUtf8(std::string_view text) {
+  constexpr uint32_t kLeastOfLength[] = {0, 0, 0x80, 0x800, 0x10000};
+  for (size_t i = 0; i < text.size();) {
+    const auto lead = static_cast<uint8_t>(text[i++]);
+    const int length = std::countl_one(lead);
+    if (length == 1 || length > 4) return false;
+    uint32_t point = lead & (0x7F >> length);
+    for (int more = length - 1; more > 0; --more, ++i) {
+      if (i == text.size() || (text[i] & 0xC0) != 0x80) return false;
+      point = point << 6 | (text[i] & 0x3F);
+    }
+    if (point < kLeastOfLength[length] || point > 0x10FFFF || point - 0xD800 < 0x800) return false;
+  }
+  return true;
+}
 
 constexpr bool StartsInsideCharacter(std::string_view bytes) {
   return !bytes.empty() && std::countl_one(static_cast<uint8_t>(bytes[0])) == 1;

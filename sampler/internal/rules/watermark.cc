@@ -4,26 +4,10 @@
 #include <bit>
 
 #include "sampler/internal/base/status.h"
+#include "sampler/internal/rules/utf8.h"
 
 namespace kbt::internal {
 namespace {
-
-// Options and Python give a key as Unicode, so no other bytes could be given again to detect it.
-bool IsUtf8(std::string_view text) {
-  constexpr uint32_t kLeastOfLength[] = {0, 0, 0x80, 0x800, 0x10000};
-  for (size_t i = 0; i < text.size();) {
-    const auto lead = static_cast<uint8_t>(text[i++]);
-    const int length = std::countl_one(lead);
-    if (length == 1 || length > 4) return false;
-    uint32_t point = lead & (0x7F >> length);
-    for (int more = length - 1; more > 0; --more, ++i) {
-      if (i == text.size() || (text[i] & 0xC0) != 0x80) return false;
-      point = point << 6 | (text[i] & 0x3F);
-    }
-    if (point < kLeastOfLength[length] || point > 0x10FFFF || point - 0xD800 < 0x800) return false;
-  }
-  return true;
-}
 
 uint64_t HashOf(SipKey key, const Context& context) {
   char bytes[4 * kContextSize];
@@ -74,6 +58,7 @@ uint64_t SipHash(SipKey key, std::string_view bytes) {
 
 absl::Status CheckWatermarkKey(std::string_view key) {
   if (key.empty()) return Refuse("watermark_key is empty");
+  // Options and Python give a key as Unicode, so no other bytes could be given again to detect it.
   return IsUtf8(key) ? absl::OkStatus()
                      : Refuse("watermark_key must be UTF-8; write random bytes as hex digits");
 }

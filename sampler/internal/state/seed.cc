@@ -2,10 +2,10 @@
 
 #ifndef _WIN32
 #include <pthread.h>
-#include <sys/random.h>
 #include <unistd.h>
 #endif
 
+#include <chrono>
 #include <random>
 
 #include "sampler/internal/rules/noise.h"
@@ -16,15 +16,16 @@ namespace {
 // Only a new child writes this, while it has one thread.
 uint64_t shift_of_process = 0;
 
-// std::random_device may use the CPU's RDSEED, which takes longer than making a sampler, so it
-// serves only on Windows, and where a sandbox denies the system call.
 uint64_t SystemSeed() {
 #ifndef _WIN32
   [[maybe_unused]] static const int watches_forks = pthread_atfork(nullptr, nullptr, [] {
-    // Process ids are reused, so they serve only if the system call is denied.
-    if (getentropy(&shift_of_process, sizeof(shift_of_process)) != 0)
-      shift_of_process = Word(shift_of_process, getpid());
+    // Process ids are reused, but not within one tick of the clock.
+    const auto now = std::chrono::steady_clock::now().time_since_epoch();
+    shift_of_process = Word(Word(shift_of_process, getpid()), now.count());
   });
+#endif
+#if defined(__linux__) && !defined(__ANDROID__)
+  // libstdc++'s random_device uses RDSEED, which takes longer than making a sampler.
   if (uint64_t seed; getentropy(&seed, sizeof(seed)) == 0) return seed;
 #endif
   std::random_device device;

@@ -49,22 +49,28 @@ bool Hook::StandAside(std::string_view why) {
   return false;
 }
 
-bool Hook::Eval(Tensor& node, bool is_asking) noexcept try {
-  if (!is_asking) {
-    Finish(node);
-    return true;  // ggml goes on.
+bool Hook::Eval(Tensor& node, bool is_asking) noexcept {
+#ifdef ABSL_HAVE_EXCEPTIONS
+  try {
+#endif
+    if (!is_asking) {
+      Finish(node);
+      return true;  // ggml goes on.
+    }
+    std::call_once(has_looked_, [&] {
+      library_ = Library::Find(find_, node);
+      if (!library_.ok()) StandAside(library_.status().message());
+    });
+    if (!library_.ok()) return false;
+    std::shift_right(latest_nodes.begin(), latest_nodes.end(), 1);
+    latest_nodes[0] = &node;
+    FillSources(node);
+    return IsLogits(node) && Wants(node);
+#ifdef ABSL_HAVE_EXCEPTIONS
+  } catch (...) {  // Out of memory, which can happen only in a step that skips nothing.
+    return !is_asking;
   }
-  std::call_once(has_looked_, [&] {
-    library_ = Library::Find(find_, node);
-    if (!library_.ok()) StandAside(library_.status().message());
-  });
-  if (!library_.ok()) return false;
-  std::shift_right(latest_nodes.begin(), latest_nodes.end(), 1);
-  latest_nodes[0] = &node;
-  FillSources(node);
-  return IsLogits(node) && Wants(node);
-} catch (...) {  // Out of memory, which can happen only in a step that skips nothing.
-  return !is_asking;
+#endif
 }
 
 bool Hook::Wants(Tensor& logits) {
@@ -88,7 +94,7 @@ bool Hook::Wants(Tensor& logits) {
                      " rows, where it gains less"));
     return false;
   }
-  states_.resize(std::max(states_.size(), kMostRows * found->second->head.width()));
+  states_.resize(std::max<size_t>(states_.size(), kMostRows * found->second->head.width()));
   tail->Skip();
   return true;
 }

@@ -21,7 +21,7 @@
 #include "nanobind/stl/string_view.h"
 #include "nanobind/stl/vector.h"
 #include "sampler/batch.h"
-#include "sampler/internal/base/status.h"
+#include "sampler/internal/base/failure.h"
 #include "sampler/logits.h"
 #include "sampler/python/binding/gil.h"
 

@@ -2,11 +2,10 @@
 
 #include <lbfgs.h>
 
-#include <memory>
-#include <new>
 #include <numeric>
 #include <utility>
 
+#include "hwy/cache_control.h"
 #include "sampler/two_token/internal/coordinates.h"
 
 namespace kbt::internal {
@@ -73,7 +72,7 @@ class Search {
   double EvaluateRun(size_t first, size_t end) {
     // The next run arrives meanwhile, a third of a point at a time.
     auto fetch_some = [&, next = points_.row(end)]() mutable {
-      for (size_t j = 0; j < width_; j += 24, next += 8) __builtin_prefetch(next);
+      for (size_t j = 0; j < width_; j += 24, next += 8) hwy::Prefetch(next);
     };
     for (size_t i = first; i < end; ++i) {
       fetch_some();
@@ -137,9 +136,7 @@ class Search {
   // One round. liblbfgs starts from 0, the model as it now is, with a trial step of length 1.
   void Descend(int iterations) {
     const int size = static_cast<int>(width_) + 1;
-    const std::unique_ptr<double, void (*)(double*)> move(lbfgs_malloc(size), lbfgs_free);
-    if (!move) throw std::bad_alloc();
-    std::fill_n(move.get(), size, 0);
+    std::vector<double> move(size + 7);  // A liblbfgs that is built for SSE rounds up to eights.
     start_ = parameters_;
     newton_length_ = std::sqrt(Remaining());
     lbfgs_parameter_t settings;
@@ -161,8 +158,8 @@ class Search {
       return static_cast<int>(search.RoundIsDone());
     };
     // Whatever its status, it leaves its best point, and Run judges that for itself.
-    lbfgs(size, move.get(), nullptr, evaluate, progress, this, &settings);
-    MoveTo(move.get());
+    lbfgs(size, move.data(), nullptr, evaluate, progress, this, &settings);
+    MoveTo(move.data());
   }
 
   void MoveTo(const double* at) {

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "absl/strings/str_split.h"
-#include "sampler/internal/base/status.h"
+#include "sampler/internal/base/failure.h"
 
 namespace kbt::io {
 namespace {

@@ -1,0 +1,5 @@
+#include <cstdio>
+
+int Best();
+
+int main() { std::printf("%d\n", Best()); }

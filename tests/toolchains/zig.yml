@@ -1,0 +1,3 @@
+channels: [conda-forge]
+dependencies:
+  - zig=0.15.2
