@@ -46,18 +46,20 @@ static void Truncation(void) {
   kbt_sampler_free(sampler);
 }
 
+static int agreements = 0;
+static void Feed(const int32_t frame[BOOKS]) { agreements += frame[0] == frame[1]; }
+
 static void Codebooks(void) {
   static const float even[VOCAB] = {0};
   const kbt_row rows[BOOKS] = {RowOf(even, VOCAB), RowOf(even, VOCAB)};
   kbt_sampler* request = Seeded();
   int32_t frame[BOOKS];
-  int agreements = 0;
 
   kbt_sampler* books[BOOKS];
   for (int i = 0; i < BOOKS; ++i) CHECK(kbt_sampler_branch(request, i, &books[i]));
   for (int step = 0; step < STEPS; ++step) {
     for (int i = 0; i < BOOKS; ++i) CHECK(kbt_sample(books[i], &rows[i], NULL, &frame[i]));
-    agreements += frame[0] == frame[1];
+    Feed(frame);
   }
 
   EXPECT(agreements < 10); /* Chance gives 2. */

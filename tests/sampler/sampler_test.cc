@@ -21,6 +21,29 @@ using ::testing::IsEmpty;
 
 const Row kEven(64, 0);
 
+// Where size_t has 32 bits, 2^32 + 1 must not become 1.
+TEST(Options, AHugeCountActsAsALargeOne) {
+  const Row row = LogOf({4, 3, 2, 1});
+  for (const auto count : {&Options::top_k, &Options::min_keep, &Options::no_repeat_ngram_size,
+                           &Options::repetition_window, &Options::dry_allowed_length,
+                           &Options::dry_window, &Options::reasoning_budget}) {
+    for (const double typical_p : {1.0, 0.9}) {
+      Options options = {.min_p = 0.4,
+                         .seed = 1,
+                         .typical_p = typical_p,
+                         .repetition_penalty = 1.1,
+                         .dry_multiplier = 0.1,
+                         .reasoning_start = {0},
+                         .reasoning_end = {3}};
+      options.*count = 1000;
+      Sampler large = Make(options);
+      options.*count = (int64_t{1} << 32) + 1;
+      Sampler huge = Make(options);
+      EXPECT_EQ(Draw(huge, row, 100), Draw(large, row, 100));
+    }
+  }
+}
+
 // Random options with state of every kind, on a row where they leave a choice.
 template <class Check>
 void ForRandomSamplers(Check check) {

@@ -115,7 +115,7 @@ std::optional<SumRequest> SumsOfFirstCut(std::span<const Stage> stages, const St
 
 void Narrow(Stage stage, const StageInputs& inputs, Candidates& candidates) {
   const Options& o = inputs.options;
-  const auto min_keep = static_cast<size_t>(o.min_keep);
+  const auto min_keep = AsCount(o.min_keep);
   switch (stage) {
     case Stage::kTemperature:
       return candidates.SetTemperature(ChooseTemperature(o, candidates));
@@ -126,7 +126,7 @@ void Narrow(Stage stage, const StageInputs& inputs, Candidates& candidates) {
       return candidates.KeepThrough(head[TopHCount(head, candidates.divisor(), o.top_h) - 1]);
     }
     case Stage::kTopK:
-      return candidates.KeepFirst(static_cast<size_t>(o.top_k), o.top_k_keeps_ties);
+      return candidates.KeepFirst(AsCount(o.top_k), o.top_k_keeps_ties);
     case Stage::kTopP:
       return candidates.KeepMass(o.top_p, candidates.Nth(min_keep));
     case Stage::kMinP:

@@ -7,13 +7,14 @@
 #include <string>
 #include <string_view>
 
+#include "sampler/internal/rules/rank.h"
 #include "sampler/internal/rules/utf8.h"
 
 namespace kbt::internal {
 
 struct Budget::Rules {
   explicit Rules(const Options& o)
-      : budget(static_cast<size_t>(o.reasoning_budget)),
+      : budget(AsCount(o.reasoning_budget)),
         start(o.reasoning_start),
         closing(o.reasoning_message),
         ends(o.reasoning_other_ends),

@@ -65,12 +65,12 @@ Editor::Editor(const Options& o, const History& history, const Editor* earlier)
     const auto& known = (earlier ? earlier : this)->*member;
     this->*member = known && known->rule() == rule ? *known : RepeatIndex(rule, history);
   };
-  const auto n = static_cast<size_t>(o.no_repeat_ngram_size);
+  const auto n = AsCount(o.no_repeat_ngram_size);
   if (n == 1) unigrams_ = earlier && earlier->unigrams_ ? *earlier->unigrams_ : tally({});
   if (n > 1) index(&Editor::ngrams_, {.scope = {}, .least = n - 1, .most = n - 1});
   if (o.dry_multiplier > 0) {
     index(&Editor::dry_, {.scope = {o.dry_window, o.dry_sees_prompt},
-                          .least = static_cast<size_t>(o.dry_allowed_length),
+                          .least = AsCount(o.dry_allowed_length),
                           .most = DrySaturation(o)});
     breakers_ = std::make_shared<Breakers>(o);
   }

@@ -5,6 +5,7 @@
 
 #include "sampler/internal/base/assert.h"
 #include "sampler/internal/rules/noise.h"
+#include "sampler/internal/rules/rank.h"
 
 namespace kbt::internal {
 namespace {
@@ -47,7 +48,7 @@ void History::EndPrompt() {
 size_t History::Start(Scope scope, size_t size) const {
   const size_t available = size - (scope.with_prompt ? 0 : prompt_size_);
   if (scope.window == kWholeHistory) return size - available;
-  return size - std::min(available, static_cast<size_t>(scope.window));
+  return size - std::min(available, AsCount(scope.window));
 }
 
 Tally::Tally(Scope scope, const History& history)

@@ -92,10 +92,10 @@ bool HasSoftRules(const Options& o) {
 
 constexpr double kLogFloatMax = 88.7228;
 
-// The least base above 1 gives 4e17 steps, so the sum fits.
+// The least base above 1 gives 4e17 steps, which int64 holds.
 size_t DrySaturation(const Options& options) {
   const double steps = options.dry_base == 1 ? 0 : kLogFloatMax / std::log(options.dry_base);
-  return static_cast<size_t>(options.dry_allowed_length) + static_cast<size_t>(steps);
+  return AsCount(options.dry_allowed_length) + AsCount(static_cast<int64_t>(steps));
 }
 
 float DryPenalty(const Options& options, size_t length) {

@@ -13,7 +13,7 @@ PrefixCuts::PrefixCuts(const Options& o, std::span<const Stage> stages) {
     temperature = 0;
     return;
   }
-  min_keep = std::max<int64_t>(o.min_keep, 1);
+  min_keep = std::max<size_t>(AsCount(o.min_keep), 1);
   for (const Stage stage : stages) {
     if (stage == Stage::kTemperature) temperature = o.temperature;
     if (stage == Stage::kMinP) min_p_gap = std::log(JustUnder(o.min_p)) * temperature;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <limits>
 
 #include "sampler/internal/base/portable.h"
@@ -17,6 +18,11 @@
 namespace kbt::internal {
 
 inline constexpr float kDead = -std::numeric_limits<float>::infinity();
+
+// An option as a size, which may have only 32 bits. No row or history comes near the cap.
+constexpr size_t AsCount(int64_t option) {
+  return static_cast<size_t>(std::min<int64_t>(option, 1 << 30));
+}
 
 // Between these temperatures no level, nor its square, overflows.
 inline constexpr double kColdest = 1e-100;
