@@ -20,14 +20,11 @@ function(kbt_c_library target type sources modules)
   target_link_libraries(${target} PRIVATE ${modules})
 endfunction()
 
-kbt_c_library(kbt_c_core STATIC "${core_sources}" kbt_core)
-set_target_properties(kbt_c_core PROPERTIES EXCLUDE_FROM_ALL ON)  # Installed, libkbt.a serves as well.
-
 get_property(can_share GLOBAL PROPERTY TARGET_SUPPORTS_SHARED_LIBS)
 if(can_share)
   kbt_c_library(kbt_c SHARED "${all_sources}" "${all_modules}")
   set_target_properties(kbt_c PROPERTIES OUTPUT_NAME kbt VERSION ${PROJECT_VERSION} SOVERSION 2 INSTALL_RPATH_USE_LINK_PATH ON
-                                         DEFINE_SYMBOL KBT_BUILDS_DLL)
+                                         DEFINE_SYMBOL KBT_BUILDS_SHARED)
   if(APPLE)
     target_link_options(kbt_c PRIVATE LINKER:-dead_strip)
   elseif(NOT WIN32)
@@ -39,21 +36,25 @@ endif()
 get_target_property(abseil_kind absl::status TYPE)
 get_target_property(is_prebuilt absl::status IMPORTED)
 if(abseil_kind STREQUAL STATIC_LIBRARY AND (is_prebuilt OR KBT_ABSEIL_INCLUDE))
-  kbt_c_library(kbt_c_objects OBJECT "${all_sources}" "${all_modules}")
-  set_target_properties(kbt_c_objects PROPERTIES EXCLUDE_FROM_ALL ON)
+  kbt_c_library(kbt_c_core_objects OBJECT "${core_sources}" kbt_core)
+  kbt_c_library(kbt_c_static_objects OBJECT "${all_sources}" "${all_modules}")
+  set_target_properties(kbt_c_core_objects kbt_c_static_objects PROPERTIES EXCLUDE_FROM_ALL ON)
   add_subdirectory(cmake/sealed sealed)
 endif()
 if(NOT KBT_SEALED)
-  message(STATUS "kbt: libkbt.a needs Abseil beside it; to be self-contained it takes a static Abseil and GNU binutils")
+  message(STATUS "kbt: the static C libraries need Abseil beside them; to be self-contained takes a static Abseil and GNU binutils")
+  kbt_c_library(kbt_c_core STATIC "${core_sources}" kbt_core)
   kbt_c_library(kbt_c_static STATIC "${all_sources}" "${all_modules}")
 endif()
+set_target_properties(kbt_c_core PROPERTIES EXCLUDE_FROM_ALL ON)  # Installed, libkbt.a serves as well.
 if(NOT MSVC)  # There, the DLL has a kbt.lib.
   set_target_properties(kbt_c_static PROPERTIES OUTPUT_NAME kbt)
 endif()
 
-# So that a project in plain C can link the archive.
+# So that a project in plain C can link the archives.
 set(KBT_CXX_RUNTIME ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
 list(FILTER KBT_CXX_RUNTIME INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+|c\\+\\+abi|m)$")
+target_link_libraries(kbt_c_core INTERFACE ${KBT_CXX_RUNTIME})
 target_link_libraries(kbt_c_static INTERFACE ${KBT_CXX_RUNTIME})
 
 foreach(name c c_core c_static)

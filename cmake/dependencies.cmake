@@ -9,12 +9,12 @@ if(SKBUILD AND CMAKE_HOST_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR 
   list(APPEND CMAKE_PREFIX_PATH ${pinned})
 endif()
 
-set(advice "install it, add it to CMAKE_PREFIX_PATH, or set KBT_FETCH=ON")
+set(advice "install it, add it to CMAKE_PREFIX_PATH (tools/cmake-prefixes prints one that serves), or set KBT_FETCH=ON")
 
 # Leaves the sources in kbt_NAME_SOURCE_DIR. Further arguments go to FetchContent_Declare.
 macro(kbt_fetch name repository tag)
   if(NOT KBT_FETCH)
-    message(FATAL_ERROR "kbt needs ${name}: ${advice}")
+    message(FATAL_ERROR "kbt needs ${name}, such as its release ${tag}: ${advice}")
   endif()
   FetchContent_Declare(kbt_${name} GIT_REPOSITORY https://${repository} GIT_TAG ${tag} GIT_SHALLOW ON ${ARGN})
   FetchContent_MakeAvailable(kbt_${name})

@@ -19,12 +19,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#if defined(_WIN32) && defined(KBT_BUILDS_DLL)
-#define KBT_API __declspec(dllexport)
-#elif defined(__GNUC__) && !defined(_WIN32)
-#define KBT_API __attribute__((visibility("default")))
-#else
+/* A static kbt exports nothing from the shared library that it is linked into. */
+#if !defined(KBT_BUILDS_SHARED)
 #define KBT_API
+#elif defined(_WIN32)
+#define KBT_API __declspec(dllexport)
+#else
+#define KBT_API __attribute__((visibility("default")))
 #endif
 
 #ifdef __cplusplus
@@ -61,14 +62,16 @@ KBT_API void kbt_sampler_free(kbt_sampler* sampler); /* Null is fine. */
 
 /* Each of these sets one option of docs/options.md, at any step. The options must be valid after
  * every call, so set what an option needs first, such as "eos_token_ids" before "min_new_tokens".
- * They are the host's own calls: give a client's request to kbt_sampler_from_request. */
+ * The history stays, and a branch stays independent unless you set "sequence". They are the host's
+ * own calls: give a client's request to kbt_sampler_from_request. */
 
 /* For a number, such as "top_k", or a switch, which is 0 or 1. */
 KBT_API kbt_status kbt_set_number(kbt_sampler* sampler, const char* name, double value);
 KBT_API kbt_status kbt_set_seed(kbt_sampler* sampler, uint64_t seed);
 
 /* Replaces a list with `count` entries, which lie end to end in `ids`. `lengths` gives the size of
- * each sequence, as for "banned_sequences"; null means one token each. `biases` has one for each
+ * each sequence in "banned_sequences" and the like; null, as for a plain list of bans, means one
+ * token each. An empty "allowed_token_ids" allows nothing. `biases` has one for each
  * entry of "logit_bias" or "sequence_bias", and is otherwise null. */
 KBT_API kbt_status kbt_set_list(kbt_sampler* sampler, const char* name, const int32_t* ids,
                                 const size_t* lengths, const double* biases, size_t count);

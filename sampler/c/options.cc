@@ -40,14 +40,14 @@ absl::Status Assign(double value, T& out) {
     }
     out = static_cast<T>(value);
   } else {
-    return Refuse("it is not a number");
+    return Refuse("kbt_set_number cannot set it; try kbt_set_list or kbt_set_order");
   }
   return absl::OkStatus();
 }
 
 template <class T>
 absl::Status Assign(List /*list*/, T& /*out*/) {
-  return Refuse("it is not a list of tokens");
+  return Refuse("kbt_set_list cannot set it; try kbt_set_number or kbt_set_order");
 }
 
 template <class Entry>
@@ -89,7 +89,7 @@ template <class Value>
 absl::Status SetField(kbt::Sampler& sampler, const char* name, const Value& value) {
   const Field* field = FindField(name);
   if (field == nullptr || field->role == Role::kRecord)
-    return Refuse("there is no option \"", name, "\"");
+    return Refuse("there is no option \"", name, "\"; docs/options.md lists them");
   return EditOptions(sampler, [&](kbt::Options& options) {
     const auto assign = [&](auto member) {
       if constexpr (requires { (options.*member).emplace(); }) {

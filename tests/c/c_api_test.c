@@ -530,12 +530,12 @@ static void TestOptionsByName(void) {
   REFUSED(kbt_set_number(sampler, "seed", 0x1p53), "under 2^53");
   REFUSED(kbt_set_number(sampler, "sequence", -1), "from 0");
   REFUSED(kbt_set_number(sampler, "dry_sees_prompt", 2), "0 or 1");
-  REFUSED(kbt_set_number(sampler, "logit_bias", 1), "not a number");
-  REFUSED(kbt_set_number(sampler, "watermark_key", 1), "not a number");
+  REFUSED(kbt_set_number(sampler, "logit_bias", 1), "try kbt_set_list");
+  REFUSED(kbt_set_number(sampler, "watermark_key", 1), "try kbt_set_list");
   REFUSED(kbt_set_number(sampler, "min_p", 0.1), "order leaves it out");
   REFUSED(kbt_set_number(sampler, NULL, 1), "name is null");
-  REFUSED(kbt_set_list(sampler, "top_k", ids, NULL, NULL, 1), "not a list");
-  REFUSED(kbt_set_list(sampler, "order", ids, NULL, NULL, 1), "not a list of tokens");
+  REFUSED(kbt_set_list(sampler, "top_k", ids, NULL, NULL, 1), "try kbt_set_number");
+  REFUSED(kbt_set_list(sampler, "order", ids, NULL, NULL, 1), "kbt_set_order");
   REFUSED(kbt_set_list(sampler, "logit_bias", ids, NULL, NULL, 1), "biases is null");
   REFUSED(kbt_set_list(sampler, "eos_token_ids", ids, NULL, biases, 1), "no biases");
   REFUSED(kbt_set_list(sampler, "eos_token_ids", ids, lengths, NULL, 1), "lengths must be null");

@@ -114,7 +114,7 @@ def test_find_package(prefix, tmp_path):
 
 def test_add_subdirectory_cross_compiled_with_the_current_abseil(tmp_path):
     tools = sh("tools/provision tests/toolchains/aarch64-tools.yml")
-    libraries = sh("tools/provision tests/toolchains/libraries.yml --platform linux-aarch64")
+    libraries = sh("tools/provision tests/toolchains/aarch64-libs.yml --platform linux-aarch64")
     triple = "aarch64-conda-linux-gnu"
     (tmp_path / "aarch64.cmake").write_text(f"""
         set(CMAKE_SYSTEM_NAME Linux)

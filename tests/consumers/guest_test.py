@@ -38,6 +38,7 @@ def test_a_shared_library_in_cpp17_links_the_core_and_a_fetched_abseil(strict):
     folder, _ = strict
     assert sh("build/in_cpp17", folder) == "1"
     assert "absl" not in sh("readelf -d build/libengine.so", folder)
+    assert not re.search("kbt|absl|hwy", sh("nm -D build/libengine.so", folder), re.IGNORECASE)
 
 
 def test_the_core_alone_builds_no_module_and_downloads_no_json(strict):
@@ -46,7 +47,7 @@ def test_the_core_alone_builds_no_module_and_downloads_no_json(strict):
 
 def test_every_call_works_and_fails_cleanly_with_no_exceptions(strict):
     folder, _ = strict
-    flags = flags_of(folder, "kbt_c_objects")
+    flags = flags_of(folder, "kbt_c_static_objects")
     assert "-fno-exceptions" in flags and "-fexceptions" not in flags
     assert sh("build/in_c", folder).endswith(" 0 failures")
     assert sh("build/in_cpp", folder) == "0"

@@ -13,6 +13,14 @@ if(NOT TARGET absl::strings)
   find_package(absl REQUIRED)
 endif()
 
+if(APPLE)
+  # Abseil asks CoreFoundation for the time zone, and zig lacks Apple's SDK. kbt needs no time zone.
+  get_target_property(folder absl::time_zone SOURCE_DIR)
+  file(CONFIGURE OUTPUT plain.h CONTENT "#include <chrono>\n#include <cstring>\n#include <functional>\n#include <memory>\n#include <string>\n#include <vector>\n#undef __APPLE__\n")
+  set_source_files_properties(${folder}/internal/cctz/src/time_zone_lookup.cc DIRECTORY ${folder}
+                              PROPERTIES COMPILE_OPTIONS "-include;${PROJECT_BINARY_DIR}/plain.h")
+  set_target_properties(absl_time_zone PROPERTIES LINK_LIBRARIES "" INTERFACE_LINK_LIBRARIES "")
+endif()
 if(EMSCRIPTEN)
   # Linking at -O2 or above runs Binaryen, and conda-forge's is too old for its Emscripten.
   add_link_options(-O1 -sNODERAWFS -sALLOW_MEMORY_GROWTH -sEXIT_RUNTIME)
