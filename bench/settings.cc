@@ -88,16 +88,15 @@ std::vector<Setting> RepeatSettings() {
   constexpr size_t kLong = 131'072;
   const json dry = Chain({{"dry_multiplier", 0.8}, {"dry_penalty_last_n", kLong}});
   const json ngrams = Chain({{"kbt", {{"no_repeat_ngram_size", 4}}}});
+  const json loops = Chain({{"kbt", {{"break_loops", true}}}});
   json breakers = dry;
   for (int i = 0; i < 10'000; ++i) breakers["kbt"]["dry_sequence_breakers"].push_back({7, 100 + i});
   return {
-      {"dry_prose", dry, kLong, Prose},
-      {"dry_loop", dry, kLong, Loop},
-      {"dry_lines", dry, kLong, NumberedLines},
-      {"dry_one_token", dry, kLong, Sevens},
-      {"dry_breakers", breakers, kLong, Sevens},
-      {"ngram_prose", ngrams, kLong, Prose},
-      {"ngram_lines", ngrams, kLong, NumberedLines},
+      {"dry_prose", dry, kLong, Prose},           {"dry_loop", dry, kLong, Loop},
+      {"dry_lines", dry, kLong, NumberedLines},   {"dry_one_token", dry, kLong, Sevens},
+      {"dry_breakers", breakers, kLong, Sevens},  {"plain_prose", Chain(), 4096, Prose},
+      {"break_loops_prose", loops, 4096, Prose},  {"break_loops_in_one", loops, 4096, Loop},
+      {"ngram_prose", ngrams, kLong, Prose},      {"ngram_lines", ngrams, kLong, NumberedLines},
       {"ngram_one_token", ngrams, kLong, Sevens},
   };
 }

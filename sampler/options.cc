@@ -70,7 +70,7 @@ absl::Status CheckOrder(const Options& options) {
 }
 
 absl::Status CheckReasoning(const Options& o) {
-  if (o.reasoning_budget < 0) return absl::OkStatus();
+  if (!internal::FollowsBlocks(o)) return absl::OkStatus();
   if (o.reasoning_end.empty())
     return Refuse("reasoning_budget needs reasoning_end, the tokens that close a block");
   if (o.reasoning_start.empty())

@@ -213,6 +213,11 @@ struct Options {
   // host's bans, biases and allowed ids are only in here, and the lists above are the request's.
   HostOptions host_options = {};
 
+  // Changes nothing until the output loops. It then closes a reasoning block, or else steers the
+  // text out of the loop, and ends the turn if it relapses. This one is kbt's own.
+  bool break_loops = false;
+  bool loops_may_end_turn = true;  // Turn it off if the engine goes on after an end token.
+
   bool operator==(const Options&) const = default;
 };
 

@@ -35,7 +35,7 @@ struct Sampler::State : internal::SamplerState {
 
   // It first does all that can run out of memory, so that a failure changes nothing.
   void Grow(Token token) {
-    editor.MakeRoomForOne();
+    editor.MakeRoomForOne(history);
     if (marker) marker->MakeRoomForOne();
     history.Push(token);
     MoveTo(history.tokens().size());
@@ -243,6 +243,18 @@ bool Sampler::marks() const {
   const State& s = *state_;
   return s.marker && s.options.temperature + s.options.dynatemp_range > 0 && !s.is_renewed() &&
          s.noise().key() != internal::Noise(seed(), s.options.sequence, s.history.digest()).key();
+}
+
+bool Sampler::is_looping() {
+  return state_->editor.WatchLoops(options(), state_->history).is_looping();
+}
+
+size_t Sampler::loops_broken() const {
+  return state_->editor.loops() ? state_->editor.loops()->broken() : 0;
+}
+
+bool Sampler::ended_turn() const {
+  return state_->editor.loops() && state_->editor.loops()->ended_turn();
 }
 
 const Options& Sampler::options() const { return state_->options; }

@@ -199,6 +199,15 @@ class Sampler {
   // Whether the next draw takes its noise from the watermark's key, and is not greedy.
   bool marks() const;
 
+  // Whether the output is now in a loop. It needs no option: the first call reads the output, and
+  // the sampler keeps count from then on, which is why it is not const.
+  bool is_looping();
+
+  // What break_loops has done: how many loops it has acted on in this output, and whether the last
+  // token is an end that it brought about.
+  size_t loops_broken() const;
+  bool ended_turn() const;
+
   const Options& options() const;
   uint64_t seed() const;  // The one in use, given or not.
   std::span<const Token> prompt() const;

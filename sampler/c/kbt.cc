@@ -131,6 +131,12 @@ kbt_status kbt_get_seed(const kbt_sampler* sampler, uint64_t* seed) {
   return Guard({{"sampler", sampler}, {"seed", seed}}, [&] { *seed = sampler->seed(); });
 }
 
+kbt_status kbt_get_loops(kbt_sampler* sampler, kbt_loops* loops) {
+  return Guard({{"sampler", sampler}, {"loops", loops}}, [&] {
+    *loops = {sampler->is_looping(), sampler->ended_turn(), sampler->loops_broken()};
+  });
+}
+
 kbt_status kbt_get_prompt(const kbt_sampler* sampler, const int32_t** ids, size_t* count) {
   return Lend(sampler, &kbt::Sampler::prompt, ids, count);
 }

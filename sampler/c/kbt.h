@@ -193,6 +193,13 @@ KBT_API kbt_status kbt_append_prompt(kbt_sampler* sampler, const int32_t* ids, s
 /* The seed in use, given or not. */
 KBT_API kbt_status kbt_get_seed(const kbt_sampler* sampler, uint64_t* seed);
 
+typedef struct kbt_loops {
+  int32_t is_looping; /* Whether the output is now in a loop. This needs no option. */
+  int32_t ended_turn; /* Whether the last token is an end that "break_loops" brought about. */
+  size_t broken;      /* How many loops it has acted on in this output. */
+} kbt_loops;
+KBT_API kbt_status kbt_get_loops(kbt_sampler* sampler, kbt_loops* loops);
+
 /* Each points into the sampler, until it next changes. */
 KBT_API kbt_status kbt_get_prompt(const kbt_sampler* sampler, const int32_t** ids, size_t* count);
 KBT_API kbt_status kbt_get_output(const kbt_sampler* sampler, const int32_t** ids, size_t* count);

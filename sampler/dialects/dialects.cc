@@ -118,7 +118,8 @@ absl::StatusOr<std::string> ResolveText(std::string_view json, const Vocabulary&
   internal::Layer layer;
   KBT_RETURN_IF_ERROR(layer.Read(keys.document.root));
   internal::FitToVocabulary(vocabulary, layer.values);
-  for (const char* name : {"eos_token_ids", "reasoning_fragments"}) {
+  for (const char* name :
+       {"eos_token_ids", "reasoning_start", "reasoning_end", "reasoning_fragments"}) {
     if (const internal::Field& field = *internal::FindField(name); IsSet(layer.values, field))
       keys.document.root[name] = ValueOf(layer.values, field);
   }

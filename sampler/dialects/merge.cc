@@ -24,6 +24,7 @@ Layer SetByEngineKeys(const Request& request, const Options& o) {
       {"order", "samplers"},
       {"mirostat", "mirostat_mode"},
       {"min_new_tokens", "min_tokens"},
+      {"loops_may_end_turn", "ignore_eos"},
       {"reasoning_budget", "reasoning_budget_tokens"},
       {"reasoning_budget", "thinking_budget_tokens"},
       {"reasoning_budget", "thinking_token_budget"},
@@ -186,9 +187,9 @@ absl::StatusOr<Options> Merge(Request& request, const Engine& engine, const Opti
   if (!host->overrides.named.empty())
     ApplyOverrides(request, current ? *current : Unasked(request, engine), o);
   KBT_RETURN_IF_ERROR(Bind(host, o));
+  FitToVocabulary(request.vocabulary(), o);
   ReadOpening(request, o);
   KBT_RETURN_IF_ERROR(request.status());
-  FitToVocabulary(request.vocabulary(), o);
   KBT_RETURN_IF_ERROR(Validate(o));
   KBT_RETURN_IF_ERROR(CheckForcedTokens(*host, o));
 

@@ -1,4 +1,5 @@
-// What a reasoning budget takes from text: llama.cpp's tags, and the turn and the vocabulary.
+// What a reasoning budget and break_loops take from text: llama.cpp's tags, and the turn and the
+// vocabulary.
 
 #include <algorithm>
 
@@ -30,7 +31,11 @@ std::vector<Token> TokenizeTag(Request& request, std::string_view key, std::stri
 void ReadReasoning(Request& request, Options& o) {
   if (!request.Read("reasoning_budget_tokens", o.reasoning_budget, {-1}))
     request.Read("thinking_budget_tokens", o.reasoning_budget, {-1});
-  if (o.reasoning_budget < 0 && !request.host()->LeavesOpen("reasoning_budget", {"reasoning_end"}))
+  const Host& host = *request.host();
+  const bool breaks_loops = o.break_loops || host.own.values.break_loops ||
+                            host.LeavesOpen("break_loops", {"reasoning_end"});
+  if (o.reasoning_budget < 0 && !breaks_loops &&
+      !host.LeavesOpen("reasoning_budget", {"reasoning_end"}))
     return;
   const auto read = [&](std::string_view key, std::vector<Token>& ids) {
     if (std::string tag; request.Read(key, tag)) ids = TokenizeTag(request, key, tag);
@@ -53,7 +58,7 @@ void ReadReasoning(Request& request, Options& o) {
 void ReadOpening(Request& request, Options& o) {
   constexpr std::string_view kKey = "generation_prompt";
   std::string text;
-  if (o.reasoning_budget < 0 || !request.Read(kKey, text)) return;
+  if (!FollowsBlocks(o) || !request.Read(kKey, text)) return;
   const std::span<const std::string> texts = request.vocabulary().texts;
   std::string start;
   for (const Token id : o.reasoning_start) {
@@ -73,7 +78,17 @@ void ReadOpening(Request& request, Options& o) {
 void FitToVocabulary(const Vocabulary& vocabulary, Options& o) {
   if (o.eos_token_ids.empty() && (o.min_new_tokens > 0 || o.min_length > 0))
     o.eos_token_ids = vocabulary.end_of_generation;
-  if (o.reasoning_budget < 0) return;
+  if (o.reasoning_budget < 0 && !o.break_loops) return;
+  if (o.reasoning_budget < 0 && o.reasoning_start.empty() && o.reasoning_end.empty()) {
+    // Most reasoning models have these two, and a model that has them uses them for nothing else.
+    const auto& texts = vocabulary.texts;
+    const auto start = std::ranges::find(texts, "<think>");
+    const auto end = start == texts.end() ? start : std::ranges::find(texts, "</think>");
+    if (end != texts.end()) {
+      o.reasoning_start = {static_cast<Token>(start - texts.begin())};
+      o.reasoning_end = {static_cast<Token>(end - texts.begin())};
+    }
+  }
   for (const Token id : vocabulary.end_of_generation) {
     if (std::ranges::count(o.eos_token_ids, id) == 0) o.eos_token_ids.push_back(id);
   }

@@ -92,7 +92,8 @@ absl::Status ShardSearch::Begin(Answers answers) {
   const bool is_low = biased_top <= HighestLoneMask(MaskTemperature(o));
   const float floor = FloorOfFiniteMasks(biased_top, MaskTemperature(o));
   const bool penalties_raise =
-      o.repetition_penalty < 1 || o.frequency_penalty < 0 || o.presence_penalty < 0;
+      o.repetition_penalty < 1 || o.frequency_penalty < 0 || o.presence_penalty < 0 ||
+      (state_->editor.loops() && state_->editor.loops()->action() > Loops::Action::kSteer);
   if (biased_top_ != biased_top &&
       (is_low || penalties_raise || !IsClearOfFloor(top.logit, floor, o))) {
     biased_top_ = biased_top;

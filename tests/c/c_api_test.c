@@ -556,7 +556,23 @@ static void TestOptionsByName(void) {
   kbt_sampler_free(sampler);
 }
 
+static void TestLoops(void) {
+  kbt_sampler* sampler = NULL;
+  kbt_loops loops = {0};
+  OK(kbt_sampler_new(&sampler));
+  for (int i = 0; i < 130; ++i) OK(kbt_push(sampler, 0));
+  OK(kbt_get_loops(sampler, &loops));
+  EXPECT(loops.is_looping && loops.broken == 0);
+  OK(kbt_set_number(sampler, "break_loops", 1));
+  OK(kbt_set_number(sampler, "temperature", 0));
+  EXPECT(Draws(sampler, &kRow, "1"));
+  OK(kbt_get_loops(sampler, &loops));
+  EXPECT(loops.broken == 1 && !loops.ended_turn);
+  kbt_sampler_free(sampler);
+}
+
 int main(void) {
+  TestLoops();
   TestOptionsByName();
   TestHostsLimits();
   TestHeadInBFloat16();

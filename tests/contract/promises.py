@@ -193,6 +193,12 @@ def test_words_may_be_text_with_one_result_everywhere(driver, options, pieces):
         assert engine.write(PROMPT, 4) == ids(*pieces)
 
 
+def test_break_loops_changes_nothing_until_a_loop_and_then_leaves_it(driver):
+    options = {"break_loops": True, "logit_bias": {" oak": 60, " elm": 30}}
+    with driver(models.tiny(), options) as engine:
+        assert engine.write(PROMPT, 129, temperature=0) == ids("▁oak") * 128 + ids("▁elm")
+
+
 def resident_megabytes(pid):
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
 

@@ -160,11 +160,20 @@ def test_the_log_sums_up_at_exit(release):
         assert server.http.post(
             "/completion", json={"prompt": "a", "mirostat": 2, "mirostat_tau": -1}
         ).is_error
-    line = (
-        r"so far: 60 tokens drawn, ([\d.]+) us a draw, (\d+) marked; requests: 1 refused, 0 failed"
-    )
+    line = r"so far: 60 tokens drawn, ([\d.]+) us a draw, (\d+) marked, 0 loops broken; requests: 1 refused, 0 failed"
     time, marked = re.search(line, server.log()).groups()
     assert float(time) > 0 and 25 < int(marked) <= 46
+
+
+def test_a_relapse_ends_the_turn_and_the_log_says_so(release):
+    with serving(release, options={"break_loops": True}) as server:
+        request = {"n_predict": 270, "temperature": 0, "logit_bias": [[5, 200], [6, 180]]}
+        ended = server.complete(**request)
+        assert ended["stop_type"] == "eos" and ended["tokens_predicted"] == 257
+        assert server.complete(**request, ignore_eos=True)["tokens_predicted"] == 270
+        assert server.complete(**request, grammar="root ::= [^z]{400}")["stop_type"] == "limit"
+    assert server.log().count("ended a turn that kept looping, after 257 tokens") == 1
+    assert "3 loops broken" in server.log()
 
 
 def test_the_operators_bans_and_budget_beat_llama_cpps_budget(release):

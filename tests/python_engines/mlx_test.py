@@ -148,14 +148,16 @@ def test_every_edit_is_refused_alone_or_known_to_need_no_history():
         presence_window presence_sees_prompt dry_base dry_allowed_length dry_window dry_sees_prompt
         dry_sequence_breakers dry_breaker_sets dry_before_penalties skips_absent_ids vocab_size
         reasoning_start reasoning_end reasoning_message reasoning_other_ends reasoning_opening
-        reasoning_fragments penalties_before_biases"""
+        reasoning_fragments penalties_before_biases loops_may_end_turn"""
     stages = """temperature dynatemp_range dynatemp_exponent target_entropy top_k top_k_keeps_ties
         top_p min_p top_n_sigma top_h typical_p epsilon_cutoff eta_cutoff xtc_probability
         xtc_threshold min_keep order mirostat_tau mirostat_eta adaptive_decay seed sequence
         watermark_key prompt"""
     options = set(re.findall(r"^    (\w+): ", kbt.Sampler.__init__.__doc__, re.MULTILINE))
     assert "dry_base" in options
-    assert options - NEED_MORE.keys() - {*harmless.split(), *stages.split()} == set()
+    assert options - NEED_MORE.keys() - {*harmless.split(), *stages.split()} == {"break_loops"}
+    with pytest.raises(kbt.BadArgument, match="^break_loops: .*sampling"):
+        make_sampler(break_loops=True)  # The contract's suite writes a text that is long enough.
 
 
 def test_the_penalty_sees_logits_and_not_logprobs():

@@ -37,9 +37,18 @@ class Reference {
   // The row after masks, bans and edits, without its padding.
   std::vector<float> Edit(Logits logits, Mask mask) const;
 
+  bool IsLooping() const;
+
  private:
   std::vector<Token> Recent(int64_t window, bool with_prompt) const;
+  struct Block {
+    std::vector<bool> is_open;  // After each size of the output, from 0.
+    bool is_spent;
+    Token next_of_closing;
+  };
+  Block FollowBlocks() const;
   std::optional<Token> Forced() const;
+  void BreakLoop(std::vector<float>& row) const;
   Noise NoiseOfStep() const;
   void Ban(std::vector<float>& row) const;
   void BanSoftly(std::vector<float>& row, SoftRules rules) const;

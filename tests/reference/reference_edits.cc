@@ -96,9 +96,9 @@ std::vector<Token> Reference::Recent(int64_t window, bool with_prompt) const {
   return {history_.end() - count, history_.end()};
 }
 
-std::optional<Token> Reference::Forced() const {
+Reference::Block Reference::FollowBlocks() const {
   const Options& o = options_;
-  if (o.reasoning_budget < 0) return std::nullopt;
+  std::vector<bool> is_open = {false};
   std::vector<Token> text = o.reasoning_opening.value_or(
       std::vector(history_.begin(), history_.begin() + static_cast<long>(prompt_size_)));
   const size_t searched_prompt = o.reasoning_opening ? 0 : prompt_size_;
@@ -125,12 +125,20 @@ std::optional<Token> Reference::Forced() const {
     const bool waits = EndsInsideCharacter(bytes) &&
                        (thought == o.reasoning_budget || StartsInsideCharacter(piece));
     is_closing = thought >= o.reasoning_budget && (!waits || (is_closing && thought > 0));
+    is_open.push_back(thought >= 0);
   }
-  if (!is_closing) return std::nullopt;
+  is_open.erase(is_open.begin(),
+                is_open.end() - static_cast<long>(history_.size() - prompt_size_ + 1));
   std::vector<Token> closing = o.reasoning_message;
   closing.insert(closing.end(), o.reasoning_end.begin(), o.reasoning_end.end());
   while (!WouldComplete(text, closing)) closing.pop_back();
-  return closing.back();
+  return {is_open, is_closing, closing.back()};
+}
+
+std::optional<Token> Reference::Forced() const {
+  if (options_.reasoning_budget < 0) return std::nullopt;
+  const Block block = FollowBlocks();
+  return block.is_spent ? std::optional(block.next_of_closing) : std::nullopt;
 }
 
 void Reference::Ban(std::vector<float>& row) const {
@@ -250,6 +258,7 @@ std::vector<float> Reference::Edit(Logits logits, Mask mask) const {
   if (!is_penalised && !options_.dry_before_penalties) Penalise(row);
   if (options_.dry_multiplier > 0) PenaliseRepeats(row);
   if (!is_penalised && options_.dry_before_penalties) Penalise(row);
+  if (options_.break_loops) BreakLoop(row);
   return row;
 }
 

@@ -46,7 +46,13 @@ TEST(Allocation, OneThatFailsLeavesTheSamplerAsItWas) {
       [&](Sampler& s) { return s.AppendPrompt(ids); },
       [&](Sampler& s) { return s.SetOptions({.top_k = 2, .seed = 2, .presence_penalty = 1}); },
   };
-  const Sampler before = Make({.seed = 1, .mirostat = 2, .repetition_penalty = 2}, {0, 1});
+  const Sampler before = Make({.seed = 1,
+                               .mirostat = 2,
+                               .repetition_penalty = 2,
+                               .reasoning_start = {1},
+                               .reasoning_end = {3},
+                               .break_loops = true},
+                              {0, 1});
   for (const auto& call : calls) {
     size_t failures = 0;
     for (;; ++failures) {

@@ -5,6 +5,7 @@ import pytest
 from against_stock import *  # noqa: F403
 from checks import *  # noqa: F403
 from drivers import Sglang
+from loops import *  # noqa: F403
 
 
 class Cramped(Sglang):

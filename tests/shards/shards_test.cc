@@ -68,6 +68,18 @@ Sampler Sized(int64_t vocab_size, Options options = {}) {
   return Make(options);
 }
 
+TEST(Shards, ALoopIsBrokenAsInTheWhole) {
+  Sampler sampler = Sized(4, {.seed = 1, .eos_token_ids = {2, 3}, .break_loops = true});
+  const Row row = {900, 890, -3700, -4500};  // The last is a finite mask.
+  Dice dice(1);
+  for (size_t rounds = 0; sampler.output().size() < 300;) {
+    const Row shifted = {row[0], row[1], sampler.output().size() < 280 ? row[2] : 0, row[3]};
+    const auto got = Inquire(sampler, shifted, std::nullopt, RandomSplit(4, 3, dice), 4, rounds);
+    ASSERT_EQ(got.value(), sampler.Sample(shifted).value());
+  }
+  EXPECT_THAT(sampler.output(), ::testing::Contains(2));
+}
+
 TEST(Shards, AnySplitOfAnyRowGivesTheTokenOfTheWhole) {
   size_t drawn = 0;
   size_t longest = 0;

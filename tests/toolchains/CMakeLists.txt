@@ -45,7 +45,7 @@ else()
   else()
     find_package(GTest CONFIG REQUIRED)
   endif()
-  set(own budget distribution edits logprobs masks reference repeats sampler softmax sums vectors)
+  set(own budget distribution edits logprobs loops masks reference repeats sampler softmax sums vectors)
   if(NOT WIN32 AND NOT EMSCRIPTEN)
     list(APPEND own errors)  # It makes guard pages with mmap.
   endif()

@@ -7,6 +7,7 @@ import pytest
 from against_stock import *  # noqa: F403
 from checks import *  # noqa: F403
 from drivers import Vllm
+from loops import *  # noqa: F403
 from promises import PROMPT
 
 

@@ -14,7 +14,7 @@ namespace kbt::internal {
 
 struct Budget::Rules {
   explicit Rules(const Options& o)
-      : budget(AsCount(o.reasoning_budget)),
+      : budget(o.reasoning_budget < 0 ? SIZE_MAX : AsCount(o.reasoning_budget)),
         start(o.reasoning_start),
         closing(o.reasoning_message),
         ends(o.reasoning_other_ends),
@@ -101,14 +101,24 @@ void Budget::MoveTo(const History& history, size_t size) {
   FindForced();
 }
 
+bool Budget::IsOpenAfter(size_t output_size) const {
+  const auto later =
+      std::ranges::upper_bound(events_, output_start_ + output_size, {}, &Event::size);
+  return later[-1].phase != Phase::kOutside;
+}
+
+Token Budget::NextOfClosing() const {
+  const std::span<const Token> closing = rules_->closing;
+  size_t written = closing.size() - 1;
+  while (!EndsIn(text_, closing.first(written))) --written;
+  return closing[written];
+}
+
 void Budget::FindForced() {
   if (forced_) mask_[*forced_ / 32] = 0;
   forced_.reset();
   if (events_.back().phase != Phase::kClosing) return;
-  const std::span<const Token> closing = rules_->closing;
-  size_t written = closing.size() - 1;
-  while (!EndsIn(text_, closing.first(written))) --written;
-  forced_ = closing[written];
+  forced_ = NextOfClosing();
   mask_[*forced_ / 32] = 1u << *forced_ % 32;
 }
 

@@ -1,5 +1,5 @@
 // Follows a history into and out of its reasoning blocks, and tells which token a spent budget
-// forces.
+// forces. The budget may be unlimited.
 
 #ifndef KBT_SAMPLER_INTERNAL_EDIT_BUDGET_H_
 #define KBT_SAMPLER_INTERNAL_EDIT_BUDGET_H_
@@ -28,6 +28,9 @@ class Budget {
 
   std::optional<Token> forced() const { return forced_; }
   Mask mask() const { return forced_ ? Mask(mask_) : std::nullopt; }  // It allows that token alone.
+
+  bool IsOpenAfter(size_t output_size) const;  // Whether a block is, at a place that it has passed.
+  Token NextOfClosing() const;  // The first of the message and the end that is not yet written.
 
  private:
   struct Rules;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <ranges>
 
+#include "sampler/internal/rules/loop_rule.h"
 #include "sampler/internal/rules/option_table.h"
 
 namespace kbt::internal {
@@ -74,8 +75,20 @@ Editor::Editor(const Options& o, const History& history, const Editor* earlier)
                           .most = DrySaturation(o)});
     breakers_ = std::make_shared<Breakers>(o);
   }
-  if (o.reasoning_budget >= 0)
-    budget_.emplace(o, history.prompt()).MoveTo(history, history.tokens().size());
+  if (FollowsBlocks(o)) {
+    budget_ = std::make_unique<Budget>(o, history.prompt());
+    budget_->MoveTo(history, history.tokens().size());
+  }
+  if (o.break_loops) WatchLoops(o, history);
+}
+
+const Loops& Editor::WatchLoops(const Options& o, const History& history) {
+  if (!loops_) {
+    auto loops = std::make_unique<Loops>(o);
+    loops->MoveTo(history, history.tokens().size(), budget_.get());
+    loops_ = std::move(loops);
+  }
+  return *loops_;
 }
 
 template <class Visit>
@@ -87,17 +100,20 @@ void Editor::ForEachFollower(Visit visit) {
   if (budget_) visit(*budget_);
 }
 
-void Editor::MakeRoomForOne() {
+void Editor::MakeRoomForOne(const History& history) {
   ForEachFollower([](auto& follower) { follower.MakeRoomForOne(); });
+  if (loops_) loops_->MakeRoomForOne(history);
 }
 
 void Editor::MoveTo(const History& history, size_t size) {
   ForEachFollower([&](auto& follower) { follower.MoveTo(history, size); });
+  if (loops_) loops_->MoveTo(history, size, budget_.get());
 }
 
 void Editor::EndPrompt(const Options& o, History& history) {
-  if (budget_) budget_ = Budget(o, history.tokens());
+  if (budget_) *budget_ = Budget(o, history.tokens());
   history.EndPrompt();
+  if (loops_) loops_->EndPrompt();
   for (Penalties& penalties : penalties_) penalties.tally.EndPrompt(history);
   if (dry_) dry_->EndPrompt(history);  // N-gram bans always see the prompt.
 }
@@ -126,6 +142,25 @@ void Editor::Penalise(const Options& o, const History& history, RepeatFinder& fi
   if (o.dry_before_penalties) ApplyDry(o, history, finder, row);
   if (!o.penalties_before_biases) ApplyPenalties(row);
   if (!o.dry_before_penalties) ApplyDry(o, history, finder, row);
+  if (loops_ && loops_->action() != Loops::Action::kNone) BreakLoop(o, history, finder, row);
+}
+
+template <class Target>
+void Editor::BreakLoop(const Options& o, const History& history, RepeatFinder& finder,
+                       Target& row) const {
+  const Token closing = budget_ ? budget_->NextOfClosing() : -1;
+  std::span<const Token> lifted;
+  // After a part of a character, an end would leave invalid UTF-8.
+  const auto is_last = [&](const auto& fragment) { return fragment[0] == history.output().back(); };
+  if (loops_->action() != Loops::Action::kSteer &&
+      std::ranges::none_of(o.reasoning_fragments, is_last))
+    lifted = loops_->action() == Loops::Action::kEndTurn ? loops_->ends() : std::span(&closing, 1);
+  for (const Token id : lifted) row.Apply({.id = id, .minus = -loop::kLift});
+  const auto recent = history.Within({.window = loop::kSteeringWindow, .with_prompt = false});
+  for (const auto [id, length] : finder.Find(recent, loop::kShortestSteered, row.end())) {
+    if (!std::ranges::binary_search(lifted, id))
+      row.Apply({.id = id, .minus = loop::Penalty(length)});
+  }
 }
 
 template <class Target>

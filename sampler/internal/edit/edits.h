@@ -9,10 +9,12 @@
 #include <optional>
 #include <vector>
 
+#include "sampler/internal/base/boxed.h"
 #include "sampler/internal/edit/biases.h"
 #include "sampler/internal/edit/breakers.h"
 #include "sampler/internal/edit/budget.h"
 #include "sampler/internal/edit/history.h"
+#include "sampler/internal/edit/loops.h"
 #include "sampler/internal/edit/repeat_index.h"
 #include "sampler/internal/edit/repeats.h"
 #include "sampler/internal/edit/row.h"
@@ -44,7 +46,7 @@ class Editor {
   Editor(const Options& options, const History& history, const Editor* earlier = nullptr);
 
   // After this, MoveTo one token further cannot run out of memory.
-  void MakeRoomForOne();
+  void MakeRoomForOne(const History& history);
 
   // Call after the history grows to `size`, or before it shrinks to that.
   void MoveTo(const History& history, size_t size);
@@ -55,6 +57,10 @@ class Editor {
 
   // The token that the reasoning budget forces next, in place of all other edits.
   std::optional<Token> forced() const { return budget_ ? budget_->forced() : std::nullopt; }
+
+  // Null unless break_loops is on, or WatchLoops has been called.
+  const Loops* loops() const { return loops_.get(); }
+  const Loops& WatchLoops(const Options& options, const History& history);
 
   // For the scan: that token, or else the allowed_token_ids of the host, or of both owners.
   Mask enforced() const {
@@ -106,6 +112,10 @@ class Editor {
   void ApplyDry(const Options& options, const History& history, RepeatFinder& finder,
                 Target& row) const;
 
+  template <class Target>
+  void BreakLoop(const Options& options, const History& history, RepeatFinder& finder,
+                 Target& row) const;
+
   bool has_edits_ = false;
   const Policy* policy_ = nullptr;    // The options'.
   std::shared_ptr<const Bans> bans_;  // Null if the request has no such lists.
@@ -117,7 +127,8 @@ class Editor {
   std::optional<Tally> unigrams_;      // For a no_repeat_ngram_size of 1,
   std::optional<RepeatIndex> ngrams_;  // and for a larger one.
   std::optional<RepeatIndex> dry_;
-  std::optional<Budget> budget_;
+  Boxed<Budget> budget_;
+  Boxed<Loops> loops_;
   std::shared_ptr<const Breakers> breakers_;  // Shared by a sampler's copies. Null without DRY.
 };
 

@@ -123,6 +123,10 @@ constexpr Field kFields[] = {
      "An id and then its bytes, for each token that splits a character.",
      /*ids_need_logits=*/false},
     // Repetition.
+    {KBT_FIELD(break_loops), kEdit, kAny,
+     "Gets the output out of a loop, and changes nothing before one."},
+    {KBT_FIELD(loops_may_end_turn), kEditDetail, kAny,
+     "A loop that relapses is ended with one of eos_token_ids."},
     {KBT_FIELD(repetition_penalty),
      kEdit,
      {1e-37, 1e38},

@@ -29,6 +29,12 @@ namespace kbt::internal {
 // Of a reasoning block's tags and message. Each token of a history is compared with the tags.
 inline constexpr size_t kLongestTag = 256;
 
+// Whether a sampler needs to know where reasoning blocks start and end.
+inline bool FollowsBlocks(const Options& o) {
+  return o.reasoning_budget >= 0 ||
+         (o.break_loops && !o.reasoning_start.empty() && !o.reasoning_end.empty());
+}
+
 // The values that a number may take. NaN and the infinities are never among them.
 struct Bounds {
   double low = std::numeric_limits<double>::lowest();

@@ -174,6 +174,8 @@ absl::StatusOr<Token> SlotSampler::Peek(Sampler& sampler, MaskedRow& row) {
   const std::vector<Token>& end = sampler.options().reasoning_end;
   has_closed_block_ |= row.forced && !end.empty() && *token == end.back();
   place_ = sampler.output().size();
+  for (; record_->loops_broken < sampler.loops_broken(); ++record_->loops_broken)
+    summary::BrokeLoop();
   summary::Drew(start, !row.is_redrawn && sampler.marks());
   return token;
 }
@@ -272,6 +274,14 @@ void SlotSampler::Apply(llama_token_data_array& array) {
 void SlotSampler::Accept(Token token) {
   if (failure_.ok() && !is_drafting) CheckAccepted(token);
   text_.Accept(token);
+  if (record_->loops_broken > 0 &&
+      std::ranges::count(model_->vocabulary.end_of_generation, token) > 0) {
+    text_.LookAhead([](const Sampler& sampler) {
+      if (sampler.ended_turn())
+        Log(absl::StrCat("ended a turn that kept looping, after ", sampler.output().size(),
+                         " tokens"));
+    });
+  }
   foreign.Accept(token);
   if (is_drafting) tie_.DrafterAccepts();
   turn = Turn::kNew;

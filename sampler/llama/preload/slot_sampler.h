@@ -85,6 +85,7 @@ class SlotSampler {
   struct Record {
     std::map<size_t, Token> accepted;  // Those of its latest drafts, by their place in the output.
     bool has_deferred = false;
+    size_t loops_broken = 0;
   };
 
   std::shared_ptr<const Model> model_;

@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::chrono::minutes kInterval(1);
 
-std::atomic<int64_t> drawn, nanoseconds, marked, refused, failed;
+std::atomic<int64_t> drawn, nanoseconds, marked, loops, refused, failed;
 std::atomic<bool> exits_with_failure;
 std::atomic<Clock::time_point> due;
 
@@ -23,8 +23,9 @@ void Write() {
   const double each =
       static_cast<double>(nanoseconds) / static_cast<double>(std::max<int64_t>(drawn, 1));
   Log(absl::StrCat("so far: ", drawn.load(), " tokens drawn, ", std::round(each / 100) / 10,
-                   " us a draw, ", marked.load(), " marked; requests: ", refused.load(),
-                   " refused, ", failed.load(), " failed"));
+                   " us a draw, ", marked.load(), " marked, ", loops.load(),
+                   " loops broken; requests: ", refused.load(), " refused, ", failed.load(),
+                   " failed"));
 }
 
 }  // namespace
@@ -48,6 +49,7 @@ void Drew(Clock::time_point start, bool is_marked) {
     Write();
 }
 
+void BrokeLoop() { ++loops; }
 void Refused() { ++refused; }
 void Failed() { ++failed; }
 void ExitWithFailure() { exits_with_failure = true; }

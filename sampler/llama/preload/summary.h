@@ -11,6 +11,7 @@ using Clock = std::chrono::steady_clock;
 
 void Start();
 void Drew(Clock::time_point start, bool is_marked);
+void BrokeLoop();
 void Refused();
 void Failed();
 void ExitWithFailure();  // When the program does exit, since it could not report an error.

@@ -116,7 +116,7 @@ nb::typed<nb::list, Shared> SamplersFor(size_t rows, const nb::dict& shared, con
 
 // Calls read(vocabulary). Few requests need the tokens' texts, and checking that the compiled ones
 // are current takes longer than reading the others. So the texts are fetched only if it fails
-// without, or has a reasoning budget.
+// without, or may have to end a block or a turn.
 template <class Read>
 Reading WithVocabulary(nb::handle words, size_t bytes, Read read) {
   constexpr size_t kLongRequest = 1 << 14;
@@ -128,7 +128,8 @@ Reading WithVocabulary(nb::handle words, size_t bytes, Read read) {
     const WithoutTheGil release;
     return read(&bare);
   }();
-  const bool is_done = reading.ok() && reading->options.reasoning_budget < 0;
+  const bool is_done =
+      reading.ok() && reading->options.reasoning_budget < 0 && !reading->options.break_loops;
   if (is_done || words.is_none()) return Take(std::move(reading));
   const nb::object cached = Convert("compiled", words);
   const auto* whole = nb::cast<const Vocabulary*>(cached[0]);
@@ -246,7 +247,8 @@ void BindOptions(nb::module_& module, nb::class_<Shared>& sampler) {
         const JsonOf json(options);
         const Vocabulary bare = Compile({}, words.attr("end_of_generation"), nb::none());
         absl::StatusOr<std::string> resolved = ResolveText(json.text(), bare);
-        if (!resolved.ok() || absl::StrContains(*resolved, "reasoning_budget")) {
+        if (!resolved.ok() || absl::StrContains(*resolved, "reasoning_budget") ||
+            absl::StrContains(*resolved, "break_loops")) {
           const nb::object cached = Convert("compiled", words);
           resolved = ResolveText(json.text(), *nb::cast<const Vocabulary*>(cached[0]));
         }

@@ -241,6 +241,18 @@ void BindHistory(nb::class_<Shared>& sampler) {
       .def_prop_ro(
           "marks", [](Shared& self) { return self.With([](Sampler& s) { return s.marks(); }); },
           "Whether the watermark marks the next draw.")
+      .def_prop_ro(
+          "is_looping",
+          [](Shared& self) { return self.With([](Sampler& s) { return s.is_looping(); }); },
+          "Whether the output is now in a loop. This needs no option.")
+      .def_prop_ro(
+          "loops_broken",
+          [](Shared& self) { return self.With([](Sampler& s) { return s.loops_broken(); }); },
+          "How many loops break_loops has acted on in this output.")
+      .def_prop_ro(
+          "ended_turn",
+          [](Shared& self) { return self.With([](Sampler& s) { return s.ended_turn(); }); },
+          "Whether the last token is an end that break_loops brought about.")
       .def_prop_ro("prompt", tokens(&Sampler::prompt))
       .def_prop_ro("output", tokens(&Sampler::output));
 }

@@ -113,6 +113,7 @@ class Text:
         self.logprobs: kbt.LogprobRequest | None = None
         self.prompt: list[int] = []
         self.output: list[int] = []
+        self.loops_broken = 0
 
     def resume(self, prompt: list[int], output: Sequence[int]) -> None:
         """Goes to where the engine is, which may have dropped the last tokens or made some."""
@@ -159,7 +160,7 @@ class Host:
         except kbt.Error as error:
             raise kbt.BadArgument(f"{VARIABLE}: {error}") from None
         self._is_marked = self.options.get("watermark_key") is not None
-        self._tokens = self._marked = self._failed = 0
+        self._tokens = self._marked = self._loops = self._failed = 0
         self._seconds = 0.0
         self._summarised = time.perf_counter()
 
@@ -194,6 +195,8 @@ class Host:
             if text and token >= 0:
                 text.output.append(token)
                 self._tokens += 1
+                if text.sampler.loops_broken:
+                    self._note_loops(text)
             else:
                 batch.tokens[row] = self._stand_in
         now = time.perf_counter()
@@ -202,11 +205,18 @@ class Host:
             self._summarise()
         return batch
 
+    def _note_loops(self, text: Text) -> None:
+        self._loops += max(0, text.sampler.loops_broken - text.loops_broken)
+        text.loops_broken = max(text.loops_broken, text.sampler.loops_broken)
+        if text.sampler.ended_turn:
+            log(f"ended a turn that kept looping, after {len(text.output)} tokens")
+
     def _summarise(self) -> None:
         self._summarised = time.perf_counter()
         log(
             f"so far: {self._tokens} tokens drawn, {self._seconds / (self._tokens or 1) * 1e6:.1f} "
-            f"us a draw, {self._marked} marked; requests: {self._failed} failed"
+            f"us a draw, {self._marked} marked, {self._loops} loops broken; "
+            f"requests: {self._failed} failed"
         )
 
 

@@ -23,6 +23,7 @@ _NEED_MORE_THAN_LOGPROBS = frozenset(
         "adaptive_target",
         "banned_first_token_ids",
         "banned_sequences",
+        "break_loops",
         "dry_multiplier",
         "frequency_penalty",
         "host_policy",
@@ -43,6 +44,7 @@ _NEED_MORE_THAN_LOGPROBS = frozenset(
 # Each reads the prompt.
 _READ_THE_PROMPT = (
     "banned_sequences",
+    "break_loops",
     "dry_multiplier",
     "frequency_sees_prompt",
     "host_policy",

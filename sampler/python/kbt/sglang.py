@@ -45,7 +45,7 @@ class _Server:
         self.takes_all = False
 
     def sampler(self, params: Any) -> kbt.Sampler:
-        request = {key: getattr(params, key) for key in (*_TAKEN, "beam_width")}
+        request = {key: getattr(params, key) for key in (*_TAKEN, "beam_width", "ignore_eos")}
         request["stop_token_ids"] = sorted(params.stop_token_ids or ())
         # SGLang writes a temperature of 0 so, and that would outlast the operator's.
         if (params.temperature, params.top_k) == (1, 1) and "temperature" in self.host.options:

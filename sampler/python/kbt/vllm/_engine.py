@@ -56,7 +56,7 @@ def _host(config: Any) -> Host:
 
 
 def _sampler(host: Host, params: Any) -> kbt.Sampler:
-    request = {key: getattr(params, key) for key in (*_TAKEN, "stop_token_ids")}
+    request = {key: getattr(params, key) for key in (*_TAKEN, "stop_token_ids", "ignore_eos")}
     return host.sampler(request, (params.extra_args or {}).get("kbt"))
 
 
