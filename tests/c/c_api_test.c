@@ -560,7 +560,7 @@ static void TestLoops(void) {
   kbt_sampler* sampler = NULL;
   kbt_loops loops = {0};
   OK(kbt_sampler_new(&sampler));
-  for (int i = 0; i < 130; ++i) OK(kbt_push(sampler, 0));
+  for (int i = 0; i < 200; ++i) OK(kbt_push(sampler, 0));
   OK(kbt_get_loops(sampler, &loops));
   EXPECT(loops.is_looping && loops.broken == 0);
   OK(kbt_set_number(sampler, "break_loops", 1));

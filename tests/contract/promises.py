@@ -196,7 +196,7 @@ def test_words_may_be_text_with_one_result_everywhere(driver, options, pieces):
 def test_break_loops_changes_nothing_until_a_loop_and_then_leaves_it(driver):
     options = {"break_loops": True, "logit_bias": {" oak": 60, " elm": 30}}
     with driver(models.tiny(), options) as engine:
-        assert engine.write(PROMPT, 129, temperature=0) == ids("▁oak") * 128 + ids("▁elm")
+        assert engine.write(PROMPT, 193, temperature=0) == ids("▁oak") * 192 + ids("▁elm")
 
 
 def resident_megabytes(pid):

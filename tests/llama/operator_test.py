@@ -167,12 +167,12 @@ def test_the_log_sums_up_at_exit(release):
 
 def test_a_relapse_ends_the_turn_and_the_log_says_so(release):
     with serving(release, options={"break_loops": True}) as server:
-        request = {"n_predict": 270, "temperature": 0, "logit_bias": [[5, 200], [6, 180]]}
+        request = {"n_predict": 334, "temperature": 0, "logit_bias": [[5, 200], [6, 180]]}
         ended = server.complete(**request)
-        assert ended["stop_type"] == "eos" and ended["tokens_predicted"] == 257
-        assert server.complete(**request, ignore_eos=True)["tokens_predicted"] == 270
+        assert ended["stop_type"] == "eos" and ended["tokens_predicted"] == 321
+        assert server.complete(**request, ignore_eos=True)["tokens_predicted"] == 334
         assert server.complete(**request, grammar="root ::= [^z]{400}")["stop_type"] == "limit"
-    assert server.log().count("ended a turn that kept looping, after 257 tokens") == 1
+    assert server.log().count("ended a turn that kept looping, after 321 tokens") == 1
     assert "3 loops broken" in server.log()
 
 

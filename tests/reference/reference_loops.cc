@@ -20,35 +20,44 @@ size_t Between(const Flags& flags, size_t begin, size_t end) {
   return std::accumulate(flags.data() + begin, flags.data() + end, 0);
 }
 
-bool Meets(loop::Test test, const Flags& stale, size_t size) {
-  return size >= test.window && Between(stale, size - test.window, size) >= test.least;
+bool Meets(loop::Test test, const Flags& flags, size_t size) {
+  return size >= test.window && Between(flags, size - test.window, size) >= test.least;
 }
 
-Flags StaleTokens(std::span<const Token> text, size_t length, bool needs_old_between) {
-  std::map<std::vector<Token>, std::vector<size_t>> ends_of_run;
-  Flags old(text.size());
-  Flags stale(text.size());
+using Ends = std::vector<size_t>;
+
+// Whether each token passes a test of the places where its run has ended, its own included.
+template <class Test>
+Flags Flagged(std::span<const Token> text, size_t length, const Test& test) {
+  std::map<std::vector<Token>, Ends> ends_of_run;
+  Flags flags(text.size());
   for (size_t end = length; end <= text.size(); ++end) {
-    std::vector<size_t>& ends = ends_of_run[{text.data() + end - length, text.data() + end}];
-    old[end - 1] = !ends.empty();
-    stale[end - 1] =
-        ends.size() >= 2 && (!needs_old_between ||
-                             loop::IsMostlyOld(Between(old, ends.back(), end), end - ends.back()));
-    ends.push_back(end);
+    Ends& ends = ends_of_run[{text.data() + end - length, text.data() + end}];
+    ends.insert(ends.begin(), end);  // The latest is first.
+    flags[end - 1] = test(ends);
   }
-  return stale;
+  return flags;
 }
 
 // Whether the output is in a loop, at each of its sizes from 0.
 std::vector<bool> InALoop(std::span<const Token> prompt, std::span<const Token> output) {
-  const Flags stale = StaleTokens(output, loop::kRun, true);
+  const Flags old = Flagged(output, loop::kRun, [](const Ends& e) { return e.size() >= 2; });
+  const Flags stale = Flagged(output, loop::kRun, [&](const Ends& e) {
+    return e.size() >= 3 && loop::IsMostlyOld(Between(old, e[1], e[0]), e[0] - e[1]);
+  });
+  const Flags periodic = Flagged(output, loop::kShortRun, [](const Ends& e) {
+    return e.size() >= 3 && e[0] - e[1] == e[1] - e[2];
+  });
   std::vector<bool> loops;
   std::optional<size_t> start;  // Of the text that has met a test ever since.
   for (size_t size = 0; size <= output.size(); ++size) {
-    const auto* met =
-        std::ranges::find_if(loop::kTests, [&](auto test) { return Meets(test, stale, size); });
-    start = met == std::end(loop::kTests) ? std::nullopt
-                                          : std::optional(start.value_or(size - met->window));
+    if (Meets(loop::kOld, old, size) && Meets(loop::kStale, stale, size)) {
+      start = start.value_or(size - loop::kOld.window);
+    } else if (Meets(loop::kPeriodic, periodic, size)) {
+      start = start.value_or(size - loop::kPeriodic.window);
+    } else {
+      start.reset();
+    }
     loops.push_back(start &&
                     std::ranges::search(prompt, output.subspan(*start, size - *start)).empty());
   }
@@ -88,10 +97,11 @@ void Reference::BreakLoop(std::vector<float>& row) const {
   }
   if (!found) return;
 
+  const Flags relapsed = Flagged(output, loop::kShortRun, [](const Ends& e) { return e.size() >= 3; });
   std::vector<Token> lifted;
   if (is_closing) lifted = {block.next_of_closing};
   if (output.size() - *found >= loop::kRelapse.window &&
-      Meets(loop::kRelapse, StaleTokens(output, loop::kShortRun, false), output.size())) {
+      Meets(loop::kRelapse, relapsed, output.size())) {
     lifted = ends;
   }
   for (const std::vector<Token>& fragment : options_.reasoning_fragments) {

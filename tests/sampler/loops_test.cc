@@ -69,15 +69,29 @@ const Options kGreedy = {.temperature = 0, .eos_token_ids = {kEnd}, .break_loops
 TEST(Loops, AreFoundAfterTwoPeriodsAndAWindow) {
   Dice dice(1);
   for (const size_t period : {10, 100, 1000})
-    EXPECT_EQ(FirstLoop(Cycled(Fresh(period, dice), 4000)), 2 * period + 7 + 116);
-  EXPECT_EQ(FirstLoop(Ids(200, 9)), 128);
+    EXPECT_EQ(FirstLoop(Cycled(Fresh(period, dice), 4000)), 31 + std::max(period + 160, 2 * period + 64));
+  EXPECT_EQ(FirstLoop(Ids(200, 9)), 192);
 }
 
 TEST(Loops, ANearRepeatIsOne) {
   Dice dice(2);
-  Ids numbered = Cycled(Fresh(50, dice), 1000);
-  for (size_t i = 0; i < numbered.size(); i += 50) numbered[i] = static_cast<Token>(2000 + i);
-  EXPECT_GT(FirstLoop(numbered), 256);
+  for (const size_t line : {21, 50}) {
+    Ids numbered = Cycled(Fresh(line, dice), 1000);
+    for (size_t i = 0; i < numbered.size(); i += line) numbered[i] = static_cast<Token>(2000 + i);
+    EXPECT_GT(FirstLoop(numbered), 256);
+  }
+  const std::vector<Ids> sentences = {Fresh(20, dice), Fresh(25, dice), Fresh(30, dice)};
+  Ids shuffled;
+  while (shuffled.size() < 3000) shuffled = Joined({shuffled, sentences[dice.Below(3)]});
+  EXPECT_GT(FirstLoop(shuffled), 0);
+}
+
+TEST(Loops, RecordsThatDifferInOneFieldAreNone) {
+  Dice dice(4);
+  const Ids fields = Fresh(100, dice);
+  Ids table;
+  for (int i = 0; i < 40; ++i) table = Joined({table, fields, Fresh(1 + i % 3, dice)});
+  EXPECT_EQ(FirstLoop(table), 0);
 }
 
 TEST(Loops, ASecondCopyAChorusAndACopyOfThePromptAreNone) {
@@ -92,7 +106,7 @@ TEST(Loops, ASecondCopyAChorusAndACopyOfThePromptAreNone) {
   const Ids zeros = Cycled({7, 8}, 500);
   const Ids prompt = Joined({Cycled({7, 8}, 200), block, zeros, chorus});
   EXPECT_EQ(FirstLoop(Joined({zeros, chorus}), prompt), 0);
-  EXPECT_EQ(FirstLoop(Cycled({7, 8}, 900), prompt), 501);  // It goes on past the prompt's copy.
+  EXPECT_EQ(FirstLoop(Cycled({7, 8}, 900), prompt), 32 + 501);  // It outruns the copy.
 }
 
 TEST(Loops, NothingChangesBeforeOneAndThenTheTextIsSteeredOut) {
@@ -197,6 +211,10 @@ TEST(Loops, EveryPathEditsAsTheReferenceDoes) {
       if (dice.Chance(0.25)) return Fresh(dice.Below(150), dice, 35);
       Ids text = Cycled(Fresh(1 + dice.Below(30), dice, 35), dice.Below(330));
       for (size_t i = 0; dice.Chance(0.7) && i < text.size(); i += 60) text[i] = 9;
+      if (dice.Chance(0.2)) {  // Numbered lines, which only the periodic test finds.
+        text = Cycled(Fresh(25, dice, 35), 400);
+        for (size_t i = 0; i < text.size(); i += 25) text[i] = static_cast<Token>(5 + i / 25);
+      }
       return text;
     };
     const Ids prompt = Joined({part(), part(), part()});

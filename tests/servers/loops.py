@@ -7,8 +7,8 @@ def test_a_relapse_ends_the_turn_and_is_logged_unless_the_client_ignores_the_end
     oak, elm, end = ids("▁oak", "▁elm", "</s>")
     own = {"break_loops": True, "allowed_token_ids": [oak, elm, end]}
     request = {"kbt": own, "logit_bias": {oak: 100, elm: 80}, "temperature": 0}
-    [ended] = server.complete(PROMPT, 260, **request)
-    assert ended.finish_reason == "stop" and ended.token_ids[256:] == [end]
-    assert "ended a turn that kept looping, after 257 tokens" in server.server.read_log()
-    text = server.write(PROMPT, 260, ignore_eos=True, **request)
-    assert len(text) == 260 and end not in text
+    [ended] = server.complete(PROMPT, 324, **request)
+    assert ended.finish_reason == "stop" and ended.token_ids[320:] == [end]
+    assert "ended a turn that kept looping, after 321 tokens" in server.server.read_log()
+    text = server.write(PROMPT, 324, ignore_eos=True, **request)
+    assert len(text) == 324 and end not in text

@@ -23,7 +23,7 @@ _PRIVATE = {
     "HF_HUB_OFFLINE": "1",
     "CUDA_VISIBLE_DEVICES": "",
 }
-_VLLM = "-m vllm.entrypoints.cli.main serve {model} --dtype float32 --max-model-len 256"
+_VLLM = "-m vllm.entrypoints.cli.main serve {model} --dtype float32 --max-model-len 512"
 _VLLM_CPU = _VLLM + (
     ' --enforce-eager --kernel-config {{"enable_jit_warmup":false}} --distributed-executor-backend uni'
     " --kv-cache-memory-bytes 1000000000 --gpu-memory-utilization 0.1"
@@ -67,7 +67,7 @@ ENGINES = {
     ),
     "sglang": Engine(
         "tools/sglang",
-        "-m sglang.launch_server --model-path {model} --dtype float32 --context-length 256"
+        "-m sglang.launch_server --model-path {model} --dtype float32 --context-length 512"
         " --device cpu --attention-backend torch_native --disable-overlap-schedule"
         " --max-total-tokens 16384 --skip-server-warmup --sleep-on-idle",
         {"SGLANG_USE_CPU_ENGINE": "1"},

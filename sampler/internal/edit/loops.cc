@@ -4,7 +4,6 @@
 #include <bit>
 #include <utility>
 
-#include "sampler/internal/rules/loop_rule.h"
 #include "sampler/internal/rules/noise.h"
 
 namespace kbt::internal {
@@ -101,6 +100,11 @@ void Loops::EndPrompt() {
   places_.resize(1);
 }
 
+bool Loops::Meets(loop::Test test, uint32_t Place::* count, const Place& next) const {
+  const size_t size = places_.size();
+  return size >= test.window && next.*count - places_[size - test.window].*count >= test.least;
+}
+
 void Loops::Count(std::span<const Token> text, Place& place) {
   runs_.Add(text);
   short_runs_.Add(text);
@@ -108,19 +112,20 @@ void Loops::Count(std::span<const Token> text, Place& place) {
   place.old += copy > 0;
   place.stale += runs_.CopyOf(copy) > 0 &&
                  loop::IsMostlyOld(place.old - places_[copy].old, text.size() - copy);
-  place.short_stale += short_runs_.CopyOf(short_runs_.CopyOf(text.size())) > 0;
+  const size_t second = short_runs_.CopyOf(text.size());
+  const size_t first = short_runs_.CopyOf(second);
+  place.periodic += first > 0 && second - first == text.size() - second;
+  place.relapsed += first > 0;
 }
 
 void Loops::Detect(std::span<const Token> prompt, std::span<const Token> text, Place& place) const {
-  const loop::Test* met = std::ranges::find_if(loop::kTests, [&](loop::Test test) {
-    return text.size() >= test.window &&
-           place.stale - places_[text.size() - test.window].stale >= test.least;
-  });
+  const bool is_verbatim = Meets(loop::kOld, &Place::old, place) && Meets(loop::kStale, &Place::stale, place);
   const bool goes_on = place.repetitive > 0;
-  if (met == std::end(loop::kTests)) {
+  if (!is_verbatim && !Meets(loop::kPeriodic, &Place::periodic, place)) {
     place.repetitive = place.copied = 0;
   } else {
-    place.repetitive = goes_on ? place.repetitive + 1 : met->window;
+    const size_t window = (is_verbatim ? loop::kOld : loop::kPeriodic).window;
+    place.repetitive = goes_on ? place.repetitive + 1 : window;
     // A text that the prompt lacks cannot grow into one that it has.
     if (place.copied > 0 && place.copied < prompt.size() && prompt[place.copied] == text.back()) {
       ++place.copied;
@@ -149,9 +154,7 @@ void Loops::Decide(std::span<const Token> text, bool is_thinking, Place& place) 
     // The answer is left alone only once, or a loop that spans blocks would never be steered.
     change_to(Action::kNone);
   } else if (steps >= loop::kRelapse.window) {
-    const size_t stale =
-        place.short_stale - places_[text.size() - loop::kRelapse.window].short_stale;
-    place.action = stale >= loop::kRelapse.least ? Action::kEndTurn : Action::kSteer;
+    place.action = Meets(loop::kRelapse, &Place::relapsed, place) ? Action::kEndTurn : Action::kSteer;
   } else if (!is_thinking) {
     place.action = Action::kSteer;
   }

@@ -10,6 +10,7 @@
 
 #include "sampler/internal/edit/budget.h"
 #include "sampler/internal/edit/history.h"
+#include "sampler/internal/rules/loop_rule.h"
 #include "sampler/options.h"
 
 namespace kbt::internal {
@@ -58,11 +59,11 @@ class Loops {
  private:
   // How things stand after one more token.
   struct Place {
-    // How many tokens so far end a run that came before; are stale; end a short run that came
-    // twice.
+    // How many tokens so far are of each kind that loop_rule.h names.
     uint32_t old = 0;
     uint32_t stale = 0;
-    uint32_t short_stale = 0;
+    uint32_t periodic = 0;
+    uint32_t relapsed = 0;
 
     uint32_t repetitive = 0;  // The length of the ending that has met a test; 0 if none is met.
     uint32_t copied = 0;      // Where that text ends in the prompt; 0 if the prompt lacks it.
@@ -74,6 +75,7 @@ class Loops {
   };
 
   const Place& now() const { return places_.back(); }
+  bool Meets(loop::Test test, uint32_t Place::* count, const Place& next) const;
   void Count(std::span<const Token> text, Place& place);
   void Detect(std::span<const Token> prompt, std::span<const Token> text, Place& place) const;
   void Decide(std::span<const Token> text, bool is_thinking, Place& place) const;

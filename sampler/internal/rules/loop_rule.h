@@ -12,22 +12,28 @@
 
 namespace kbt::internal::loop {
 
-// It is met if `least` of the last `window` tokens are stale.
+// It is met if `least` of the last `window` tokens are of some kind.
 struct Test {
   size_t window;
   size_t least;
 };
 
-// A token is stale if it ends a run of kRun that the output already had twice, and if two thirds
-// of the tokens since the latest copy end a run that it had at all. So a chorus is not stale after
-// a new verse. The longer test finds near-repeats; a lower share would also flag people's logs.
-inline constexpr size_t kRun = 8;
-inline constexpr Test kTests[] = {{128, 116}, {256, 205}};
-inline constexpr size_t kLongestWindow = kTests[1].window;
+// A token is old if it ends a run of kRun that the output already had. It is stale if the output
+// had that run twice, and two thirds of the tokens since the latest copy are old, so a chorus is
+// not stale after a new verse. A loop meets both tests. Shorter runs would flag people's JSON and
+// tables, whose records differ in only a few tokens.
+inline constexpr size_t kRun = 32;
+inline constexpr Test kOld = {160, 160};
+inline constexpr Test kStale = {128, 64};
 constexpr bool IsMostlyOld(size_t old, size_t all) { return 3 * old >= 2 * all; }
 
-// Steering forbids long repeats, so a relapse is a near-copy, and shows only in shorter runs.
+// Or it meets this one, as a numbered line that repeats does. A token is periodic if the last three
+// copies of its short run are evenly spaced, which records seldom are.
 inline constexpr size_t kShortRun = 4;
+inline constexpr Test kPeriodic = {256, 205};
+inline constexpr size_t kLongestWindow = kPeriodic.window;
+
+// Steering forbids long repeats, so a relapse shows only in short runs that came twice before.
 inline constexpr Test kRelapse = {128, 32};
 
 // Steering is DRY at 0.8 with no breakers, over this much of the output. Its penalty stops growing
