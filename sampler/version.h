@@ -3,7 +3,7 @@
 
 namespace kbt {
 
-inline constexpr char kVersion[] = "0.3.0";
+inline constexpr char kVersion[] = "0.4.0";
 
 // Names the rule that turns a seed and a history into noise (docs/design.md).
 inline constexpr int kStreamVersion = 1;

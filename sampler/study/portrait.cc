@@ -71,6 +71,7 @@ absl::StatusOr<std::vector<RowState>> Portrait::StatesAt(
         std::accumulate(state.probabilities.begin(), state.probabilities.end(), 0.0);
     if (ladder.size() < live && 1 - shown > 1e-14) state.rest = 1 - shown;  // Less is rounding.
 
+    if (unit) state.kelvin = temperature / unit->k_b;
     state.cuts = here.cuts;
     state.entropy_after_cut = here.entropy_after_cut;
     state.choices_after_cut = here.choices_after_cut;
@@ -82,7 +83,7 @@ absl::StatusOr<std::vector<RowState>> Portrait::StatesAt(
 
 bool Portrait::TailTakesOver() const {
   constexpr size_t kFewestInATail = 10;
-  if (!melting_point) return false;
+  if (!melting_point || unit) return false;
   double tail = 0;
   double all = 0;
   for (const float logit : step.logits) {
@@ -97,6 +98,7 @@ bool Portrait::TailTakesOver() const {
 Json RowState::ToJson() const {
   Json object = {{"temperature", temperature}};
   for (const Quantity& quantity : kQuantities) object[quantity.key] = this->*quantity.value;
+  if (kelvin) object["kelvin"] = *kelvin;
   object["probabilities"] = probabilities;
   object.update({{"entropy_before_cut", entropy},
                  {"choices_before_cut", perplexity},
@@ -119,6 +121,7 @@ Json Portrait::ToJson() const {
                  {"live_tokens", live_tokens},
                  {"melting_point", melting_point ? Json(*melting_point) : Json()},
                  {"tokens", Json::array()}};
+  if (unit) object.update({{"unit", unit->name}, {"k_b", unit->k_b}});
   for (const Rung& rung : ladder)
     object["tokens"].push_back({{"id", rung.id}, {"energy", rung.energy}, {"label", rung.label}});
   return object;

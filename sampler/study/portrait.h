@@ -13,6 +13,7 @@
 
 #include "absl/status/statusor.h"
 #include "sampler/boltzmann/ensemble.h"
+#include "sampler/boltzmann/units.h"
 #include "sampler/sampler.h"
 #include "sampler/study/page.h"
 
@@ -32,6 +33,7 @@ struct RowState : Thermodynamics {
   double choices_after_cut = 1;
   size_t first_kept_rank = 1;
   size_t kept = 0;
+  std::optional<double> kelvin = {};
 
   Json ToJson() const;
 };
@@ -87,6 +89,7 @@ class Portrait {
   Explanation step = {};
   std::vector<Rung> ladder = {};
   std::optional<double> melting_point = {};
+  std::optional<EnergyUnit> unit = {};  // Set it if the row is a physical system.
 };
 
 }  // namespace kbt::study

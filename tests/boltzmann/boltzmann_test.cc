@@ -6,6 +6,7 @@
 
 #include "sampler/boltzmann/ensemble.h"
 #include "sampler/boltzmann/heat_bath.h"
+#include "sampler/boltzmann/units.h"
 #include "sampler/softmax.h"
 #include "tests/support/rows.h"
 #include "tests/support/testing.h"
@@ -248,6 +249,33 @@ TEST(TargetEntropy, HoldsAtEveryStep) {
               AreNear({0.5, 0.5, 0}, 1e-15));
   EXPECT_THAT(Sampler::Create({.temperature = 0.5, .target_entropy = 1}).status(),
               IsRefused("target_entropy"));
+}
+
+// The wanted values are CODATA's k_B in eV, and the gas constant.
+TEST(Units, OneGapHasOneOccupancyInEveryUnitAndAtAnyOffset) {
+  EXPECT_NEAR(kElectronvolt.k_b, 8.617333262e-5, 1e-14);
+  EXPECT_NEAR(kKilojoulePerMole.k_b, 8.314462618e-3, 1e-12);
+  for (const auto& [name, gap] :
+       {std::pair("kJ/mol", 6.0), {"eV", 0.0621856179}, {"J", 9.96323440e-21}}) {
+    for (const double offset : {0.0, -1e6 * gap}) {
+      const EnergyUnit unit = EnergyUnitNamed(name).value();
+      const Levels levels = FromEnergies({{offset + gap, offset, kInf}}, unit, 298).value();
+      const double upper = 1 / (1 + std::exp(6 / (8.314462618e-3 * 298)));
+      EXPECT_THAT(Softmax(levels.logits, levels.temperature).value(),
+                  AreNear({upper, 1 - upper, 0}, 1e-7));
+      // Schottky's peak is at 0.41678 of the gap.
+      EXPECT_NEAR(MeltingPoint(levels.logits)->temperature / gap, 0.41678, 1e-5);
+    }
+  }
+}
+
+TEST(Units, WhatIsNotPhysicalIsRefused) {
+  EXPECT_THAT(EnergyUnitNamed("kcal").status(), IsRefused("eV, J or kJ/mol"));
+  for (const double kelvin : {-20.0, 1e-20, double{kInf}, std::nan("")})
+    EXPECT_THAT(FromEnergies({{0, 1}}, kJoule, kelvin).status(), IsRefused("kelvin"));
+  for (const double energy : {1e39, double{-kInf}, std::nan("")})
+    EXPECT_THAT(FromEnergies({{0, energy}}, kJoule, 1).status(), IsRefused("energy 1"));
+  EXPECT_THAT(FromEnergies({}, kJoule, 1).status(), IsRefused("no level"));
 }
 
 TEST(Explain, TellsWhatEachStageCut) {

@@ -30,6 +30,23 @@ TEST(Explain, SpeaksOfATailOnlyWhereThereIsOne) {
               HasSubstr("tail takes over"));
 }
 
+TEST(Explain, TakesEnergiesAndKelvin) {
+  // Hydrogen's first two levels, in the Sun's photosphere and in a hot star.
+  const json atom =
+      Object("kbt explain --json --energies -13.6,-3.4 --unit eV --kelvin 5800,30000");
+  EXPECT_NEAR(atom["kelvin"], 5800, 1e-9);
+  EXPECT_NEAR(atom["probabilities"][1], 1.3708e-9, 1e-12);
+  EXPECT_NEAR(atom["states"][1]["probabilities"][1], 0.018973, 1e-5);
+  const json far = Object("kbt explain --json --energies 0,1,9000 --unit eV --kelvin 298,1e12");
+  EXPECT_NEAR(far["states"][1]["probabilities"][2], 1 / 3.0, 1e-4);
+  for (const auto& [flags, cause] :
+       {std::pair("--energies 0,1 --unit eV", "--kelvin"),
+        {"--energies 0,1 --kelvin 1", "--unit"},
+        {"--logits 0,1 --kelvin 1", "--logits does not go"},
+        {"--energies 0,1 --unit J --kelvin 1 --temperature 2", "--temperature does not go"}})
+    EXPECT_THAT(Shell(absl::StrCat("kbt explain ", flags, " 2>&1")).out, HasSubstr(cause));
+}
+
 TEST(Explain, TakesAGapOfThousandsForAnEnergy) {
   for (const char* flags : {"", " --temperature 2479"}) {
     const json row = Object(absl::StrCat("kbt explain --json --logits 0,-6000", flags));

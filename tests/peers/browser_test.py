@@ -135,6 +135,30 @@ def test_the_slider_shows_the_librarys_values(browser, tmp_path):
     )
 
 
+def test_the_marker_meets_each_tokens_curve_at_its_probability(browser, tmp_path):
+    kbt("explain", "--logits", "3,1,0.2", "--html", tmp_path / "page.html")
+    browser.open(tmp_path / "page.html")
+    browser.press("slider", "ArrowRight", 15)
+    [at] = browser.each("#best .marker", "e.x1.baseVal.value")
+    curves = browser.each("#best .curve", "[...e.points].map(p => [p.x, p.y])")
+    heights = np.array([np.interp(at, *np.array(curve).T) for curve in curves])
+    one, zero = curves[0][0][1], curves[2][0][1]  # At the coldest stop.
+    wanted = [float(p.split()[0]) / 100 for p in browser.each("#ladder td:last-child")]
+    assert (heights - zero) / (one - zero) == pytest.approx(wanted, abs=0.001)
+
+
+@pytest.mark.parametrize(("unit", "gap"), [("kJ/mol", 6), ("J", 9.96323e-21)])
+def test_a_physical_systems_slider_is_in_kelvin(browser, tmp_path, unit, gap):
+    page = tmp_path / "page.html"
+    kbt("explain", "--energies", f"0,{gap}", "--unit", unit, "--kelvin", 298, "--html", page)
+    browser.open(page)
+    browser.photograph("kelvin.png")
+    assert browser.each("#temperature") == ["T = 298 K"]
+    assert browser.each("#ladder td:last-child") == ["91.85 %", "8.15 %"]
+    browser.press("slider", "End")
+    assert browser.each("#temperature") == ["T = 1490 K"]
+
+
 def test_real_rows_can_be_chosen_and_melt(browser, tmp_path):
     page = tmp_path / "page.html"
     kbt(
@@ -153,7 +177,9 @@ def test_real_rows_can_be_chosen_and_melt(browser, tmp_path):
     assert browser.each(".token") != first
     assert browser.each("#cuts td")[0] == "top_p"
     browser.press("slider", "ArrowRight", 3)
+    browser.resize(1040, 900)
     browser.photograph("explain.png")
+    browser.resize(1040, 700)
     cut = browser.each("#cuts td")
     browser.press("slider", "End")
     assert browser.each("#cuts td") != cut and browser.each("#ladder .cut") == []
@@ -252,7 +278,7 @@ def test_a_hotter_fit_keeps_its_boundary_and_pales(browser, tmp_path):
     table.write_text(f"{rows} 6,8,yes 8,5,yes 9,7,yes".replace(" ", "\n"))
     kbt("fit", table, "--save", model, "--html", page)
     browser.open(page)
-    browser.resize(1040, 860)
+    browser.resize(1040, 1080)
     browser.photograph("fit.png")
     browser.resize(1040, 700)
     boundary = browser.each("#boundary", "e.getAttribute('points')")
@@ -262,6 +288,8 @@ def test_a_hotter_fit_keeps_its_boundary_and_pales(browser, tmp_path):
         # The shade under each point is that of the probability which the library gives it.
         predicted = kbt("predict", model, table, "--temperature", temperature, "--json")
         wanted = np.array([json.loads(line)["probability"] for line in predicted.splitlines()])
+        loss = -np.log([*(1 - wanted[:6]), *wanted[6:]]).mean()
+        assert float(browser.each("#loss")[0]) == pytest.approx(loss, rel=1e-3)
         [ends] = browser.each("#shade", "['x1', 'y1', 'x2', 'y2'].map(a => e[a].baseVal.value)")
         start, along = np.array(ends[:2]), np.subtract(ends[2:], ends[:2])
         centres = np.array(browser.each("circle", "[e.cx.baseVal.value, e.cy.baseVal.value]"))

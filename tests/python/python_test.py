@@ -239,6 +239,15 @@ def test_the_docstring_is_true_and_the_stub_is_current():
     assert stub.read_text() == generator.get(), "run tools/bazel run //sampler/python:stub"
 
 
+def test_energies_in_kelvin():
+    assert kbt.boltzmann.K_B == 1.380649e-23
+    levels = kbt.boltzmann.from_energies(np.array([-2079.01, -2079.05]), "eV", 300)
+    assert kbt.softmax(*levels)[0] == pytest.approx(1 / (1 + np.exp(0.04 / 0.025852)), rel=1e-5)
+    for energies, unit, cause in [([0, 1], "kcal", "unit"), ([[0, 1], [0, 2]], "J", "one row")]:
+        with pytest.raises(kbt.BadArgument, match=cause):
+            kbt.boltzmann.from_energies(energies, unit, 300)
+
+
 def test_programs_written_against_a_release_still_run():
     programs = list(Path("tests/release").glob("*/program.py"))
     assert programs

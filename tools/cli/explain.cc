@@ -18,16 +18,30 @@ namespace {
 constexpr size_t kMostPageRows = 256;
 constexpr size_t kMostPageRungs = 100;
 
-std::vector<double> LoadTemperatures(const Arguments& arguments) {
-  std::vector<double> temperatures;
-  const std::optional<std::string> text = arguments.Text("--temperatures");
-  if (!text) return temperatures;
-  for (const std::string_view item : absl::StrSplit(*text, ',')) {
-    if (!absl::SimpleAtod(item, &temperatures.emplace_back()))
-      Throw("--temperatures: ", io::Quote(item), " is not a number");
-    Take(Within(Validate({.temperature = temperatures.back()}), "--temperatures"));
+std::vector<double> LoadNumbers(const Arguments& arguments, std::string_view flag) {
+  std::vector<double> numbers;
+  const std::string text = arguments.Required(flag);
+  for (const std::string_view item : absl::StrSplit(text, ',')) {
+    if (!absl::SimpleAtod(item, &numbers.emplace_back()))
+      Throw(flag, ": ", io::Quote(item), " is not a number");
   }
+  return numbers;
+}
+
+std::vector<double> LoadTemperatures(const Arguments& arguments) {
+  if (!arguments.Has("--temperatures")) return {};
+  std::vector<double> temperatures = LoadNumbers(arguments, "--temperatures");
+  for (const double t : temperatures) Take(Within(Validate({.temperature = t}), "--temperatures"));
   return temperatures;
+}
+
+size_t LoadRungs(const Arguments& arguments) {
+  const bool has_page = arguments.Has("--html");
+  const uint64_t rungs = arguments.Count("--top", has_page ? 16 : 10);
+  if (rungs == 0) Throw("--top must be at least 1");
+  if (has_page && rungs > kMostPageRungs)
+    Throw("a page holds at most ", kMostPageRungs, " top tokens");
+  return rungs;
 }
 
 Json ToJson(const std::vector<RowState>& states) {
@@ -48,10 +62,11 @@ void PrintAsJson(const Portrait& portrait, const std::vector<double>& temperatur
 // The page does not have the row, so it gets a state for each stop of its slider.
 Json ForPage(const Portrait& portrait, std::vector<double> stops) {
   constexpr int kStops = 120;
-  const double middle = portrait.melting_point.value_or(1);
-  const double low = std::min(0.1, middle / 10);
-  const double high = std::max(5.0, middle * 4);
   const double first = stops.empty() ? portrait.step.temperature : stops.front();
+  const double usual = !portrait.unit ? 1 : first > 0 ? first : 300 * portrait.unit->k_b;
+  const double middle = portrait.melting_point.value_or(usual);
+  const double low = std::min(usual, middle) / 10;
+  const double high = std::max(usual * 5, middle * 4);
   const double start = std::clamp(first, low / 100, high * 100);
   std::erase(stops, 0.0);  // The axis is logarithmic.
   for (int i = 0; i <= kStops; ++i) stops.push_back(low * std::pow(high / low, 1.0 * i / kStops));
@@ -122,21 +137,52 @@ void ExplainText(const Arguments& arguments) {
   arguments.Has("--json") ? PrintJson(report) : Print(DescribeText(report));
 }
 
+// A physical system has no sampling settings, so its flags are few.
+void ExplainLevels(const Arguments& arguments) {
+  for (const Flag& flag : ExplainCommand().flags) {
+    constexpr std::string_view kOwn[] = {"--energies", "--unit", "--kelvin",
+                                         "--top",      "--html", "--json"};
+    if (std::ranges::count(kOwn, flag.name) == 0 && arguments.Has(flag.name))
+      Throw(flag.name, " does not go with --energies, --unit and --kelvin");
+  }
+  const std::vector<double> energies = LoadNumbers(arguments, "--energies");
+  const EnergyUnit unit = Take(Within(EnergyUnitNamed(arguments.Required("--unit")), "--unit"));
+  Levels levels;
+  std::vector<double> temperatures;
+  for (const double kelvin : LoadNumbers(arguments, "--kelvin")) {
+    levels = Take(FromEnergies(energies, unit, kelvin));
+    temperatures.push_back(levels.temperature);
+  }
+  const auto portray = [&](const Sampler& sampler) {
+    return Take(Portrait::Of(sampler, levels.logits, std::nullopt, LoadRungs(arguments)));
+  };
+  const Sampler first = Take(Sampler::Create({.temperature = temperatures[0]}));
+  const Sampler hottest = Take(Sampler::Create({.temperature = 1e100}));
+  Portrait portrait = portray(first);
+  const Portrait whole = portray(hottest);  // A cold row's highest levels can pass for masks.
+  portrait.ladder = whole.ladder;
+  portrait.live_tokens = whole.live_tokens;
+  portrait.unit = unit;
+  if (const auto page = arguments.Text("--html"))
+    WriteExplainPage(*page, Json::array({ForPage(portrait, temperatures)}));
+  if (arguments.Has("--json")) return PrintAsJson(portrait, temperatures);
+  Print(DescribeRow(portrait, Take(portrait.StatesAt(temperatures))));
+}
+
 void RunExplain(const Arguments& arguments) {
+  if (arguments.Has("--energies") || arguments.Has("--unit") || arguments.Has("--kelvin"))
+    return ExplainLevels(arguments);
   if (arguments.Has("--tokens")) return ExplainText(arguments);
   const std::optional<std::string> page = arguments.Text("--html");
-  const uint64_t rungs = arguments.Count("--top", page ? 16 : 10);
-  if (rungs == 0) Throw("--top must be at least 1");
+  const size_t rungs = LoadRungs(arguments);
   const uint64_t chosen = arguments.Count("--row", 0);
   const std::vector<double> temperatures = LoadTemperatures(arguments);
   Job job = LoadJob(arguments);
   if (chosen >= job.rows.size())
     Throw("--row is ", chosen, ", but the rows are 0 to ", job.rows.size() - 1);
   const size_t count = arguments.Has("--row") ? 1 : job.rows.size();
-  if (page && (count > kMostPageRows || rungs > kMostPageRungs)) {
-    Throw("a page holds at most ", kMostPageRows, " rows and ", kMostPageRungs,
-          " top tokens; pick a row with --row");
-  }
+  if (page && count > kMostPageRows)
+    Throw("a page holds at most ", kMostPageRows, " rows; pick a row with --row");
 
   const bool as_json = arguments.Has("--json");
   Summary summary;
@@ -149,9 +195,7 @@ void RunExplain(const Arguments& arguments) {
     for (Portrait::Rung& rung : portrait.ladder) rung.label = job.settings.Label(rung.id);
     if (!portrait.step.note.empty() && !std::exchange(has_advised, true))
       Tell("note", portrait.step.note);
-    if (page) {
-      page_rows.emplace_back() = ForPage(portrait, temperatures);
-    }
+    if (page) page_rows.emplace_back() = ForPage(portrait, temperatures);
     if (as_json) return PrintAsJson(portrait, temperatures);
     const auto states = Take(portrait.StatesAt(
         temperatures.empty() ? std::vector{portrait.step.temperature} : temperatures));
@@ -170,9 +214,13 @@ Command ExplainCommand() {
       .summary = "Shows what temperature does to each row, and what each stage cuts",
       .examples =
           "kbt explain --logits 3,1,0.2 --temperatures 0.3,1,1.7\n"
+          "kbt explain --energies 0,6 --unit kJ/mol --kelvin 298\n"
           "kbt explain rows.npy --row 5 --top-p 0.9 --vocab tokenizer.json --html row.html",
       .flags = JobFlags({
           {"--temperatures", "T,T,...", "Sets these side by side"},
+          {"--energies", "E,E,...", "The levels of a physical system, in place of ROWS"},
+          {"--unit", "eV|J|kJ/mol", "The unit of --energies"},
+          {"--kelvin", "T,T,...", "The temperatures of --energies"},
           {"--row", "N", "Explains this row alone; several rows get a summary"},
           {"--top", "N", "The number of tokens on the ladder"},
           {"--tokens", "FILE|ID,ID,...",

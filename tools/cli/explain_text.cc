@@ -15,7 +15,10 @@ using absl::StrAppendFormat;
 using absl::StrFormat;
 using States = std::vector<RowState>;
 
-std::string Heading(const RowState& state) { return StrFormat("T = %.4g", state.temperature); }
+std::string Heading(const RowState& state) {
+  return StrFormat("T = %.4g%s", state.kelvin.value_or(state.temperature),
+                   state.kelvin ? " K" : "");
+}
 
 void EndLine(std::string& text) {
   text.erase(text.find_last_not_of(' ') + 1);
@@ -24,7 +27,7 @@ void EndLine(std::string& text) {
 
 std::string Ladder(const Portrait& portrait, const States& states) {
   const int width = std::max(4, 30 / static_cast<int>(states.size()));
-  std::string text = StrFormat("%7s %9s", "token", "energy");
+  std::string text = StrFormat("%7s %9s", portrait.unit ? "level" : "token", "energy");
   for (const auto& state : states) StrAppendFormat(&text, " %10s %*s", Heading(state), width, "");
   EndLine(text);
   const auto add_bar = [&](double p) {
@@ -51,6 +54,15 @@ std::string Quantities(const Portrait& portrait, const States& states) {
     StrAppendFormat(&text, "%-18s", quantity.name);
     for (const auto& state : states) StrAppendFormat(&text, " %11.6g", state.*quantity.value + 0.0);
     StrAppend(&text, "  ", quantity.meaning, "\n");
+  }
+  if (portrait.unit) {
+    StrAppendFormat(&text,
+                    "\nEnergies are in %s above the lowest, and k_B is %.6g %s a kelvin.\n"
+                    "Entropy and heat capacity are in units of k_B.",
+                    portrait.unit->name, portrait.unit->k_b, portrait.unit->name);
+    if (!portrait.melting_point) return text;
+    return text + StrFormat(" Heat capacity peaks at %.4g K.",
+                            *portrait.melting_point / portrait.unit->k_b);
   }
   if (!portrait.melting_point)
     return absl::StrCat(text, "\nThe live logits are all equal, so temperature changes nothing.");
@@ -88,6 +100,7 @@ std::string Cuts(std::string_view heading, const std::vector<Cut>& cuts, size_t 
 
 std::string DescribeRow(const Portrait& portrait, const States& states) {
   std::string text = absl::StrCat(Ladder(portrait, states), "\n", Quantities(portrait, states));
+  if (portrait.unit) return text;
   for (const RowState& state : states) text += Cuts(Heading(state), state.cuts, 1);
   return text;
 }

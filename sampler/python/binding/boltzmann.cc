@@ -2,6 +2,7 @@
 
 #include "sampler/boltzmann/ensemble.h"
 #include "sampler/boltzmann/heat_bath.h"
+#include "sampler/boltzmann/units.h"
 #include "sampler/python/binding/record.h"
 #include "sampler/softmax.h"
 
@@ -112,6 +113,21 @@ void BindBoltzmann(nb::module_& module) {
       },
       "a"_a, "temperature_a"_a, "b"_a, "temperature_b"_a,
       "Where two rows settle when they can trade energy.");
+
+  module.attr("K_B") = kBoltzmann;
+  module.def(
+      "from_energies",
+      [](const ArrayLike& energies, std::string_view unit, double kelvin) {
+        const Doubles values = ToDoubles(energies, "energies");
+        if (values.ndim() != 1) Throw("energies must be one row");
+        Levels levels =
+            Take(FromEnergies({values.data(), values.size()}, Take(EnergyUnitNamed(unit)), kelvin));
+        return std::pair(ToNumPy(std::move(levels.logits)), levels.temperature);
+      },
+      "energies"_a, "unit"_a, "kelvin"_a,
+      "The logits and the temperature, k_B T, of energy levels in 'eV', 'J' or 'kJ/mol'.\n\n"
+      "Both are in that unit, and energies count from the lowest. Pass them to softmax or "
+      "measure.");
 
   Record<StateCounts>(module, "StateCounts",
                       "The states of a heat bath that each token leaves open.")

@@ -6,7 +6,7 @@ import numpy.typing
 from numpy.typing import NDArray
 
 
-VERSION: str = '0.3.0'
+VERSION: str = '0.4.0'
 
 def simd_target() -> str:
     """The instruction set in use. All of them give the same tokens."""
@@ -693,6 +693,15 @@ def temperature_for_mean_energy(logits: numpy.typing.ArrayLike, mean_energy: flo
 
 def common_temperature(a: numpy.typing.ArrayLike, temperature_a: float, b: numpy.typing.ArrayLike, temperature_b: float) -> float:
     """Where two rows settle when they can trade energy."""
+
+K_B: float = 1.380649e-23
+
+def from_energies(energies: numpy.typing.ArrayLike, unit: str, kelvin: float) -> tuple[NDArray[numpy.float32], float]:
+    """
+    The logits and the temperature, k_B T, of energy levels in 'eV', 'J' or 'kJ/mol'.
+
+    Both are in that unit, and energies count from the lowest. Pass them to softmax or measure.
+    """
 
 class StateCounts:
     """The states of a heat bath that each token leaves open."""

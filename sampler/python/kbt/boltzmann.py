@@ -1,10 +1,12 @@
 """The thermodynamics of a row of logits, in which a token's energy is minus its logit."""
 
 from kbt._core import (
+    K_B,
     StateCounts,
     Thermodynamics,
     common_temperature,
     count_states,
+    from_energies,
     measure,
     melting_point,
     sweep,
@@ -13,10 +15,12 @@ from kbt._core import (
 )
 
 __all__ = [
+    "K_B",
     "StateCounts",
     "Thermodynamics",
     "common_temperature",
     "count_states",
+    "from_energies",
     "measure",
     "melting_point",
     "sweep",

@@ -82,7 +82,12 @@ R"html(<!doctype html>
     add(svg, "text", {x: box.x + box.width / 2, y: height - 3, "text-anchor": "middle"}, acrossName);
     const layer = add(svg, "svg", {...box, viewBox: `${box.x} ${box.y} ${box.width} ${box.height}`});
     const curve = points => add(layer, "polyline", {class: "curve", points: points.map(([a, b]) => [x(a), y(b)]).join(" ")});
-    return {svg, layer, x, y, curve, box};
+    // Adds an upright line, and returns the function that moves it to a value.
+    const marker = () => {
+      const line = add(layer, "line", {class: "marker", y1: 0, y2: height, stroke: "currentColor"});
+      return value => ["x1", "x2"].forEach(end => line.setAttribute(end, x(value)));
+    };
+    return {svg, layer, x, y, curve, marker, box};
   }
 </script>
 @BODY@

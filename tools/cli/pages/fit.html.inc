@@ -6,9 +6,13 @@ R"html(<h1>A logistic model</h1>
   <output id="temperature" for="slider"></output>
 </div>
 <p id="effect" class="quiet"></p>
+<p>At this temperature, the mean loss of the rows drawn is <b id="loss"></b>.</p>
 <h2 id="up-name"></h2>
 <svg id="plot" role="img" aria-label="The points and the model"></svg>
 <p id="legend"></p>
+<h2>The loss against T</h2>
+<p class="quiet">A model that is too cold pays for its confident mistakes, and one that is too hot for its doubt. To calibrate it is to find the lowest point.</p>
+<svg id="losses" role="img" aria-label="The mean loss against temperature"></svg>
 <table id="weights" style="width: auto"></table>
 <script>
   const {fit, points} = data;
@@ -55,8 +59,16 @@ R"html(<h1>A logistic model</h1>
     return add(mark, "title");
   });
 
+  const softplus = a => Math.max(a, 0) + Math.log1p(Math.exp(-Math.abs(a)));
+  const lossAt = t => points.reduce((sum, point) => sum + softplus((point.label ? -1 : 1) * point.log_odds / t), 0) / points.length;
+  const losses = chart(byId("losses"), 900, 170, axis([.01, 100], {log: true}), axis([0, 1]), "T");
+  losses.curve(steps(-2, 2, 160).map(power => [10 ** power, Math.min(lossAt(10 ** power), 9)]));
+  const moveMarker = losses.marker();
+
   function showTemperature() {
     const t = 10 ** (byId("slider").value / 20);
+    byId("loss").textContent = short(lossAt(t));
+    moveMarker(t);
     byId("temperature").textContent = "T = " + short(t, 3);
     byId("slider").setAttribute("aria-valuetext", short(t, 3));
     if (shadeEnds) {
