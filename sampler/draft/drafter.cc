@@ -17,8 +17,9 @@ using internal::Refuse;
 
 constexpr size_t kIdleRoundsBeforeATry = 12;
 
-// A draft model's error is in logits, so the lead is too: the noise is multiplied by T, and not the
-// logits divided. The rivals are the best few before any cut, since the target's may keep them.
+// Measures how far the proposal's Gumbel score leads those of its rivals. A draft model's error is
+// in logits, so the lead is measured in logits too, by multiplying the noise by T. The rivals are
+// the best few tokens before any truncation, since the target may keep tokens that the draft drops.
 absl::StatusOr<Acceptance::Features> FeaturesOf(Token token, const internal::SamplerState& state,
                                                 Logits row, Mask mask) {
   constexpr size_t kRivals = 8;
@@ -41,7 +42,7 @@ absl::StatusOr<Acceptance::Features> FeaturesOf(Token token, const internal::Sam
                               std::max(-std::log(weights), -6.0)};
 }
 
-// Tokens in a unit of cost, with the best fixed length.
+// The throughput, in tokens for a unit of cost, of the best fixed draft length.
 double BestRate(const DraftCosts& costs, double chance) {
   double best = 0;
   double tokens = 0;
@@ -57,9 +58,9 @@ struct Choice {
   double worth = 0;
 };
 
-// Time is worth the tokens that it would usually buy. So a draft's worth is the tokens that it is
-// expected to give, less those that its pass costs. The steps already taken, which gave `chances`,
-// are spent either way, and any further token has the usual chance.
+// Maximises the expected tokens, minus the usual throughput (`rate`) times the cost. `chances` are
+// those of the tokens already drafted, whose cost is sunk. Each further token has the `usual`
+// chance.
 Choice Choose(const DraftCosts& costs, double rate, std::span<const double> chances, double usual) {
   Choice best = {{}, -rate * costs.passes[0]};
   double reach = 1;
@@ -138,7 +139,8 @@ absl::StatusOr<DraftPlan> Drafter::Plan(const DraftCosts& costs) const {
     chances[i] = s.acceptance.ChanceOf(s.notes[i].features);
   auto [plan, worth] = Choose(costs, rate, chances, usual);
 
-  // A step also shows whether its token is worth sending, which can pay where the usual one is not.
+  // One more draft step also reveals its token's chance, and we then send only a likely token. So
+  // the step can pay even where a token of the usual chance would not.
   if (!plan.draft_on && chances.size() + 1 < costs.passes.size()) {
     chances.push_back(std::lerp(usual, 1.0, Acceptance::kForesight));
     const double if_sure = Choose(costs, rate, chances, usual).worth;
@@ -147,7 +149,8 @@ absl::StatusOr<DraftPlan> Drafter::Plan(const DraftCosts& costs) const {
     plan.draft_on =
         usual * (if_sure - worth) + (1 - usual) * (if_unsure - worth) > rate * costs.step;
   }
-  // The target's next token judges a proposal even if it is not sent.
+  // After many idle rounds, draft one token to see whether acceptance has improved. It need not be
+  // sent, since the target's next token shows whether it was right.
   plan.draft_on |= s.draft.empty() && s.idle_rounds >= kIdleRoundsBeforeATry &&
                    BestRate(costs, 1) > BestRate(costs, 0);
   return plan;

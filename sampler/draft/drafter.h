@@ -19,7 +19,8 @@
 
 namespace kbt {
 
-// In any one unit. Measure them, since they are seldom smooth.
+// Give all costs in one unit, such as seconds. Measure each length, since cost seldom grows
+// smoothly.
 struct DraftCosts {
   double step = 0;             // Of the draft model.
   std::vector<double> passes;  // Of the target, for a draft of 0, 1, 2... tokens. None is longer.
@@ -51,8 +52,8 @@ class Drafter {
 
   std::span<const Token> draft() const;
 
-  // For the most tokens in a unit of cost. Where drafts could pay and do not, it still asks for one
-  // token now and then, to notice a change.
+  // Plans for the highest throughput. Where drafts do not pay but could, it still asks for one
+  // token now and then, to notice if acceptance improves.
   absl::StatusOr<DraftPlan> Plan(const DraftCosts& costs) const;
 
   // Ends the draft, even an empty one. `emitted` is what the target has drawn since it began.

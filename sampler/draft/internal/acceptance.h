@@ -13,7 +13,8 @@ namespace kbt::internal {
 
 class Acceptance {
  public:
-  // 1; how far the proposal's score, noise included, leads its rivals'; its logprob.
+  // The features are a constant 1, the lead of the proposal's Gumbel score over its rivals', and
+  // the proposal's logprob.
   using Features = std::array<double, 3>;
 
   // The correlation of a proposal's chance with its verdict. This, and the first weights, were

@@ -10,8 +10,9 @@
 #include "sampler/llama/preload/summary.h"
 #include "sampler/llama/preload/whole_draw.h"
 
-// A C++ symbol spells out its arguments, so if they change, ours is never called. Those that kbt
-// only passes on are pointers here, since the program may have another standard library.
+// A mangled C++ name includes its argument types, so if a release changes them, our function is
+// simply never called. Arguments that kbt only passes on are opaque pointers here, since the
+// program may use another standard library.
 #define KBT_INIT "_Z19common_sampler_initPK11llama_modelR22common_params_sampling"
 #define KBT_FREE "_Z19common_sampler_freeP14common_sampler"
 #define KBT_GET "_Z18common_sampler_getPK14common_sampler"
@@ -218,8 +219,8 @@ Tokens Verify(void* sampler, llama_context* context, const void* rows, const voi
   return slot ? slot->Verify(verify) : verify();
 }
 
-// The ratio test chooses tokens itself, so that neither a seed nor a watermark would hold. But a
-// draft that was sampled with other noise is seldom accepted without it.
+// kbt turns the ratio test off where it can, since that test chooses tokens itself, and would break
+// a seed or a watermark. A draft that was sampled with other noise needs the test to be accepted.
 Tokens VerifyByRatio(void* sampler, llama_context* context, const void* rows, const void* draft,
                      const void* odds, bool grammar_first) {
   const SlotSampler* const slot = SlotSampler::AtEndOf(ChainWithKbt(sampler));

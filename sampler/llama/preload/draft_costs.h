@@ -62,7 +62,7 @@ class MeasuredCosts {
  private:
   static constexpr size_t kTries = 5;
 
-  // The latest few, so that neither a slow spell nor a prompt in the batch counts.
+  // Keeps the latest few times, whose quartiles ignore a slow spell or a prompt in the batch.
   class Recent {
    public:
     void Add(double seconds) {

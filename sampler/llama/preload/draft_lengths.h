@@ -1,9 +1,10 @@
 // Where a slot's draft gets its length: from the measured costs, or from a round of trials that
 // measures them.
 //
-// Logits differ in their last bits with the size of a pass, so a request that must repeat needs the
-// same lengths each time. Alone in its batch, it uses the first costs that were measured, for ever.
-// If it came before those, its prompt is remembered, and goes through the same trials again.
+// Logits differ in their last bits with the size of a pass, so a seeded or greedy request must get
+// the same draft lengths each time. If it is alone in its batch, it therefore plans from the first
+// costs that were measured, which never change. If it came while those were still being measured,
+// its prompt is remembered, and that prompt gets the same trial lengths whenever it comes again.
 
 #ifndef KBT_SAMPLER_LLAMA_PRELOAD_DRAFT_LENGTHS_H_
 #define KBT_SAMPLER_LLAMA_PRELOAD_DRAFT_LENGTHS_H_
@@ -42,7 +43,8 @@ class DraftLengths {
     }
     const auto& [costs, rounds] = live_[slots];
     if (!costs.is_ready()) return trial(rounds);
-    // A length that once looked dear would otherwise never be measured again.
+    // Retry each length now and then, or one that was once measured as slow would never be used
+    // again.
     if (rounds % kRoundsBetweenTrials == 0) return trial(rounds / kRoundsBetweenTrials);
     return CostsFor(request, costs);
   }

@@ -25,13 +25,14 @@ uint64_t Digest(uint64_t digest, Token token) {
   return internal::Word(digest, internal::IndexOf(token));
 }
 
-// One request.
+// The drafting state of one request.
 struct Seat {
   const Tie* target = nullptr;
   Text* text = nullptr;
   Drafter drafter;
   DraftLengths::Request request;
-  size_t length = 0;        // Of its output, at its latest draft.
+  // The length of its output at its latest draft.
+  size_t length = 0;
   bool has_others = false;  // Some drafter that does not sample, such as one of n-grams.
 
   struct Round {
@@ -41,7 +42,8 @@ struct Seat {
     const Tie* drafter = nullptr;
     bool draft_on = true;
     size_t send = 0;
-    size_t kept = 0;  // By llama.cpp's drafter.
+    // How many tokens llama.cpp's drafter kept.
+    size_t kept = 0;
     std::optional<size_t> accepted = {};
 
     size_t sent() const { return std::min(send, kept); }
@@ -58,8 +60,10 @@ struct Server {
   void* drafters = nullptr;
   std::map<int32_t, Seat> seats;
   int32_t beginning = -1;
-  Drafter learnt;       // From requests that need not repeat.
-  size_t shortest = 1;  // These two likewise.
+  // The next three are learnt only from unseeded requests, since a seeded one must repeat its
+  // lengths.
+  Drafter learnt;
+  size_t shortest = 1;
   bool has_others = false;
   DraftLengths lengths;
 
@@ -74,7 +78,8 @@ struct Server {
   size_t accepted = 0;
   size_t timed_rounds = 0;
   double seconds = 0;
-  double plain_seconds = 0;  // That the same tokens would have taken with no drafter.
+  // The time that the same tokens would have taken with no drafter.
+  double plain_seconds = 0;
 };
 
 // The server drafts, decodes and samples on different threads, though by turns.
@@ -83,7 +88,8 @@ Server& server = *new Server;  // Outlives every thread.
 
 bool ChoosesLengths() { return Launched().fixed_drafts.empty(); }
 
-// A round counts only if its slots, and no others, go on to the next.
+// Records the round's times, but only if the next round has the same slots. Otherwise they include
+// a prompt or a wait.
 void EndRound(const std::vector<Seat*>& next) {
   size_t slots = 0;
   size_t sent = 0;
@@ -95,7 +101,8 @@ void EndRound(const std::vector<Seat*>& next) {
     const bool goes_on = std::ranges::count(next, &seat) > 0;
     counts &= !round.parameters == !goes_on;
     if (!round.parameters) continue;
-    if (goes_on && round.sent() > 0 && !round.accepted) {  // It was under --spec-draft-n-min.
+    // The server threw the draft away, for being shorter than --spec-draft-n-min.
+    if (goes_on && round.sent() > 0 && !round.accepted) {
       seat.request.shortest = std::max(seat.request.shortest, round.kept + 1);
       if (!seat.request.repeatable) server.shortest = seat.request.shortest;
       round.send = 0;
@@ -129,7 +136,8 @@ void EndRound(const std::vector<Seat*>& next) {
       costs.plain() * (1 + static_cast<double>(accepted) / static_cast<double>(slots));
 }
 
-// Learns from what the target has drawn. Returns whether the tie holds.
+// Learns from the tokens that the target has drawn. Returns false if they show that the tie is
+// wrong.
 bool CatchUp(Seat& seat, const Parameters& parameters) {
   bool holds = false;
   seat.text->LookAhead([&](Sampler& sampler) {

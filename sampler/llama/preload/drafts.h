@@ -1,8 +1,8 @@
 // Has each slot's drafter draw with that slot's sampler, and chooses the length of its draft.
 //
-// No call of llama.cpp names both a sequence and its sampler. A sequence's is the one that draws
-// next after it begins, and its drafter's is the next new one to draw during a draft. A wrong tie
-// costs speed, and never a token.
+// No call of llama.cpp names both a sequence and its sampler, so kbt infers that link, or *tie*. A
+// sequence's sampler is the first to draw after the sequence begins. Its drafter's sampler is the
+// next unknown one to draw during a draft. A wrong tie costs speed, but never changes a token.
 
 #ifndef KBT_SAMPLER_LLAMA_PRELOAD_DRAFTS_H_
 #define KBT_SAMPLER_LLAMA_PRELOAD_DRAFTS_H_
@@ -25,7 +25,7 @@ struct Parameters {
   llama_token last;
 };
 
-// What the program does, as common.cc sees it.
+// common.cc calls these as the program drafts, decodes and accepts.
 void Begin(void* drafters, int32_t sequence);
 void Draft(void* drafters, const std::function<Parameters&(int32_t)>& parameters_of,
            const std::function<void()>& draft);
@@ -33,7 +33,7 @@ void Reread(const std::function<void()>& reread);  // The draft model reads the 
 void Verified(int32_t sequence, size_t accepted);
 void Report();
 
-// A slot's part in this. A copy, which the server may restore, is tied to the same sequence.
+// Ties a slot's sampler to its sequence. A copy, which the server may restore, keeps the same tie.
 class Tie {
  public:
   Tie() = default;

@@ -29,7 +29,8 @@ LazyMask Grammar::Mask() {
 }
 
 void Grammar::Accept(llama_token token) {
-  // An end changes no grammar, and one that comes early, after an error, would abort the process.
+  // Skip end tokens. They change no grammar, and llama.cpp aborts on one that comes early, as it
+  // does after an error.
   if (llama_vocab_is_eog(vocab_, token)) return;
   if (is_asked_) {
     unread_ = token;

@@ -188,8 +188,8 @@ void ForgetModel() {
 }  // namespace
 }  // namespace kbt::preload
 
-// This is where a context's cb_eval goes. llama_context_params changes between releases, and this
-// does not.
+// Intercepts a context's cb_eval here, since this signature is stable, while llama_context_params
+// changes between releases.
 KBT_INTERPOSES void ggml_backend_sched_set_eval_callback(void* scheduler, EvalCallback callback,
                                                          void* data) {
   using namespace kbt::preload;

@@ -30,14 +30,17 @@ void Stop(std::string_view why) {
   _exit(2);
 }
 
-// `throw` ends the process if nothing catches, but the unwinder under it just returns. The Itanium
-// C++ ABI puts the unwinder's header right before the object, and fixes the two counters below.
+// Throws only if the program has a handler. `throw` would end the process if there were none, but
+// the unwinder beneath it just returns, so this calls the unwinder. The Itanium C++ ABI puts the
+// unwinder's header right before the exception object, and fixes the layout of the two counters
+// below.
 void ThrowIfCaught(const std::string& why) {
   struct Counters {
     void* caught;
     unsigned uncaught;
   } none = {};
-  // Those of the program's C++ runtime, whose catch takes one off. This library has its own.
+  // The counters of the program's C++ runtime, whose catch lowers the count of uncaught exceptions.
+  // This library links a runtime of its own.
   static const auto counters_of =
       reinterpret_cast<Counters* (*)()>(dlsym(RTLD_NEXT, "__cxa_get_globals"));
   Counters& counters = counters_of ? *counters_of() : none;

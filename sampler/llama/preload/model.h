@@ -22,8 +22,8 @@ struct Model {
   std::set<std::string> overridden;  // Their names.
 };
 
-// A chain has no vocabulary, but whoever makes one has just asked for the model's. The first model
-// stops the program unless the operator's options fit it.
+// A chain does not know its model, but the program asks for the model's vocabulary just before it
+// makes a chain. If the operator's options do not fit the first model, the program stops.
 absl::StatusOr<std::shared_ptr<const Model>> LatestModel();
 
 }  // namespace kbt::preload

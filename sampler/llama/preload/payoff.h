@@ -35,7 +35,9 @@ class Payoff {
  private:
   static constexpr int kTimings = 3;
   static constexpr int kStepsAveraged = 16;
-  static constexpr double kHope = 0.999;  // So that it tries again, since requests change.
+  // The estimate of kbt's cost decays by this at each step that the engine takes, so that kbt is
+  // timed again after the requests change.
+  static constexpr double kHope = 0.999;
 
   struct Product {
     int timings = 0;

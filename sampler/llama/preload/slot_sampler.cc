@@ -47,7 +47,7 @@ std::vector<llama_token_data> AsCandidates(const Distribution& kept, Logits logi
   return candidates;
 }
 
-// When a grammar would have to test every token.
+// What would need the grammar to test every token: nothing, listing the kept tokens, or drawing.
 enum class WholeMask : uint8_t { kNever, kToList, kToDraw };
 WholeMask NeedOf(const Options& options, bool has_foreign) {
   const std::vector<Stage> stages = internal::ActiveStages(options);
@@ -56,7 +56,8 @@ WholeMask NeedOf(const Options& options, bool has_foreign) {
                                                                              : WholeMask::kToList;
 }
 
-// Its noise is independent of the first draw's, and is not marked.
+// For the second draw at a step. Its noise is independent of the first draw's, and has no
+// watermark.
 Sampler SecondTry(const Sampler& sampler) { return sampler.Branch(1); }
 
 // The tokens that the sampler keeps, likeliest first.
@@ -111,12 +112,14 @@ void SlotSampler::BecomeDrafter() {
   request_.reset();
 }
 
-// llama.cpp takes the first candidate, and stops before it if its p is under the user's least.
+// llama.cpp drafts the first candidate. It ends a draft when that candidate's p is under
+// --spec-draft-p-min, so p = -1 ends the draft.
 absl::StatusOr<Token> SlotSampler::Propose(const Sampler& own, const MaskedRow& row) {
   KBT_ASSIGN_OR_RETURN(candidates_, CandidatesAt(row, own));
   if (const auto proposed = tie_.Propose(row.logits))
     candidates_ = {{proposed->token, 0, proposed->is_dropped ? -1 : candidates_[0].p}};
-  return candidates_[0].id;  // With no tie, the likeliest is best.
+  // If this drafter is not tied to a target, that is the likeliest token, which is the best guess.
+  return candidates_[0].id;
 }
 
 absl::StatusOr<Token> SlotSampler::PeekUnder(Mask mask, Sampler& sampler, const MaskedRow& row) {
@@ -126,7 +129,8 @@ absl::StatusOr<Token> SlotSampler::PeekUnder(Mask mask, Sampler& sampler, const 
                         : sampler.Peek(row.logits, draw);
   }
   if (skipped_rows) KBT_RETURN_IF_ERROR(skipped_rows->fill(row.logits, row.threads));
-  Distribution kept;  // The links cannot run again later, since they have a state.
+  // llama.cpp's own samplers have a state and cannot run twice, so record the kept tokens now.
+  Distribution kept;
   std::optional<Token> imposed;
   draw.stage = [&](auto ids, auto logits) { imposed = foreign.Run(ids, logits); };
   draw.kept = &kept;
@@ -199,7 +203,8 @@ Token SlotSampler::Draw(MaskedRow row) {
     if (verified_) ++*verified_;
     return token_;
   }
-  // A server that restores a checkpoint comes back to the same place, and must not do so for ever.
+  // A failure inside a draft is deferred, but only once. A server that restores a checkpoint comes
+  // back to the same place, and would otherwise retry for ever.
   if (!is_drafting && (verified_.value_or(0) == 0 || record_->has_deferred)) Fail();
   return token_ = model_->end;
 }

@@ -18,7 +18,7 @@
 
 namespace kbt::preload {
 
-// All that a draw depends on, where it lies.
+// Views of all that a draw depends on. Nothing is copied.
 struct MaskedRow {
   Logits logits = std::span<const float>();
   LazyMask grammar = {};  // It is asked only about tokens that matter.
@@ -81,7 +81,8 @@ class SlotSampler {
   void CheckAccepted(Token token);
   void Fail();
 
-  // What copies share. When the server goes back to one, it repeats tokens that a later one drew.
+  // The state that all copies of this sampler share. When the server restores an earlier copy, that
+  // copy must repeat the tokens that a later copy drew.
   struct Record {
     std::map<size_t, Token> accepted;  // Those of its latest drafts, by their place in the output.
     bool has_deferred = false;

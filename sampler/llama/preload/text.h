@@ -2,8 +2,8 @@
 // prompt.
 //
 // Under drafts the server copies a slot's sampler at every pass, and may go back to the copy. So
-// copies share one Sampler, and each knows how much of its output is theirs. Only one that has
-// fallen behind while another lives takes a Sampler of its own.
+// the copies share one Sampler, and each records how much of the output it has seen. A copy makes
+// its own Sampler only if it must go on from an earlier place while another copy is alive.
 
 #ifndef KBT_SAMPLER_LLAMA_PRELOAD_TEXT_H_
 #define KBT_SAMPLER_LLAMA_PRELOAD_TEXT_H_
