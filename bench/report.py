@@ -98,8 +98,10 @@ def cell(value: str | float | None) -> str:
 
 
 def table(headings: str, rows: Iterable[Row]) -> str:
-    lines = [f"| {' | '.join(map(cell, row))} |" for row in rows]
-    return "\n".join([f"| {headings} |", "|---|" + "--:|" * headings.count("|"), *lines, ""])
+    lines = [f"|{'|'.join(map(cell, row))}|" for row in rows]
+    return "\n".join(
+        [f"|{headings.replace(' | ', '|')}|", "|---|" + "--:|" * headings.count("|"), *lines, ""]
+    )
 
 
 def beside_peers(run: Run) -> Iterator[Row]:

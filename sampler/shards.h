@@ -29,7 +29,8 @@ struct Shard {
 
 // Every rank calls this with its columns of the rows, and with as many slots. These hold copies of
 // the same samplers, with a vocab_size, and masks over the whole vocabulary. The slices may have
-// any length, 0 included, and any order, but must cover the ids from 0 on exactly once.
+// any length, 0 included, and any order, but must cover the ids from 0 on exactly once. A slice is
+// copied unless it starts at a multiple of 256.
 //
 // All the edits work, with temperature, top-k, top-p and min-p in any order. A slot that asks for
 // another stage, or for more than a mask and a token, is refused by name.

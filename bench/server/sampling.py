@@ -1,18 +1,18 @@
 """Time to sample a token, and tokens a second, in llama-server as it is and under kbt-llama.
 
-tools/bazel run //bench/server:sampling [-- WORDS OF THE ROWS TO RUN]
+tools/bazel run //bench/server:sampling [-- --model GGUF WORDS OF THE ROWS TO RUN]
 
-The two servers take turns at the same requests, on the model of tools/wide_model.py.
+The two servers take turns at the same requests, by default on the model of tools/wide_model.py.
 """
 
+import argparse
 import contextlib
 import statistics
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -126,9 +126,9 @@ class Side:
 
 
 @contextlib.contextmanager
-def side(launcher: list[str], row: Row) -> Iterator[Side]:
+def side(launcher: list[str], model: Path, row: Row) -> Iterator[Side]:
     context = 1024 * row.slots + len(row.request.get("prompt", []))
-    command = [*launcher, current_prefix() / "bin/llama-server", "-m", wide_model.save()]
+    command = [*launcher, current_prefix() / "bin/llama-server", "-m", model]
     command += ["-np", str(row.slots), "-c", str(context), "--cache-ram", "0", *row.flags]
     timer = str(Path("bench/server/libtimer.so").absolute())
     with tempfile.NamedTemporaryFile() as file:
@@ -137,12 +137,19 @@ def side(launcher: list[str], row: Row) -> Iterator[Side]:
             yield Side(server, times, row)
 
 
-def main(words: list[str]) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", type=Path)
+    parser.add_argument("words", nargs="*")
+    given = parser.parse_args()
+    model, words = given.model or wide_model.save(), given.words
     print(
         "| Request | Mean µs: stock | kbt | Times less | 99th percentile: stock | kbt | Tokens a second: stock | kbt | Times more |"
     )
     for row in (row for row in ROWS if not words or any(word in row.name for word in words)):
-        with side([], row) as stock, side(["tools/kbt-llama"], row) as ours:
+        if given.model:  # A real model would end its texts early, and unequally.
+            row = replace(row, request=row.request | {"ignore_eos": True})
+        with side([], model, row) as stock, side(["tools/kbt-llama"], model, row) as ours:
             for round in range(ROUNDS + 1):
                 stock.run(round)
                 ours.run(round)
@@ -155,4 +162,4 @@ def main(words: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

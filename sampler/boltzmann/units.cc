@@ -20,8 +20,8 @@ absl::StatusOr<EnergyUnit> EnergyUnitNamed(std::string_view name) {
 absl::StatusOr<Levels> FromEnergies(std::span<const double> energies, EnergyUnit unit,
                                     double kelvin) {
   // Colder than this, gaps of about k_B T in joules would be subnormal as float32.
-  if (kelvin != 0 && !(kelvin >= 1e-12 && kelvin <= 1e32))
-    return Refuse("kelvin must be 0, or from 1e-12 to 1e+32; got ", kelvin);
+  if (!(kelvin >= 1e-12 && kelvin <= 1e32))
+    return Refuse("kelvin must be from 1e-12 to 1e+32; got ", kelvin);
   double lowest = INFINITY;
   for (size_t i = 0; i < energies.size(); ++i) {
     if (!(energies[i] > -INFINITY)) return Refuse("energy ", i, " is ", energies[i]);

@@ -1,4 +1,4 @@
-// A request to llama.cpp's server, with the defaults of the release in llama-cpp-python 0.3.38.
+// A request to llama.cpp's server, with the defaults of commit f5e6915 (November 2026).
 
 #include <algorithm>
 #include <cfloat>

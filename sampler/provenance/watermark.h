@@ -15,8 +15,8 @@
 namespace kbt {
 
 struct Detection {
-  // At most the chance that a text written without the key looks this marked, in whole or in any
-  // passage. It may round to 0.
+  // A text written without the key looks this marked, in whole or in any passage, with a chance of
+  // at most this. It may round to 0.
   double p_value = 1;
   size_t contexts = 0;  // The distinct runs of four tokens that had a token after them to score.
 

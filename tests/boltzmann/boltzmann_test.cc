@@ -271,7 +271,7 @@ TEST(Units, OneGapHasOneOccupancyInEveryUnitAndAtAnyOffset) {
 
 TEST(Units, WhatIsNotPhysicalIsRefused) {
   EXPECT_THAT(EnergyUnitNamed("kcal").status(), IsRefused("eV, J or kJ/mol"));
-  for (const double kelvin : {-20.0, 1e-20, double{kInf}, std::nan("")})
+  for (const double kelvin : {-20.0, 0.0, double{kInf}, std::nan("")})
     EXPECT_THAT(FromEnergies({{0, 1}}, kJoule, kelvin).status(), IsRefused("kelvin"));
   for (const double energy : {1e39, double{-kInf}, std::nan("")})
     EXPECT_THAT(FromEnergies({{0, energy}}, kJoule, 1).status(), IsRefused("energy 1"));

@@ -42,7 +42,7 @@ TEST(Explain, TakesEnergiesAndKelvin) {
   for (const auto& [flags, cause] :
        {std::pair("--energies 0,1 --unit eV", "--kelvin"),
         {"--energies 0,1 --kelvin 1", "--unit"},
-        {"--logits 0,1 --kelvin 1", "--logits does not go"},
+        {"--logits 0,1 --kelvin 1", "need --energies"},
         {"--energies 0,1 --unit J --kelvin 1 --temperature 2", "--temperature does not go"}})
     EXPECT_THAT(Shell(absl::StrCat("kbt explain ", flags, " 2>&1")).out, HasSubstr(cause));
 }

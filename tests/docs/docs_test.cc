@@ -96,9 +96,9 @@ TEST(Docs, CAndCppSnippetsComeFromTheExamples) {
 TEST(Docs, TheTableOfOptionsIsCurrent) {
   std::string table;
   for (const internal::OptionInfo& o : internal::DescribeOptions()) {
-    absl::StrAppend(&table, "| `", o.name, "` | ", o.default_value, " | ",
-                    o.range.empty() ? absl::StrCat("`", o.form, "`") : o.range, " | ",
-                    absl::StrReplaceAll(o.help, {{"*", "×"}}), " |\n");
+    absl::StrAppend(&table, "|`", o.name, "`|", o.default_value, "|",
+                    o.range.empty() ? absl::StrCat("`", o.form, "`") : o.range, "|",
+                    absl::StrReplaceAll(o.help, {{"*", "×"}}), "|\n");
   }
   EXPECT_TRUE(io::ReadFile("docs/options.md").value().find(table) != std::string::npos)
       << "It should be:\n"

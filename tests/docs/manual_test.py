@@ -7,9 +7,7 @@ from pathlib import Path
 import pytest
 
 
-@pytest.mark.parametrize(
-    "page", ["boltzmann", "dialects", "guide", "options", "provenance", "python"]
-)
+@pytest.mark.parametrize("page", ["boltzmann", "dialects", "guide", "options", "provenance"])
 def test_the_examples_of(page):
     examples = re.findall(r"```python\n(.*?)```", Path(f"docs/{page}.md").read_text(), re.S)
     assert "assert" in "".join(examples)

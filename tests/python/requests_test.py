@@ -97,7 +97,7 @@ def test_mistakes_get_a_way_out():
 
 def test_every_option_is_a_documented_keyword():
     table = Path("docs/options.md").read_text().split("## Every option")[1].split("\n## ")[0]
-    names = [line.split("`")[1] for line in table.splitlines() if line.startswith("| `")]
+    names = [line.split("`")[1] for line in table.splitlines() if line.startswith("|`")]
     signature, _, text = kbt.Sampler.__init__.__doc__.partition("\n")
     arguments = ast.parse(f"def {signature}: ...").body[0].args
     defaults = {

@@ -97,7 +97,8 @@ void Reference::BreakLoop(std::vector<float>& row) const {
   }
   if (!found) return;
 
-  const Flags relapsed = Flagged(output, loop::kShortRun, [](const Ends& e) { return e.size() >= 3; });
+  const Flags relapsed =
+      Flagged(output, loop::kShortRun, [](const Ends& e) { return e.size() >= 3; });
   std::vector<Token> lifted;
   if (is_closing) lifted = {block.next_of_closing};
   if (output.size() - *found >= loop::kRelapse.window &&

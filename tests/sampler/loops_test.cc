@@ -69,7 +69,8 @@ const Options kGreedy = {.temperature = 0, .eos_token_ids = {kEnd}, .break_loops
 TEST(Loops, AreFoundAfterTwoPeriodsAndAWindow) {
   Dice dice(1);
   for (const size_t period : {10, 100, 1000})
-    EXPECT_EQ(FirstLoop(Cycled(Fresh(period, dice), 4000)), 31 + std::max(period + 160, 2 * period + 64));
+    EXPECT_EQ(FirstLoop(Cycled(Fresh(period, dice), 4000)),
+              31 + std::max(period + 160, 2 * period + 64));
   EXPECT_EQ(FirstLoop(Ids(200, 9)), 192);
 }
 

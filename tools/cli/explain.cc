@@ -63,7 +63,7 @@ void PrintAsJson(const Portrait& portrait, const std::vector<double>& temperatur
 Json ForPage(const Portrait& portrait, std::vector<double> stops) {
   constexpr int kStops = 120;
   const double first = stops.empty() ? portrait.step.temperature : stops.front();
-  const double usual = !portrait.unit ? 1 : first > 0 ? first : 300 * portrait.unit->k_b;
+  const double usual = portrait.unit ? first : 1;
   const double middle = portrait.melting_point.value_or(usual);
   const double low = std::min(usual, middle) / 10;
   const double high = std::max(usual * 5, middle * 4);
@@ -139,14 +139,17 @@ void ExplainText(const Arguments& arguments) {
 
 // A physical system has no sampling settings, so its flags are few.
 void ExplainLevels(const Arguments& arguments) {
+  if (!arguments.Has("--energies"))
+    Throw("--unit and --kelvin need --energies, in place of logits");
+  const std::vector<double> energies = LoadNumbers(arguments, "--energies");
   for (const Flag& flag : ExplainCommand().flags) {
     constexpr std::string_view kOwn[] = {"--energies", "--unit", "--kelvin",
                                          "--top",      "--html", "--json"};
     if (std::ranges::count(kOwn, flag.name) == 0 && arguments.Has(flag.name))
-      Throw(flag.name, " does not go with --energies, --unit and --kelvin");
+      Throw(flag.name, " does not go with --energies");
   }
-  const std::vector<double> energies = LoadNumbers(arguments, "--energies");
-  const EnergyUnit unit = Take(Within(EnergyUnitNamed(arguments.Required("--unit")), "--unit"));
+  const std::string name = arguments.Required("--unit");
+  const EnergyUnit unit = Take(Within(EnergyUnitNamed(name), "--unit is ", io::Quote(name)));
   Levels levels;
   std::vector<double> temperatures;
   for (const double kelvin : LoadNumbers(arguments, "--kelvin")) {

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 
 namespace kbt::cli {
 namespace {
@@ -16,8 +17,8 @@ using absl::StrFormat;
 using States = std::vector<RowState>;
 
 std::string Heading(const RowState& state) {
-  return StrFormat("T = %.4g%s", state.kelvin.value_or(state.temperature),
-                   state.kelvin ? " K" : "");
+  return state.kelvin ? StrFormat("T = %g K", *state.kelvin)
+                      : StrFormat("T = %.4g", state.temperature);
 }
 
 void EndLine(std::string& text) {
@@ -51,9 +52,13 @@ std::string Quantities(const Portrait& portrait, const States& states) {
   for (const auto& state : states) StrAppendFormat(&text, " %11s", Heading(state));
   EndLine(text);
   for (const Quantity& quantity : kQuantities) {
-    StrAppendFormat(&text, "%-18s", quantity.name);
+    if (portrait.unit && quantity.value == &RowState::perplexity) break;  // The rest is of draws.
+    StrAppendFormat(
+        &text, "%-18s",
+        portrait.unit ? absl::StripSuffix(quantity.name, " before cut") : quantity.name);
     for (const auto& state : states) StrAppendFormat(&text, " %11.6g", state.*quantity.value + 0.0);
-    StrAppend(&text, "  ", quantity.meaning, "\n");
+    if (!portrait.unit) StrAppend(&text, "  ", quantity.meaning);
+    EndLine(text);
   }
   if (portrait.unit) {
     StrAppendFormat(&text,

@@ -119,7 +119,8 @@ void Loops::Count(std::span<const Token> text, Place& place) {
 }
 
 void Loops::Detect(std::span<const Token> prompt, std::span<const Token> text, Place& place) const {
-  const bool is_verbatim = Meets(loop::kOld, &Place::old, place) && Meets(loop::kStale, &Place::stale, place);
+  const bool is_verbatim =
+      Meets(loop::kOld, &Place::old, place) && Meets(loop::kStale, &Place::stale, place);
   const bool goes_on = place.repetitive > 0;
   if (!is_verbatim && !Meets(loop::kPeriodic, &Place::periodic, place)) {
     place.repetitive = place.copied = 0;
@@ -154,7 +155,8 @@ void Loops::Decide(std::span<const Token> text, bool is_thinking, Place& place) 
     // The answer is left alone only once, or a loop that spans blocks would never be steered.
     change_to(Action::kNone);
   } else if (steps >= loop::kRelapse.window) {
-    place.action = Meets(loop::kRelapse, &Place::relapsed, place) ? Action::kEndTurn : Action::kSteer;
+    place.action =
+        Meets(loop::kRelapse, &Place::relapsed, place) ? Action::kEndTurn : Action::kSteer;
   } else if (!is_thinking) {
     place.action = Action::kSteer;
   }
