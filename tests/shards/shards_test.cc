@@ -72,8 +72,8 @@ TEST(Shards, ALoopIsBrokenAsInTheWhole) {
   Sampler sampler = Sized(4, {.seed = 1, .eos_token_ids = {2, 3}, .break_loops = true});
   const Row row = {900, 890, -3700, -4500};  // The last is a finite mask.
   Dice dice(1);
-  for (size_t rounds = 0; sampler.output().size() < 300;) {
-    const Row shifted = {row[0], row[1], sampler.output().size() < 280 ? row[2] : 0, row[3]};
+  for (size_t rounds = 0; sampler.output().size() < 364;) {
+    const Row shifted = {row[0], row[1], sampler.output().size() < 344 ? row[2] : 0, row[3]};
     const auto got = Inquire(sampler, shifted, std::nullopt, RandomSplit(4, 3, dice), 4, rounds);
     ASSERT_EQ(got.value(), sampler.Sample(shifted).value());
   }

@@ -13,7 +13,8 @@ from promises import PROMPT
 
 class Cramped(Vllm):
     flags = ["--max-num-batched-tokens", "32", "--max-num-seqs", "6", "--block-size", "32"]
-    flags += ["--num-gpu-blocks-override", "11", "--no-enable-prefix-caching"]
+    flags += ["--num-gpu-blocks-override", "12", "--max-model-len", "352"]
+    flags += ["--no-enable-prefix-caching"]
     count = 60
 
 
