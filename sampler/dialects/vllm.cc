@@ -31,6 +31,7 @@ void ReadBadWords(Request& request, Options& o) {
 void ReadMinTokens(Request& request, std::string_view key, Options& o) {
   // These engines still draw an end token then, and go on after it.
   o.loops_may_end_turn = !request.Get("ignore_eos", !o.loops_may_end_turn);
+  if (request.object().contains("ignore_eos")) request.PassOver("ignore_eos");  // The caller acts.
   const bool was_on = o.min_new_tokens > 0;
   request.Read(key, o.min_new_tokens, {0});
   if (o.min_new_tokens <= 0 && !request.host()->LeavesOpen("min_new_tokens", {})) return;

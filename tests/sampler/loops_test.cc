@@ -184,6 +184,8 @@ TEST(Loops, AVocabularyGivesTheEndsAndTheUsualTags) {
   for (const Dialect dialect : {Dialect::kVllm, Dialect::kSglang}) {
     EXPECT_TRUE(read("{}", dialect).loops_may_end_turn);
     EXPECT_FALSE(read(R"({"ignore_eos": true})", dialect).loops_may_end_turn);
+    EXPECT_THAT(ReadRequest(R"({"ignore_eos": true})", dialect)->passed_over,
+                ElementsAre("ignore_eos"));
   }
 }
 
