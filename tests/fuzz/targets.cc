@@ -129,6 +129,10 @@ bool Request(std::string_view bytes) {
 bool Saved(std::string_view bytes) {
   absl::StatusOr<Sampler> sampler = Load(bytes);
   if (!sampler.ok()) return false;
+  if (const Options& o = sampler->options(); o.watermark_fingerprint && !o.watermark_key) {
+    Require(!sampler->Peek(kRow).ok(), "a sampler that lacks its key refuses to draw");
+    Require(sampler->SetWatermarkKey(std::nullopt).ok(), "the mark can be given up");
+  }
   if (FitsTheRow(*sampler)) GoesOnAsTheReference(*sampler);
   absl::StatusOr<Sampler> again = Load(Save(*sampler));
   Require(again.ok() && Save(*again) == Save(*sampler), "a saved sampler reads back");
