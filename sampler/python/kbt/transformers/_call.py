@@ -183,7 +183,7 @@ class Call:
 
     def _takes_one_pass(self, scoring: Scoring, model: Any, kwargs: Mapping[str, Any]) -> bool:
         is_wanted = rounds_finely(model) if scoring.stepwise is None else not scoring.stepwise
-        has_cache = self._kwargs.get("past_key_values") is not None
+        has_cache = any(self._kwargs.get(name) is not None for name in ("cache", "past_key_values"))
         scoring.stepwise = not is_wanted or has_cache or not fits_one_pass(model, kwargs)
         return not scoring.stepwise
 

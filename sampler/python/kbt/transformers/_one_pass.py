@@ -10,7 +10,7 @@ import transformers
 from kbt.transformers._choosers import Chooser
 
 _OF_TEXT = {"attention_mask", "position_ids", "encoder_outputs"}
-_OF_THE_LOOP = {"use_cache", "past_key_values", "cache_position", "logits_to_keep"}
+_OF_THE_LOOP = {"use_cache", "cache", "past_key_values", "cache_position", "logits_to_keep"}
 _MOST_LOGITS = 2**28  # In a pass. A larger batch takes several, each over a longer prefix.
 
 

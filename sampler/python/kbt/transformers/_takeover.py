@@ -160,6 +160,10 @@ def _may_differ(processor: Any, processors: Sequence[Any], width: int, is_padded
         return (longest > 1 and (is_padded or longest > width)) or any(
             isinstance(other, transformers.InfNanRemoveLogitsProcessor) for other in processors
         )
+    # Beside padded inputs_embeds, 5.27 skips as many of the new tokens as there was padding.
+    skipped = getattr(processor, "prompt_ignore_length", None)
+    if skipped is not None and torch.as_tensor(skipped).any():
+        return True
     return is_padded and type(processor) in (  # These count padding as history.
         transformers.RepetitionPenaltyLogitsProcessor,
         transformers.NoRepeatNGramLogitsProcessor,
