@@ -145,8 +145,9 @@ inline absl::Status Store(absl::StatusOr<Token> result, int32_t* token) {
 }
 
 inline absl::Status Store(absl::StatusOr<Sampler> result, kbt_sampler** sampler) {
-  if (result.ok()) *sampler = new kbt_sampler{*std::move(result)};
-  return result.status();
+  if (!result.ok()) return result.status();
+  *sampler = new kbt_sampler{*std::move(result)};
+  return absl::OkStatus();
 }
 
 inline Mask MaskOf(const uint32_t* words, size_t count) {

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <deque>
 #include <functional>
+#include <memory>
 #include <thread>
 #include <vector>
 
@@ -77,7 +78,7 @@ class HostTeam {
     return value;
   }
   static void Load16Bytes(const void* aligned, uint32_t* to) {
-    std::memcpy(to, __builtin_assume_aligned(aligned, 16), 16);
+    std::memcpy(to, std::assume_aligned<16>(static_cast<const char*>(aligned)), 16);
   }
   static void Prefetch(const void* /*from*/) {}
 
