@@ -9,6 +9,7 @@
 #include "nlohmann/json.hpp"
 #include "sampler/dialects.h"
 #include "sampler/internal/rules/option_table.h"
+#include "sampler/internal/rules/policy.h"
 #include "sampler/saved.h"
 #include "sampler/two_token/calibration.h"
 #include "sampler/two_token/logistic.h"
@@ -86,22 +87,42 @@ bool Table(std::string_view bytes) {
   return fit.ok();
 }
 
+// The reference knows no host, so it takes the host's lists as the request's. There is none where
+// both give the same list, since the rules of that merge are not the reference's.
+std::optional<internal::Reference> ReferenceFor(Options o, std::span<const Token> prompt) {
+  if (const internal::Policy* policy = internal::PolicyOf(o)) {
+    const Options none;
+    const auto take = [&](auto... lists) {
+      return (... && (policy->limits.*lists == none.*lists ||
+                      std::exchange(o.*lists, policy->limits.*lists) == none.*lists));
+    };
+    if (!take(&Options::logit_bias, &Options::sequence_bias, &Options::banned_sequences,
+              &Options::banned_first_token_ids, &Options::allowed_token_ids))
+      return std::nullopt;
+    if (!policy->limits.banned_sequences.empty())
+      o.banned_sequences_see_prompt |= policy->limits.banned_sequences_see_prompt;
+  }
+  return internal::Reference(o, {prompt.begin(), prompt.end()});
+}
+
 void FollowsTheReference(Options options) {
   options.seed = options.seed.value_or(1);
   const std::vector<Token> prompt = {0, 1, -200, 0, 1};
   Sampler sampler = Sampler::Create(options).value();
   Require(sampler.SetPrompt(prompt).ok(), "the prompt is taken");
   if (!FitsTheRow(sampler)) return;
-  internal::Reference reference(options, prompt);
-  for (int step = 0; step < 3; ++step) RequireEqual(sampler.Sample(kRow), reference.Sample(kRow));
+  std::optional<internal::Reference> reference = ReferenceFor(options, prompt);
+  for (int step = 0; reference && step < 3; ++step)
+    RequireEqual(sampler.Sample(kRow), reference->Sample(kRow));
 }
 
 void GoesOnAsTheReference(Sampler& sampler) {
   Options options = sampler.options();
   options.seed = sampler.seed();
-  internal::Reference reference(options, {sampler.prompt().begin(), sampler.prompt().end()});
-  for (const Token id : sampler.output()) reference.Push(id);
-  const auto wanted = reference.Sample(kRow);
+  std::optional<internal::Reference> reference = ReferenceFor(options, sampler.prompt());
+  if (!reference) return sampler.Sample(kRow).IgnoreError();
+  for (const Token id : sampler.output()) reference->Push(id);
+  const auto wanted = reference->Sample(kRow);
   const absl::StatusOr<Token> token = sampler.Sample(kRow);
   const bool is_renewed = Save(sampler).find("\"rewinds\"") != std::string::npos;
   if (options.mirostat == 0 && !options.adaptive_target && !is_renewed)
@@ -131,9 +152,10 @@ bool Saved(std::string_view bytes) {
   if (!sampler.ok()) return false;
   if (const Options& o = sampler->options(); o.watermark_fingerprint && !o.watermark_key) {
     Require(!sampler->Peek(kRow).ok(), "a sampler that lacks its key refuses to draw");
-    Require(sampler->SetWatermarkKey(std::nullopt).ok(), "the mark can be given up");
+    Require(!sampler->SetWatermarkKey(std::nullopt).ok(), "only the key's holder drops the mark");
+  } else if (FitsTheRow(*sampler)) {
+    GoesOnAsTheReference(*sampler);
   }
-  if (FitsTheRow(*sampler)) GoesOnAsTheReference(*sampler);
   absl::StatusOr<Sampler> again = Load(Save(*sampler));
   Require(again.ok() && Save(*again) == Save(*sampler), "a saved sampler reads back");
   Require(again->Rewind(again->output().size()).ok(), "the output can be rewound");

@@ -100,10 +100,11 @@ void Reference::BreakLoop(std::vector<float>& row) const {
   const Flags relapsed =
       Flagged(output, loop::kShortRun, [](const Ends& e) { return e.size() >= 3; });
   std::vector<Token> lifted;
-  if (is_closing) lifted = {block.next_of_closing};
   if (output.size() - *found >= loop::kRelapse.window &&
       Meets(loop::kRelapse, relapsed, output.size())) {
     lifted = ends;
+  } else if (is_closing) {
+    lifted.push_back(block.next_of_closing);
   }
   for (const std::vector<Token>& fragment : options_.reasoning_fragments) {
     if (fragment[0] == output.back()) lifted.clear();
