@@ -13,7 +13,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
-#include "sampler/internal/base/status.h"
+#include "sampler/internal/base/failure.h"
 
 namespace kbt::cli {
 namespace {
