@@ -250,6 +250,8 @@ TEST(Loops, EveryPathEditsAsTheReferenceDoes) {
       EXPECT_EQ(sampler.Peek(row).value(), token);
       EXPECT_EQ(sampler.Peek(row, {.allows = all}).value(), token);
       EXPECT_EQ(sampler.Peek(row, {.processed = processed}).value(), token);
+      ASSERT_THAT(sampler.Push(token), IsOk());
+      ended += sampler.ended_turn();
     }
   }
   EXPECT_GT(changed, Cases(120));
