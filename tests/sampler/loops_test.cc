@@ -193,7 +193,7 @@ TEST(Loops, AVocabularyGivesTheEndsAndTheUsualTags) {
 TEST(Loops, EveryPathEditsAsTheReferenceDoes) {
   size_t changed = 0;
   size_t ended = 0;
-  for (uint64_t seed = 0; seed < Cases(120) && !HasFailure(); ++seed) {
+  for (uint64_t seed = 0; seed < Cases(200) && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Dice dice(seed);
     Options options = RandomPrefixCuts(dice);
@@ -222,7 +222,7 @@ TEST(Loops, EveryPathEditsAsTheReferenceDoes) {
     };
     const Ids prompt = Joined({part(), part(), part()});
     Sampler sampler = Make(options, prompt);
-    for (int round = 0; round < 10; ++round) {
+    for (int round = 0; round < 16; ++round) {
       for (const Token token : round == 0 && dice.Chance(0.3) ? prompt : part()) {
         ASSERT_THAT(sampler.Push(token), IsOk());
         ended += sampler.ended_turn();
@@ -254,7 +254,7 @@ TEST(Loops, EveryPathEditsAsTheReferenceDoes) {
       ended += sampler.ended_turn();
     }
   }
-  EXPECT_GT(changed, Cases(120));
+  EXPECT_GT(changed, Cases(200));
   EXPECT_GT(ended, 0);
 }
 
