@@ -35,15 +35,29 @@ class Server:
 
 
 @contextlib.contextmanager
+def reserved_port() -> Iterator[int]:
+    """A port that a server can bind, but that Linux gives to no one who asks for a free one.
+
+    A server may take a minute to bind, and a port that was merely seen to be free can go meanwhile.
+    """
+    with socket.socket() as holder:  # It never listens, so it gets no connection.
+        holder.bind(("127.0.0.1", 0))
+        for sharing in socket.SO_REUSEADDR, socket.SO_REUSEPORT:  # A server sets one or the other.
+            holder.setsockopt(socket.SOL_SOCKET, sharing, 1)
+        yield holder.getsockname()[1]
+
+
+@contextlib.contextmanager
 def serving(command: Sequence[object], **environment: str) -> Iterator[Server]:
     """Raises, with the log, if the server ends before the block does."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    words = [*map(str, command), "--host", "127.0.0.1", "--port", str(port)]
+    words = [*map(str, command), "--host", "127.0.0.1", "--port"]
     with (
+        reserved_port() as port,
         tempfile.NamedTemporaryFile() as log,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=600) as http,
-        subprocess.Popen(words, stdout=log, stderr=log, env=os.environ | environment) as process,
+        subprocess.Popen(
+            [*words, str(port)], stdout=log, stderr=log, env=os.environ | environment
+        ) as process,
     ):
         server = Server(http, process.pid, log_file=Path(log.name))
         try:

@@ -8,11 +8,9 @@ import contextlib
 import json
 import socket
 import subprocess
-import time
-import urllib.error
-import urllib.request
 from pathlib import Path
 
+import llama_server
 import numpy as np
 import pytest
 import save_gguf
@@ -32,7 +30,6 @@ VOCABULARY = kbt.Vocabulary(
 )
 PROMPT = repetitive(np.random.default_rng(0), ROW, 30)
 LISTED = 400
-LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def write_model(path, defaults):
@@ -50,33 +47,19 @@ def write_model(path, defaults):
 @contextlib.contextmanager
 def serving(folder, defaults):
     write_model(folder / "model.gguf", defaults)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
     prefix = subprocess.check_output(["tools/provision", "tools/env/llama.yml"], text=True).strip()
-    command = f"{prefix}/bin/llama-server -m model.gguf --host 127.0.0.1 --port {port} -t 1 -np 1"
-    url = f"http://127.0.0.1:{port}"
+    command = [f"{prefix}/bin/llama-server", "-m", folder / "model.gguf", "-t", 1, "-np", 1]
 
     def ask(request, prompt):
         extra = {"prompt": prompt, "n_predict": 1, "n_probs": LISTED, "post_sampling_probs": True}
-        with LOOPBACK.open(f"{url}/completion", json.dumps(request | extra).encode()) as reply:
-            listed = json.load(reply)["completion_probabilities"][0]["top_probs"]
+        reply = server.post("/completion", **request | extra)
+        listed = reply["completion_probabilities"][0]["top_probs"]
         dense = np.zeros(len(ROW))
         dense[[token["id"] for token in listed]] = [token["prob"] for token in listed]
         return dense
 
-    with (
-        (folder / "log").open("w") as log,
-        subprocess.Popen(command.split(), cwd=folder, stdout=log, stderr=log) as process,
-    ):
-        try:
-            for _ in range(600):
-                assert process.poll() is None, (folder / "log").read_text()
-                with contextlib.suppress(urllib.error.URLError), LOOPBACK.open(f"{url}/health"):
-                    break
-                time.sleep(0.1)
-            yield ask
-        finally:
-            process.kill()
+    with llama_server.serving(command) as server:
+        yield ask
 
 
 @pytest.fixture(scope="module")
@@ -165,3 +148,15 @@ def test_a_models_own_defaults(tmp_path):
         theirs = check(ask, {}, defaults=defaults)
         check(ask, {"top_p": 1, "temperature": None}, defaults=defaults)
     assert distance(distribution(make({}, "llama.cpp", PROMPT), ROW), theirs) > 0.05
+
+
+def test_a_starting_server_keeps_its_port_from_others():
+    """Linux picks among some 7,000 ports, so an unheld one would come up about 14 times."""
+    with llama_server.reserved_port() as port:
+        for _ in range(100_000):
+            with socket.socket() as other:
+                other.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                other.bind(("127.0.0.1", 0))
+                assert other.getsockname()[1] != port
+        with socket.create_server(("127.0.0.1", port)):
+            socket.create_connection(("127.0.0.1", port)).close()
