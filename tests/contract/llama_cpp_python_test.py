@@ -4,6 +4,7 @@ import warnings
 
 import engines
 import pytest
+from in_python import *  # noqa: F403
 from promises import *  # noqa: F403
 from promises import PROMPT, Driver, refusing
 
@@ -29,7 +30,7 @@ class LlamaCppPython(Driver):
     @refusing
     def start(self):
         drafter = LlamaPromptLookupDecoding(1, 4) if self.drafts else None
-        more = {"n_ctx": 256, "logits_all": True, "draft_model": drafter, "verbose": False}
+        more = {"n_ctx": 512, "logits_all": True, "draft_model": drafter, "verbose": False}
         self.llm = llama_cpp.Llama(str(self.model.gguf), **more)
         self.callback(self.llm.close)
         if not self.stock:

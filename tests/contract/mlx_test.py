@@ -2,6 +2,7 @@
 
 import engines
 import pytest
+from in_python import *  # noqa: F403
 from promises import *  # noqa: F403
 from promises import PROMPT, Driver, refusing
 

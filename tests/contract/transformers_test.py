@@ -5,6 +5,7 @@ import warnings
 import pytest
 import torch
 import transformers
+from in_python import *  # noqa: F403
 from promises import *  # noqa: F403
 from promises import PROMPT, Driver, refusing
 

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import logging
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -24,6 +25,15 @@ def overruled(*, has_options: bool) -> None:
     if has_options:
         raise BadArgument(f"kbt_options cannot apply: {why}")
     warnings.warn(why, stacklevel=2)
+
+
+def log_forced_end(sampler: Sampler) -> None:
+    """Call after a draw. An end that break_loops brought about looks like the model's own."""
+    if sampler.ended_turn:
+        count = len(sampler.output)
+        logging.getLogger("kbt").warning(
+            "kbt: ended a turn that kept looping, after %d tokens", count
+        )
 
 
 class LazyVocabulary(Vocabulary):

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 import kbt
 from kbt import _llama_head
-from kbt._attaching import HostOptions, LazyVocabulary, Mixin, overruled, switch
+from kbt._attaching import HostOptions, LazyVocabulary, Mixin, log_forced_end, overruled, switch
 from kbt._convert import address_in, to_json
 
 __all__ = ["attach"]
@@ -248,4 +248,5 @@ class _Request:
             token = self._sampler.sample(logits, allows=allows)
         if self._grammar:
             self._grammar.accept(token)
+        log_forced_end(self._sampler)
         return token

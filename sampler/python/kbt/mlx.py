@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import kbt
-from kbt._attaching import with_ids
+from kbt._attaching import log_forced_end, with_ids
 
 __all__ = ["make_sampler", "sampling"]
 
@@ -153,6 +153,7 @@ class _Text:
             )
         checkpoint = self._sampler.checkpoint()
         token = self._sampler.sample(_rows(logits)[0])
+        log_forced_end(self._sampler)
         self._checkpoints.append(checkpoint)
         self._tokens = np.append(self._tokens, token)
         return mx.array([token], mx.uint32)

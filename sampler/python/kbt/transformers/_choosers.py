@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 import kbt
+from kbt._attaching import log_forced_end
 from kbt.transformers._processing import run_processors
 from kbt.transformers._scoring import Scoring
 
@@ -54,7 +55,10 @@ class FromRows:
             return [
                 scoring.follow(self._samplers[i], (i, place), rows[i], processed[i]) for i in live
             ], scores
-        return [self._samplers[i].sample(rows[i], processed=processed[i]) for i in live], scores
+        tokens = [self._samplers[i].sample(rows[i], processed=processed[i]) for i in live]
+        for i in live:
+            log_forced_end(self._samplers[i])
+        return tokens, scores
 
     def _logprobs(self, sampler: kbt.Sampler, row: Any, processed: Any) -> Any:
         if self._is_greedy:

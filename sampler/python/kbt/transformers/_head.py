@@ -13,6 +13,7 @@ import torch
 import transformers
 
 import kbt
+from kbt._attaching import log_forced_end
 from kbt.transformers._choosers import FromRows
 from kbt.transformers._tail import find_tail
 
@@ -95,7 +96,10 @@ class ThroughHead:
     ) -> tuple[list[int], torch.Tensor | None]:
         if self._head and self._states is not None:
             states = self._states.float().numpy()
-            return [self._samplers[i].sample_from(self._head, states[i]) for i in live], None
+            tokens = [self._samplers[i].sample_from(self._head, states[i]) for i in live]
+            for i in live:
+                log_forced_end(self._samplers[i])
+            return tokens, None
         if not self._has_compared:
             self._has_compared = True
             try:
