@@ -36,7 +36,7 @@ struct Sampler::State : internal::SamplerState {
   // It first does all that can run out of memory, so that a failure changes nothing.
   void Grow(Token token) {
     editor.MakeRoomForOne(history);
-    if (marker) marker->MakeRoomForOne();
+    if (marker) marker->MakeRoomForOne(history);
     history.Push(token);
     MoveTo(history.tokens().size());
   }

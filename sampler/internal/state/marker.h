@@ -4,43 +4,41 @@
 #define KBT_SAMPLER_INTERNAL_STATE_MARKER_H_
 
 #include <cstddef>
-#include <cstdint>
 #include <string_view>
-#include <vector>
 
 #include "sampler/internal/edit/history.h"
+#include "sampler/internal/edit/runs.h"
 #include "sampler/internal/rules/watermark.h"
 
 namespace kbt::internal {
 
 class Marker {
  public:
-  Marker(std::string_view key, const History& history);
+  Marker(std::string_view key, const History& history) : keys_(key) {
+    MoveTo(history, history.tokens().size());
+  }
 
   // Which steps are marked does not depend on the key.
   void SetKey(std::string_view key) { keys_ = WatermarkKeys(key); }
 
   // As in Tally.
-  void MakeRoomForOne();
-  void MoveTo(const History& history, size_t size);
+  void MakeRoomForOne(const History& history) { contexts_.MakeRoomForOne(history.tokens()); }
+  void MoveTo(const History& history, size_t size) {
+    while (contexts_.size() > size) contexts_.Remove(history.tokens().first(contexts_.size()));
+    while (contexts_.size() < size) {
+      MakeRoomForOne(history);
+      contexts_.Add(history.tokens().first(contexts_.size() + 1));
+    }
+  }
 
   const WatermarkKeys& keys() const { return keys_; }
-  bool has_new_context() const { return !firsts_.empty() && firsts_.back().size == size_; }
+  bool has_new_context() const {
+    return contexts_.size() >= kContextSize && contexts_.CopyOf(contexts_.size()) == 0;
+  }
 
  private:
-  struct First {
-    uint32_t size;  // That of the history when the context first ended it.
-    uint32_t hash;
-  };
-
-  size_t FreeSlot(uint32_t hash) const;
-
   WatermarkKeys keys_;
-  size_t size_ = 0;
-  std::vector<First> firsts_;  // By rising size.
-  // A hash table of places in firsts_, from 1, with linear probing. They enter in order and leave
-  // in the reverse order, so a slot can simply be cleared.
-  std::vector<uint32_t> slots_;
+  Runs contexts_{kContextSize};
 };
 
 }  // namespace kbt::internal
