@@ -9,10 +9,8 @@ from promises import PROMPT, ids
 def test_a_turn_that_kbt_ends_is_logged_once(driver, caplog, count):
     oak, elm, end = ids("▁oak", "▁elm", "</s>")
     options = {"break_loops": True, "allowed_token_ids": [oak, elm, end]}
-    options["logit_bias"] = {
-        oak: 800,
-        elm: 780,
-    }  # More than steering takes, and less than the lift.
+    # More than steering takes, and less than the lift.
+    options["logit_bias"] = {oak: 800, elm: 780}
     with driver(models.tiny(), options) as engine:
         engine.write(PROMPT, count, temperature=0)
     said = [record.message for record in caplog.records if record.name == "kbt"]
